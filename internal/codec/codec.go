@@ -1,0 +1,72 @@
+// Package codec compresses chunks of typed arrays without loss.
+//
+// docs/codec.md specifies the formats.
+package codec
+
+import (
+	"errors"
+	"fmt"
+)
+
+// ID names the format of an encoded chunk. It is stored in the index.
+type ID uint8
+
+// The formats. Their numbers never change.
+const (
+	Raw     ID = 0 // the bytes themselves
+	Zstd    ID = 1 // one zstd frame
+	Planes  ID = 2 // byte planes of the differences between neighbours
+	Shuffle ID = 3 // HDF5's shuffle filter, then one zstd frame; only decoded here
+)
+
+// ErrUnknown reports an ID that this version cannot decode.
+var ErrUnknown = errors.New("unknown codec")
+
+// Shape describes a chunk: a dense row-major block of elements.
+type Shape struct {
+	Dims []int // elements along each axis; none for a single element
+	Elem int   // bytes in an element
+	Word int   // bytes in the numbers that an element mostly consists of: 1, 2, 4 or 8, dividing Elem
+}
+
+// An Encoder compresses chunks, reusing its scratch memory. The zero value is
+// ready, and serves one goroutine at a time.
+type Encoder struct {
+	zstd zstdEncoder
+}
+
+// Encode compresses src into dst, which has the same length, and returns the
+// encoded length and format. When nothing would be gained it returns (0, Raw),
+// and the caller stores src itself. Any part of dst may be overwritten.
+func (e *Encoder) Encode(dst, src []byte, _ Shape) (n int, id ID) {
+	if frame := e.zstd.encode(src); len(frame) < len(src) {
+		return copy(dst, frame), Zstd
+	}
+	return 0, Raw
+}
+
+// A Decoder restores chunks, reusing its scratch memory. The zero value is
+// ready, and serves one goroutine at a time.
+type Decoder struct {
+	zstd zstdDecoder
+}
+
+// Decode fills dst, which has exactly the chunk's raw size, from src. It
+// trusts nothing in src; after an error the contents of dst are undefined.
+func (d *Decoder) Decode(dst, src []byte, id ID, _ Shape) error {
+	switch id {
+	case Raw:
+		return decodeRaw(dst, src)
+	case Zstd:
+		return d.zstd.decode(dst, src)
+	}
+	return fmt.Errorf("%w %d", ErrUnknown, id)
+}
+
+func decodeRaw(dst, src []byte) error {
+	if len(src) != len(dst) {
+		return fmt.Errorf("%d raw bytes, want %d", len(src), len(dst))
+	}
+	copy(dst, src)
+	return nil
+}
