@@ -1,0 +1,173 @@
+package mpi
+
+/*
+#include "binding.h"
+
+static int describe(MPI_Fint handle, int *rank, int *size) {
+	MPI_Comm c = COMM(handle);
+	int inter;
+	if (c == MPI_COMM_NULL || c == (MPI_Comm)0)
+		return MPI_ERR_COMM;
+#ifdef MPICH
+	// Any integer converts; bits 26 to 29 hold the kind of object.
+	if ((handle & 0x3c000000) != (MPI_COMM_WORLD & 0x3c000000))
+		return MPI_ERR_COMM;
+#endif
+	int err = MPI_Comm_test_inter(c, &inter);
+	if (err != MPI_SUCCESS || inter)
+		return MPI_ERR_COMM;
+	MPI_Comm_rank(c, rank);
+	return MPI_Comm_size(c, size);
+}
+
+static int adopt(int err, MPI_Comm *c, MPI_Fint *out) {
+	if (err != MPI_SUCCESS)
+		return err;
+	*out = MPI_Comm_c2f(*c);
+	return MPI_Comm_set_errhandler(*c, MPI_ERRORS_RETURN);
+}
+
+static int duplicate(MPI_Fint handle, MPI_Fint *out) {
+	MPI_Comm c;
+	return adopt(MPI_Comm_dup(COMM(handle), &c), &c, out);
+}
+
+static int split(MPI_Fint handle, int color, int key, MPI_Fint *out) {
+	MPI_Comm c;
+	return adopt(MPI_Comm_split(COMM(handle), color, key, &c), &c, out);
+}
+
+static int split_node(MPI_Fint handle, MPI_Fint *out) {
+	MPI_Comm c;
+	return adopt(MPI_Comm_split_type(COMM(handle), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &c), &c, out);
+}
+
+static int from_ranks(int n, int *ranks, MPI_Fint *out) {
+	MPI_Group world, group;
+	MPI_Comm c;
+	MPI_Comm_group(MPI_COMM_WORLD, &world);
+	MPI_Group_incl(world, n, ranks, &group);
+	int err = adopt(MPI_Comm_create_group(MPI_COMM_WORLD, group, 0x6b70, &c), &c, out);
+	MPI_Group_free(&group);
+	MPI_Group_free(&world);
+	return err;
+}
+
+static int release(MPI_Fint handle) {
+	MPI_Comm c = COMM(handle);
+	return MPI_Comm_free(&c);
+}
+
+static void abort_job(MPI_Fint handle, int code) { MPI_Abort(COMM(handle), code); }
+*/
+import "C"
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A Comm is an intracommunicator. Those that this package creates return
+// errors; the others keep the error handler that their owner gave them.
+type Comm struct {
+	handle     C.MPI_Fint
+	rank, size int
+	owned      bool
+}
+
+// FromFortran wraps the communicator whose Fortran handle (MPI_Comm_c2f) is
+// given. The communicator remains its creator's. It is local.
+func FromFortran(handle int32) (*Comm, error) {
+	if err := running(); err != nil {
+		return nil, err
+	}
+	repairSignalHandlers()
+	var rank, size C.int
+	if C.describe(C.MPI_Fint(handle), &rank, &size) != C.MPI_SUCCESS {
+		return nil, fmt.Errorf("mpi: %d is not the Fortran handle of an intracommunicator", handle)
+	}
+	return &Comm{handle: C.MPI_Fint(handle), rank: int(rank), size: int(size)}, nil
+}
+
+// FromRanks creates a communicator of the listed world ranks, numbered in the
+// order of the list. It is collective over those ranks, which pass the same list.
+func FromRanks(ranks []int) (*Comm, error) {
+	world, err := World()
+	if err != nil {
+		return nil, err
+	}
+	members := make([]C.int, len(ranks))
+	seen := make(map[int]bool, len(ranks))
+	for i, r := range ranks {
+		if r < 0 || r >= world.size || seen[r] {
+			return nil, fmt.Errorf("mpi: rank %d is listed twice or is not among the world's %d", r, world.size)
+		}
+		seen[r], members[i] = true, C.int(r)
+	}
+	if !slices.Contains(ranks, world.rank) {
+		return nil, fmt.Errorf("mpi: the calling rank %d is not in the list", world.rank)
+	}
+	var handle C.MPI_Fint
+	code := C.from_ranks(C.int(len(members)), &members[0], &handle)
+	return created("Comm_create_group", code, handle)
+}
+
+func created(call string, code C.int, handle C.MPI_Fint) (*Comm, error) {
+	if err := check(call, code); err != nil {
+		return nil, err
+	}
+	c, err := FromFortran(int32(handle))
+	if err != nil {
+		return nil, err
+	}
+	c.owned = true
+	return c, nil
+}
+
+// Rank returns the caller's number in c. It is local.
+func (c *Comm) Rank() int { return c.rank }
+
+// Size returns the number of ranks in c. It is local.
+func (c *Comm) Size() int { return c.size }
+
+// Fortran returns the handle of c for other bindings (MPI_Comm_f2c). It is local.
+func (c *Comm) Fortran() int32 { return int32(c.handle) }
+
+// Abort ends the job with the given exit code. It is local.
+func (c *Comm) Abort(code int) { C.abort_job(c.handle, C.int(code)) }
+
+// Dup returns a copy of c whose messages never mix with c's. It is collective.
+func (c *Comm) Dup() (*Comm, error) {
+	var handle C.MPI_Fint
+	code := C.duplicate(c.handle, &handle)
+	return created("Comm_dup", code, handle)
+}
+
+// Split returns the communicator of the ranks that pass the same color, which
+// must not be negative, ordered by key. It is collective.
+func (c *Comm) Split(color, key int) (*Comm, error) {
+	if color < 0 {
+		return nil, fmt.Errorf("mpi: negative color %d", color)
+	}
+	var handle C.MPI_Fint
+	code := C.split(c.handle, C.int(color), C.int(key), &handle)
+	return created("Comm_split", code, handle)
+}
+
+// SplitNode returns the communicator of the ranks that can share memory with
+// the caller. It is collective.
+func (c *Comm) SplitNode() (*Comm, error) {
+	var handle C.MPI_Fint
+	code := C.split_node(c.handle, &handle)
+	return created("Comm_split_type", code, handle)
+}
+
+// Free releases a communicator that this package created, and does nothing to
+// others. It is collective.
+func (c *Comm) Free() error {
+	if !c.owned || !Running() {
+		return nil
+	}
+	c.owned = false
+	return check("Comm_free", C.release(c.handle))
+}

@@ -1,0 +1,167 @@
+// Package mpi is a thin binding to MPI: what ckpt and its examples call.
+//
+// A program either starts MPI with [Init], or starts it through another
+// binding and hands over a communicator with [World], [FromFortran] or
+// [FromRanks]. Below MPI_THREAD_MULTIPLE, call this package only from the
+// thread that started MPI; runtime.LockOSThread in an init function keeps the
+// main goroutine there.
+//
+// Collective calls poll briefly and then sleep, so a rank that waits for a slow
+// disk elsewhere leaves its core to others.
+//
+// A plain build links the system's default MPI, and CC=mpicc another one. The
+// build tag mpicc drops this package's own flags, for compiler wrappers whose
+// library is not named libmpi; the tag mpich asks pkg-config for MPICH.
+package mpi
+
+/*
+#include "binding.h"
+#include <signal.h>
+
+// MPICH installs handlers without SA_ONSTACK, which crash a Go program.
+static void repair_handlers(void) {
+	for (int sig = 1; sig < 32; sig++) {
+		struct sigaction a;
+		if (sigaction(sig, NULL, &a) != 0 || a.sa_handler == SIG_DFL || a.sa_handler == SIG_IGN || (a.sa_flags & SA_ONSTACK))
+			continue;
+		a.sa_flags |= SA_ONSTACK;
+		sigaction(sig, &a, NULL);
+	}
+}
+
+static int start(void) {
+	int level;
+	return MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
+}
+
+static int links_header_library(void) {
+	static char version[16384];
+	int n;
+	MPI_Get_library_version(version, &n);
+	int open_mpi = strncmp(version, "Open MPI", 8) == 0;
+#ifdef OPEN_MPI
+	return open_mpi || strncmp(version, "MPICH", 5) != 0;
+#else
+	return !open_mpi;
+#endif
+}
+
+static int thread_multiple(void) {
+	int level;
+	return MPI_Query_thread(&level) == MPI_SUCCESS && level == MPI_THREAD_MULTIPLE;
+}
+
+static MPI_Fint world(void) { return MPI_Comm_c2f(MPI_COMM_WORLD); }
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"sync/atomic"
+)
+
+var (
+	errNotStarted = errors.New("mpi: MPI is not started: call mpi.Init first")
+	errFinalized  = errors.New("mpi: MPI is already finalized")
+	errMixed      = errors.New("mpi: built with one MPI's header and another's library: build with CC=mpicc and -tags mpicc")
+)
+
+// startedHere records that Init, and not another binding, started MPI.
+var startedHere atomic.Bool
+
+// Init starts MPI, asking for MPI_THREAD_MULTIPLE, and returns the world
+// communicator. It locks the calling goroutine to its thread. If MPI already
+// runs, Init only returns the communicator. It is collective over the job.
+func Init() (*Comm, error) {
+	if err := running(); !errors.Is(err, errNotStarted) {
+		return World()
+	}
+	if _, set := os.LookupEnv(isolated); !set && !Launched() {
+		// A lone Open MPI 4 process would otherwise fork a daemon, which needs ssh.
+		if err := os.Setenv(isolated, "1"); err != nil {
+			return nil, err
+		}
+	}
+	runtime.LockOSThread()
+	if err := check("Init_thread", C.start()); err != nil {
+		return nil, err
+	}
+	startedHere.Store(true)
+	return World()
+}
+
+const isolated = "OMPI_MCA_ess_singleton_isolated"
+
+// Finalize ends MPI if [Init] started it, and otherwise does nothing. It is
+// collective over the job.
+func Finalize() error {
+	if !startedHere.Swap(false) || !Running() {
+		return nil
+	}
+	return check("Finalize", C.MPI_Finalize())
+}
+
+// Running reports whether MPI was started, by any binding, and not yet
+// finalized. It is local.
+func Running() bool { return running() == nil }
+
+func running() error {
+	var started, finalized C.int
+	C.MPI_Initialized(&started)
+	C.MPI_Finalized(&finalized)
+	switch {
+	case started == 0 && C.links_header_library() == 0:
+		return errMixed
+	case finalized != 0:
+		return errFinalized
+	case started == 0:
+		return errNotStarted
+	}
+	return nil
+}
+
+// Launched reports whether mpirun or srun started this process as a rank of a
+// job. It is local, and works before MPI runs.
+func Launched() bool {
+	return slices.ContainsFunc([]string{"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}, func(name string) bool {
+		return os.Getenv(name) != ""
+	})
+}
+
+// ThreadMultiple reports whether any goroutine may call MPI at any time. It is
+// local.
+func ThreadMultiple() bool { return Running() && C.thread_multiple() != 0 }
+
+// World returns the communicator of all ranks. It is local.
+func World() (*Comm, error) {
+	if err := running(); err != nil {
+		return nil, err
+	}
+	return FromFortran(int32(C.world()))
+}
+
+func repairSignalHandlers() { C.repair_handlers() }
+
+// An Error is a failed MPI call.
+type Error struct {
+	Call  string // without the MPI_ prefix
+	Class int    // as MPI_Error_class gives it
+	Text  string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("MPI_%s: %s", e.Call, e.Text) }
+
+func check(call string, code C.int) error {
+	if code == C.MPI_SUCCESS {
+		return nil
+	}
+	var text [C.MPI_MAX_ERROR_STRING]C.char
+	var n, class C.int
+	C.MPI_Error_string(code, &text[0], &n)
+	C.MPI_Error_class(code, &class)
+	return &Error{Call: call, Class: int(class), Text: C.GoStringN(&text[0], n)}
+}
