@@ -1,0 +1,149 @@
+package elem
+
+import (
+	"reflect"
+
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// A Converter turns stored elements into those of a changed program, without
+// loss. It is safe for concurrent use.
+type Converter struct{ program program }
+
+// NewConverter returns a Converter from src to the Go type dst, or nil if the
+// bytes need no change. Struct fields match by name; optional ones that src
+// lacks become zero.
+func NewConverter(dst reflect.Type, src *layout.Type) (*Converter, error) {
+	t, err := Of(dst)
+	if err != nil {
+		return nil, err
+	}
+	return newConverter(target{t, dst}, src)
+}
+
+// Between is like [NewConverter] for a stored type, which has no optional fields.
+func Between(dst, src *layout.Type) (*Converter, error) {
+	return newConverter(target{Type: dst}, src)
+}
+
+func newConverter(dst target, src *layout.Type) (*Converter, error) {
+	if dst.Equal(src) {
+		return nil, nil
+	}
+	p, err := compile(dst, src, widener)
+	if err != nil {
+		return nil, err
+	}
+	if dst.Size == src.Size && len(p.ops) == 1 && p.ops[0].size == src.Size {
+		return nil, nil
+	}
+	return &Converter{p}, nil
+}
+
+// Convert converts all the elements of src into dst, which must have room for
+// them and must not overlap src.
+func (c *Converter) Convert(dst, src []byte) {
+	_ = c.program.run(dst, src) // widening cannot fail
+}
+
+// A target is a type to convert to, with the Go type, if any, that holds its tags.
+type target struct {
+	*layout.Type
+	goType reflect.Type
+}
+
+// A compiler collects the ops for one element.
+type compiler struct {
+	kernelFor func(dst, src *layout.Type) kernel
+	ops       []op
+}
+
+func compile(dst target, src *layout.Type, kernelFor func(dst, src *layout.Type) kernel) (program, error) {
+	c := compiler{kernelFor: kernelFor}
+	err := c.add(dst, src, op{}, "")
+	gaps := dst.Class == layout.Struct || dst.Class == layout.Vector
+	return program{ops: c.ops, dstSize: dst.Size, srcSize: src.Size, gaps: gaps}, err
+}
+
+// add appends the ops for the part of an element at the offsets of o.
+func (c *compiler) add(dst target, src *layout.Type, o op, path string) error {
+	switch {
+	case dst.Equal(src):
+		c.addCopy(o, src.Size)
+		return nil
+	case dst.Class == layout.Struct && src.Class == layout.Struct:
+		return c.addStruct(dst, src, o, path)
+	case dst.Class == layout.Vector && src.Class == layout.Vector && dst.Len == src.Len:
+		return c.addVector(dst, src, o, path)
+	}
+	if o.cast = c.kernelFor(dst.Type, src); o.cast == nil {
+		return errorAt(path, "saved as %v, which does not convert to %v without loss", src, dst.Type)
+	}
+	c.ops = append(c.ops, o)
+	if src.Class == layout.Complex {
+		c.ops = append(c.ops, op{dst: o.dst + dst.Size/2, src: o.src + src.Size/2, cast: o.cast})
+	}
+	return nil
+}
+
+func (c *compiler) addCopy(o op, size int) {
+	if size == 0 {
+		return
+	}
+	if len(c.ops) > 0 {
+		last := &c.ops[len(c.ops)-1]
+		if last.size > 0 && last.dst+last.size == o.dst && last.src+last.size == o.src {
+			last.size += size
+			return
+		}
+	}
+	o.size = size
+	c.ops = append(c.ops, o)
+}
+
+func (c *compiler) addVector(dst target, src *layout.Type, o op, path string) error {
+	item := target{Type: dst.Elem}
+	if dst.goType != nil {
+		item.goType = dst.goType.Elem()
+	}
+	body := compiler{kernelFor: c.kernelFor}
+	if err := body.add(item, src.Elem, op{}, path+"[]"); err != nil {
+		return err
+	}
+	if len(body.ops) > 0 && src.Len > 0 {
+		o.body, o.loop = body.ops, strides{src.Len, dst.Elem.Size, src.Elem.Size}
+		c.ops = append(c.ops, o)
+	}
+	return nil
+}
+
+func (c *compiler) addStruct(dst target, src *layout.Type, o op, path string) (err error) {
+	members := make([]Member, len(dst.Fields))
+	if dst.goType != nil {
+		if members, err = Members(dst.goType); err != nil {
+			return err
+		}
+	}
+	saved := make(map[string]layout.Field, len(src.Fields))
+	names := make([]string, len(src.Fields))
+	for i, f := range src.Fields {
+		saved[f.Name], names[i] = f, f.Name
+	}
+	for i, f := range dst.Fields {
+		path := path + "." + f.Name
+		if from, ok := saved[f.Name]; ok {
+			err = c.add(target{f.Type, members[i].Field.Type}, from.Type, op{dst: o.dst + f.Offset, src: o.src + from.Offset}, path)
+		} else if !members[i].Optional {
+			err = errorAt(path, "%w", Missing(names))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Missing returns the error for a field that is not among the saved ones.
+func Missing(saved []string) error {
+	return errorAt("", `not among the saved fields %q; tag it ckpt:",optional" to restore it as zero`, saved)
+}
