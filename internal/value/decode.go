@@ -1,0 +1,244 @@
+package value
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+	"slices"
+	"unsafe"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+type decoder struct {
+	root  reflect.Value
+	trial bool // only errors matter, so lists and maps need not be kept
+
+	converters map[pairing]*elem.Converter
+	matches    map[pairing][]int
+	restored   map[unsafe.Pointer][]byte // what each kept pointer was restored from
+}
+
+// A pairing is a destination together with a stored type.
+type pairing struct {
+	dst *plan
+	src *layout.Type
+}
+
+func newDecoder(root reflect.Value) *decoder {
+	return &decoder{
+		root:       root,
+		converters: map[pairing]*elem.Converter{},
+		matches:    map[pairing][]int{},
+		restored:   map[unsafe.Pointer][]byte{},
+	}
+}
+
+func mismatch(p *plan, n node) error {
+	return fmt.Errorf("saved as %v, which does not convert to %v", n, p.goType)
+}
+
+// decode sets addressable v from n.
+func (d *decoder) decode(p *plan, v reflect.Value, n node) error {
+	switch k := v.Kind(); {
+	case n.tag == tagNil && nilable(k):
+		v.SetZero()
+	case p.marshaler != nil:
+		return unmarshal(p, v, n)
+	case p.plain != nil && n.tag == tagPlain:
+		return d.convert(p, memory(v), n)
+	case k == reflect.String && n.tag == tagString:
+		v.SetString(string(n.data))
+	case k == reflect.Pointer && n.tag == tagPointer:
+		return d.pointer(p, v, n)
+	case k == reflect.Map && n.tag == tagMap:
+		return d.entries(p, v, n)
+	case k == reflect.Slice || k == reflect.Array:
+		return d.items(p, v, n)
+	case k == reflect.Struct:
+		return d.fields(p, v, n)
+	default:
+		return mismatch(p, n)
+	}
+	return nil
+}
+
+func unmarshal(p *plan, v reflect.Value, n node) error {
+	if n.tag != p.marshaler.tag {
+		return mismatch(p, n)
+	}
+	v.SetZero() // or the method might reuse old slices, or keep old state
+	if err := p.marshaler.unmarshal(v.Addr().Interface(), n.data); err != nil {
+		return fmt.Errorf("unmarshal %v: %w", p.goType, err)
+	}
+	return nil
+}
+
+func (d *decoder) converter(p *plan, src *layout.Type) (c *elem.Converter, err error) {
+	c, ok := d.converters[pairing{p, src}]
+	if !ok {
+		c, err = elem.NewConverter(p.goType, src)
+		d.converters[pairing{p, src}] = c
+	}
+	return c, err
+}
+
+// convert fills dst with plain values of plan p from the elements of n.
+func (d *decoder) convert(p *plan, dst []byte, n node) error {
+	c, err := d.converter(p, n.typ)
+	switch {
+	case err != nil:
+		return err
+	case c == nil:
+		copy(dst, n.data)
+	case n.typ.Size == 0: // every field is optional, and missing
+		clear(dst)
+	default:
+		c.Convert(dst, n.data)
+	}
+	return nil
+}
+
+func (d *decoder) pointer(p *plan, v reflect.Value, n node) error {
+	if v.IsNil() || !p.elem.pinned || !d.claim(v.UnsafePointer(), n.data) {
+		fresh := reflect.New(p.elem.goType)
+		if !v.IsNil() {
+			fresh.Elem().Set(v.Elem()) // carries pointers to pinned values along
+		}
+		v.Set(fresh)
+	}
+	return d.decode(p.elem, v.Elem(), n.kids[0])
+}
+
+// claim reports whether the memory at address can take a stored value without
+// overwriting another part of the result.
+func (d *decoder) claim(address unsafe.Pointer, stored []byte) bool {
+	if d.trial || uintptr(address)-d.root.Addr().Pointer() < d.root.Type().Size() {
+		return false
+	}
+	if earlier, ok := d.restored[address]; ok {
+		return bytes.Equal(earlier, stored)
+	}
+	d.restored[address] = stored
+	return true
+}
+
+func (d *decoder) items(p *plan, v reflect.Value, n node) error {
+	length, item, ok := n.list()
+	packed := n.tag == tagPacked && p.elem.plain != nil
+	switch slice := v.Kind() == reflect.Slice; {
+	case !ok, slice && length > len(n.data): // a length that no bytes pay for
+		return mismatch(p, n)
+	case !slice && length != v.Len():
+		return fmt.Errorf("saved with %d items, which do not fit %v", length, p.goType)
+	case packed && d.trial:
+		_, err := d.converter(p.elem, n.typ)
+		return err
+	case slice:
+		kept := length
+		if d.trial {
+			kept = min(length, 1)
+		}
+		fresh := reflect.MakeSlice(p.goType, kept, kept)
+		if p.elem.plain == nil {
+			reflect.Copy(fresh, v)
+		}
+		v.Set(fresh)
+	}
+	if packed {
+		return d.convert(p.elem, itemMemory(v), n)
+	}
+	for i := range length {
+		if err := d.decode(p.elem, v.Index(i%v.Len()), item(i)); err != nil {
+			return under(fmt.Sprintf("[%d]", i), err)
+		}
+	}
+	return nil
+}
+
+func (d *decoder) entries(p *plan, v reflect.Value, n node) error {
+	fresh := reflect.MakeMap(p.goType)
+	key, value := reflect.New(p.key.goType).Elem(), reflect.New(p.elem.goType).Elem()
+	for i := 0; i < len(n.kids); i += 2 {
+		key.SetZero()
+		if err := d.decode(p.key, key, n.kids[i]); err != nil {
+			return under("[key]", err)
+		}
+		value.SetZero()
+		if old := v.MapIndex(key); old.IsValid() {
+			value.Set(old)
+		}
+		if err := d.decode(p.elem, value, n.kids[i+1]); err != nil {
+			return under("[]", err)
+		}
+		fresh.SetMapIndex(key, value)
+	}
+	if fresh.Len() != len(n.kids)/2 {
+		return fmt.Errorf("distinct saved keys become equal in a %v", p.goType)
+	}
+	v.Set(fresh)
+	return nil
+}
+
+func (d *decoder) fields(p *plan, v reflect.Value, n node) error {
+	_, saved, ok := n.record()
+	if !ok {
+		return mismatch(p, n)
+	}
+	sources, err := d.match(p, n)
+	if err != nil {
+		return err
+	}
+	for i, source := range sources {
+		f := &p.fields[i]
+		if source < 0 {
+			zero(f.plan, f.of(v))
+			continue
+		}
+		_, part := saved(source)
+		if err := d.decode(f.plan, f.of(v), part); err != nil {
+			return under("."+f.Name, err)
+		}
+	}
+	return nil
+}
+
+// match returns for each field of p its index in struct n, or -1 if it is
+// optional and missing.
+func (d *decoder) match(p *plan, n node) ([]int, error) {
+	if sources, ok := d.matches[pairing{p, n.typ}]; ok {
+		return sources, nil
+	}
+	count, saved, _ := n.record()
+	names := make([]string, count)
+	for i := range names {
+		names[i], _ = saved(i)
+	}
+	sources := make([]int, len(p.fields))
+	for i, f := range p.fields {
+		if sources[i] = slices.Index(names, f.Name); sources[i] < 0 && !f.Optional {
+			return nil, under("."+f.Name, elem.Missing(names))
+		}
+	}
+	if n.typ != nil {
+		d.matches[pairing{p, n.typ}] = sources
+	}
+	return sources, nil
+}
+
+// zero clears v, except for its skipped fields.
+func zero(p *plan, v reflect.Value) {
+	switch {
+	case !p.pinned || p.marshaler != nil:
+		v.SetZero()
+	case v.Kind() == reflect.Array:
+		for i := range v.Len() {
+			zero(p.elem, v.Index(i))
+		}
+	default:
+		for _, f := range p.fields {
+			zero(f.plan, f.of(v))
+		}
+	}
+}

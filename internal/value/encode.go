@@ -1,0 +1,168 @@
+package value
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"unsafe"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+type encoder struct {
+	out   []byte
+	depth int
+	open  map[reference]bool // those being encoded, to find cycles
+}
+
+// A reference identifies what a pointer, slice or map refers to.
+type reference struct {
+	plan    *plan
+	address unsafe.Pointer
+	len     int
+}
+
+func encodeTagged(s *schema, v reflect.Value) ([]byte, error) {
+	e := encoder{out: bytes.Clone(s.header), open: map[reference]bool{}}
+	err := e.encode(s.root, v)
+	return e.out, err
+}
+
+func appendSized[S string | []byte](out []byte, s S) []byte {
+	return append(binary.AppendUvarint(out, uint64(len(s))), s...)
+}
+
+func appendRaw(out []byte, t *layout.Type, raw []byte) []byte {
+	out = append(out, raw...)
+	elem.ClearPadding(t, out[len(out)-len(raw):])
+	return out
+}
+
+func nilable(k reflect.Kind) bool {
+	return k == reflect.Pointer || k == reflect.Slice || k == reflect.Map
+}
+
+func (e *encoder) begin(t tag, numbers ...int) {
+	e.out = append(e.out, byte(t))
+	for _, n := range numbers {
+		e.out = binary.AppendUvarint(e.out, uint64(n))
+	}
+}
+
+// encode appends addressable v.
+func (e *encoder) encode(p *plan, v reflect.Value) error {
+	switch k := v.Kind(); {
+	case e.depth > maxDepth:
+		return fmt.Errorf("the value nests more than %d deep", maxDepth)
+	case nilable(k) && v.IsNil():
+		e.begin(tagNil)
+	case p.marshaler != nil:
+		data, err := p.marshaler.marshal(v.Addr().Interface())
+		if err != nil {
+			return fmt.Errorf("marshal %v: %w", p.goType, err)
+		}
+		e.begin(p.marshaler.tag)
+		e.out = appendSized(e.out, data)
+	case p.plain != nil:
+		e.begin(tagPlain, p.index)
+		e.out = appendRaw(e.out, p.plain, memory(v))
+	case k == reflect.String:
+		e.begin(tagString)
+		e.out = appendSized(e.out, v.String())
+	case (k == reflect.Slice || k == reflect.Array) && p.elem.plain != nil:
+		e.begin(tagPacked, p.elem.index, v.Len())
+		e.out = appendRaw(e.out, p.elem.plain, itemMemory(v))
+	default:
+		return e.container(p, v)
+	}
+	return nil
+}
+
+func (e *encoder) container(p *plan, v reflect.Value) error {
+	if nilable(v.Kind()) {
+		r := reference{plan: p, address: v.UnsafePointer()}
+		if v.Kind() == reflect.Slice {
+			r.len = v.Len()
+		}
+		if e.open[r] {
+			return errors.New("the value refers to itself, and a cycle cannot be saved")
+		}
+		e.open[r] = true
+		defer delete(e.open, r)
+	}
+	e.depth++
+	defer func() { e.depth-- }()
+	switch v.Kind() {
+	case reflect.Pointer:
+		e.begin(tagPointer)
+		return e.encode(p.elem, v.Elem())
+	case reflect.Map:
+		return e.entries(p, v)
+	case reflect.Struct:
+		return e.fields(p, v)
+	default:
+		return e.items(p, v)
+	}
+}
+
+func (e *encoder) items(p *plan, v reflect.Value) error {
+	e.begin(tagList, v.Len())
+	for i := range v.Len() {
+		if err := e.encode(p.elem, v.Index(i)); err != nil {
+			return under(fmt.Sprintf("[%d]", i), err)
+		}
+	}
+	return nil
+}
+
+func (e *encoder) fields(p *plan, v reflect.Value) error {
+	e.begin(tagStruct, len(p.fields))
+	for i := range p.fields {
+		f := &p.fields[i]
+		e.out = appendSized(e.out, f.Name)
+		if err := e.encode(f.plan, f.of(v)); err != nil {
+			return under("."+f.Field.Name, err)
+		}
+	}
+	return nil
+}
+
+// entries appends a map in the order of its encoded bytes.
+func (e *encoder) entries(p *plan, v reflect.Value) error {
+	e.begin(tagMap, v.Len())
+	type entry struct{ key, value, end int } // offsets from start
+	start, entries := len(e.out), make([]entry, 0, v.Len())
+	key, value := reflect.New(p.key.goType).Elem(), reflect.New(p.elem.goType).Elem()
+	for it := v.MapRange(); it.Next(); {
+		key.SetIterKey(it)
+		value.SetIterValue(it)
+		keyAt := len(e.out) - start
+		if err := e.encode(p.key, key); err != nil {
+			return under("[key]", err)
+		}
+		valueAt := len(e.out) - start
+		if err := e.encode(p.elem, value); err != nil {
+			return under("[]", err)
+		}
+		entries = append(entries, entry{keyAt, valueAt, len(e.out) - start})
+	}
+	body := bytes.Clone(e.out[start:])
+	byKey := func(a, b entry) int { return bytes.Compare(body[a.key:a.value], body[b.key:b.value]) }
+	slices.SortFunc(entries, func(a, b entry) int {
+		return cmp.Or(byKey(a, b), bytes.Compare(body[a.value:a.end], body[b.value:b.end]))
+	})
+	e.out = e.out[:start]
+	for i, x := range entries {
+		// Plain keys can repeat only as NaNs, which stay distinct.
+		if i > 0 && p.key.plain == nil && byKey(entries[i-1], x) == 0 {
+			return fmt.Errorf("two keys of a %v have the same stored form", p.goType)
+		}
+		e.out = append(e.out, body[x.key:x.end]...)
+	}
+	return nil
+}

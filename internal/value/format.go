@@ -1,0 +1,93 @@
+package value
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// maxFormat is the length of text after which [Format] elides further items.
+const maxFormat = 1 << 20
+
+// Format returns e as one line for people to read. It needs no Go type.
+func Format(e Encoded) (string, error) {
+	n, err := parse(e)
+	if err != nil {
+		return "", err
+	}
+	return string(appendNode(nil, n)), nil
+}
+
+func appendNode(out []byte, n node) []byte {
+	if length, item, ok := n.list(); ok {
+		return appendEach(out, "[]", length, func(out []byte, i int) []byte { return appendNode(out, item(i)) })
+	}
+	if count, field, ok := n.record(); ok {
+		return appendEach(out, "{}", count, func(out []byte, i int) []byte {
+			name, part := field(i)
+			quoted := fmt.Sprintf("%q", name) // keeps control characters off the terminal
+			return appendNode(fmt.Appendf(out, "%s: ", quoted[1:len(quoted)-1]), part)
+		})
+	}
+	switch n.tag {
+	case tagNil:
+		return append(out, "nil"...)
+	case tagPlain:
+		return fmt.Append(out, scalar(n.typ, n.data))
+	case tagString, tagText:
+		return fmt.Appendf(out, "%q", n.data)
+	case tagPointer:
+		return appendNode(out, n.kids[0])
+	case tagMap:
+		return appendEach(out, "{}", len(n.kids)/2, func(out []byte, i int) []byte {
+			return appendNode(append(appendNode(out, n.kids[2*i]), ": "...), n.kids[2*i+1])
+		})
+	case tagTime:
+		var t time.Time
+		_ = unmarshalTime(&t, n.data) // parse has checked it
+		return t.AppendFormat(out, time.RFC3339Nano)
+	default:
+		return fmt.Appendf(out, "bytes(%x)", n.data)
+	}
+}
+
+func appendEach(out []byte, brackets string, count int, appendItem func([]byte, int) []byte) []byte {
+	out = append(out, brackets[0])
+	for i := range count {
+		if i > 0 {
+			out = append(out, ", "...)
+		}
+		if len(out) > maxFormat {
+			out = append(out, "..."...)
+			break
+		}
+		out = appendItem(out, i)
+	}
+	return append(out, brackets[1])
+}
+
+func scalar(t *layout.Type, data []byte) any {
+	var word [8]byte
+	copy(word[:], data)
+	bits := binary.LittleEndian.Uint64(word[:])
+	switch {
+	case t.Class == layout.Bool:
+		return bits != 0
+	case t.Class == layout.Uint:
+		return bits
+	case t.Class == layout.Int:
+		unused := 64 - 8*t.Size
+		return int64(bits) << unused >> unused
+	case t.Class == layout.Float && t.Size == 4:
+		return math.Float32frombits(uint32(bits))
+	case t.Class == layout.Float:
+		return math.Float64frombits(bits)
+	case t.Size == 8:
+		return complex(math.Float32frombits(uint32(bits)), math.Float32frombits(uint32(bits>>32)))
+	default:
+		return complex(math.Float64frombits(bits), math.Float64frombits(binary.LittleEndian.Uint64(data[8:])))
+	}
+}
