@@ -92,12 +92,12 @@ start_node() {
 	# shellcheck disable=SC2016
 	read -r pid < <(exec unshare "${private[@]}" sh -ec '
 		hostname "$1"
-		mount -n -t sysfs sysfs /sys
+		[ -n "$5" ] || mount -n -t sysfs sysfs /sys
 		mount -n -t tmpfs -o "size=$2" tmpfs /dev/shm
 		mount -n -t tmpfs tmpfs "$TMPDIR"
 		[ -z "$3" ] || mount -n --bind "$3/n$4" "$3/local"
 		echo $$
-		exec sleep infinity >&- 2>&-' sh "$2" "$shm" "$disks" "$1") || die "cannot start node $2"
+		exec sleep infinity >&- 2>&-' sh "$2" "$shm" "$disks" "$1" "$one_network") || die "cannot start node $2"
 	echo "$pid" >"$CLUSTER_DIR/nodes/$2"
 	[[ -z $one_network ]] || return 0
 	ip link add "veth$1" master br0 up type veth peer name eth0 netns "$pid"

@@ -137,7 +137,7 @@ var listen = Define("listen", func(r *Rank, _ struct{}) {
 	signal.Notify(signals, syscall.SIGUSR2)
 	r.Check(r.World.Barrier())
 	if r.World.Rank() == 0 {
-		r.Logf("ready")
+		r.Logf("listening")
 	}
 	for range signals {
 		r.Report("signalled")
@@ -147,7 +147,7 @@ var listen = Define("listen", func(r *Rank, _ struct{}) {
 
 func TestSignals(t *testing.T) {
 	job := listen.Start(t, Cluster{Nodes: []int{1, 2}}, struct{}{})
-	job.WaitLine("ready")
+	job.WaitLine("listening")
 	job.Signal(2, syscall.SIGUSR2)
 	job.WaitLine("heard")
 	job.SignalAll(syscall.SIGUSR2)
@@ -168,7 +168,7 @@ func TestSignals(t *testing.T) {
 
 func TestKill(t *testing.T) {
 	job := listen.Start(t, Cluster{Nodes: []int{1, 1}}, struct{}{})
-	job.WaitLine("ready")
+	job.WaitLine("listening")
 	pids := job.processes()
 	job.Kill()
 	if _, err := job.Wait(); err == nil {

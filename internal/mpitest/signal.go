@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // Signal sends sig to one rank. It fails the test unless that rank is running,
@@ -24,11 +26,25 @@ func (j *Job) SignalAll(sig syscall.Signal) {
 	}
 }
 
-// Kill ends the ranks and the launcher with SIGKILL, if they still run.
+// Kill ends the ranks and the launcher with SIGKILL, if they still run. So that
+// the next job does not meet their locks, it waits for them to die, unless a
+// stalled disk holds them for seconds.
 func (j *Job) Kill() {
-	for _, pid := range j.processes() {
+	pids := j.processes()
+	for _, pid := range pids {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // it may have died with its parent
 	}
+	deadline := time.Now().Add(5 * time.Second)
+	for slices.ContainsFunc(pids, alive) && time.Now().Before(deadline) {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// alive reports whether a process has a thread left that is not a zombie.
+func alive(pid int) bool {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	zombie := bytes.Contains(status, []byte("State:\tZ")) && bytes.Contains(status, []byte("Threads:\t1\n"))
+	return err == nil && !zombie
 }
 
 // PID returns a running rank's process id, as the test sees it.

@@ -1,0 +1,44 @@
+#!/bin/bash
+# Usage: with-mpi.sh ompio|romio|mpich|openmpi5 COMMAND [ARG]...
+#
+# Runs COMMAND in an environment where go builds against, and tests launch
+# with, the named MPI:
+#
+#   ompio     Debian's Open MPI with its own MPI-IO
+#   romio     Debian's Open MPI with ROMIO
+#   mpich     Debian's MPICH
+#   openmpi5  conda-forge's Open MPI 5 and HDF5 2, from $OPENMPI5 if that is
+#             set, or else installed by micromamba in ~/.cache/ckpt
+set -euo pipefail
+
+die() {
+	echo "with-mpi.sh: $*" >&2
+	exit 2
+}
+
+(($# > 1)) || die "usage: with-mpi.sh ompio|romio|mpich|openmpi5 COMMAND [ARG]..."
+case $1 in
+ompio)
+	export MPIRUN=mpirun.openmpi OMPI_MCA_io=ompio
+	;;
+romio)
+	# ROMIO's component is named after its version.
+	export MPIRUN=mpirun.openmpi OMPI_MCA_io=^ompio
+	;;
+mpich)
+	export MPIRUN=mpirun.mpich GOFLAGS="${GOFLAGS:-} -tags=mpich"
+	;;
+openmpi5)
+	prefix=${OPENMPI5:-${XDG_CACHE_HOME:-$HOME/.cache}/ckpt/openmpi5}
+	if [[ ! -x $prefix/bin/mpirun ]]; then
+		command -v micromamba >/dev/null || die "install micromamba, or set OPENMPI5 to a prefix that holds Open MPI 5 and HDF5"
+		echo "Installing Open MPI 5 and HDF5 2 in $prefix" >&2
+		micromamba create -q -y -p "$prefix" -c conda-forge 'openmpi=5' 'hdf5=2.*=mpi_openmpi*' >&2
+	fi
+	export MPIRUN=$prefix/bin/mpirun GOFLAGS="${GOFLAGS:-} -tags=mpicc"
+	export CC=$prefix/bin/mpicc OMPI_CC=gcc PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+	;;
+*) die "no MPI named $1; choose ompio, romio, mpich or openmpi5" ;;
+esac
+shift
+exec "$@"
