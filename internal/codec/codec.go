@@ -32,41 +32,68 @@ type Shape struct {
 // An Encoder compresses chunks, reusing its scratch memory. The zero value is
 // ready, and serves one goroutine at a time.
 type Encoder struct {
-	zstd zstdEncoder
+	planes planesEncoder
+	zstd   zstdEncoder
 }
 
 // Encode compresses src into dst, which has the same length, and returns the
 // encoded length and format. When nothing would be gained it returns (0, Raw),
 // and the caller stores src itself. Any part of dst may be overwritten.
-func (e *Encoder) Encode(dst, src []byte, _ Shape) (n int, id ID) {
-	if frame := e.zstd.encode(src); len(frame) < len(src) {
-		return copy(dst, frame), Zstd
+//
+// The shape only guides prediction: a wrong one costs space, never data.
+func (e *Encoder) Encode(dst, src []byte, s Shape) (n int, id ID) {
+	if len(src) == 0 {
+		return 0, Raw
 	}
-	return 0, Raw
+	n, id = len(src), Raw
+	if size := e.planes.encode(dst, src, s); size < n {
+		n, id = size, Planes
+	}
+	if frame, ok := e.zstd.encodeBelow(src, n); ok {
+		n, id = copy(dst, frame), Zstd
+	}
+	if id == Raw {
+		return 0, Raw
+	}
+	return n, id
 }
 
 // A Decoder restores chunks, reusing its scratch memory. The zero value is
 // ready, and serves one goroutine at a time.
 type Decoder struct {
-	zstd zstdDecoder
+	planes planesDecoder
+	zstd   zstdDecoder
 }
 
 // Decode fills dst, which has exactly the chunk's raw size, from src. It
 // trusts nothing in src; after an error the contents of dst are undefined.
-func (d *Decoder) Decode(dst, src []byte, id ID, _ Shape) error {
+func (d *Decoder) Decode(dst, src []byte, id ID, s Shape) error {
 	switch id {
 	case Raw:
 		return decodeRaw(dst, src)
 	case Zstd:
 		return d.zstd.decode(dst, src)
+	case Planes:
+		return d.planes.decode(dst, src)
+	case Shuffle:
+		return d.zstd.decodeShuffled(dst, src, s.Elem)
 	}
 	return fmt.Errorf("%w %d", ErrUnknown, id)
 }
 
 func decodeRaw(dst, src []byte) error {
 	if len(src) != len(dst) {
-		return fmt.Errorf("%d raw bytes, want %d", len(src), len(dst))
+		return fmt.Errorf("chunk has %d bytes, want %d", len(src), len(dst))
 	}
 	copy(dst, src)
 	return nil
+}
+
+// resize makes *buf n bytes long, of any content, and returns it.
+func resize(buf *[]byte, n int) []byte {
+	if cap(*buf) < n {
+		*buf = make([]byte, n)
+	}
+	*buf = (*buf)[:n]
+	return *buf
 }

@@ -1,27 +1,62 @@
 package codec
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/klauspost/compress/zstd"
 )
 
+const (
+	// zstdWindow bounds the encoder's history, which takes about twice as much memory.
+	zstdWindow = 256 << 10
+
+	// maxPadded bounds a Shuffle frame that holds more than its chunk.
+	maxPadded = 16 << 20
+)
+
 // zstdEncoder makes zstd frames. The zero value is ready.
 type zstdEncoder struct {
-	enc   *zstd.Encoder
-	frame []byte
+	enc           *zstd.Encoder
+	frame, sample []byte
 }
 
-// encode returns src as one frame, valid until the next call.
+// encodeBelow returns src as a frame shorter than limit, valid until the next
+// call. Searching for repeats is slow and seldom pays on numbers, so it gives
+// up when a sample shows no promise.
+func (z *zstdEncoder) encodeBelow(src []byte, limit int) (frame []byte, ok bool) {
+	if limit <= len(src)/256 || !z.promising(src, limit) {
+		return nil, false
+	}
+	frame = z.encode(src)
+	return frame, len(frame) < limit
+}
+
+func (z *zstdEncoder) promising(src []byte, limit int) bool {
+	const pieces = 2
+	piece := max(len(src)/64, 512)
+	if len(src) <= pieces*piece {
+		return true
+	}
+	z.sample = z.sample[:0]
+	for i := range pieces {
+		start := (len(src) - piece) / (pieces + 1) * (i + 1)
+		z.sample = append(z.sample, src[start:start+piece]...)
+	}
+	share := float64(len(z.encode(z.sample))) / float64(len(z.sample))
+	// The whole has more history to match against, so the sample gets some slack.
+	return share < 0.95 && share < 1.25*float64(limit)/float64(len(src))
+}
+
 func (z *zstdEncoder) encode(src []byte) []byte {
 	if z.enc == nil {
 		// The options are valid, so there is no error.
 		z.enc, _ = zstd.NewWriter(nil,
 			zstd.WithEncoderLevel(zstd.SpeedFastest),
 			zstd.WithEncoderConcurrency(1),
-			zstd.WithWindowSize(256<<10),
+			zstd.WithWindowSize(zstdWindow),
 			zstd.WithLowerEncoderMem(true),
-			zstd.WithAllLitEntropyCompression(true),
+			zstd.WithAllLitEntropyCompression(false), // without repeats, Planes does better
 			zstd.WithSingleSegment(true),
 			zstd.WithEncoderCRC(false)) // chunks have their own checksum
 	}
@@ -31,7 +66,8 @@ func (z *zstdEncoder) encode(src []byte) []byte {
 
 // zstdDecoder reads zstd frames. The zero value is ready.
 type zstdDecoder struct {
-	dec *zstd.Decoder
+	dec      *zstd.Decoder
+	shuffled []byte
 }
 
 // decode fills dst exactly from a frame.
@@ -46,5 +82,29 @@ func (z *zstdDecoder) decode(dst, frame []byte) error {
 	if err != nil {
 		return fmt.Errorf("zstd frame: %w", err)
 	}
-	return decodeRaw(dst, out)
+	return decodeRaw(dst, out) // copies nothing when out is dst, as it normally is
+}
+
+// decodeShuffled fills dst with the first elements of a Shuffle frame.
+func (z *zstdDecoder) decodeShuffled(dst, frame []byte, elem int) error {
+	if elem < 1 || len(dst)%elem != 0 {
+		return fmt.Errorf("chunk of %d bytes cannot hold elements of %d", len(dst), elem)
+	}
+	var header zstd.Header
+	if err := header.Decode(frame); err != nil {
+		return fmt.Errorf("zstd frame: %w", err)
+	}
+	if !header.HasFCS {
+		return errors.New("zstd frame does not state its size")
+	}
+	size, need := header.FrameContentSize, uint64(len(dst))
+	if size < need || size > max(need, maxPadded) || size%uint64(elem) != 0 {
+		return fmt.Errorf("zstd frame of %d bytes does not fit a chunk of %d with elements of %d", size, need, elem)
+	}
+	planes := resize(&z.shuffled, int(size))
+	if err := z.decode(planes, frame); err != nil {
+		return err
+	}
+	merge(dst, planes, len(planes)/elem, elem, 0)
+	return nil
 }

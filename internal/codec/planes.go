@@ -1,0 +1,144 @@
+package codec
+
+import (
+	"fmt"
+	"slices"
+)
+
+// The Planes format reads a chunk as interleaved columns of words, one for each
+// field of a struct. Each column is replaced by its residuals under a
+// predictor and cut into blocks, and each byte plane of a block is one stream.
+const (
+	maxColumns = 64
+	blockWords = 1 << 14
+
+	// planeStride separates planes in scratch memory. The padding keeps them in
+	// different cache sets.
+	planeStride = blockWords + 320
+
+	// minColumnWords is the shortest column that repays its own headers.
+	minColumnWords = 64
+)
+
+// A grid is the encoder's reading of a Shape.
+type grid struct {
+	word, columns int
+	lags          []int // words between neighbours in a column along each axis, innermost first
+}
+
+// newGrid reads the shape of a chunk of size bytes, appending the lags to lags.
+func newGrid(s Shape, size int, lags []int) grid {
+	if !validWord(s.Word) || s.Elem < 1 || s.Elem%s.Word != 0 || size%s.Elem != 0 {
+		return grid{word: 1, columns: 1, lags: append(lags, 1)}
+	}
+	g := grid{word: s.Word, columns: s.Elem / s.Word, lags: lags}
+	lag := 1
+	if g.columns > 1 && (g.columns > maxColumns || size/s.Elem < minColumnWords) {
+		// The words of an element become the innermost axis.
+		g.lags = append(g.lags, lag)
+		lag, g.columns = g.columns, 1
+	}
+	for _, n := range slices.Backward(s.Dims) {
+		if n > 1 && n <= size/lag && len(g.lags) < maxAxes {
+			g.lags = append(g.lags, lag)
+			lag *= n
+		}
+	}
+	return g
+}
+
+func validWord(word int) bool {
+	return word == 1 || word == 2 || word == 4 || word == 8
+}
+
+type planesEncoder struct {
+	search         search
+	streams        streamEncoder
+	column, planes []byte
+}
+
+// encode returns the encoded length of src. If that exceeds len(dst), dst
+// holds nothing of use.
+func (e *planesEncoder) encode(dst, src []byte, s Shape) int {
+	var lags [maxAxes]int
+	g := newGrid(s, len(src), lags[:0])
+	w := writer{buf: dst}
+	w.bytes(byte(g.word), byte(g.columns))
+	for c := range g.columns {
+		column := src
+		if g.columns > 1 {
+			column = resize(&e.column, len(src)/g.columns)
+			copyStrided(column, g.word, src[c*g.word:], g.columns*g.word, g.word)
+		}
+		p := e.search.choose(column, g.word, g.lags)
+		p.write(&w)
+		if g.columns == 1 && !p.none() {
+			column = resize(&e.column, len(src))
+			copy(column, src)
+		}
+		p.apply(column, g.word)
+		e.encodeResiduals(&w, column, g.word, p.bias())
+	}
+	return w.n
+}
+
+func (e *planesEncoder) encodeResiduals(w *writer, column []byte, word int, bias byte) {
+	planes := resize(&e.planes, word*planeStride)
+	for block := range slices.Chunk(column, blockWords*word) {
+		split(planes, block, planeStride, word, bias)
+		for k := range word {
+			e.streams.encode(w, planes[k*planeStride:][:len(block)/word], 0)
+		}
+	}
+}
+
+type planesDecoder struct {
+	streams        streamDecoder
+	column, planes []byte
+}
+
+func (d *planesDecoder) decode(dst, src []byte) error {
+	r := reader{rest: src}
+	header, err := r.bytes(2)
+	if err != nil {
+		return fmt.Errorf("byte planes: %w", err)
+	}
+	word, columns := int(header[0]), int(header[1])
+	if !validWord(word) || columns < 1 || columns > maxColumns || len(dst) == 0 || len(dst)%(word*columns) != 0 {
+		return fmt.Errorf("byte planes: %d columns of %d-byte words do not fit a chunk of %d bytes", columns, word, len(dst))
+	}
+	column := dst
+	if columns > 1 {
+		column = resize(&d.column, len(dst)/columns)
+	}
+	for c := range columns {
+		if err := d.decodeColumn(column, &r, word); err != nil {
+			return fmt.Errorf("byte planes: column %d: %w", c, err)
+		}
+		if columns > 1 {
+			copyStrided(dst[c*word:], columns*word, column, word, word)
+		}
+	}
+	if len(r.rest) > 0 {
+		return fmt.Errorf("byte planes: %d bytes left over", len(r.rest))
+	}
+	return nil
+}
+
+func (d *planesDecoder) decodeColumn(column []byte, r *reader, word int) error {
+	p, err := readPredictor(r, len(column)/word)
+	if err != nil {
+		return fmt.Errorf("predictor: %w", err)
+	}
+	planes := resize(&d.planes, word*planeStride)
+	for block := range slices.Chunk(column, blockWords*word) {
+		for k := range word {
+			if err := d.streams.decode(planes[k*planeStride:][:len(block)/word], r, 0); err != nil {
+				return err
+			}
+		}
+		merge(block, planes, planeStride, word, p.bias())
+	}
+	p.invert(column, word)
+	return nil
+}

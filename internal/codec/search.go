@@ -1,0 +1,133 @@
+package codec
+
+import (
+	"math/bits"
+	"slices"
+)
+
+const (
+	minProbes, maxProbes = 16, 192
+
+	// maxPasses bounds the time spent on a very smooth field.
+	maxPasses = 9
+)
+
+// A search chooses a column's predictor from the residuals at a few probes.
+// It adds one difference at a time, along the axis that saves the most bits.
+type search struct {
+	column []byte
+	word   int
+
+	at        []int    // word index of each probe
+	residuals []uint64 // at each probe, under the predictor so far
+	stencil   []tap    // the predictor so far, as a weighted sum
+	reach     int      // the largest offset in stencil
+
+	trial, best []uint64
+}
+
+// A tap weighs the word that lies offset words back.
+type tap struct {
+	offset int
+	weight uint64
+}
+
+func (s *search) choose(column []byte, word int, lags []int) (p predictor) {
+	s.column, s.word = column, word
+	s.placeProbes()
+	for i, lag := range lags {
+		p[i].lag = lag
+	}
+	for range maxPasses {
+		s.expand(&p)
+		// A pass takes time, so it must save an eighth of a bit per word.
+		bestAxis, bestCost := -1, s.spread()-len(s.at)/8
+		for i, lag := range lags {
+			if p[i].order == maxOrder || s.reach+lag >= len(column)/word {
+				continue
+			}
+			if c := s.try(lag); c < bestCost {
+				bestAxis, bestCost = i, c
+				s.trial, s.best = s.best, s.trial
+			}
+		}
+		if bestAxis < 0 {
+			break
+		}
+		p[bestAxis].order++
+		s.residuals, s.best = s.best, s.residuals
+	}
+	s.column = nil // the caller's memory
+	return p
+}
+
+// placeProbes scatters probes by the golden ratio, which no row length
+// resonates with.
+func (s *search) placeProbes() {
+	words := len(s.column) / s.word
+	s.at, s.residuals = s.at[:0], s.residuals[:0]
+	for i := range min(max(words/256, minProbes), maxProbes) {
+		at, _ := bits.Mul64(uint64(i+1)*0x9e3779b97f4a7c15, uint64(words))
+		s.at = append(s.at, int(at))
+		s.residuals = append(s.residuals, s.value(int(at)))
+	}
+}
+
+// spread estimates the cost of the residuals so far. An offset that they all
+// share costs nothing, so it also measures from the median of a few.
+func (s *search) spread() int {
+	few := [minProbes]uint64(s.residuals)
+	slices.Sort(few[:])
+	var fromZero, fromMedian int
+	for _, v := range s.residuals {
+		fromZero += s.bitLen(v)
+		fromMedian += s.bitLen(v - few[minProbes/2])
+	}
+	return min(fromZero, fromMedian)
+}
+
+// expand multiplies out p into s.stencil.
+func (s *search) expand(p *predictor) {
+	s.stencil, s.reach = append(s.stencil[:0], tap{weight: 1}), 0
+	for _, a := range p {
+		inner, binomial := s.stencil, 1
+		for k := 1; k <= a.order; k++ {
+			binomial = -binomial * (a.order - k + 1) / k
+			for _, t := range inner {
+				s.stencil = append(s.stencil, tap{t.offset + k*a.lag, t.weight * uint64(binomial)})
+			}
+		}
+		s.reach += a.order * a.lag
+	}
+}
+
+// try leaves in s.trial the residuals after one more difference, and returns
+// their cost.
+func (s *search) try(lag int) (cost int) {
+	s.trial = append(s.trial[:0], s.residuals...)
+	for i, at := range s.at {
+		if at-lag >= s.reach {
+			s.trial[i] -= s.residual(at - lag)
+		}
+		cost += s.bitLen(s.trial[i])
+	}
+	return cost
+}
+
+func (s *search) residual(at int) (sum uint64) {
+	for _, t := range s.stencil {
+		sum += t.weight * s.value(at-t.offset)
+	}
+	return sum
+}
+
+func (s *search) value(at int) uint64 {
+	return load(s.column[at*s.word:], s.word)
+}
+
+// bitLen is the number of bits in a signed word, sign included; 0 has none.
+func (s *search) bitLen(v uint64) int {
+	unused := (64 - 8*s.word) & 63
+	x := int64(v<<unused) >> unused
+	return bits.Len64(uint64(x<<1 ^ x>>63))
+}

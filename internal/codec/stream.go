@@ -1,0 +1,197 @@
+package codec
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"math/bits"
+
+	"github.com/klauspost/compress/huff0"
+)
+
+// A stream holds a known number of bytes, at most blockWords. Its first byte
+// says how.
+const (
+	streamRaw      = 0 // the bytes
+	streamConstant = 1 // the one value
+	streamHuffman  = 2 // a length, then zstd's four-stream Huffman coding
+	streamSparse   = 3 // the usual value, a bitmap of the others as a stream, and those as a stream
+)
+
+const (
+	// maxNesting bounds sparse streams within each other.
+	maxNesting = 3
+
+	// The shortest streams that repay a bitmap and a Huffman table.
+	minSparse, minHuffman = 16, 96
+)
+
+// sparseScratch holds the parts of a sparse stream.
+type sparseScratch struct {
+	bitmap, others []byte
+}
+
+type streamEncoder struct {
+	huffman huff0.Scratch
+	sparse  [maxNesting]sparseScratch
+}
+
+// encode writes p as a stream inside that many sparse ones.
+func (e *streamEncoder) encode(w *writer, p []byte, nesting int) {
+	if len(p) > 1 && bytes.Equal(p[1:], p[:len(p)-1]) {
+		w.bytes(streamConstant, p[0])
+		return
+	}
+	if len(p) >= minSparse {
+		c := takeCensus(p)
+		// Huffman codes spend a whole bit on even the commonest byte.
+		if c.dominated && nesting < maxNesting {
+			e.encodeSparse(w, p, c.usual, nesting)
+			return
+		}
+		if c.skewed && len(p) >= minHuffman && e.encodeHuffman(w, p) {
+			return
+		}
+	}
+	w.bytes(streamRaw)
+	w.bytes(p...)
+}
+
+func (e *streamEncoder) encodeSparse(w *writer, p []byte, usual byte, nesting int) {
+	bitmap := resize(&e.sparse[nesting].bitmap, (len(p)+7)/8)
+	others := resize(&e.sparse[nesting].others, len(p))
+	n := pack(bitmap, others, p, usual)
+	w.bytes(streamSparse, usual)
+	e.encode(w, bitmap, nesting+1)
+	e.encode(w, others[:n], nesting+1)
+}
+
+// encodeHuffman reports whether it gained enough to write anything.
+func (e *streamEncoder) encodeHuffman(w *writer, p []byte) bool {
+	e.huffman.Reuse = huff0.ReusePolicyNone
+	e.huffman.WantLogLess = 6
+	coded, _, err := huff0.Compress4X(p, &e.huffman)
+	if err != nil {
+		return false
+	}
+	w.bytes(streamHuffman)
+	w.uvarint(len(coded))
+	w.bytes(coded...)
+	return true
+}
+
+// A census describes a sample of a stream's bytes.
+type census struct {
+	usual     byte // the commonest
+	dominated bool // most bytes are the usual one
+	skewed    bool // the bytes are not noise
+}
+
+func takeCensus(p []byte) (c census) {
+	// An odd step visits every position in a row whose length is a power of two.
+	step := min(len(p)/128, len(p)/512+6) | 1
+	var counts [256]uint16
+	var n, most, equalPairs int
+	for i := 0; i < len(p); i += step {
+		seen := int(counts[p[i]])
+		counts[p[i]]++
+		equalPairs += seen
+		most = max(most, seen<<8|int(p[i]))
+		n++
+	}
+	// In noise one pair in 256 is equal, give or take the root of their number.
+	noise := float64(n*(n-1)/2) / 256
+	return census{
+		usual:     byte(most),
+		dominated: most>>8 > n*5/8,
+		skewed:    float64(equalPairs) > 1.1*noise+4*math.Sqrt(noise),
+	}
+}
+
+type streamDecoder struct {
+	huffman huff0.Scratch
+	sparse  [maxNesting]sparseScratch
+}
+
+// decode fills dst from a stream inside that many sparse ones.
+func (d *streamDecoder) decode(dst []byte, r *reader, nesting int) error {
+	kind, err := r.byte()
+	if err != nil {
+		return err
+	}
+	switch {
+	case kind == streamRaw:
+		p, err := r.bytes(len(dst))
+		copy(dst, p)
+		return err
+	case kind == streamConstant:
+		v, err := r.byte()
+		fill(dst, v)
+		return err
+	case kind == streamHuffman && len(dst) >= minHuffman:
+		return d.decodeHuffman(dst, r)
+	case kind == streamSparse && nesting < maxNesting:
+		return d.decodeSparse(dst, r, nesting)
+	}
+	return fmt.Errorf("invalid stream of kind %d", kind)
+}
+
+func (d *streamDecoder) decodeHuffman(dst []byte, r *reader) error {
+	n, err := r.uvarint(len(dst))
+	if err != nil {
+		return err
+	}
+	coded, err := r.bytes(n)
+	if err != nil {
+		return err
+	}
+	_, coded, err = huff0.ReadTable(coded, &d.huffman)
+	if err != nil {
+		return fmt.Errorf("huffman table: %w", err)
+	}
+	out, err := d.huffman.Decoder().Decompress4X(dst[:0:len(dst)], coded)
+	if err != nil {
+		return fmt.Errorf("huffman stream: %w", err)
+	}
+	return decodeRaw(dst, out)
+}
+
+func (d *streamDecoder) decodeSparse(dst []byte, r *reader, nesting int) error {
+	usual, err := r.byte()
+	if err != nil {
+		return err
+	}
+	bitmap := resize(&d.sparse[nesting].bitmap, (len(dst)+7)/8)
+	if err := d.decode(bitmap, r, nesting+1); err != nil {
+		return err
+	}
+	if tail := len(dst) % 8; tail > 0 && bitmap[len(bitmap)-1]>>tail != 0 {
+		return fmt.Errorf("bitmap marks bytes past %d", len(dst))
+	}
+	others := resize(&d.sparse[nesting].others, len(dst))
+	if err := d.decode(others[:countBits(bitmap)], r, nesting+1); err != nil {
+		return err
+	}
+	unpack(dst, bitmap, others, usual)
+	return nil
+}
+
+func countBits(p []byte) (n int) {
+	for ; len(p) >= 8; p = p[8:] {
+		n += bits.OnesCount64(le.Uint64(p))
+	}
+	for _, b := range p {
+		n += bits.OnesCount8(b)
+	}
+	return n
+}
+
+func fill(p []byte, v byte) {
+	if len(p) == 0 {
+		return
+	}
+	p[0] = v
+	for n := 1; n < len(p); n *= 2 {
+		copy(p[n:], p[:n])
+	}
+}

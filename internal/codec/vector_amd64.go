@@ -1,0 +1,140 @@
+//go:build !purego
+
+package codec
+
+import "golang.org/x/sys/cpu"
+
+// The functions here check bounds for the assembly, which checks none and
+// needs a positive count. Each returns how much of its kernel's work it did.
+
+var useAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasPOPCNT
+
+const vectorBytes = 32
+
+// copyStridedVector returns the words copied.
+func copyStridedVector(dst []byte, dstStep int, src []byte, srcStep, word, n int) int {
+	if !useAVX2 || n < 1 {
+		return 0
+	}
+	_, _ = dst[(n-1)*dstStep+word-1], src[(n-1)*srcStep+word-1]
+	copyStridedAsm(&dst[0], &src[0], dstStep, srcStep, n, word)
+	return n
+}
+
+// differenceVector returns the bytes done at the end of p.
+func differenceVector(p []byte, lag, word int) int {
+	n := (len(p) - lag) &^ (vectorBytes - 1)
+	if !useAVX2 || n < 1 {
+		return 0
+	}
+	differenceAVX2(&p[len(p)-n], &p[len(p)-n-lag], n, word)
+	return n
+}
+
+// accumulateVector returns the bytes done after the first lag.
+func accumulateVector(p []byte, lag, word int) int {
+	n := (len(p) - lag) &^ (vectorBytes - 1)
+	switch {
+	case !useAVX2 || n < 1:
+		return 0
+	case lag == word:
+		runningSumAsm(&p[0], n, word)
+	case lag >= vectorBytes:
+		accumulateAVX2(&p[lag], &p[0], n, word)
+	default: // a vector would depend on itself
+		return 0
+	}
+	return n
+}
+
+// vectorWords returns how many words the transposing kernels can take.
+func vectorWords(words, planes []byte, stride, word int) int {
+	n := (len(words) / word) &^ (vectorBytes - 1)
+	if !useAVX2 || n < 1 || word != 2 && word != 4 && word != 8 {
+		return 0
+	}
+	_ = planes[(word-1)*stride+n-1]
+	return n
+}
+
+// splitVector returns the words done.
+func splitVector(planes, src []byte, stride, word int, bias byte) int {
+	n := vectorWords(src, planes, stride, word)
+	if n > 0 {
+		splitAVX2(&planes[0], &src[0], stride, n, word, bias)
+	}
+	return n
+}
+
+// mergeVector returns the words done.
+func mergeVector(dst, planes []byte, stride, word int, bias byte) int {
+	n := vectorWords(dst, planes, stride, word)
+	if n > 0 {
+		mergeAVX2(&planes[0], &dst[0], stride, n, word, bias)
+	}
+	return n
+}
+
+// packVector returns the bytes done, and how many of them were others.
+func packVector(bitmap, others, src []byte, usual byte) (done, n int) {
+	groups := len(src) / 8
+	if !useAVX2 || groups < 1 {
+		return 0, 0
+	}
+	_, _ = bitmap[groups-1], others[8*groups-1]
+	return 8 * groups, packAVX2(&bitmap[0], &others[0], &src[0], groups, &packOrders, usual)
+}
+
+// unpackVector returns the bytes done, and how many of them were others.
+func unpackVector(dst, bitmap, others []byte, usual byte) (done, n int) {
+	groups := len(dst) / 8
+	if !useAVX2 || groups < 1 {
+		return 0, 0
+	}
+	_, _ = bitmap[groups-1], others[8*groups-1]
+	return 8 * groups, unpackAVX2(&bitmap[0], &others[0], &dst[0], groups, &unpackOrders, usual)
+}
+
+// byteOrders holds a VPSHUFB operand for each value of a bitmap's byte.
+type byteOrders [256][8]byte
+
+var packOrders, unpackOrders = sparseOrders()
+
+func sparseOrders() (pack, unpack byteOrders) {
+	const zero = 0x80 // makes VPSHUFB write a zero
+	for marks := range pack {
+		var n byte
+		for i := range byte(8) {
+			unpack[marks][i] = zero
+			if marks>>i&1 != 0 {
+				pack[marks][n], unpack[marks][i] = i, n
+				n++
+			}
+		}
+	}
+	return pack, unpack
+}
+
+//go:noescape
+func copyStridedAsm(dst, src *byte, dstStep, srcStep, words, word int)
+
+//go:noescape
+func differenceAVX2(p, earlier *byte, size, word int)
+
+//go:noescape
+func accumulateAVX2(p, earlier *byte, size, word int)
+
+//go:noescape
+func runningSumAsm(p *byte, size, word int)
+
+//go:noescape
+func splitAVX2(planes, p *byte, stride, words, word int, bias byte)
+
+//go:noescape
+func mergeAVX2(planes, p *byte, stride, words, word int, bias byte)
+
+//go:noescape
+func packAVX2(bitmap, others, p *byte, groups int, orders *byteOrders, usual byte) int
+
+//go:noescape
+func unpackAVX2(bitmap, others, p *byte, groups int, orders *byteOrders, usual byte) int

@@ -1,0 +1,13 @@
+//go:build !amd64 || purego
+
+package codec
+
+// Without vector kernels, the portable loops do all the work.
+
+func copyStridedVector(_ []byte, _ int, _ []byte, _, _, _ int) int { return 0 }
+func differenceVector(_ []byte, _, _ int) int                      { return 0 }
+func accumulateVector(_ []byte, _, _ int) int                      { return 0 }
+func splitVector(_, _ []byte, _, _ int, _ byte) int                { return 0 }
+func mergeVector(_, _ []byte, _, _ int, _ byte) int                { return 0 }
+func packVector(_, _, _ []byte, _ byte) (done, n int)              { return 0, 0 }
+func unpackVector(_, _, _ []byte, _ byte) (done, n int)            { return 0, 0 }
