@@ -101,7 +101,7 @@ func (d *decoder) convert(p *plan, dst []byte, n node) error {
 }
 
 func (d *decoder) pointer(p *plan, v reflect.Value, n node) error {
-	if v.IsNil() || !p.elem.pinned || !d.claim(v.UnsafePointer(), n.data) {
+	if v.IsNil() || !p.elem.pinned() || !d.claim(v.UnsafePointer(), n.data) {
 		fresh := reflect.New(p.elem.goType)
 		if !v.IsNil() {
 			fresh.Elem().Set(v.Elem()) // carries pointers to pinned values along
@@ -230,7 +230,7 @@ func (d *decoder) match(p *plan, n node) ([]int, error) {
 // zero clears v, except for its skipped fields.
 func zero(p *plan, v reflect.Value) {
 	switch {
-	case !p.pinned || p.marshaler != nil:
+	case !p.pinned() || p.marshaler != nil:
 		v.SetZero()
 	case v.Kind() == reflect.Array:
 		for i := range v.Len() {

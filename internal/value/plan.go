@@ -29,10 +29,15 @@ type plan struct {
 	index     int          // of plain, in the table
 	key, elem *plan
 	fields    []field
+	skips     bool // some field is tagged "-"
+}
 
-	// pinned says that the value's own memory holds a marshaler or a skipped
-	// field. Such a value is not plain, and is restored where it lies.
-	pinned bool
+// pinned reports whether the value's own memory holds a marshaler or a skipped
+// field. Such a value is not plain, and is restored where it lies.
+func (p *plan) pinned() bool {
+	return p.marshaler != nil || p.skips ||
+		p.goType.Kind() == reflect.Array && p.elem.pinned() ||
+		slices.ContainsFunc(p.fields, func(f field) bool { return f.plan.pinned() })
 }
 
 type field struct {
@@ -104,7 +109,7 @@ func (pl planner) plan(t reflect.Type) (*plan, error) {
 			return p, nil
 		}
 	}
-	*p = plan{goType: t, marshaler: m, pinned: true}
+	*p = plan{goType: t, marshaler: m}
 	return p, nil
 }
 
@@ -126,10 +131,9 @@ func (pl planner) planParts(p *plan) (err error) {
 		if p.elem, err = pl.plan(t.Elem()); err != nil {
 			return under("[]", err)
 		}
-		p.pinned = t.Kind() == reflect.Array && p.elem.pinned
 	default:
 	}
-	if err == nil && !p.pinned && elem.PointerFree(t) {
+	if err == nil && elem.PointerFree(t) && !p.pinned() {
 		p.plain, _ = elem.Of(t) // a type beyond the limits of an element is stored by its parts
 	}
 	return err
@@ -143,7 +147,7 @@ func (pl planner) planFields(p *plan) error {
 	if err != nil {
 		return err
 	}
-	p.pinned = slices.ContainsFunc(members, func(m elem.Member) bool { return m.Skip })
+	p.skips = slices.ContainsFunc(members, func(m elem.Member) bool { return m.Skip })
 	for _, m := range members {
 		if m.Skip {
 			continue
@@ -158,7 +162,6 @@ func (pl planner) planFields(p *plan) error {
 			return under("."+f.Name, err)
 		}
 		p.fields = append(p.fields, field{m, part})
-		p.pinned = p.pinned || part.pinned
 	}
 	return nil
 }
