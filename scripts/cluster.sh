@@ -51,7 +51,7 @@ done
 
 if [[ ${CLUSTER_ENTERING:-} != yes ]]; then
 	user=()
-	if ((EUID != 0)); then
+	if ! unshare --mount true 2>/dev/null; then
 		[[ -z $gluster$slurm ]] || die "--gluster and --slurm need root"
 		user=(--map-root-user)
 	fi

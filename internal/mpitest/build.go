@@ -45,14 +45,19 @@ func build(pkg string) (string, error) {
 		return "", err
 	}
 	program := filepath.Join(dir, filepath.Base(abs))
-	args := []string{"build", "-buildvcs=false", "-o", program}
-	for _, setting := range info.Settings {
-		if setting.Key == "-tags" || setting.Key == "-race" {
-			args = append(args, setting.Key+"="+setting.Value)
-		}
-	}
+	args := append([]string{"build", "-buildvcs=false", "-o", program}, buildFlags(info)...)
 	if out, err := exec.Command("go", append(args, pkg)...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build %s: %w\n%s", pkg, err, out)
 	}
 	return program, nil
+}
+
+func buildFlags(info *debug.BuildInfo) []string {
+	var flags []string
+	for _, setting := range info.Settings {
+		if setting.Key == "-tags" || setting.Key == "-race" {
+			flags = append(flags, setting.Key+"="+setting.Value)
+		}
+	}
+	return flags
 }

@@ -24,18 +24,22 @@ const DiskEnv = "CLUSTER_DISK"
 // Where namespaces are not allowed, Nodes becomes one node with several
 // leaders, and a test that sets Shm, Disks, Hosts or Gluster is skipped.
 type Cluster struct {
-	Ranks      int      // ranks on a single node
-	Nodes      []int    // ranks on each node
-	RoundRobin bool     // deal ranks to the nodes in turn, not node by node
-	Hosts      []string // the nodes' host names; n1, n2, ... by default
-	Shm        string   // size of each /dev/shm, such as "64m"
+	Ranks int      // ranks on a single node
+	Nodes []int    // ranks on each node
+	Hosts []string // the nodes' host names; n1, n2, ... by default
+	Shm   string   // size of each /dev/shm, such as "64m"
+
+	// RoundRobin deals ranks to the nodes in turn, not node by node. MPICH can do
+	// so only for counts such as {2, 2, 2} or {3, 2, 2}, and ignores it otherwise.
+	RoundRobin bool
 
 	// Disks is a directory whose subdirectories n1, n2, ... are the nodes'
 	// private disks. They outlive the job. Each node sees its own at DiskPath.
 	Disks string
 
 	// Gluster is a directory that stores a GlusterFS volume, which each node
-	// mounts at GlusterPath. It needs root and adds seconds to the job.
+	// mounts at GlusterPath. It adds seconds to the job, and the test is
+	// skipped without root or GlusterFS.
 	Gluster string
 
 	Env       []string      // NAME=value; the user's own CKPT_ variables never reach a job
@@ -66,11 +70,24 @@ func NeedNodes(t testing.TB) {
 	}
 }
 
+func needGluster(t testing.TB) {
+	t.Helper()
+	for _, path := range []string{"/usr/sbin/glusterd", "/dev/fuse"} {
+		if _, err := os.Stat(path); err != nil {
+			t.Skipf("needs GlusterFS (scripts/deps.sh gluster): %v", err)
+		}
+	}
+	if os.Geteuid() != 0 {
+		t.Skip("GlusterFS needs root")
+	}
+}
+
 var probeNamespaces = sync.OnceValue(func() error {
 	if os.Getenv("MPITEST_NAMESPACES") == "off" {
 		return errors.New("MPITEST_NAMESPACES is off")
 	}
-	out, err := exec.Command(filepath.Join(scripts, "cluster.sh"), "--nodes", "1", "true").CombinedOutput()
+	// The cluster's own /run and /dev/shm must hide neither the checkout nor $TMPDIR.
+	out, err := exec.Command(filepath.Join(scripts, "cluster.sh"), "--nodes", "1", "ls", "-d", scripts, binDir).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("%w: %s", err, bytes.TrimSpace(out))
 	}
@@ -110,6 +127,9 @@ func (c Cluster) command(t testing.TB, argv []string) *exec.Cmd {
 	if needsNode || c.Shm != "" {
 		NeedNodes(t)
 	}
+	if c.Gluster != "" {
+		needGluster(t)
+	}
 	if needsNode && c.Ranks > 0 {
 		c.Ranks, c.Nodes = 0, []int{c.Ranks}
 	}
@@ -122,7 +142,8 @@ func (c Cluster) command(t testing.TB, argv []string) *exec.Cmd {
 	}
 	argv = slices.Concat(sandbox, c.launcherArgs(hydra), argv)
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env = slices.Concat(env, c.Env)
+	// Later settings win. By default the race detector sleeps for a second at exit.
+	cmd.Env = slices.Concat([]string{"GORACE=atexit_sleep_ms=0"}, env, c.Env)
 	return cmd
 }
 
@@ -156,28 +177,33 @@ func (c Cluster) launcherArgs(hydra bool) []string {
 	if len(c.Nodes) == 0 {
 		return args
 	}
-	if hydra {
-		return append(args, "-hosts", c.slots(c.RoundRobin))
+	switch {
+	case hydra && c.RoundRobin && c.dealsEvenly():
+		return append(args, "-hosts", strings.Join(c.hosts(), ","))
+	case hydra:
+		return append(args, "-hosts", c.slots())
+	case c.RoundRobin:
+		return append(args, "-H", c.slots(), "--map-by", "node")
+	default:
+		return append(args, "-H", c.slots(), "--map-by", "slot")
 	}
-	policy := "slot"
-	if c.RoundRobin {
-		policy = "node"
-	}
-	return append(args, "-H", c.slots(false), "--map-by", policy)
 }
 
-// slots lists host:ranks for each node or, if dealt, host:1 for each rank in turn.
-func (c Cluster) slots(dealt bool) string {
-	var slots []string
-	for round := range slices.Max(c.Nodes) {
-		for node, host := range c.hosts() {
-			switch {
-			case dealt && round < c.Nodes[node]:
-				slots = append(slots, host+":1")
-			case !dealt && round == 0:
-				slots = append(slots, fmt.Sprintf("%s:%d", host, c.Nodes[node]))
-			}
-		}
+// dealsEvenly reports whether dealing ranks to all nodes in turn gives each its
+// count. Hydra cannot pass over a full node, and takes a host that is listed
+// twice for two nodes.
+func (c Cluster) dealsEvenly() bool {
+	dealt := make([]int, len(c.Nodes))
+	for rank := range c.Size() {
+		dealt[rank%len(dealt)]++
+	}
+	return slices.Equal(dealt, c.Nodes)
+}
+
+func (c Cluster) slots() string {
+	slots := c.hosts()
+	for node, ranks := range c.Nodes {
+		slots[node] += ":" + strconv.Itoa(ranks)
 	}
 	return strings.Join(slots, ",")
 }

@@ -1,17 +1,21 @@
 package mpitest
 
 import (
+	"debug/buildinfo"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func TestMain(m *testing.M) { Main(m) }
@@ -19,6 +23,7 @@ func TestMain(m *testing.M) { Main(m) }
 // A view is what a rank sees of its surroundings.
 type view struct {
 	Size     int
+	NodeSize int
 	Host     string
 	ShmBytes int64
 	Env      string
@@ -29,25 +34,33 @@ var look = Define("look", func(r *Rank, variable string) {
 	r.Check(err)
 	var shm syscall.Statfs_t
 	r.Check(syscall.Statfs("/dev/shm", &shm))
-	r.Check(r.World.Barrier())
-	r.Report(view{r.World.Size(), host, int64(shm.Blocks) * shm.Bsize, os.Getenv(variable)})
+	node, err := r.World.SplitNode()
+	r.Check(err)
+	r.Report(view{r.World.Size(), node.Size(), host, int64(shm.Blocks) * shm.Bsize, os.Getenv(variable)})
 })
 
 func TestPlacement(t *testing.T) {
 	NeedNodes(t)
+	hydra, err := launcherIsHydra()
+	check(t, err)
+	uneven := "n1 n2 n3 n1 n3 n1"
+	if hydra {
+		uneven = "n1 n1 n1 n2 n3 n3"
+	}
 	for want, c := range map[string]Cluster{
-		"head head head":    {Ranks: 3},
-		"n1 n1 n1 n2 n3 n3": {Nodes: []int{3, 1, 2}},
-		"n1 n2 n3 n1 n3 n1": {Nodes: []int{3, 1, 2}, RoundRobin: true},
-		"zeta alpha alpha":  {Nodes: []int{1, 2}, Hosts: []string{"zeta", "alpha"}, PlainInit: true},
+		"head head head":   {Ranks: 3},
+		"n1 n1 n2 n3 n3":   {Nodes: []int{2, 1, 2}},
+		"n1 n2 n1 n2 n1":   {Nodes: []int{3, 2}, RoundRobin: true},
+		uneven:             {Nodes: []int{3, 1, 2}, RoundRobin: true},
+		"zeta alpha alpha": {Nodes: []int{1, 2}, Hosts: []string{"zeta", "alpha"}, PlainInit: true},
 	} {
 		t.Run(want, func(t *testing.T) {
 			c.Shm = "48m"
 			var hosts []string
 			for rank, v := range Reports[view](t, look.Run(t, c, "")) {
 				hosts = append(hosts, v.Host)
-				if v.Size != c.Size() || v.ShmBytes != 48<<20 {
-					t.Errorf("rank %d sees %+v, want %d ranks and 48 MiB", rank, v, c.Size())
+				if here := strings.Count(want, v.Host); v.Size != c.Size() || v.NodeSize != here || v.ShmBytes != 48<<20 {
+					t.Errorf("rank %d sees %+v, want %d of %d ranks on its node, and 48 MiB", rank, v, here, c.Size())
 				}
 			}
 			if got := strings.Join(hosts, " "); got != want {
@@ -99,6 +112,21 @@ func TestDisks(t *testing.T) {
 	for node, want := range map[string]string{"n1": "0", "n2": "1"} {
 		if got, err := os.ReadFile(filepath.Join(c.Disks, node, "mark")); string(got) != want {
 			t.Errorf("%s holds %q (%v), want %q", node, got, err, want)
+		}
+	}
+}
+
+var fsType = Define("fsType", func(r *Rank, path string) {
+	var fs syscall.Statfs_t
+	r.Check(syscall.Statfs(path, &fs))
+	r.Report(fs.Type)
+})
+
+func TestGluster(t *testing.T) {
+	c := Cluster{Nodes: []int{1, 1}, Gluster: t.TempDir()}
+	for rank, got := range Reports[int64](t, fsType.Run(t, c, c.GlusterPath())) {
+		if got != unix.FUSE_SUPER_MAGIC {
+			t.Errorf("rank %d sees a file system of type %#x, want FUSE", rank, got)
 		}
 	}
 }
@@ -192,6 +220,12 @@ func TestCommand(t *testing.T) {
 	hello := Build(t, "./testdata/hello")
 	if again := Build(t, "./testdata/hello"); again != hello {
 		t.Errorf("built twice: %s and %s", hello, again)
+	}
+	built, err := buildinfo.ReadFile(hello)
+	check(t, err)
+	own, _ := debug.ReadBuildInfo()
+	if got, want := buildFlags(built), buildFlags(own); !slices.Equal(got, want) {
+		t.Errorf("built with %q, want %q", got, want)
 	}
 	got := slices.Sorted(strings.Lines(Command(t, Cluster{Nodes: []int{1, 1}}, hello, "a b").Run().Stdout))
 	if want := []string{"0 of 2 [\"a b\"]\n", "1 of 2 [\"a b\"]\n"}; !slices.Equal(got, want) {
