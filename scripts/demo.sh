@@ -10,7 +10,7 @@ unset "${!CKPT_@}"
 
 work=$(mktemp -d)
 launcher=''
-trap '[[ -z $launcher ]] || kill -KILL "$launcher" 2>/dev/null; rm -rf "$work"' EXIT
+trap '[[ -z $launcher ]] || kill -KILL "$launcher" 2>/dev/null || true; rm -rf "$work"' EXIT
 
 say() { printf '\n== %s\n' "$*"; }
 
