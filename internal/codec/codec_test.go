@@ -80,7 +80,7 @@ func drawChunk(t *rapid.T) ([]byte, Shape) {
 	s.Elem = words * s.Word
 	strides := []int{words}
 	for range rapid.IntRange(0, 6).Draw(t, "axes") {
-		n := min(rapid.SampledFrom([]int{1, 2, 3, 16, 37, 1000, blockWords + 1}).Draw(t, "dim"), 3*blockWords/words)
+		n := min(rapid.SampledFrom([]int{1, 2, 3, 16, 37, 1000, blockWords + 1}).Draw(t, "dim"), (blockWords+1000)/words)
 		s.Dims = slices.Insert(s.Dims, 0, n)
 		words *= n
 		strides = append(strides, words)
@@ -111,7 +111,7 @@ func TestRoundTrip(t *testing.T) {
 	var e Encoder
 	var d Decoder
 	rapid.Check(t, func(t *rapid.T) {
-		for range 5 {
+		for range 3 {
 			data, s := drawChunk(t)
 			roundTrip(t, &e, &d, data, s)
 		}

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -10,11 +11,7 @@ import (
 // predictor and cut into blocks, and each byte plane of a block is one stream.
 const (
 	maxColumns = 64
-	blockWords = 1 << 14
-
-	// planeStride separates planes in scratch memory. The padding keeps them in
-	// different cache sets.
-	planeStride = blockWords + 320
+	blockWords = 1 << 17
 
 	// minColumnWords is the shortest column that repays its own headers.
 	minColumnWords = 64
@@ -51,6 +48,12 @@ func validWord(word int) bool {
 	return word == 1 || word == 2 || word == 4 || word == 8
 }
 
+// planeStride separates the planes of a block in scratch memory. The padding
+// keeps them in different cache sets.
+func planeStride(columnWords int) int {
+	return min(columnWords, blockWords) + 5*cacheLine
+}
+
 type planesEncoder struct {
 	search         search
 	streams        streamEncoder
@@ -62,8 +65,10 @@ type planesEncoder struct {
 func (e *planesEncoder) encode(dst, src []byte, s Shape) int {
 	var lags [maxAxes]int
 	g := newGrid(s, len(src), lags[:0])
+	e.streams.minGain = len(src) / g.columns / 512
 	w := writer{buf: dst}
 	w.bytes(byte(g.word), byte(g.columns))
+	w.uvarint(len(src))
 	for c := range g.columns {
 		column := src
 		if g.columns > 1 {
@@ -72,22 +77,22 @@ func (e *planesEncoder) encode(dst, src []byte, s Shape) int {
 		}
 		p := e.search.choose(column, g.word, g.lags)
 		p.write(&w)
-		if g.columns == 1 && !p.none() {
-			column = resize(&e.column, len(src))
-			copy(column, src)
+		if !p.none() {
+			p.apply(resize(&e.column, len(column)), column, g.word)
+			column = e.column
 		}
-		p.apply(column, g.word)
 		e.encodeResiduals(&w, column, g.word, p.bias())
 	}
 	return w.n
 }
 
 func (e *planesEncoder) encodeResiduals(w *writer, column []byte, word int, bias byte) {
-	planes := resize(&e.planes, word*planeStride)
+	stride := planeStride(len(column) / word)
+	planes := resize(&e.planes, word*stride)
 	for block := range slices.Chunk(column, blockWords*word) {
-		split(planes, block, planeStride, word, bias)
+		split(planes, block, stride, word, bias)
 		for k := range word {
-			e.streams.encode(w, planes[k*planeStride:][:len(block)/word], 0)
+			e.streams.encode(w, planes[k*stride:][:len(block)/word], 0)
 		}
 	}
 }
@@ -99,13 +104,9 @@ type planesDecoder struct {
 
 func (d *planesDecoder) decode(dst, src []byte) error {
 	r := reader{rest: src}
-	header, err := r.bytes(2)
+	word, columns, err := readHeader(&r, len(dst))
 	if err != nil {
-		return fmt.Errorf("byte planes: %w", err)
-	}
-	word, columns := int(header[0]), int(header[1])
-	if !validWord(word) || columns < 1 || columns > maxColumns || len(dst) == 0 || len(dst)%(word*columns) != 0 {
-		return fmt.Errorf("byte planes: %d columns of %d-byte words do not fit a chunk of %d bytes", columns, word, len(dst))
+		return fmt.Errorf("byte planes: header: %w", err)
 	}
 	column := dst
 	if columns > 1 {
@@ -125,20 +126,43 @@ func (d *planesDecoder) decode(dst, src []byte) error {
 	return nil
 }
 
+// readHeader reads the header of a chunk that must have size bytes.
+func readHeader(r *reader, size int) (word, columns int, err error) {
+	header, err := r.bytes(2)
+	if err != nil {
+		return 0, 0, err
+	}
+	stated, err := r.uvarint(math.MaxInt)
+	if err != nil {
+		return 0, 0, err
+	}
+	if stated != size {
+		return 0, 0, fmt.Errorf("chunk has %d bytes, want %d", stated, size)
+	}
+	word, columns = int(header[0]), int(header[1])
+	if !validWord(word) || columns < 1 || columns > maxColumns || size%(word*columns) != 0 {
+		return 0, 0, fmt.Errorf("%d columns of %d-byte words do not fit %d bytes", columns, word, size)
+	}
+	return word, columns, nil
+}
+
 func (d *planesDecoder) decodeColumn(column []byte, r *reader, word int) error {
 	p, err := readPredictor(r, len(column)/word)
 	if err != nil {
 		return fmt.Errorf("predictor: %w", err)
 	}
-	planes := resize(&d.planes, word*planeStride)
+	stride := planeStride(len(column) / word)
+	planes := resize(&d.planes, word*stride)
 	for block := range slices.Chunk(column, blockWords*word) {
 		for k := range word {
-			if err := d.streams.decode(planes[k*planeStride:][:len(block)/word], r, 0); err != nil {
+			if err := d.streams.decode(planes[k*stride:][:len(block)/word], r, 0); err != nil {
 				return err
 			}
 		}
-		merge(block, planes, planeStride, word, p.bias())
+		merge(block, planes, stride, word, p.bias())
 	}
-	p.invert(column, word)
+	if !p.none() {
+		p.invert(column, word)
+	}
 	return nil
 }

@@ -1,6 +1,9 @@
 package codec
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 const (
 	maxAxes  = 4
@@ -22,13 +25,8 @@ type axis struct {
 	order int // times that the difference is taken
 }
 
-func (p *predictor) none() bool { return p.passes() == 0 }
-
-func (p *predictor) passes() (n int) {
-	for _, a := range p {
-		n += a.order
-	}
-	return n
+func (p *predictor) none() bool {
+	return !slices.ContainsFunc(p[:], func(a axis) bool { return a.order > 0 })
 }
 
 // bias is the argument of split and merge: residuals are signed, while plain
@@ -40,23 +38,67 @@ func (p *predictor) bias() byte {
 	return 0x80
 }
 
-// apply replaces values by residuals. Each pass along an axis starts one lag
-// later, so that the first words get the highest order that they have
-// neighbours for.
-func (p *predictor) apply(column []byte, word int) {
+// A pass takes one difference over a column. All its fields count bytes.
+//
+// To stay in cache, the passes sweep the column together, a tile at a time.
+// Each keeps at least its lag above the one before, so that neither overwrites a word
+// that the other has yet to read.
+type pass struct {
+	lag   int
+	start int // the first word that changes
+	shift int // from the sweep's position to this pass's tile
+}
+
+const (
+	tileBytes = 8 << 10
+	cacheLine = 64
+)
+
+// appendPasses lists the passes in the encoder's order. Along an axis each
+// starts one lag later, so that the first words get the highest order that
+// they have neighbours for.
+func (p *predictor) appendPasses(passes []pass, word int) []pass {
+	shift := 0
 	for _, a := range p {
-		for pass := range a.order {
-			difference(column[pass*a.lag*word:], a.lag*word, word)
+		for k := 1; k <= a.order; k++ {
+			shift += (a.lag*word + cacheLine - 1) &^ (cacheLine - 1)
+			passes = append(passes, pass{lag: a.lag * word, start: k * a.lag * word, shift: shift})
+		}
+	}
+	return passes
+}
+
+// tile returns what the pass changes while the sweep is at that byte, preceded
+// by one lag, or else nothing.
+func (p pass) tile(column []byte, at int) []byte {
+	from, to := max(at+p.shift, p.start), min(at+p.shift+tileBytes, len(column))
+	if from >= to {
+		return nil
+	}
+	return column[from-p.lag : to]
+}
+
+// apply writes the residuals of src to dst, which may be src itself. The
+// predictor must have a pass.
+func (p *predictor) apply(dst, src []byte, word int) {
+	passes := p.appendPasses(make([]pass, 0, maxAxes*maxOrder), word)
+	reach := passes[len(passes)-1].shift
+	for at := len(dst) - tileBytes; at+reach+tileBytes > 0; at -= tileBytes {
+		if to := at + tileBytes; to > 0 {
+			copy(dst[max(at, 0):to], src[max(at, 0):])
+		}
+		for _, pass := range passes {
+			difference(pass.tile(dst, at), pass.lag, word)
 		}
 	}
 }
 
-// invert undoes apply.
+// invert undoes apply, in place. The predictor must have a pass.
 func (p *predictor) invert(column []byte, word int) {
-	for i := len(p) - 1; i >= 0; i-- {
-		a := p[i]
-		for pass := a.order - 1; pass >= 0; pass-- {
-			accumulate(column[pass*a.lag*word:], a.lag*word, word)
+	passes := p.appendPasses(make([]pass, 0, maxAxes*maxOrder), word)
+	for at := -passes[len(passes)-1].shift; at < len(column); at += tileBytes {
+		for _, pass := range slices.Backward(passes) {
+			accumulate(pass.tile(column, at), pass.lag, word)
 		}
 	}
 }

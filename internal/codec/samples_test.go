@@ -98,6 +98,7 @@ var samples = sync.OnceValue(func() []sample {
 		{"float32", Shape{tile, 4, 4}, generate(n, func(i int) float32 { return float32(heat[i]) }), Planes, 2.5},
 		{"float32-widened", Shape{tile, 8, 8}, generate(n, func(i int) float64 { return float64(float32(heat[i])) }), Planes, 4},
 		{"complex128", Shape{[]int{8, 64, 128}, 16, 8}, generate(n/2, func(i int) complex128 { return complex(heat[i], -heat[n/2+i]) }), Planes, 1.5},
+		{"float64-vectors", Shape{[]int{16, 64, 32, 3}, 8, 8}, generate(n/4*3, func(i int) float64 { return heat[i/96*128+i%3*32+i/3%32] }), Planes, 1.5},
 		{"uint16", Shape{tile, 2, 2}, generate(n, func(i int) uint16 { return uint16(64 * heat[i]) }), Planes, 3},
 		{"sorted-ids", list(n, 8, 8), generate(n, func(int) int64 { walk += 1 + rng.Int64N(16); return walk }), Planes, 14},
 		{"particles", list(n/2, 16, 4), generate(n/2, func(i int) particle {

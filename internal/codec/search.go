@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	minProbes, maxProbes = 16, 192
+	minProbes, maxProbes = 16, 64
 
 	// maxPasses bounds the time spent on a very smooth field.
 	maxPasses = 9
@@ -33,6 +33,9 @@ type tap struct {
 }
 
 func (s *search) choose(column []byte, word int, lags []int) (p predictor) {
+	if len(column) < 8 {
+		return p
+	}
 	s.column, s.word = column, word
 	s.placeProbes()
 	for i, lag := range lags {
@@ -40,13 +43,14 @@ func (s *search) choose(column []byte, word int, lags []int) (p predictor) {
 	}
 	for range maxPasses {
 		s.expand(&p)
+		cost, centre := s.spread()
 		// A pass takes time, so it must save an eighth of a bit per word.
-		bestAxis, bestCost := -1, s.spread()-len(s.at)/8
+		bestAxis, bestCost := -1, cost-len(s.at)/8
 		for i, lag := range lags {
 			if p[i].order == maxOrder || s.reach+lag >= len(column)/word {
 				continue
 			}
-			if c := s.try(lag); c < bestCost {
+			if c := s.try(lag, centre); c < bestCost {
 				bestAxis, bestCost = i, c
 				s.trial, s.best = s.best, s.trial
 			}
@@ -62,28 +66,36 @@ func (s *search) choose(column []byte, word int, lags []int) (p predictor) {
 }
 
 // placeProbes scatters probes by the golden ratio, which no row length
-// resonates with.
+// resonates with. Each has eight bytes to read.
 func (s *search) placeProbes() {
-	words := len(s.column) / s.word
+	words := (len(s.column)-8)/s.word + 1
 	s.at, s.residuals = s.at[:0], s.residuals[:0]
-	for i := range min(max(words/256, minProbes), maxProbes) {
+	for i := range min(max(words/1024, minProbes), maxProbes) {
 		at, _ := bits.Mul64(uint64(i+1)*0x9e3779b97f4a7c15, uint64(words))
 		s.at = append(s.at, int(at))
-		s.residuals = append(s.residuals, s.value(int(at)))
+		s.residuals = append(s.residuals, load(s.column[int(at)*s.word:], s.word))
 	}
 }
 
 // spread estimates the cost of the residuals so far. An offset that they all
-// share costs nothing, so it also measures from the median of a few.
-func (s *search) spread() int {
+// share costs nothing, so their centre is zero or the median of a few.
+func (s *search) spread() (cost int, centre uint64) {
 	few := [minProbes]uint64(s.residuals)
+	for i := range few {
+		few[i] <<= 64 - 8*s.word
+	}
 	slices.Sort(few[:])
+	median := few[minProbes/2] >> (64 - 8*s.word)
 	var fromZero, fromMedian int
 	for _, v := range s.residuals {
 		fromZero += s.bitLen(v)
-		fromMedian += s.bitLen(v - few[minProbes/2])
+		fromMedian += s.bitLen(v - median)
 	}
-	return min(fromZero, fromMedian)
+	fromMedian += fromMedian / (len(s.at) - 1) // the median itself came free
+	if fromMedian < fromZero {
+		return fromMedian, median
+	}
+	return fromZero, 0
 }
 
 // expand multiplies out p into s.stencil.
@@ -103,26 +115,27 @@ func (s *search) expand(p *predictor) {
 
 // try leaves in s.trial the residuals after one more difference, and returns
 // their cost.
-func (s *search) try(lag int) (cost int) {
+func (s *search) try(lag int, centre uint64) (cost int) {
 	s.trial = append(s.trial[:0], s.residuals...)
 	for i, at := range s.at {
-		if at-lag >= s.reach {
-			s.trial[i] -= s.residual(at - lag)
+		if at-lag < s.reach { // too early to change, so it costs what it did
+			cost += s.bitLen(s.trial[i] - centre)
+			continue
 		}
+		s.trial[i] -= s.residual(at - lag)
 		cost += s.bitLen(s.trial[i])
 	}
 	return cost
 }
 
 func (s *search) residual(at int) (sum uint64) {
+	column, word := s.column, s.word
 	for _, t := range s.stencil {
-		sum += t.weight * s.value(at-t.offset)
+		// Whatever lies past a short word only reaches bits that bitLen drops.
+		i := (at - t.offset) * word
+		sum += t.weight * le.Uint64(column[i:i+8])
 	}
 	return sum
-}
-
-func (s *search) value(at int) uint64 {
-	return load(s.column[at*s.word:], s.word)
 }
 
 // bitLen is the number of bits in a signed word, sign included; 0 has none.

@@ -23,7 +23,7 @@ const (
 	maxNesting = 3
 
 	// The shortest streams that repay a bitmap and a Huffman table.
-	minSparse, minHuffman = 16, 96
+	minSparse, minHuffman = 16, 256
 )
 
 // sparseScratch holds the parts of a sparse stream.
@@ -32,6 +32,8 @@ type sparseScratch struct {
 }
 
 type streamEncoder struct {
+	minGain int // bytes that a Huffman table must promise to save, for its time
+
 	huffman huff0.Scratch
 	sparse  [maxNesting]sparseScratch
 }
@@ -49,7 +51,7 @@ func (e *streamEncoder) encode(w *writer, p []byte, nesting int) {
 			e.encodeSparse(w, p, c.usual, nesting)
 			return
 		}
-		if c.skewed && len(p) >= minHuffman && e.encodeHuffman(w, p) {
+		if len(p) >= minHuffman && c.gain > e.minGain+len(p)/16 && e.encodeHuffman(w, p) {
 			return
 		}
 	}
@@ -84,7 +86,7 @@ func (e *streamEncoder) encodeHuffman(w *writer, p []byte) bool {
 type census struct {
 	usual     byte // the commonest
 	dominated bool // most bytes are the usual one
-	skewed    bool // the bytes are not noise
+	gain      int  // bytes that entropy coding might save; none in noise
 }
 
 func takeCensus(p []byte) (c census) {
@@ -100,11 +102,13 @@ func takeCensus(p []byte) (c census) {
 		n++
 	}
 	// In noise one pair in 256 is equal, give or take the root of their number.
+	// Each doubling of that saves up to a bit per byte.
 	noise := float64(n*(n-1)/2) / 256
+	excess := max(float64(equalPairs)/(noise+2*math.Sqrt(noise)), 1)
 	return census{
 		usual:     byte(most),
 		dominated: most>>8 > n*5/8,
-		skewed:    float64(equalPairs) > 1.1*noise+4*math.Sqrt(noise),
+		gain:      int(math.Log2(excess) * float64(len(p)) / 8),
 	}
 }
 

@@ -33,18 +33,20 @@ func differenceVector(p []byte, lag, word int) int {
 
 // accumulateVector returns the bytes done after the first lag.
 func accumulateVector(p []byte, lag, word int) int {
-	n := (len(p) - lag) &^ (vectorBytes - 1)
-	switch {
-	case !useAVX2 || n < 1:
-		return 0
-	case lag == word:
-		runningSumAsm(&p[0], n, word)
-	case lag >= vectorBytes:
-		accumulateAVX2(&p[lag], &p[0], n, word)
-	default: // a vector would depend on itself
+	if !useAVX2 || len(p)-lag < 4*vectorBytes {
 		return 0
 	}
-	return n
+	if lag >= vectorBytes {
+		n := (len(p) - lag) &^ (vectorBytes - 1)
+		accumulateAVX2(&p[lag], &p[0], n, word)
+		return n
+	}
+	// A vector would depend on itself, so sum each interleaved sequence alone.
+	quads := (len(p) - lag) / (4 * lag)
+	for first := 0; first < lag; first += word {
+		runningSumAsm(&p[first], lag, quads, word)
+	}
+	return quads * 4 * lag
 }
 
 // vectorWords returns how many words the transposing kernels can take.
@@ -77,22 +79,22 @@ func mergeVector(dst, planes []byte, stride, word int, bias byte) int {
 
 // packVector returns the bytes done, and how many of them were others.
 func packVector(bitmap, others, src []byte, usual byte) (done, n int) {
-	groups := len(src) / 8
-	if !useAVX2 || groups < 1 {
+	done = len(src) &^ (vectorBytes - 1)
+	if !useAVX2 || done < 1 {
 		return 0, 0
 	}
-	_, _ = bitmap[groups-1], others[8*groups-1]
-	return 8 * groups, packAVX2(&bitmap[0], &others[0], &src[0], groups, &packOrders, usual)
+	_, _ = bitmap[done/8-1], others[done-1]
+	return done, packAVX2(&bitmap[0], &others[0], &src[0], done, &packOrders, usual)
 }
 
 // unpackVector returns the bytes done, and how many of them were others.
 func unpackVector(dst, bitmap, others []byte, usual byte) (done, n int) {
-	groups := len(dst) / 8
-	if !useAVX2 || groups < 1 {
+	done = len(dst) &^ (vectorBytes - 1)
+	if !useAVX2 || done < 1 {
 		return 0, 0
 	}
-	_, _ = bitmap[groups-1], others[8*groups-1]
-	return 8 * groups, unpackAVX2(&bitmap[0], &others[0], &dst[0], groups, &unpackOrders, usual)
+	_, _ = bitmap[done/8-1], others[done-1]
+	return done, unpackAVX2(&bitmap[0], &others[0], &dst[0], done, &unpackOrders, usual)
 }
 
 // byteOrders holds a VPSHUFB operand for each value of a bitmap's byte.
@@ -101,11 +103,11 @@ type byteOrders [256][8]byte
 var packOrders, unpackOrders = sparseOrders()
 
 func sparseOrders() (pack, unpack byteOrders) {
-	const zero = 0x80 // makes VPSHUFB write a zero
+	const usual = 8 // where unpackAVX2 keeps that byte
 	for marks := range pack {
 		var n byte
 		for i := range byte(8) {
-			unpack[marks][i] = zero
+			unpack[marks][i] = usual
 			if marks>>i&1 != 0 {
 				pack[marks][n], unpack[marks][i] = i, n
 				n++
@@ -125,7 +127,7 @@ func differenceAVX2(p, earlier *byte, size, word int)
 func accumulateAVX2(p, earlier *byte, size, word int)
 
 //go:noescape
-func runningSumAsm(p *byte, size, word int)
+func runningSumAsm(p *byte, lag, quads, word int)
 
 //go:noescape
 func splitAVX2(planes, p *byte, stride, words, word int, bias byte)
@@ -134,7 +136,7 @@ func splitAVX2(planes, p *byte, stride, words, word int, bias byte)
 func mergeAVX2(planes, p *byte, stride, words, word int, bias byte)
 
 //go:noescape
-func packAVX2(bitmap, others, p *byte, groups int, orders *byteOrders, usual byte) int
+func packAVX2(bitmap, others, p *byte, size int, orders *byteOrders, usual byte) int
 
 //go:noescape
-func unpackAVX2(bitmap, others, p *byte, groups int, orders *byteOrders, usual byte) int
+func unpackAVX2(bitmap, others, p *byte, size int, orders *byteOrders, usual byte) int

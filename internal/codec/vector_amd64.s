@@ -44,18 +44,18 @@ loop:                           \
 	RET
 
 // RUNNING_SUM keeps the sum in a register, and takes four words at a time.
-#define RUNNING_SUM(start, loop, W, MOV, ADD) \
-start:                                     \
-	MOV  (DI), AX;                         \
-	PCALIGN $32;                           \
-loop:                                      \
-	ADD  (1*W)(DI), AX; MOV AX, (1*W)(DI); \
-	ADD  (2*W)(DI), AX; MOV AX, (2*W)(DI); \
-	ADD  (3*W)(DI), AX; MOV AX, (3*W)(DI); \
-	ADD  (4*W)(DI), AX; MOV AX, (4*W)(DI); \
-	ADDQ $(4*W), DI;                       \
-	SUBQ $(4*W), CX;                       \
-	JNZ  loop;                             \
+#define RUNNING_SUM(start, loop, MOV, ADD) \
+start:                                       \
+	MOV  (DI), AX;                           \
+	PCALIGN $32;                             \
+loop:                                        \
+	ADD  (DI)(R8*1), AX; MOV AX, (DI)(R8*1); \
+	ADD  (DI)(R8*2), AX; MOV AX, (DI)(R8*2); \
+	ADD  (DI)(R9*1), AX; MOV AX, (DI)(R9*1); \
+	ADD  (DI)(R8*4), AX; MOV AX, (DI)(R8*4); \
+	LEAQ (DI)(R8*4), DI;                     \
+	DECQ CX;                                 \
+	JNZ  loop;                               \
 	RET
 
 // Split and merge transpose 32 words at a time, 16 in each 128-bit lane.
@@ -100,6 +100,31 @@ loop:                                      \
 	VZEROUPPER;       \
 	RET
 
+// PACK and UNPACK handle the kth eight bytes at SI, whose marks are the low
+// byte of DX. They move eight bytes of others, however few are marked. That
+// stays in bounds, because R8, the count of others so far, never exceeds the
+// position in the plane.
+#define PACK(k) \
+	MOVBLZX DX, AX;          \
+	SHRL    $8, DX;          \
+	VMOVQ   (8*k)(SI), X1;   \
+	VMOVQ   (R9)(AX*8), X2;  \
+	VPSHUFB X2, X1, X1;      \
+	VMOVQ   X1, (DI)(R8*1);  \
+	POPCNTL AX, AX;          \
+	ADDQ    AX, R8
+
+// The usual byte sits in the high half of the shuffled register.
+#define UNPACK(k) \
+	MOVBLZX DX, AX;             \
+	SHRL    $8, DX;             \
+	VMOVLPS (DI)(R8*1), X0, X1; \
+	VMOVQ   (R9)(AX*8), X2;     \
+	VPSHUFB X2, X1, X1;         \
+	VMOVQ   X1, (8*k)(SI);      \
+	POPCNTL AX, AX;             \
+	ADDQ    AX, R8
+
 // func copyStridedAsm(dst, src *byte, dstStep, srcStep, words, word int)
 TEXT ·copyStridedAsm(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), DI
@@ -139,16 +164,18 @@ TEXT ·accumulateAVX2(SB), NOSPLIT, $0-32
 	ACCUMULATE(word4, VPADDD)
 	ACCUMULATE(word8, VPADDQ)
 
-// func runningSumAsm(p *byte, size, word int)
-TEXT ·runningSumAsm(SB), NOSPLIT, $0-24
+// func runningSumAsm(p *byte, lag, quads, word int)
+TEXT ·runningSumAsm(SB), NOSPLIT, $0-32
 	MOVQ p+0(FP), DI
-	MOVQ size+8(FP), CX
-	MOVQ word+16(FP), DX
+	MOVQ lag+8(FP), R8
+	MOVQ quads+16(FP), CX
+	MOVQ word+24(FP), DX
+	LEAQ (R8)(R8*2), R9
 	BY_WORD
-	RUNNING_SUM(word1, loop1, 1, MOVB, ADDB)
-	RUNNING_SUM(word2, loop2, 2, MOVW, ADDW)
-	RUNNING_SUM(word4, loop4, 4, MOVL, ADDL)
-	RUNNING_SUM(word8, loop8, 8, MOVQ, ADDQ)
+	RUNNING_SUM(word1, loop1, MOVB, ADDB)
+	RUNNING_SUM(word2, loop2, MOVW, ADDW)
+	RUNNING_SUM(word4, loop4, MOVL, ADDL)
+	RUNNING_SUM(word8, loop8, MOVQ, ADDQ)
 
 // func splitAVX2(planes, p *byte, stride, words, word int, bias byte)
 TEXT ·splitAVX2(SB), NOSPLIT, $32-41
@@ -244,68 +271,61 @@ word8:
 	STORE_WORDS(7, 8, VPSUBQ, X7, Y7)
 	NEXT_WORDS(word8, 8)
 
-// Pack and unpack move eight bytes of others for each group of eight, however
-// few are marked. That stays in bounds, because R8, the count of others so
-// far, never exceeds the position in p.
-
-// func packAVX2(bitmap, others, p *byte, groups int, orders *byteOrders, usual byte) int
+// func packAVX2(bitmap, others, p *byte, size int, orders *byteOrders, usual byte) int
 TEXT ·packAVX2(SB), NOSPLIT, $0-56
 	MOVQ         bitmap+0(FP), BX
 	MOVQ         others+8(FP), DI
 	MOVQ         p+16(FP), SI
-	MOVQ         groups+24(FP), CX
+	MOVQ         size+24(FP), CX
 	MOVQ         orders+32(FP), R9
 	MOVBLZX      usual+40(FP), AX
 	VMOVD        AX, X0
-	VPBROADCASTB X0, X0
-	XORL         DX, DX
+	VPBROADCASTB X0, Y0
 	XORL         R8, R8
 	PCALIGN      $32
 
-group:
-	VMOVQ     (SI)(DX*8), X1
-	VPCMPEQB  X0, X1, X2
-	VPMOVMSKB X2, AX
-	NOTL      AX
-	MOVBLZX   AX, AX
-	MOVB      AX, (BX)(DX*1)
-	VMOVQ     (R9)(AX*8), X2
-	VPSHUFB   X2, X1, X1
-	VMOVQ     X1, (DI)(R8*1)
-	POPCNTL   AX, AX
-	ADDQ      AX, R8
-	INCQ      DX
-	CMPQ      DX, CX
-	JB        group
-	MOVQ      R8, ret+48(FP)
+loop:
+	VPCMPEQB  (SI), Y0, Y1
+	VPMOVMSKB Y1, DX
+	XORL      $-1, DX
+	MOVL      DX, (BX)
+	JZ        next
+	PACK(0); PACK(1); PACK(2); PACK(3)
+
+next:
+	ADDQ $4, BX
+	ADDQ $32, SI
+	SUBQ $32, CX
+	JNZ  loop
+	MOVQ R8, ret+48(FP)
+	VZEROUPPER
 	RET
 
-// func unpackAVX2(bitmap, others, p *byte, groups int, orders *byteOrders, usual byte) int
+// func unpackAVX2(bitmap, others, p *byte, size int, orders *byteOrders, usual byte) int
 TEXT ·unpackAVX2(SB), NOSPLIT, $0-56
 	MOVQ         bitmap+0(FP), BX
 	MOVQ         others+8(FP), DI
 	MOVQ         p+16(FP), SI
-	MOVQ         groups+24(FP), CX
+	MOVQ         size+24(FP), CX
 	MOVQ         orders+32(FP), R9
 	MOVBLZX      usual+40(FP), AX
 	VMOVD        AX, X0
-	VPBROADCASTB X0, X0
-	XORL         DX, DX
+	VPBROADCASTB X0, Y0
 	XORL         R8, R8
 	PCALIGN      $32
 
-group:
-	MOVBLZX (BX)(DX*1), AX
-	VMOVQ   (DI)(R8*1), X1
-	VMOVQ   (R9)(AX*8), X2
-	VPXOR   X0, X1, X1     // so that the shuffle's zeros become the usual byte
-	VPSHUFB X2, X1, X1
-	VPXOR   X0, X1, X1
-	VMOVQ   X1, (SI)(DX*8)
-	POPCNTL AX, AX
-	ADDQ    AX, R8
-	INCQ    DX
-	CMPQ    DX, CX
-	JB      group
-	MOVQ    R8, ret+48(FP)
+loop:
+	VMOVDQU Y0, (SI)
+	MOVL    (BX), DX
+	TESTL   DX, DX
+	JZ      next
+	UNPACK(0); UNPACK(1); UNPACK(2); UNPACK(3)
+
+next:
+	ADDQ $4, BX
+	ADDQ $32, SI
+	SUBQ $32, CX
+	JNZ  loop
+	MOVQ R8, ret+48(FP)
+	VZEROUPPER
 	RET

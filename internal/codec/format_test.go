@@ -1,0 +1,166 @@
+package codec
+
+import (
+	"bytes"
+	"flag"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+var addGolden = flag.Bool("add-golden", false, "write the golden files that are missing")
+
+// A golden chunk was encoded once into testdata, and must decode for ever.
+// Its values come from integer arithmetic, which is the same on all processors.
+type golden struct {
+	name  string
+	id    ID
+	shape Shape
+	data  []byte
+}
+
+func goldens() []golden {
+	hash := func(i int) uint64 {
+		v := uint64(i+1) * 0x9e3779b97f4a7c15
+		return (v ^ v>>29) * 0xbf58476d1ce4e5b9
+	}
+	bell := func(i int) int { return int(hash(i)>>60 + hash(i)>>56&15) }
+	field := generate(8*12*20, func(i int) int64 {
+		z, y, x := int64(i/240), int64(i/20%12), int64(i%20)
+		return 0x4070<<48 + (x*x+3)*(y*y-40)*(z+7)<<24 + int64(bell(i))<<8 + int64(hash(i)>>32&255)
+	})
+	return []golden{
+		{"field", Planes, Shape{[]int{8, 12, 20}, 8, 8}, field},
+		{"structs", Planes, Shape{[]int{601}, 12, 4}, generate(601, func(i int) [3]int32 {
+			return [3]int32{int32(hash(i) >> 32), int32(-i * i), int32(bell(i))}
+		})},
+		{"two-blocks", Planes, Shape{[]int{blockWords + 99}, 2, 2}, generate(blockWords+99, func(i int) int16 {
+			return int16(3*i + i/5003*777)
+		})},
+		{"bytes", Planes, Shape{[]int{2001}, 1, 1}, generate(2001, func(i int) byte { return byte(bell(i)) })},
+		{"text", Zstd, Shape{[]int{900}, 1, 1}, bytes.Repeat([]byte("checkpoint and restart, again\n"), 30)},
+		{"shuffle", Shuffle, Shape{[]int{100}, 8, 8}, field[:800]},
+	}
+}
+
+func (g golden) path() string { return filepath.Join("testdata", g.name+".bin") }
+
+func (g golden) read(t testing.TB) []byte {
+	t.Helper()
+	stored, err := os.ReadFile(g.path())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return stored
+}
+
+func (g golden) write(t *testing.T) {
+	t.Helper()
+	stored, _ := roundTrip(t, new(Encoder), new(Decoder), g.data, g.shape)
+	if g.id == Shuffle {
+		stored = shuffled(slices.Concat(g.data, make([]byte, 28*g.shape.Elem)), g.shape.Elem)
+	}
+	if err := os.WriteFile(g.path(), stored, 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestGolden(t *testing.T) {
+	if ids := []ID{Raw, Zstd, Planes, Shuffle}; !slices.Equal(ids, []ID{0, 1, 2, 3}) {
+		t.Errorf("the stored ids changed to %v", ids)
+	}
+	for _, g := range goldens() {
+		if _, err := os.Stat(g.path()); err != nil && *addGolden {
+			g.write(t)
+		}
+		got := make([]byte, len(g.data))
+		if err := new(Decoder).Decode(got, g.read(t), g.id, g.shape); err != nil || !bytes.Equal(got, g.data) {
+			t.Errorf("%s: not restored (error: %v)", g.name, err)
+		}
+	}
+}
+
+// TestDocumentedExample decodes the example in docs/codec.md.
+func TestDocumentedExample(t *testing.T) {
+	src := []byte{2, 1, 8, 1, 1, 1, 0, 0xe8, 2, 0xff, 2, 3, 0, 0, 1, 1, 4}
+	got := make([]byte, 8)
+	err := new(Decoder).Decode(got, src, Planes, Shape{[]int{4}, 2, 2})
+	if want := bytesOf([]uint16{1000, 1002, 1001, 1003}); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("got %x (error: %v), want %x", got, err, want)
+	}
+}
+
+// TestTiledPassesMatchDefinition compares the sweep with the whole-column
+// passes that the format defines. A round trip would miss an error that both
+// directions share.
+func TestTiledPassesMatchDefinition(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		word := 1 << rapid.IntRange(0, 3).Draw(t, "log word")
+		words := rapid.IntRange(0, 4).Draw(t, "tiles")*tileBytes/word + rapid.IntRange(8, 1000).Draw(t, "tail")
+		data := noise(seeded(4), words*word)
+		want := bytes.Clone(data)
+		var p predictor
+		for i := range rapid.IntRange(1, maxAxes).Draw(t, "axes") {
+			order := rapid.IntRange(1, maxOrder).Draw(t, "order")
+			lag := rapid.IntRange(1, (words-1)/order).Draw(t, "lag")
+			p[i] = axis{lag, order}
+			for k := 1; k <= order; k++ {
+				for j := words - 1; j >= k*lag; j-- {
+					store(want[j*word:], word, load(want[j*word:], word)-load(want[(j-lag)*word:], word))
+				}
+			}
+		}
+		got := make([]byte, len(data))
+		if p.apply(got, data, word); !bytes.Equal(got, want) {
+			t.Fatal("wrong residuals")
+		}
+		if p.invert(got, word); !bytes.Equal(got, data) {
+			t.Fatal("wrong values")
+		}
+	})
+}
+
+// checkUntrusted decodes bytes that may mean anything. It may fail, but must
+// stay inside its buffer, and what it accepts must not depend on what the
+// buffer or the decoder held before.
+func checkUntrusted(t *testing.T, used *Decoder, src []byte, id ID, size, elem int) {
+	t.Helper()
+	got, check := fenced(t, size)
+	err := used.Decode(got, src, id, Shape{Elem: elem})
+	check()
+	if err != nil {
+		return
+	}
+	want := make([]byte, size)
+	if err := new(Decoder).Decode(want, src, id, Shape{Elem: elem}); err != nil || !bytes.Equal(got, want) {
+		t.Fatalf("a fresh decoder disagrees about %x (error: %v)", src, err)
+	}
+}
+
+func TestEveryByteDamaged(t *testing.T) {
+	var d Decoder
+	for _, g := range goldens() {
+		stored := g.read(t)
+		for i := range stored {
+			if d.Decode(make([]byte, len(g.data)), stored[:i], g.id, g.shape) == nil {
+				t.Fatalf("%s: decoded the first %d of %d bytes", g.name, i, len(stored))
+			}
+			stored[i] ^= 1 << (i % 8)
+			checkUntrusted(t, &d, stored, g.id, len(g.data), g.shape.Elem)
+			stored[i] ^= 1 << (i % 8)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, g := range goldens() {
+		f.Add(g.read(f), uint8(g.id), uint32(len(g.data)), uint8(g.shape.Elem))
+	}
+	var d Decoder
+	f.Fuzz(func(t *testing.T, src []byte, id uint8, size uint32, elem uint8) {
+		checkUntrusted(t, &d, src, ID(id%5), int(size%(1<<19)), int(elem))
+	})
+}
