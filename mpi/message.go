@@ -47,7 +47,10 @@ static int receive(MPI_Fint c, void *data, int n, int from, int tag) {
 */
 import "C"
 
-import "runtime"
+import (
+	"runtime"
+	"sync"
+)
 
 // NoRank stands for a missing neighbour in [Sendrecv].
 const NoRank = -1
@@ -112,6 +115,17 @@ func (r *Request) Test() (bool, error) {
 		r.buffer.Unpin()
 	}
 	return r.done, err
+}
+
+// abandoned keeps the buffers of requests that will never be done.
+var abandoned sync.Map
+
+// Abandon gives up on a request after its communicator has failed. Its buffer
+// is never freed, since MPI may still use it. It is local.
+func (r *Request) Abandon() {
+	if !r.done {
+		abandoned.Store(r, nil)
+	}
 }
 
 // Probe returns the sender and the size of a waiting message with the given

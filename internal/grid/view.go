@@ -1,0 +1,67 @@
+// Package grid is the geometry of boxes: copying between them, cutting them
+// into chunks, and finding their overlaps and holes.
+package grid
+
+import "github.com/ckpt-go/ckpt/layout"
+
+// A View is memory that holds a box of a global array, densely and row-major.
+// With a halo, the box may reach outside the array.
+type View struct {
+	Data []byte
+	Box  layout.Box
+	Elem int // bytes in an element
+}
+
+// Contiguous returns the memory of region, a part of the view, if it is one run.
+func (v View) Contiguous(region layout.Box) ([]byte, bool) {
+	start, cells, stride := 0, 1, 1
+	for i := len(region.Size) - 1; i >= 0; i-- {
+		if region.Size[i] > 1 && cells != stride {
+			return nil, false
+		}
+		start += (region.Offset[i] - v.Box.Offset[i]) * stride
+		cells *= region.Size[i]
+		stride *= v.Box.Size[i]
+	}
+	return v.Data[start*v.Elem : (start+cells)*v.Elem], true
+}
+
+// Copy copies region, which both views hold, from src to dst.
+func Copy(dst, src View, region layout.Box) {
+	Runs(dst, src, region, func(to, from []byte) { copy(to, from) })
+}
+
+// Runs calls visit with each longest run of region that is contiguous in both
+// views. Their elements may differ in size.
+func Runs(dst, src View, region layout.Box, visit func(dst, src []byte)) {
+	if region.Len() == 0 {
+		return
+	}
+	var dstStride, srcStride, at [layout.MaxAxes]int
+	d, s := 0, 0                 // byte offsets of the current run
+	ds, ss := dst.Elem, src.Elem // strides of the current axis
+	run, outer := 1, len(region.Size)
+	for i := outer - 1; i >= 0; i-- {
+		if outer == i+1 && ds == run*dst.Elem && ss == run*src.Elem {
+			run, outer = run*region.Size[i], i
+		}
+		d += (region.Offset[i] - dst.Box.Offset[i]) * ds
+		s += (region.Offset[i] - src.Box.Offset[i]) * ss
+		dstStride[i], srcStride[i] = ds, ss
+		ds, ss = ds*dst.Box.Size[i], ss*src.Box.Size[i]
+	}
+	for {
+		visit(dst.Data[d:d+run*dst.Elem], src.Data[s:s+run*src.Elem])
+		i := outer - 1
+		for ; i >= 0 && at[i] == region.Size[i]-1; i-- {
+			d, s, at[i] = d-at[i]*dstStride[i], s-at[i]*srcStride[i], 0
+		}
+		if i < 0 {
+			return
+		}
+		d, s, at[i] = d+dstStride[i], s+srcStride[i], at[i]+1
+	}
+}
+
+// Span returns the one-dimensional box from lo up to hi.
+func Span(lo, hi int) layout.Box { return layout.Box{Offset: []int{lo}, Size: []int{hi - lo}} }

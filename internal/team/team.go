@@ -1,0 +1,132 @@
+// Package team is the communication that saving and restoring need, as an
+// interface, so that the same code serves MPI jobs and lone processes.
+package team
+
+import "slices"
+
+// An Op combines the values of all ranks.
+type Op int
+
+// The reductions.
+const (
+	Sum Op = iota
+	Min
+	Max
+)
+
+// A Message is a block of bytes on its way to one rank.
+type Message struct {
+	To   int
+	Data []byte
+	Sent func() // if not nil, called once Data may be reused
+}
+
+// A Team is a group of ranks. Every method but Rank and Size is collective, and
+// one goroutine calls them at a time. Their errors are failures of the transport
+// itself, after which the team is useless.
+type Team interface {
+	Rank() int
+	Size() int
+
+	// Bcast returns root's data. What the other ranks pass is ignored.
+	Bcast(data []byte, root int) ([]byte, error)
+	// Allreduce replaces each value by op over all ranks.
+	Allreduce(values []int64, op Op) error
+	// Exscan returns, for each value, the sum over all lower ranks.
+	Exscan(values []int64) ([]int64, error)
+	// Exchange delivers the messages that each rank reads from out, and returns
+	// once every rank has closed out and all have arrived. It calls receive on
+	// the caller's goroutine, with data that is valid only during the call. Its
+	// cost depends on the messages, not on the size of the team, and it holds a
+	// bounded number of them at a time. It always drains out.
+	Exchange(out <-chan Message, receive func(from int, data []byte)) error
+
+	// Split returns the team of the ranks that pass the same color, in order.
+	Split(color int) (Team, error)
+	// SplitNode returns the team of the ranks that share the caller's memory.
+	SplitNode() (Team, error)
+	// Free releases the team.
+	Free() error
+}
+
+// Solo is the team of one process without MPI.
+type Solo struct{}
+
+// Rank implements Team.
+func (Solo) Rank() int { return 0 }
+
+// Size implements Team.
+func (Solo) Size() int { return 1 }
+
+// Bcast implements Team.
+func (Solo) Bcast(data []byte, _ int) ([]byte, error) { return data, nil }
+
+// Allreduce implements Team.
+func (Solo) Allreduce([]int64, Op) error { return nil }
+
+// Exscan implements Team.
+func (Solo) Exscan(values []int64) ([]int64, error) { return make([]int64, len(values)), nil }
+
+// Exchange implements Team.
+func (Solo) Exchange(out <-chan Message, receive func(int, []byte)) error {
+	for m := range out {
+		receive(0, m.Data)
+		m.Release()
+	}
+	return nil
+}
+
+// Split implements Team.
+func (s Solo) Split(int) (Team, error) { return s, nil }
+
+// SplitNode implements Team.
+func (s Solo) SplitNode() (Team, error) { return s, nil }
+
+// Free implements Team.
+func (Solo) Free() error { return nil }
+
+// Release tells the sender that the message's data is no longer in use.
+func (m Message) Release() {
+	if m.Sent != nil {
+		m.Sent()
+	}
+}
+
+// An Outbox holds one message for each of some ranks.
+type Outbox map[int][]byte
+
+// Deliver exchanges the outboxes of all ranks. It is collective.
+func Deliver(t Team, box Outbox, receive func(from int, data []byte)) error {
+	out := make(chan Message, len(box))
+	for to, data := range box {
+		out <- Message{To: to, Data: data}
+	}
+	close(out)
+	return t.Exchange(out, receive)
+}
+
+// Gather returns the data of every rank on rank 0, and nil elsewhere. It is
+// collective.
+func Gather(t Team, data []byte) ([][]byte, error) {
+	var all [][]byte
+	if t.Rank() == 0 {
+		all = make([][]byte, t.Size())
+	}
+	box := Outbox{}
+	if len(data) > 0 {
+		box[0] = data
+	}
+	err := Deliver(t, box, func(from int, data []byte) { all[from] = slices.Clone(data) })
+	return all, err
+}
+
+// Share returns the bounds of part i when n items are dealt to parts in order,
+// evenly.
+func Share(n, parts, i int) (lo, hi int) {
+	each, spare := n/parts, n%parts
+	lo = i*each + min(i, spare)
+	if i < spare {
+		each++
+	}
+	return lo, lo + each
+}

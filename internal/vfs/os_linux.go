@@ -1,0 +1,23 @@
+package vfs
+
+import (
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// reopenDirect goes through /proc because the file may have been renamed.
+func reopenDirect(fd, flags int) (*os.File, error) {
+	return os.OpenFile("/proc/self/fd/"+strconv.Itoa(fd), flags|unix.O_DIRECT, 0)
+}
+
+// allocate is the raw call: glibc's emulation can overwrite concurrent writes.
+func allocate(fd int, offset, length int64) error { return unix.Fallocate(fd, 0, offset, length) }
+
+// startSync is only a hint, and the fsync that follows reports any error.
+func startSync(fd int, offset, length int64) {
+	_ = unix.SyncFileRange(fd, offset, length, unix.SYNC_FILE_RANGE_WRITE)
+}
+
+func noReadahead(fd int) { _ = unix.Fadvise(fd, 0, 0, unix.FADV_RANDOM) }

@@ -1,0 +1,18 @@
+//go:build !linux
+
+package vfs
+
+import (
+	"errors"
+	"os"
+)
+
+// Other systems only read checkpoints, and do so through the page cache.
+
+func reopenDirect(int, int) (*os.File, error) { return nil, errors.ErrUnsupported }
+
+func allocate(int, int64, int64) error { return errors.ErrUnsupported }
+
+func startSync(int, int64, int64) {}
+
+func noReadahead(int) {}

@@ -1,0 +1,175 @@
+// Package vfs is the seam through which all file access passes, so that tests
+// can fail any operation or cut the power after it.
+package vfs
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"unsafe"
+)
+
+// Default is the file system that stores and readers use. Only tests replace it.
+var Default FS = OS{}
+
+// PageSize is the alignment of offsets, lengths and memory that direct I/O needs.
+const PageSize = 4096
+
+// A Mode says how to open a file.
+type Mode int
+
+// The modes. Without Write or Create a file is opened for reading.
+const (
+	Read   Mode = 0
+	Write  Mode = 1 << iota // read and write a file that exists
+	Create                  // create a file that must not exist, and Write it
+	Direct                  // let large aligned requests bypass the page cache
+)
+
+// An FS is a file system. Its methods are safe for concurrent use, and none is
+// durable by itself.
+type FS interface {
+	Open(path string, mode Mode) (File, error)
+	Mkdir(path string) error
+	Rename(from, to string) error
+	Link(from, to string) error
+	// Remove deletes a file or an empty directory.
+	Remove(path string) error
+	// ReadDir returns the sorted names in a directory.
+	ReadDir(path string) ([]string, error)
+	Stat(path string) (fs.FileInfo, error)
+	// SyncDir makes the names in a directory durable.
+	SyncDir(path string) error
+}
+
+// A File is an open file. All methods but Close are safe for concurrent use.
+type File interface {
+	// Pread and Pwrite may move fewer bytes than asked without an error; see
+	// ReadFull and WriteFull. Pread returns 0 and nil at the end of the file.
+	Pread(dst []byte, offset int64) (int, error)
+	Pwrite(data []byte, offset int64) (int, error)
+	// Allocate reserves space, where the file system can, and may grow the file.
+	Allocate(offset, length int64) error
+	Truncate(size int64) error
+	// StartSync begins to write a range to the disk, without waiting.
+	StartSync(offset, length int64)
+	Sync() error
+	// Lock takes an exclusive lock until Close, or fails at once with
+	// EWOULDBLOCK or, where there are no locks, errors.ErrUnsupported.
+	Lock() error
+	Name() string
+	Close() error
+}
+
+// ReadFull fills dst from offset, or returns io.ErrUnexpectedEOF.
+func ReadFull(f File, dst []byte, offset int64) error {
+	return ReadAtLeast(f, dst, offset, len(dst))
+}
+
+// ReadAtLeast reads into dst until it holds n bytes, which lets an aligned
+// request reach past the end of the file.
+func ReadAtLeast(f File, dst []byte, offset int64, n int) error {
+	for done := 0; done < n; {
+		got, err := f.Pread(dst[done:], offset+int64(done))
+		if err != nil {
+			return err
+		}
+		if got == 0 {
+			return &fs.PathError{Op: "read", Path: f.Name(), Err: io.ErrUnexpectedEOF}
+		}
+		done += got
+	}
+	return nil
+}
+
+// WriteFull writes all of data at offset.
+func WriteFull(f File, data []byte, offset int64) error {
+	for len(data) > 0 {
+		n, err := f.Pwrite(data, offset)
+		if err != nil {
+			return err
+		}
+		if n == 0 {
+			return &fs.PathError{Op: "write", Path: f.Name(), Err: io.ErrShortWrite}
+		}
+		data, offset = data[n:], offset+int64(n)
+	}
+	return nil
+}
+
+// ErrTooLarge is ReadFile's error for a file over the caller's limit.
+var ErrTooLarge = errors.New("file is implausibly large")
+
+// ReadFile returns the contents of a file of at most limit bytes.
+func ReadFile(fsys FS, path string, limit int64) (_ []byte, err error) {
+	info, err := fsys.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > limit {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: ErrTooLarge}
+	}
+	f, err := fsys.Open(path, Read)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	data := make([]byte, info.Size())
+	return data, ReadFull(f, data, 0)
+}
+
+// WriteFile creates a file with durable contents. Its name is durable only
+// after SyncDir.
+func WriteFile(fsys FS, path string, data []byte) error {
+	f, err := fsys.Open(path, Create)
+	if err != nil {
+		return err
+	}
+	return Seal(f, WriteFull(f, data, 0))
+}
+
+// Seal syncs and closes a file whose writing ended with err, and returns the
+// first error. A failed sync is never retried: a retry can succeed with the
+// data lost.
+func Seal(f File, err error) error {
+	if err == nil {
+		err = f.Sync()
+	}
+	if closeErr := f.Close(); err == nil {
+		err = closeErr
+	}
+	return err
+}
+
+// MkdirAll creates a directory and its missing parents, durably.
+func MkdirAll(fsys FS, path string) error {
+	parent := filepath.Dir(path)
+	err := fsys.Mkdir(path)
+	if errors.Is(err, fs.ErrNotExist) && parent != path {
+		if err = MkdirAll(fsys, parent); err == nil {
+			err = fsys.Mkdir(path)
+		}
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	// An existing directory is synced too: its creator may have died before it
+	// could. A parent that we cannot read is not one of those.
+	if err := fsys.SyncDir(parent); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return nil
+}
+
+// RoundUp returns the least multiple of unit that is not below n.
+func RoundUp[T int | int64](n, unit T) T { return (n + unit - 1) / unit * unit }
+
+// AlignedBuffer returns n bytes that start on a page boundary.
+func AlignedBuffer(n int) []byte {
+	b := make([]byte, n+PageSize)
+	skip := (PageSize - misalignment(b)) % PageSize
+	return b[skip : skip+n : skip+n]
+}
+
+func misalignment(b []byte) int { return int(uintptr(unsafe.Pointer(unsafe.SliceData(b))) % PageSize) }

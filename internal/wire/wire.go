@@ -1,0 +1,72 @@
+// Package wire encodes the integers and boxes of indexes and messages.
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// AppendInt appends n, which is not negative, as a varint.
+func AppendInt[T int | int64](dst []byte, n T) []byte { return binary.AppendUvarint(dst, uint64(n)) }
+
+// AppendBox appends the offset and the size of each axis of b.
+func AppendBox(dst []byte, b layout.Box) []byte {
+	for i := range b.Size {
+		dst = AppendInt(AppendInt(dst, b.Offset[i]), b.Size[i])
+	}
+	return dst
+}
+
+var errMalformed = errors.New("truncated or malformed record")
+
+// A Reader decodes from a slice. After its first failure it returns zeros.
+type Reader struct {
+	rest []byte
+	err  error
+}
+
+// NewReader returns a Reader of data.
+func NewReader(data []byte) *Reader { return &Reader{rest: data} }
+
+// More reports whether there is something left to decode.
+func (r *Reader) More() bool { return len(r.rest) > 0 }
+
+// Err returns the first failure.
+func (r *Reader) Err() error { return r.err }
+
+func (r *Reader) fail() { r.rest, r.err = nil, errMalformed }
+
+// Int decodes what AppendInt wrote.
+func (r *Reader) Int() int {
+	v, n := binary.Uvarint(r.rest)
+	if n <= 0 || v > math.MaxInt {
+		r.fail()
+		return 0
+	}
+	r.rest = r.rest[n:]
+	return int(v)
+}
+
+// Bytes returns the next n bytes without copying them.
+func (r *Reader) Bytes(n int) []byte {
+	if n > len(r.rest) {
+		r.fail()
+		return nil
+	}
+	b := r.rest[:n:n]
+	r.rest = r.rest[n:]
+	return b
+}
+
+// Box decodes a box with the given number of axes.
+func (r *Reader) Box(axes int) layout.Box {
+	ints := make([]int, 2*axes)
+	b := layout.Box{Offset: ints[:axes:axes], Size: ints[axes:]}
+	for i := range axes {
+		b.Offset[i], b.Size[i] = r.Int(), r.Int()
+	}
+	return b
+}
