@@ -28,10 +28,16 @@ func goldens() []golden {
 		return (v ^ v>>29) * 0xbf58476d1ce4e5b9
 	}
 	bell := func(i int) int { return int(hash(i)>>60 + hash(i)>>56&15) }
-	field := generate(8*12*20, func(i int) int64 {
-		z, y, x := int64(i/240), int64(i/20%12), int64(i%20)
-		return 0x4070<<48 + (x*x+3)*(y*y-40)*(z+7)<<24 + int64(bell(i))<<8 + int64(hash(i)>>32&255)
-	})
+	walk := make([]int64, 8*12*20)
+	for i := range walk {
+		walk[i] = int64(bell(i)-15)<<8 + int64(hash(i)>>32&255)
+	}
+	for _, lag := range []int{1, 1, 20, 240} {
+		for i := lag; i < len(walk); i++ {
+			walk[i] += walk[i-lag]
+		}
+	}
+	field := bytesOf(walk)
 	return []golden{
 		{"field", Planes, Shape{[]int{8, 12, 20}, 8, 8}, field},
 		{"structs", Planes, Shape{[]int{601}, 12, 4}, generate(601, func(i int) [3]int32 {

@@ -1,6 +1,9 @@
 package codec
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math/bits"
+)
 
 // The kernels work on little-endian words of 1, 2, 4 or 8 bytes at any
 // alignment. Each lets a vector version do as much as it can, and finishes
@@ -44,16 +47,34 @@ func copyStrided(dst []byte, dstStep int, src []byte, srcStep, word int) {
 	}
 }
 
+// signBits has the top bit of each word in eight bytes. Handling those bits
+// apart lets one 64-bit operation serve several words without carries between.
+func signBits(word int) uint64 {
+	return [...]uint64{1: 0x8080808080808080, 2: 0x8000800080008000, 4: 0x8000000080000000, 8: 1 << 63}[word]
+}
+
 // difference subtracts from each word of p the one that was lag bytes before it.
 func difference(p []byte, lag, word int) {
-	for i := len(p) - differenceVector(p, lag, word) - word; i >= lag; i -= word {
+	end, signs := len(p)-differenceVector(p, lag, word), signBits(word)
+	for ; end-8 >= lag; end -= 8 {
+		here := p[end-8 : end]
+		a, b := le.Uint64(here), le.Uint64(p[end-lag-8:end-lag])
+		le.PutUint64(here, ((a|signs)-(b&^signs))^((a^^b)&signs))
+	}
+	for i := end - word; i >= lag; i -= word {
 		store(p[i:], word, load(p[i:], word)-load(p[i-lag:], word))
 	}
 }
 
 // accumulate undoes difference.
 func accumulate(p []byte, lag, word int) {
-	for i := lag + accumulateVector(p, lag, word); i < len(p); i += word {
+	i, signs := lag+accumulateVector(p, lag, word), signBits(word)
+	for ; lag >= 8 && i+8 <= len(p); i += 8 {
+		here := p[i : i+8]
+		a, b := le.Uint64(here), le.Uint64(p[i-lag:i-lag+8])
+		le.PutUint64(here, (a&^signs+b&^signs)^((a^b)&signs))
+	}
+	for ; i < len(p); i += word {
 		store(p[i:], word, load(p[i:], word)+load(p[i-lag:], word))
 	}
 }
@@ -102,25 +123,52 @@ func merge(dst, planes []byte, stride, word int, bias byte) {
 // them in others, which is as long as src, and returns their number.
 func pack(bitmap, others, src []byte, usual byte) int {
 	done, n := packVector(bitmap, others, src, usual)
-	clear(bitmap[done/8:])
-	for i := done; i < len(src); i++ {
-		if src[i] != usual {
-			bitmap[i/8] |= 1 << (i % 8)
-			others[n] = src[i]
-			n++
+	for i := done; i < len(src); i += 8 {
+		group := src[i:min(i+8, len(src))]
+		var marks byte
+		if len(group) < 8 || le.Uint64(group) != uint64(usual)*everyByte {
+			for k, b := range group {
+				if b != usual {
+					marks |= 1 << k
+					others[n] = b
+					n++
+				}
+			}
 		}
+		bitmap[i/8] = marks
 	}
 	return n
 }
 
-// unpack undoes pack. Here too, others is as long as dst.
+// unpack undoes pack. Here too others is as long as dst, and bitmap marks
+// nothing past the end.
 func unpack(dst, bitmap, others []byte, usual byte) {
 	done, n := unpackVector(dst, bitmap, others, usual)
-	for i := done; i < len(dst); i++ {
-		dst[i] = usual
-		if bitmap[i/8]>>(i%8)&1 != 0 {
-			dst[i] = others[n]
+	fill(dst[done:], usual)
+	for i := done; i < len(dst); i += 8 {
+		for marks := bitmap[i/8]; marks != 0; marks &= marks - 1 {
+			dst[i+bits.TrailingZeros8(marks)] = others[n]
 			n++
 		}
+	}
+}
+
+func countBits(p []byte) (n int) {
+	for ; len(p) >= 8; p = p[8:] {
+		n += bits.OnesCount64(le.Uint64(p))
+	}
+	for _, b := range p {
+		n += bits.OnesCount8(b)
+	}
+	return n
+}
+
+func fill(p []byte, v byte) {
+	if len(p) == 0 {
+		return
+	}
+	p[0] = v
+	for n := 1; n < len(p); n *= 2 {
+		copy(p[n:], p[:n])
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math"
-	"math/bits"
 
 	"github.com/klauspost/compress/huff0"
 )
@@ -178,24 +177,4 @@ func (d *streamDecoder) decodeSparse(dst []byte, r *reader, nesting int) error {
 	}
 	unpack(dst, bitmap, others, usual)
 	return nil
-}
-
-func countBits(p []byte) (n int) {
-	for ; len(p) >= 8; p = p[8:] {
-		n += bits.OnesCount64(le.Uint64(p))
-	}
-	for _, b := range p {
-		n += bits.OnesCount8(b)
-	}
-	return n
-}
-
-func fill(p []byte, v byte) {
-	if len(p) == 0 {
-		return
-	}
-	p[0] = v
-	for n := 1; n < len(p); n *= 2 {
-		copy(p[n:], p[:n])
-	}
 }

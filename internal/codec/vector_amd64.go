@@ -77,24 +77,30 @@ func mergeVector(dst, planes []byte, stride, word int, bias byte) int {
 	return n
 }
 
+// sparseBytes returns how much of a plane the sparse kernels can take.
+func sparseBytes(plane, bitmap, others []byte) int {
+	n := len(plane) &^ (vectorBytes - 1)
+	if !useAVX2 || n < 1 {
+		return 0
+	}
+	_, _ = bitmap[n/8-1], others[n-1]
+	return n
+}
+
 // packVector returns the bytes done, and how many of them were others.
 func packVector(bitmap, others, src []byte, usual byte) (done, n int) {
-	done = len(src) &^ (vectorBytes - 1)
-	if !useAVX2 || done < 1 {
-		return 0, 0
+	if done = sparseBytes(src, bitmap, others); done > 0 {
+		n = packAVX2(&bitmap[0], &others[0], &src[0], done, &packOrders, usual)
 	}
-	_, _ = bitmap[done/8-1], others[done-1]
-	return done, packAVX2(&bitmap[0], &others[0], &src[0], done, &packOrders, usual)
+	return done, n
 }
 
 // unpackVector returns the bytes done, and how many of them were others.
 func unpackVector(dst, bitmap, others []byte, usual byte) (done, n int) {
-	done = len(dst) &^ (vectorBytes - 1)
-	if !useAVX2 || done < 1 {
-		return 0, 0
+	if done = sparseBytes(dst, bitmap, others); done > 0 {
+		n = unpackAVX2(&bitmap[0], &others[0], &dst[0], done, &unpackOrders, usual)
 	}
-	_, _ = bitmap[done/8-1], others[done-1]
-	return done, unpackAVX2(&bitmap[0], &others[0], &dst[0], done, &unpackOrders, usual)
+	return done, n
 }
 
 // byteOrders holds a VPSHUFB operand for each value of a bitmap's byte.

@@ -94,8 +94,9 @@ var kernels = map[string]func(c *kernelCase) []byte{
 		return append(bitmap, others[:n]...)
 	},
 	"unpack": func(c *kernelCase) []byte {
-		dst := c.buffer(c.words)
-		unpack(dst, c.buffer((c.words+7)/8), c.buffer(c.words), c.bias)
+		dst, bitmap := c.buffer(c.words), c.buffer((c.words+7)/8)
+		bitmap[len(bitmap)-1] >>= -c.words & 7
+		unpack(dst, bitmap, c.buffer(c.words), c.bias)
 		return dst
 	},
 }
