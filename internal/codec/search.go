@@ -9,7 +9,7 @@ const (
 	minProbes, maxProbes = 16, 64
 
 	// maxPasses bounds the time spent on a very smooth field.
-	maxPasses = 9
+	maxPasses = 7
 )
 
 // A search chooses a column's predictor from the residuals at a few probes.

@@ -23,7 +23,7 @@ func copyStridedVector(dst []byte, dstStep int, src []byte, srcStep, word, n int
 
 // differenceVector returns the bytes done at the end of p.
 func differenceVector(p []byte, lag, word int) int {
-	n := (len(p) - lag) &^ (vectorBytes - 1)
+	n := (len(p) - lag) &^ (4*vectorBytes - 1)
 	if !useAVX2 || n < 1 {
 		return 0
 	}

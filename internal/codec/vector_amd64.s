@@ -19,16 +19,21 @@ loop:               \
 	JNZ   loop;     \
 	RET
 
+#define SUBTRACT(at, VSUB) VMOVDQU at(DI), Y0; VSUB at(SI), Y0, Y0; VMOVDQU Y0, at(DI)
+
 // DIFFERENCE runs backwards, so that it reads each word before replacing it.
 #define DIFFERENCE(loop, VSUB) \
-	PCALIGN $32;                   \
-loop:                              \
-	VMOVDQU -32(DI)(CX*1), Y0;     \
-	VSUB    -32(SI)(CX*1), Y0, Y0; \
-	VMOVDQU Y0, -32(DI)(CX*1);     \
-	SUBQ    $32, CX;               \
-	JNZ     loop;                  \
-	VZEROUPPER;                    \
+	PCALIGN $32;          \
+loop:                     \
+	SUBQ $128, DI;        \
+	SUBQ $128, SI;        \
+	SUBTRACT(96, VSUB);   \
+	SUBTRACT(64, VSUB);   \
+	SUBTRACT(32, VSUB);   \
+	SUBTRACT(0, VSUB);    \
+	SUBQ $128, CX;        \
+	JNZ  loop;            \
+	VZEROUPPER;           \
 	RET
 
 #define ACCUMULATE(loop, VADD) \
@@ -145,6 +150,8 @@ TEXT ·differenceAVX2(SB), NOSPLIT, $0-32
 	MOVQ earlier+8(FP), SI
 	MOVQ size+16(FP), CX
 	MOVQ word+24(FP), DX
+	ADDQ CX, DI
+	ADDQ CX, SI
 	BY_WORD
 	DIFFERENCE(word1, VPSUBB)
 	DIFFERENCE(word2, VPSUBW)
