@@ -3,6 +3,7 @@ package codec
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 // The kernels work on little-endian words of 1, 2, 4 or 8 bytes at any
@@ -171,4 +172,39 @@ func fill(p []byte, v byte) {
 	for n := 1; n < len(p); n *= 2 {
 		copy(p[n:], p[:n])
 	}
+}
+
+// A bitstream is the state of emit.
+type bitstream struct {
+	n       int    // whole bytes written
+	pending uint64 // the newest bits, at the top
+	count   uint64 // of the pending bits, in its low byte
+}
+
+// put adds an entry of a codeTable. The length in the entry's low bits lands
+// below all the bits that count.
+func (b bitstream) put(code uint64) bitstream {
+	return bitstream{b.n, b.pending>>(code&63) | code, b.count + code}
+}
+
+// flush stores eight bytes and advances by those that are complete.
+func (b bitstream) flush(dst []byte) bitstream {
+	le.PutUint64(dst[b.n:b.n+8], b.pending>>(-b.count&63))
+	return bitstream{b.n + int(b.count&63)/8, b.pending, b.count & 7}
+}
+
+// emit writes one of zstd's backward Huffman bitstreams and returns its length.
+// Besides room for the longest codes, dst needs nine spare bytes.
+func emit(dst, src []byte, codes *codeTable) int {
+	b, done := emitVector(dst, src, codes)
+	for src = src[:len(src)-done]; len(src) >= 4; src = src[:len(src)-4] {
+		q := src[len(src)-4:]
+		b = b.put(codes[q[3]]).put(codes[q[2]]).put(codes[q[1]]).put(codes[q[0]]).flush(dst)
+	}
+	for _, v := range slices.Backward(src) {
+		b = b.put(codes[v])
+	}
+	const endMark = 1<<63 | 1
+	b = b.put(endMark).flush(dst)
+	return b.n + int(b.count+7)/8
 }

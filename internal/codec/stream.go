@@ -33,7 +33,7 @@ type sparseScratch struct {
 type streamEncoder struct {
 	minGain int // bytes that a Huffman table must promise to save, for its time
 
-	huffman huff0.Scratch
+	huffman huffmanEncoder
 	sparse  [maxNesting]sparseScratch
 }
 
@@ -69,10 +69,8 @@ func (e *streamEncoder) encodeSparse(w *writer, p []byte, usual byte, nesting in
 
 // encodeHuffman reports whether it gained enough to write anything.
 func (e *streamEncoder) encodeHuffman(w *writer, p []byte) bool {
-	e.huffman.Reuse = huff0.ReusePolicyNone
-	e.huffman.WantLogLess = 6
-	coded, _, err := huff0.Compress4X(p, &e.huffman)
-	if err != nil {
+	coded, err := e.huffman.encode(p)
+	if err != nil || len(coded) > len(p)-len(p)/64 {
 		return false
 	}
 	w.bytes(streamHuffman)

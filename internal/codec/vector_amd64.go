@@ -7,7 +7,7 @@ import "golang.org/x/sys/cpu"
 // The functions here check bounds for the assembly, which checks none and
 // needs a positive count. Each returns how much of its kernel's work it did.
 
-var useAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasPOPCNT
+var useAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasBMI2 && cpu.X86.HasPOPCNT
 
 const vectorBytes = 32
 
@@ -103,6 +103,17 @@ func unpackVector(dst, bitmap, others []byte, usual byte) (done, n int) {
 	return done, n
 }
 
+// emitVector starts a bitstream with the last done bytes of src.
+func emitVector(dst, src []byte, codes *codeTable) (b bitstream, done int) {
+	done = len(src) &^ 3
+	if !useAVX2 || done < 1 {
+		return b, 0
+	}
+	_ = dst[done*maxCodeBits/8+7]
+	b.n, b.pending, b.count = emitBMI2(&dst[0], &src[len(src)-done], done, codes)
+	return b, done
+}
+
 // byteOrders holds a VPSHUFB operand for each value of a bitmap's byte.
 type byteOrders [256][8]byte
 
@@ -146,3 +157,6 @@ func packAVX2(bitmap, others, p *byte, size int, orders *byteOrders, usual byte)
 
 //go:noescape
 func unpackAVX2(bitmap, others, p *byte, size int, orders *byteOrders, usual byte) int
+
+//go:noescape
+func emitBMI2(dst, src *byte, size int, codes *codeTable) (n int, pending, count uint64)

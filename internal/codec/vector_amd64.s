@@ -336,3 +336,40 @@ next:
 	MOVQ R8, ret+48(FP)
 	VZEROUPPER
 	RET
+
+// PUT is bitstream.put, with pending in R8 and count in R9.
+#define PUT(back) \
+	MOVBLZX -back(SI)(CX*1), AX; \
+	MOVQ    (BX)(AX*8), AX;      \
+	SHRXQ   AX, R8, R8;          \
+	ORQ     AX, R8;              \
+	ADDL    AX, R9
+
+// func emitBMI2(dst, src *byte, size int, codes *codeTable) (n int, pending, count uint64)
+TEXT ·emitBMI2(SB), NOSPLIT, $0-56
+	MOVQ    dst+0(FP), DI
+	MOVQ    src+8(FP), SI
+	MOVQ    size+16(FP), CX
+	MOVQ    codes+24(FP), BX
+	XORL    R8, R8
+	XORL    R9, R9
+	PCALIGN $32
+
+loop:
+	PUT(1); PUT(2); PUT(3); PUT(4)
+	MOVL  R9, AX
+	NEGL  AX
+	SHRXQ AX, R8, AX
+	MOVQ  AX, (DI)
+	MOVL  R9, AX
+	SHRL  $3, AX
+	ANDL  $7, AX
+	ADDQ  AX, DI
+	ANDL  $7, R9
+	SUBQ  $4, CX
+	JNZ   loop
+	SUBQ  dst+0(FP), DI
+	MOVQ  DI, n+32(FP)
+	MOVQ  R8, pending+40(FP)
+	MOVQ  R9, count+48(FP)
+	RET

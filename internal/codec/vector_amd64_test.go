@@ -88,6 +88,15 @@ var kernels = map[string]func(c *kernelCase) []byte{
 		merge(dst, c.buffer(c.words*c.word+c.lag*(c.word-1)), c.words+c.lag, c.word, c.bias)
 		return dst
 	},
+	"emit": func(c *kernelCase) []byte {
+		var codes codeTable
+		for v := range codes {
+			length := maxCodeBits - c.rng.Uint64N(maxCodeBits)*uint64(c.bias>>7) // or all the longest
+			codes[v] = c.rng.Uint64()<<(64-length) | length
+		}
+		dst := c.buffer(c.words*maxCodeBits/8 + 9)
+		return dst[:emit(dst, c.buffer(c.words), &codes)]
+	},
 	"pack": func(c *kernelCase) []byte {
 		bitmap, others := c.buffer((c.words+7)/8), c.buffer(c.words)
 		n := pack(bitmap, others, c.buffer(c.words), c.bias)

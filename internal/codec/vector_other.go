@@ -11,3 +11,4 @@ func splitVector(_, _ []byte, _, _ int, _ byte) int                { return 0 }
 func mergeVector(_, _ []byte, _, _ int, _ byte) int                { return 0 }
 func packVector(_, _, _ []byte, _ byte) (done, n int)              { return 0, 0 }
 func unpackVector(_, _, _ []byte, _ byte) (done, n int)            { return 0, 0 }
+func emitVector(_, _ []byte, _ *codeTable) (b bitstream, done int) { return b, 0 }
