@@ -1,0 +1,112 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// Peers tells [Compare] how to start the contenders. Each command is a program
+// and its arguments.
+type Peers struct {
+	Ranks  int
+	Serve  []string // starts so many ranks that call Serve
+	ADIOS2 []string // starts so many ranks of adios2/driver.c; none leaves ADIOS2 out
+	Fio    string   // the fio program; none leaves the raw device out
+}
+
+// A peer is a program that takes its turn in each round.
+type peer interface {
+	round(round int) ([]sample, error)
+	close() error
+}
+
+// Compare is [Run] with contenders that are programs of their own, interleaved
+// round by round. Call it outside MPI: it launches the jobs.
+func Compare(ctx context.Context, c Config, peers Peers, progress io.Writer) (_ *Report, err error) {
+	if err := c.Validate(peers.Ranks); err != nil {
+		return nil, err
+	}
+	if len(peers.Serve) == 0 || len(peers.ADIOS2) > 0 && c.Workload != fieldWorkload {
+		return nil, badConfig("a comparison needs a command that serves, and ADIOS2 the %s workload", fieldWorkload)
+	}
+	if c.Dir, err = filepath.Abs(c.Dir); err != nil {
+		return nil, err
+	}
+	if c.Dir, err = os.MkdirTemp(c.Dir, "ckbench-"); err != nil {
+		return nil, err
+	}
+	report := new(Report)
+	started, err := peers.start(ctx, c, report, progress)
+	defer func() {
+		for _, p := range started {
+			err = errors.Join(err, p.close())
+		}
+		err = errors.Join(err, os.RemoveAll(c.Dir))
+	}()
+	if err != nil {
+		return nil, err
+	}
+	for round := range c.Rounds + 1 {
+		for i, p := range started {
+			if i == 1 {
+				_, _ = fmt.Fprintf(progress, "round %d/%d: other programs\n", round, c.Rounds)
+			}
+			samples, err := p.round(round)
+			if err != nil {
+				return nil, err
+			}
+			report.add(round, samples)
+		}
+	}
+	report.summarize()
+	return report, nil
+}
+
+// start returns the peers that it started, even with an error. The first fills in header.
+func (ps Peers) start(ctx context.Context, c Config, header *Report, progress io.Writer) ([]peer, error) {
+	ours, err := startJob(ctx, "the MPI job", ps.Serve, progress)
+	if err != nil {
+		return nil, err
+	}
+	started := []peer{ours}
+	if err := ours.ask(c, header); err != nil {
+		return started, err
+	}
+	if ps.Fio != "" {
+		started = append(started, &fio{ctx: ctx, program: ps.Fio, dir: c.Dir, bytes: header.Bytes})
+	}
+	if len(ps.ADIOS2) == 0 {
+		return started, nil
+	}
+	adios, err := startJob(ctx, "the ADIOS2 job", slices.Concat(ps.ADIOS2, adiosArgs(c, ps.Ranks)), progress)
+	if err != nil {
+		return started, err
+	}
+	return append(started, adios), adios.reply(&struct{}{})
+}
+
+func adiosArgs(c Config, ranks int) []string {
+	restart, shape := 0, fieldShape(c, ranks)
+	if c.wants(stepRestart) {
+		restart = 1
+	}
+	args := []string{c.Dir}
+	for _, n := range slices.Concat([]int{c.Vars, c.Rounds, restart}, shape, layout.Grid(shape, ranks)) {
+		args = append(args, strconv.Itoa(n))
+	}
+	// Statistics cost a pass over the data, and a checkpoint needs none.
+	each := fmt.Sprintf("StatsLevel=0,AggregationType=EveryoneWrites,NumAggregators=%d", ranks)
+	return append(args,
+		"adios2:per-node=StatsLevel=0",
+		"adios2:per-rank="+each,
+		"adios2:direct="+each+",DirectIO=true",
+		"adios2-async="+each+",AsyncWrite=Naive")
+}

@@ -1,0 +1,117 @@
+// Package bench measures ckpt beside other ways to write a checkpoint. It is the
+// engine of the ckbench command, whose manual describes the method.
+//
+// A workload or a contender lives in a file of its own, and enters the table
+// workloads or entrants from an init function.
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+var (
+	// ErrConfig marks a [Config] that cannot be run.
+	ErrConfig = errors.New("bad setting")
+	// ErrWrongData marks a restart that gave other values than were saved.
+	ErrWrongData = errors.New("restored values differ from those saved")
+)
+
+// A Config describes one run.
+type Config struct {
+	Dir        string   // where the run makes, and then removes, a directory of its own
+	Workload   string   // one of Workloads
+	Size       int64    // bytes per rank, over all variables
+	Vars       int      // number of variables
+	Rounds     int      // timed rounds after the first save
+	Contenders []string // some of Contenders, in the order of their turns; none means the usual ones
+	Skip       []string // steps to leave out: restart, reshape, memory
+	Readers    int      // ranks of the reshaping restart; 0 means three quarters, and at least 2
+}
+
+// The steps that Config.Skip names.
+const (
+	stepRestart = "restart"
+	stepReshape = "reshape"
+	stepMemory  = "memory"
+)
+
+// minVarSize is the fewest bytes of a variable on a rank.
+const minVarSize = 512
+
+// Workloads lists the workloads' names.
+func Workloads() []string { return slices.Sorted(maps.Keys(workloads)) }
+
+// Contenders lists the names of the contenders in this build.
+func Contenders() []string {
+	var names []string
+	for _, e := range entrants {
+		names = append(names, e.name)
+	}
+	return names
+}
+
+// Validate returns an [ErrConfig] unless c can run on so many ranks. It is local.
+func (c Config) Validate(ranks int) error {
+	switch {
+	case c.Dir == "":
+		return badConfig("no directory")
+	case ranks < 1 || c.Vars < 1 || c.Rounds < 1:
+		return badConfig("ranks, variables and rounds must be positive, not %d, %d and %d", ranks, c.Vars, c.Rounds)
+	case c.Size/int64(c.Vars) < minVarSize:
+		return badConfig("%d bytes per rank leave each of %d variables less than %d", c.Size, c.Vars, minVarSize)
+	case c.Readers < 0 || c.Readers > ranks:
+		return badConfig("%d readers in a job of %d ranks", c.Readers, ranks)
+	}
+	for _, e := range c.entrants() {
+		if workloads[c.Workload] != nil && !e.suits(c.Workload) {
+			return badConfig("%s runs only the %s workload", e.name, e.only)
+		}
+	}
+	return errors.Join(
+		among("workload", []string{c.Workload}, Workloads()),
+		among("contender", c.Contenders, Contenders()),
+		among("step", c.Skip, []string{stepRestart, stepReshape, stepMemory}))
+}
+
+func among(kind string, names, choices []string) error {
+	for i, name := range names {
+		if !slices.Contains(choices, name) {
+			return badConfig("unknown %s %q: choose from %s", kind, name, strings.Join(choices, ", "))
+		}
+		if slices.Contains(names[:i], name) {
+			return badConfig("%s %q is named twice", kind, name)
+		}
+	}
+	return nil
+}
+
+func badConfig(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrConfig, fmt.Sprintf(format, args...))
+}
+
+func (c Config) wants(step string) bool { return !slices.Contains(c.Skip, step) }
+
+func (c Config) readerCount(ranks int) int {
+	if c.Readers > 0 {
+		return c.Readers
+	}
+	return min(ranks, max(2, ranks*3/4))
+}
+
+// entrants returns the contenders that c names, or else the usual ones that suit its workload.
+func (c Config) entrants() []entrant {
+	var chosen []entrant
+	for _, e := range entrants {
+		if slices.Contains(c.Contenders, e.name) || len(c.Contenders) == 0 && e.usual && e.suits(c.Workload) {
+			chosen = append(chosen, e)
+		}
+	}
+	slices.SortStableFunc(chosen, func(a, b entrant) int {
+		return slices.Index(c.Contenders, a.name) - slices.Index(c.Contenders, b.name)
+	})
+	return chosen
+}

@@ -1,0 +1,158 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/mpi"
+)
+
+// Run measures the contenders on the ranks of world, and removes what it wrote.
+// Rank 0 shows its progress. It is collective, and every rank gets the same
+// report or error.
+func Run(ctx context.Context, world *mpi.Comm, c Config, progress io.Writer) (*Report, error) {
+	var report *Report
+	err := withJob(ctx, world, c, progress, func(j *job) error {
+		report = &j.header
+		for round := range c.Rounds + 1 {
+			samples, err := j.round(round)
+			if err != nil {
+				return err
+			}
+			report.add(round, samples)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	report.summarize()
+	return report, nil
+}
+
+// A job is one rank's view of a run. Its methods are collective, and give the
+// same error on every rank.
+type job struct {
+	Config
+	site     // whose dir holds those of the contenders
+	ctx      context.Context
+	progress io.Writer
+	header   Report
+	players  []player
+	digest   int64 // of the whole state in this round
+	samples  []sample
+
+	readers  *mpi.Comm // the ranks of the reshaping restart, or else the others
+	reshaped state     // nil on those others
+}
+
+// A player is a contender that is open.
+type player struct {
+	entrant
+	contender
+	dir string
+}
+
+// withJob sets up a job, calls use, and cleans up.
+func withJob(ctx context.Context, world *mpi.Comm, c Config, progress io.Writer, use func(*job) error) (err error) {
+	if err := c.Validate(world.Size()); err != nil {
+		return err
+	}
+	if world.Rank() > 0 {
+		progress = io.Discard
+	}
+	j := &job{Config: c, site: site{world: world}, ctx: ctx, progress: progress}
+	if err := errors.Join(j.split(), j.makeDir()); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, j.close()) }()
+	if err := j.makeState(); err != nil {
+		return err
+	}
+	for _, e := range c.entrants() {
+		p, err := j.open(e, e.name)
+		if err != nil {
+			return fmt.Errorf("%s: %w", e.name, err)
+		}
+		j.players = append(j.players, p)
+	}
+	return use(j)
+}
+
+func (j *job) split() (err error) {
+	if j.node, err = j.world.SplitNode(); err != nil {
+		return err
+	}
+	j.readers, err = j.world.Split(min(1, j.world.Rank()/j.readerCount(j.world.Size())), j.world.Rank())
+	return err
+}
+
+// makeDir makes a directory that did not exist: the only one that the job removes.
+func (j *job) makeDir() error {
+	name := []byte("ckbench-" + rand.Text()[:10])
+	if err := mpi.Bcast(j.world, name, 0); err != nil {
+		return err
+	}
+	dir, err := filepath.Abs(filepath.Join(j.Dir, string(name)))
+	if err == nil && j.world.Rank() == 0 {
+		err = os.Mkdir(dir, 0o777)
+	}
+	j.dir = dir
+	return agree(j.world, err)
+}
+
+func (j *job) makeState() error {
+	ranks, rank, chosen := j.world.Size(), j.world.Rank(), j.entrants()
+	j.say("preparing the %s workload in %s", j.Workload, j.dir)
+	j.state = workloads[j.Workload](j.Config, ranks, rank, slices.ContainsFunc(chosen, func(e entrant) bool { return e.compresses }))
+	j.header = Report{Workload: j.Workload, Ranks: ranks, Vars: j.Vars, Rounds: j.Rounds}
+	if j.wants(stepReshape) && slices.ContainsFunc(chosen, func(e entrant) bool { return e.reshapes }) {
+		j.header.Readers = j.readerCount(ranks)
+		if rank < j.header.Readers {
+			j.reshaped = j.state.reshaped(j.header.Readers, rank)
+		}
+	}
+	sums := []int64{int64(len(j.state.memory())), int64(1 - min(1, j.node.Rank()))}
+	err := mpi.Allreduce(j.world, sums, mpi.Sum)
+	j.header.Bytes, j.header.Nodes = sums[0], int(sums[1])
+	return err
+}
+
+// open starts a contender in a new subdirectory.
+func (j *job) open(e entrant, subdir string) (player, error) {
+	s := j.site
+	s.dir = filepath.Join(j.dir, subdir)
+	if err := j.once(j.world, func() error { return os.Mkdir(s.dir, 0o777) }); err != nil {
+		return player{}, err
+	}
+	c, err := e.open(s)
+	return player{entrant: e, contender: c, dir: s.dir}, agree(j.world, err)
+}
+
+func (j *job) close() error {
+	var err error
+	for _, p := range j.players {
+		err = errors.Join(err, p.close())
+	}
+	return errors.Join(agree(j.world, err),
+		j.once(j.world, func() error { return os.RemoveAll(j.dir) }),
+		j.readers.Free(), j.node.Free())
+}
+
+// once calls do on the first rank of each group.
+func (j *job) once(group *mpi.Comm, do func() error) error {
+	if group.Rank() > 0 {
+		return agree(j.world, nil)
+	}
+	return agree(j.world, do())
+}
+
+func (j *job) say(format string, args ...any) {
+	_, _ = fmt.Fprintf(j.progress, format+"\n", args...) // a lost line of progress harms nothing
+}

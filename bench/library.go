@@ -1,0 +1,85 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/mpi"
+)
+
+// layoutEntrants returns the ways to run ckpt in one layout.
+func layoutEntrants(name string, layout ckpt.Layout) []entrant {
+	plain := ckpt.Options{Layout: layout, Compress: ckpt.CompressNone, Incremental: ckpt.Off}
+	compressed, incremental := plain, plain
+	compressed.Compress, incremental.Incremental = ckpt.CompressZstd, ckpt.On
+	node := layout == ckpt.LayoutNode
+	all := []entrant{
+		libraryEntrant(entrant{name: name, usual: true, restarts: true, reshapes: true}, plain),
+		libraryEntrant(entrant{name: name + "-async", usual: node, background: true}, plain),
+		libraryEntrant(entrant{name: name + "-zstd", restarts: true, compresses: true}, compressed),
+	}
+	if node {
+		all = append(all, libraryEntrant(entrant{name: name + "-incremental"}, incremental))
+	}
+	return all
+}
+
+// libraryEntrant completes e as ckpt with the given options.
+func libraryEntrant(e entrant, opts ckpt.Options) entrant {
+	e.library = true
+	e.open = func(s site) (contender, error) {
+		opts := opts
+		opts.Comm, opts.Keep = s.world, 1
+		store, err := ckpt.Open(s.dir, opts)
+		return &library{site: s, store: store, vars: s.state.vars(), background: e.background}, err
+	}
+	return e
+}
+
+// library is the contender that calls ckpt.
+type library struct {
+	site
+	store      *ckpt.Store
+	vars       []ckpt.Var
+	background bool
+}
+
+func (l *library) save(step int) error {
+	if l.background {
+		return l.store.SaveAsync(step, l.vars...)
+	}
+	return l.store.Save(step, l.vars...)
+}
+
+func (l *library) wait() error {
+	if l.background {
+		return l.store.Wait()
+	}
+	return nil
+}
+
+func (l *library) tidy(int) (map[measure]float64, error) {
+	err := l.store.Wait()
+	stats := l.store.Stats()
+	figures := map[measure]float64{storedBytes: float64(stats.Stored), writtenBytes: float64(stats.Written)}
+	if l.background { // Wait also joins the deletion of the old checkpoint, which is timed for nobody
+		figures[durableSeconds] = stats.Durable.Seconds()
+	}
+	return figures, err
+}
+
+// restore opens the store anew, as a restarted job would.
+func (l *library) restore(comm *mpi.Comm, dst state, step int) error {
+	store, err := ckpt.Open(l.dir, ckpt.Options{Comm: comm, ReadOnly: true})
+	if err != nil {
+		return err
+	}
+	got, err := store.Restore(dst.vars()...)
+	if err == nil && got != step {
+		err = fmt.Errorf("%w: got step %d, not %d", ErrWrongData, got, step)
+	}
+	return errors.Join(err, store.Close())
+}
+
+func (l *library) close() error { return l.store.Close() }

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"github.com/ckpt-go/ckpt/bench"
+	"github.com/ckpt-go/ckpt/mpi"
+)
+
+func runCommand() *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "ckbench",
+		Short: "Measure ckpt beside other ways to write a checkpoint",
+		Long: `Ckbench saves, restores and checks a workload with each contender in turn, at equal
+durability. It works in a fresh subdirectory of --dir, and removes nothing else.`,
+		Example: `  mpirun -n 8 ckbench --dir /scratch/me --size 128MiB
+  mpirun -n 2 ckbench --size 8000KiB --vars 1000 --contenders posix,node --json
+  mpirun -n 4 ckbench --sweep 1M,8M,64M --svg sweep.svg`,
+		Args: noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			world, err := mpi.Init()
+			if err != nil {
+				return err
+			}
+			return o.run(cmd, world.Size(), func(c bench.Config) (*bench.Report, error) {
+				return bench.Run(cmd.Context(), world, c, cmd.ErrOrStderr())
+			})
+		},
+	}
+	o.addFlags(cmd)
+	return cmd
+}
+
+// runOptions are the flags of the commands that measure.
+type runOptions struct {
+	config    bench.Config
+	size, svg string
+	sweep     []string
+	json      bool
+}
+
+func (o *runOptions) addFlags(cmd *cobra.Command) {
+	f, c := cmd.Flags(), &o.config
+	f.StringVar(&c.Dir, "dir", ".", "existing `directory` on the file system to measure")
+	f.StringVar(&c.Workload, "workload", "field", "`name` of the workload: "+strings.Join(bench.Workloads(), ", "))
+	f.StringVar(&o.size, "size", "128MiB", "`bytes` per rank over all variables; K, M and G are powers of 1024")
+	f.IntVar(&c.Vars, "vars", 1, "number of variables")
+	f.IntVar(&c.Rounds, "rounds", 3, "timed rounds after the first save")
+	f.StringSliceVar(&c.Contenders, "contenders", nil, "`names`, or all: "+strings.Join(bench.Contenders(), ", "))
+	f.StringSliceVar(&c.Skip, "skip", nil, "`steps` to leave out: restart, reshape, memory")
+	f.IntVar(&c.Readers, "readers", 0, "ranks of the reshaping restart (default three quarters, at least 2)")
+	f.StringSliceVar(&o.sweep, "sweep", nil, "run each of these `sizes` in place of --size")
+	f.StringVar(&o.svg, "svg", "", "chart bandwidth against size in this `file`")
+	f.BoolVar(&o.json, "json", false, "print a JSON array with one report per size")
+}
+
+// configs returns one valid configuration per size, smallest first.
+func (o *runOptions) configs(ranks int) ([]bench.Config, error) {
+	c := o.config
+	c.Workload, c.Contenders, c.Skip = clean(c.Workload), cleanAll(c.Contenders), cleanAll(c.Skip)
+	if slices.Equal(c.Contenders, []string{"all"}) {
+		c.Contenders = bench.Contenders()
+	}
+	sizes := o.sweep
+	if len(sizes) == 0 {
+		sizes = []string{o.size}
+	}
+	var configs []bench.Config
+	for _, size := range sizes {
+		var err error
+		if c.Size, err = units.RAMInBytes(clean(size)); err != nil {
+			return nil, usage(fmt.Errorf("size %q is not like 128MiB: %w", size, err))
+		}
+		if err := c.Validate(ranks); err != nil {
+			return nil, err
+		}
+		configs = append(configs, c)
+	}
+	slices.SortFunc(configs, func(a, b bench.Config) int { return int(a.Size - b.Size) })
+	return configs, nil
+}
+
+func clean(word string) string { return strings.ToLower(strings.TrimSpace(word)) }
+
+func cleanAll(words []string) (cleaned []string) {
+	for _, word := range words {
+		cleaned = append(cleaned, clean(word))
+	}
+	return cleaned
+}
+
+// run measures each size and prints the reports.
+func (o *runOptions) run(cmd *cobra.Command, ranks int, measure func(bench.Config) (*bench.Report, error)) error {
+	configs, err := o.configs(ranks)
+	if err != nil {
+		return err
+	}
+	var reports []*bench.Report
+	for _, c := range configs {
+		report, err := measure(c)
+		if err != nil {
+			return err
+		}
+		reports = append(reports, report)
+		if !o.json && speaks() {
+			fmt.Println(report)
+		}
+	}
+	if !speaks() {
+		return nil
+	}
+	if o.json {
+		out := json.NewEncoder(cmd.OutOrStdout())
+		out.SetIndent("", "  ")
+		if err := out.Encode(reports); err != nil {
+			return err
+		}
+	}
+	if o.svg == "" {
+		return nil
+	}
+	var chart bytes.Buffer
+	if err := bench.WriteSVG(&chart, reports); err != nil {
+		return err
+	}
+	return os.WriteFile(o.svg, chart.Bytes(), 0o666)
+}
