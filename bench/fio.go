@@ -54,6 +54,9 @@ func (f *fio) run(s fioSetting) (seconds float64, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(cmd.Dir), host.Sync(f.dir)) }()
+	if err := host.Warm(2 * int(f.bytes)); err != nil {
+		return 0, err
+	}
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	text, err := cmd.Output()
