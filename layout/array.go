@@ -81,7 +81,7 @@ func (a *Array) Check() error {
 		return fmt.Errorf("a name has 1 to %d bytes, not %d", MaxName, len(a.Name))
 	case !utf8.ValidString(a.Name) || strings.ContainsRune(a.Name, 0):
 		return errors.New("a name is UTF-8 without NUL")
-	case a.Type == nil || a.Type.Size < 1:
+	case a.Type == nil:
 		return errors.New("no element type")
 	case len(a.Shape) < 1 || len(a.Shape) > MaxAxes:
 		return fmt.Errorf("a shape has 1 to %d axes, not %d", MaxAxes, len(a.Shape))

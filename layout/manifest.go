@@ -16,8 +16,9 @@ type Manifest struct {
 	Layout   string    `json:"layout"`
 	// Incremental says that later checkpoints may share this one's files.
 	Incremental bool `json:"incremental,omitempty"`
-	// Attrs are the program's own attributes.
-	Attrs map[string]string `json:"attrs,omitempty"`
+	// ProgramVersion and Attrs are the program's own.
+	ProgramVersion int               `json:"program_version,omitempty"`
+	Attrs          map[string]string `json:"attrs,omitempty"`
 
 	Bytes  int64 `json:"bytes"`  // of all chunks, decoded
 	Stored int64 `json:"stored"` // of all chunks, as they lie in the files

@@ -17,14 +17,13 @@ type Team struct {
 }
 
 // New returns a team on a duplicate of comm. It is collective.
-func New(comm *mpi.Comm, dog *watchdog.Watchdog) (*Team, error) {
-	t := &Team{comm: comm, dog: dog}
-	defer t.watch("Comm_dup")()
-	dup, err := comm.Dup()
-	if err != nil {
-		return nil, err
+func New(comm *mpi.Comm) (team.Team, error) { return new(Team).child(comm.Dup()) }
+
+// Watch has dog report the long waits of t, and of the teams split from it.
+func Watch(t team.Team, dog *watchdog.Watchdog) {
+	if t, ok := t.(*Team); ok {
+		t.dog = dog
 	}
-	return &Team{comm: dup, dog: dog}, nil
 }
 
 // Comm returns the communicator behind t, or nil if t does not use MPI.

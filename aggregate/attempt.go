@@ -1,0 +1,176 @@
+package aggregate
+
+import (
+	"fmt"
+	"log/slog"
+	"runtime"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/internal/watchdog"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+const (
+	// streamingRing is the ring of a save that waits for the disk anyway.
+	streamingRing = 16 << 20
+	// chunkSize is small enough to checksum and compress within the cache.
+	chunkSize = 1 << 20
+	// incrementalChunkSize is smaller, so that a local change rewrites little.
+	incrementalChunkSize = 256 << 10
+	segmentSize          = 4 << 20
+)
+
+// A Layout decides where chunks go.
+type Layout interface {
+	// Begin starts to write an attempt, and returns once its sources may change.
+	// It is collective. An error is the same on every rank and leaves no work
+	// running; failures that come later are the transfer's.
+	Begin(a *Attempt) (*Transfer, error)
+}
+
+// A Source is a box of an array in the caller's memory.
+type Source struct {
+	Array int
+	Box   layout.Box
+	View  grid.View // holds Box
+	// Narrow, if not nil, rounds the elements to the stored type.
+	Narrow *elem.Narrower
+}
+
+// CopyTo copies region, a part of the source, into a view of the stored type.
+// It fails only if a value overflows when it is rounded.
+func (s *Source) CopyTo(dst grid.View, region layout.Box) (err error) {
+	if s.Narrow == nil {
+		grid.Copy(dst, s.View, region)
+		return nil
+	}
+	grid.Runs(dst, s.View, region, func(to, from []byte) {
+		if err == nil {
+			err = s.Narrow.Narrow(to, from)
+		}
+	})
+	return err
+}
+
+// An Attempt is one try at writing a checkpoint, as one rank sees it.
+type Attempt struct {
+	Group    *Group
+	FS       vfs.FS
+	Log      *slog.Logger
+	Watchdog *watchdog.Watchdog
+	// Dir is the attempt's directory, which exists.
+	Dir string
+	// Manifest has all but the files, the index and the sizes, which
+	// Transfer.Finish adds on rank 0.
+	Manifest *layout.Manifest
+	Sources  []Source
+
+	// Background says that the program goes on once Begin has returned. Until
+	// Transfer.Finish, nothing may then call MPI.
+	Background bool
+	Compress   bool
+	// Buffer caps the ring, if it is positive.
+	Buffer int64
+	// History, if not nil, makes the checkpoint incremental.
+	History *History
+
+	ring, chunk, segment int // sizes in bytes, set by Reserve
+}
+
+// Bytes returns the size of the caller's sources, before compression. It is local.
+func (a *Attempt) Bytes() (n int64) {
+	for _, s := range a.Sources {
+		n += int64(s.Box.Len() * a.Manifest.Arrays[s.Array].Type.Size)
+	}
+	return n
+}
+
+// ChunkSize returns the most bytes in a chunk, unless one element has more. It
+// is local, and the same on every rank.
+func (a *Attempt) ChunkSize() int {
+	size := chunkSize
+	if a.History != nil {
+		size = incrementalChunkSize
+	}
+	if a.Buffer > 0 {
+		size = int(min(int64(size), a.Buffer/4))
+	}
+	return size
+}
+
+// RingSize returns the ring that holds the given bytes all at once, with the
+// padding of their segments.
+func RingSize(bytes int64) int { return vfs.RoundUp(int(bytes+bytes/512)+1, vfs.PageSize) }
+
+// Reserve sizes the caller's ring for staging the given bytes, and returns the
+// most that its group will write. It is collective, and comes before Start.
+func (a *Attempt) Reserve(bytes int64) (groupBytes int64, _ error) {
+	a.chunk = a.ChunkSize()
+	for i := range a.Manifest.Arrays {
+		a.chunk = max(a.chunk, a.Manifest.Arrays[i].Type.Size)
+	}
+	want := RingSize(bytes) + vfs.PageSize
+	least := min(want, vfs.RoundUp(2*a.chunk, vfs.PageSize)+vfs.PageSize)
+	if !a.Background {
+		want = min(want, streamingRing)
+	}
+	var err error
+	if a.ring = a.Group.Prepare(want, a.Buffer); a.ring < least {
+		a.ring, err = least, a.Group.ring.Grow(least)
+	}
+	a.segment = max(segmentSize, a.ring/2048)
+	if int64(a.ring) < bytes {
+		a.segment = min(a.segment, a.ring/4)
+	}
+	// A segment is padded to a page, and ends when it is full or the ring wraps.
+	bound := []int64{vfs.RoundUp(bytes, vfs.PageSize)}
+	if bytes > int64(a.segment) || bytes > int64(a.ring) {
+		bound[0] += (bytes/int64(a.segment) + 2*bytes/int64(a.ring) + 1) * vfs.PageSize
+	}
+	if failure := a.Group.Members.Allreduce(bound, team.Sum); failure != nil {
+		return 0, failure
+	}
+	for _, ring := range a.Group.others {
+		if err == nil {
+			err = ring.Follow()
+		}
+	}
+	return bound[0], team.Agree(a.Group.All, err)
+}
+
+// Stage copies all the sources into the stream, in chunks. It is local.
+func (a *Attempt) Stage(s *Stream) error {
+	for i := range a.Sources {
+		src := &a.Sources[i]
+		array := &a.Manifest.Arrays[src.Array]
+		size := array.Type.Size
+		for box := range grid.Tiles(src.Box, a.tile(src.Box.Size, max(1, a.ChunkSize()/size))) {
+			room := s.Next(box.Len()*size, Anywhere)
+			if err := src.CopyTo(grid.View{Data: room, Box: box, Elem: size}, box); err != nil {
+				return fmt.Errorf("variable %q: %w", array.Name, err)
+			}
+			s.Add(src.Array, box, room)
+		}
+	}
+	return nil
+}
+
+func (a *Attempt) tile(size []int, cells int) []int {
+	switch {
+	case a.History != nil:
+		return grid.Brick(size, cells, 1)
+	case a.Compress:
+		return grid.Brick(size, cells, 4)
+	}
+	return grid.Slab(size, cells)
+}
+
+// yield lets the leader's writers run when mpirun has bound it to one core.
+func yield() {
+	if runtime.GOMAXPROCS(0) == 1 {
+		runtime.Gosched()
+	}
+}

@@ -1,0 +1,41 @@
+package aggregate
+
+import (
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/codec"
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// maxCompressors bounds the memory of a rank that has many cores.
+const maxCompressors = 4
+
+// A compressor is the memory of one compressing goroutine, kept between saves.
+type compressor struct {
+	encoder codec.Encoder
+	scratch []byte
+}
+
+// compress shrinks segments in place, so that a background save stalls the
+// program for the copy alone.
+func (s *Stream) compress(c *compressor) {
+	for seg := range s.pending {
+		data := s.data[seg.start%len(s.data):][:seg.length]
+		seg.length = 0
+		for i := range seg.chunks {
+			chunk := &seg.chunks[i]
+			t := s.a.Manifest.Arrays[chunk.Array].Type
+			stored := data[chunk.Offset:][:chunk.Length]
+			c.scratch = slices.Grow(c.scratch[:0], len(stored))[:len(stored)]
+			if n, id := c.encoder.Encode(c.scratch, stored, codec.Shape{Dims: chunk.Box.Size, Elem: t.Size, Word: elem.Word(t)}); id != codec.Raw {
+				stored = c.scratch[:n]
+				chunk.Codec, chunk.Length, chunk.Sum = id, n, layout.Checksum(stored)
+			}
+			chunk.Offset = int64(seg.length)
+			seg.length += copy(data[seg.length:], stored)
+			yield()
+		}
+		s.publish(seg)
+	}
+}

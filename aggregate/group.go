@@ -1,0 +1,153 @@
+// Package aggregate moves a checkpoint's data from the ranks of a node to one
+// leader, which writes it. It holds the layout of one file per node, and the
+// parts that the other layouts are built from. Programs use package ckpt instead.
+//
+// Ranks copy, checksum and compress their own chunks into rings of shared
+// memory. The leader only writes, while they still copy.
+package aggregate
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/ckpt-go/ckpt/internal/arena"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+// A Group is the ranks that one leader writes for, as one of them sees it.
+type Group struct {
+	All     team.Team
+	Members team.Team // the leader is its rank 0
+	Leaders team.Team // nil on other ranks; rank 0 of All is its rank 0
+
+	onNode int // ranks of All on this node
+	ring   *arena.Ring
+	others []*arena.Ring // on the leader, the rings of the other members
+
+	compressors [maxCompressors]compressor
+}
+
+// NewGroup divides each node's ranks into groups of at most size, or one group
+// if size is not positive. It is collective.
+func NewGroup(all team.Team, size int) (_ *Group, err error) {
+	g := &Group{All: all}
+	if g.Members, err = all.SplitNode(); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = g.Close() // all ranks must return the same error
+		}
+	}()
+	if g.onNode = g.Members.Size(); size > 0 {
+		node := g.Members
+		members, err := node.Split(node.Rank() / size)
+		if err != nil {
+			return nil, err
+		}
+		g.Members = members
+		if err := node.Free(); err != nil {
+			return nil, err
+		}
+	}
+	leaders, err := all.Split(min(g.Members.Rank(), 1))
+	if err != nil {
+		return nil, err
+	}
+	if g.Leads() {
+		g.Leaders = leaders
+	} else if err := leaders.Free(); err != nil {
+		return nil, err
+	}
+	if err = g.share(arena.Anonymous); err != nil {
+		err = g.share(arena.Named)
+	}
+	return g, err
+}
+
+// Leads reports whether the caller is its group's leader. It is local.
+func (g *Group) Leads() bool { return g.Members.Rank() == 0 }
+
+// share gives each rank a ring, and maps it in the leader.
+func (g *Group) share(create func() (*arena.Ring, error)) error {
+	var handle arena.Handle
+	ring, err := create()
+	if g.ring = ring; err == nil {
+		handle, err = ring.Handle()
+	}
+	message, _ := json.Marshal(handle)
+	messages, failure := team.Gather(g.Members, message)
+	if failure != nil {
+		return failure
+	}
+	if err = team.Agree(g.All, err); err == nil {
+		err = team.Agree(g.All, g.attach(messages))
+	}
+	if err == nil {
+		err = team.Agree(g.All, ring.Unlink())
+	}
+	if err != nil {
+		_ = g.closeRings()
+	}
+	return err
+}
+
+func (g *Group) attach(handles [][]byte) error {
+	for member := 1; member < len(handles); member++ {
+		var h arena.Handle
+		if err := json.Unmarshal(handles[member], &h); err != nil {
+			return err
+		}
+		ring, err := arena.Attach(h)
+		if err != nil {
+			return fmt.Errorf("cannot share memory within the node (CKPT_GROUP_SIZE=1 needs none): %w", err)
+		}
+		g.others = append(g.others, ring)
+	}
+	return nil
+}
+
+// Prepare grows the caller's ring towards size bytes, within limit or, if that
+// is not positive, within the rank's share of half the free memory. It returns
+// the size reached, which is less under a shortage. It is local, and no save may
+// be in progress.
+func (g *Group) Prepare(size int, limit int64) int {
+	have := len(g.ring.Data())
+	if have < size {
+		if limit <= 0 {
+			limit = max(streamingRing, (arena.Available(os.DirFS("/"))/int64(g.onNode)+int64(have))/2)
+		}
+		want := int(min(int64(size), limit)) &^ (vfs.PageSize - 1)
+		for want > have && g.ring.Grow(want) != nil {
+			want = want / 2 &^ (vfs.PageSize - 1)
+		}
+	}
+	return min(size, len(g.ring.Data()))
+}
+
+// cores returns the cores that the caller can use without taking other ranks'.
+func (g *Group) cores() int { return max(1, runtime.GOMAXPROCS(0)/g.onNode) }
+
+func (g *Group) closeRings() (err error) {
+	for _, ring := range append(g.others, g.ring) {
+		if ring != nil {
+			err = errors.Join(err, ring.Close())
+		}
+	}
+	g.ring, g.others = nil, nil
+	return err
+}
+
+// Close frees the group's memory and teams, but not All. It is collective.
+func (g *Group) Close() error {
+	err := g.Members.Free()
+	if g.Leaders != nil {
+		err = cmp.Or(err, g.Leaders.Free())
+	}
+	return errors.Join(err, g.closeRings())
+}

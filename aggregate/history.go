@@ -1,0 +1,132 @@
+package aggregate
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// A History is what a rank remembers of its last checkpoint, so that the next
+// need not write unchanged chunks. The zero History leads to a full write. It is
+// valid only if every attempt that used it was committed.
+type History struct {
+	chunks      map[fingerprint]index.Chunk
+	generations []int         // whose files that checkpoint holds, oldest first
+	files       []layout.File // those of them that this rank wrote
+	saves       int           // since the last full write, that one included
+}
+
+// A fingerprint identifies a chunk by its content and by all else that decoding
+// depends on. Its place is not part of it: rows that only moved are unchanged.
+type fingerprint struct {
+	sum   layout.Sum
+	shape uint64
+}
+
+func fingerprintOf(a *layout.Array, box layout.Box, sum layout.Sum) fingerprint {
+	shape := grid.Mix(uint64(a.Type.Size<<4 | elem.Word(a.Type)))
+	for _, n := range box.Size {
+		shape = grid.Mix(shape ^ uint64(n))
+	}
+	return fingerprint{sum, shape}
+}
+
+// Span returns the sequence numbers of the last checkpoint and of the oldest
+// whose files it holds, and the number of saves since the last full write.
+func (h *History) Span() (last, oldest, saves int) {
+	if h.saves == 0 {
+		return 0, 0, 0
+	}
+	return h.generations[len(h.generations)-1], h.generations[0], h.saves
+}
+
+// Link gives the attempt's directory hard links to the files of the last
+// checkpoint, which is in dir, so that each directory stands alone. If any rank
+// cannot, all forget the history and write in full. It is collective.
+func (h *History) Link(a *Attempt, dir string) error {
+	if h.saves == 0 {
+		return nil
+	}
+	var err error
+	for _, f := range h.files {
+		link := filepath.Join(a.Dir, f.Name)
+		if err = a.FS.Link(filepath.Join(dir, f.Name), link); err != nil {
+			break
+		}
+		if info, statErr := a.FS.Stat(link); statErr != nil || info.Size() != f.Size {
+			err = errors.Join(errors.New(link+" has changed"), statErr)
+			break
+		}
+	}
+	err = team.Agree(a.Group.All, err)
+	if _, refused := errors.AsType[*team.Error](err); !refused {
+		return err
+	}
+	if a.Group.All.Rank() == 0 {
+		a.Log.Warn("ckpt: cannot share files with the last checkpoint; writing in full", "err", err)
+	}
+	h.advance(a, nil, make([]int64, len(h.generations)))
+	*h = History{}
+	return nil
+}
+
+func (h *History) find(a *layout.Array, box layout.Box, sum layout.Sum) (index.Chunk, bool) {
+	if h == nil {
+		return index.Chunk{}, false
+	}
+	c, ok := h.chunks[fingerprintOf(a, box, sum)]
+	return c, ok
+}
+
+// positions maps each generation to its place in the history.
+func (h *History) positions() map[int]int {
+	positions := map[int]int{}
+	if h != nil {
+		for i, generation := range h.generations {
+			positions[generation] = i
+		}
+	}
+	return positions
+}
+
+// advance makes the attempt the last checkpoint, given the references of all
+// ranks to each generation. It unlinks the caller's files that nothing refers
+// to, and returns the others.
+func (h *History) advance(a *Attempt, chunks []index.Chunk, references []int64) (carried []layout.File) {
+	if h == nil {
+		return nil
+	}
+	positions := h.positions()
+	unused := func(generation int) bool { return references[positions[generation]] == 0 }
+	for _, f := range h.files {
+		if unused(f.Generation) {
+			_ = a.FS.Remove(filepath.Join(a.Dir, f.Name)) // a spare link only holds space
+		} else {
+			carried = append(carried, f)
+		}
+	}
+	h.files = slices.Clone(carried)
+	if h.generations = slices.DeleteFunc(h.generations, unused); len(h.generations) == 0 {
+		h.saves = 0
+	}
+	h.generations = append(h.generations, a.Manifest.Sequence)
+	h.saves++
+	h.chunks = make(map[fingerprint]index.Chunk, len(chunks))
+	for _, c := range chunks {
+		h.chunks[fingerprintOf(&a.Manifest.Arrays[c.Array], c.Box, c.RawSum)] = c
+	}
+	return carried
+}
+
+// own records the file that the caller wrote.
+func (h *History) own(f layout.File) {
+	if h != nil {
+		h.files = append(h.files, f)
+	}
+}

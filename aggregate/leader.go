@@ -1,0 +1,116 @@
+package aggregate
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ckpt-go/ckpt/internal/arena"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// writers is the number of requests that a leader keeps in flight.
+const writers = 8
+
+// A Segment is a run of chunks in some member's ring, ready to be written.
+type Segment struct {
+	Data []byte
+	// Offset is its place in the file. If it is Anywhere, the output chooses
+	// one, and Data is whole pages.
+	Offset int64
+	slot   *arena.Slot
+}
+
+// Done gives the segment's memory back to its rank, along with its offset.
+func (s *Segment) Done() {
+	s.slot.Offset = s.Offset
+	s.slot.Set(arena.Written)
+}
+
+// An Output is a leader's file during one attempt.
+type Output interface {
+	// Drain writes segments until the channel closes. It calls Done for each,
+	// also after a failure, so that no rank is left waiting.
+	Drain(segments <-chan *Segment) error
+	// Seal appends the group's section of the index, makes the file durable and
+	// closes it. It is collective over the leaders, and may fail on some alone.
+	Seal(section []byte) (Sealed, error)
+	// Abort releases what a failed attempt holds, in place of Seal. It is local.
+	Abort()
+}
+
+// Sealed describes a finished output.
+type Sealed struct {
+	Name  string
+	Size  int64
+	Index int64 // the offset of the section
+	// Shared says that all leaders wrote this one file.
+	Shared bool
+}
+
+// segments returns the segments of all members as they become ready.
+func (g *Group) segments() <-chan *Segment {
+	ready := make(chan *Segment)
+	var watchers sync.WaitGroup
+	for _, ring := range append([]*arena.Ring{g.ring}, g.others...) {
+		watchers.Go(func() {
+			for n := 0; ; n++ {
+				slot := ring.Slot(n)
+				if slot.Await(arena.Ready); slot.Length == 0 {
+					slot.Set(arena.Free)
+					return
+				}
+				slot.Set(arena.Taken)
+				ready <- &Segment{Data: ring.Data()[slot.Position:][:slot.Length], Offset: slot.Offset, slot: slot}
+			}
+		})
+	}
+	go func() {
+		watchers.Wait()
+		close(ready)
+	}()
+	return ready
+}
+
+// Discard drains segments without writing them.
+func Discard(segments <-chan *Segment) {
+	for s := range segments {
+		s.Done()
+	}
+}
+
+// Write drains segments into f, several at a time. Those that may go anywhere
+// are packed into the given extent of f; Write returns where they end.
+func Write(f vfs.File, segments <-chan *Segment, extent layout.Extent) (end int64, _ error) {
+	var used atomic.Int64
+	var failure atomic.Pointer[error]
+	write := func(s *Segment) error {
+		if s.Offset == Anywhere {
+			n := int64(len(s.Data))
+			at := used.Add(n) - n
+			if s.Offset = extent.Offset + at; at+n > extent.Length {
+				return fmt.Errorf("%s: data overflows its extent of %d bytes", f.Name(), extent.Length)
+			}
+		}
+		return vfs.WriteFull(f, s.Data, s.Offset)
+	}
+	var writing sync.WaitGroup
+	for range writers {
+		writing.Go(func() {
+			for s := range segments {
+				if failure.Load() == nil {
+					if err := write(s); err != nil {
+						failure.CompareAndSwap(nil, &err)
+					}
+				}
+				s.Done()
+			}
+		})
+	}
+	writing.Wait()
+	if err := failure.Load(); err != nil {
+		return 0, *err
+	}
+	return extent.Offset + used.Load(), nil
+}

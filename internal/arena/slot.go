@@ -1,0 +1,55 @@
+package arena
+
+import (
+	"math"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A State says whose turn it is to use a slot.
+type State uint32
+
+// A slot goes round these states. The rank sets Ready and Free; the leader sets
+// Taken and Written.
+const (
+	Free State = iota
+	Ready
+	Taken
+	Written
+)
+
+// A Slot describes one segment of a ring.
+type Slot struct {
+	state    atomic.Uint32
+	Position int64 // in the ring's data
+	Length   int64 // zero ends a save
+	Offset   int64 // in the file; negative until the leader has chosen it
+}
+
+const futexWait, futexWake = 0, 1
+
+// Set changes the slot's state, which publishes its fields and its segment.
+func (s *Slot) Set(state State) {
+	s.state.Store(uint32(state))
+	if state == Ready || state == Written {
+		s.futex(futexWake, math.MaxInt32)
+	}
+}
+
+// Await sleeps until the slot is Ready or Written, as asked.
+func (s *Slot) Await(state State) {
+	for {
+		now := s.state.Load()
+		if State(now) == state {
+			return
+		}
+		s.futex(futexWait, now)
+	}
+}
+
+// futex can fail only in ways that mean "look again".
+func (s *Slot) futex(op int, value uint32) {
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&s.state)), uintptr(op), uintptr(value), 0, 0, 0)
+}

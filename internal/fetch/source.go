@@ -1,0 +1,113 @@
+// Package fetch reads chunks, verifies and decodes them, and delivers their
+// pieces to the ranks that want them. It needs no MPI.
+package fetch
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"syscall"
+
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/plan"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// A Source is a checkpoint on disk. Its methods are local.
+type Source struct {
+	FS       vfs.FS
+	Dir      string
+	Manifest *layout.Manifest
+	// Holders, if not nil, says which ranks can open each file.
+	Holders plan.Holders
+}
+
+// Path returns the path of a file of the manifest.
+func (s *Source) Path(file int) string { return filepath.Join(s.Dir, s.Manifest.Files[file].Name) }
+
+// classify tells damage, which lets a restore fall back, from an I/O error,
+// which may pass and so must not.
+func (s *Source) classify(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, dirErr := s.FS.Stat(s.Dir); dirErr != nil {
+			return dirErr // the checkpoint is not mounted here, or was just pruned
+		}
+		return errs.Corrupt("%w", err)
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.EISDIR) {
+		return errs.Corrupt("%w", err)
+	}
+	return err
+}
+
+// CheckFile returns an error if a file is missing or has the wrong size.
+func (s *Source) CheckFile(file int) error {
+	info, err := s.FS.Stat(s.Path(file))
+	if err != nil {
+		return s.classify(err)
+	}
+	if want := s.Manifest.Files[file].Size; info.Size() != want || !info.Mode().IsRegular() {
+		return errs.Corrupt("%s has %d bytes, not %d", s.Path(file), info.Size(), want)
+	}
+	return nil
+}
+
+// Blocks calls visit with the chunks in blocks lo up to hi of an index section,
+// one block at a time.
+func (s *Source) Blocks(section, lo, hi int, visit func([]index.Chunk) error) (err error) {
+	sec := &s.Manifest.Index[section]
+	// Once the size is known to be true, it bounds every allocation.
+	if err := s.CheckFile(sec.File); err != nil {
+		return err
+	}
+	f, err := s.FS.Open(s.Path(sec.File), vfs.Read)
+	if err != nil {
+		return s.classify(err)
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	read := func(e layout.Extent) ([]byte, error) {
+		data := make([]byte, e.Length)
+		if err := vfs.ReadFull(f, data, e.Offset); err != nil {
+			return nil, s.classify(err)
+		}
+		if layout.Checksum(data) != e.Sum {
+			return nil, errs.Corrupt("%s: checksum mismatch in the index at offset %d", f.Name(), e.Offset)
+		}
+		return data, nil
+	}
+	table, err := read(sec.Extent)
+	if err != nil {
+		return err
+	}
+	blocks, err := index.DecodeTable(table, s.Manifest, sec)
+	if err != nil {
+		return errs.Corrupt("%s: %w", f.Name(), err)
+	}
+	for _, e := range blocks[lo:hi] {
+		block, err := read(e)
+		if err != nil {
+			return err
+		}
+		chunks, err := index.DecodeBlock(nil, block, s.Manifest, sec)
+		if err != nil {
+			return errs.Corrupt("%s: %w", f.Name(), err)
+		}
+		if err := visit(chunks); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// damaged describes a chunk that does not match its checksum or does not decode.
+func (s *Source) damaged(c *index.Chunk, cause error) error {
+	return errs.Corrupt("%s", s.describe(c, cause))
+}
+
+func (s *Source) describe(c *index.Chunk, cause error) string {
+	return fmt.Sprintf("%s: variable %q, cells %v at offset %d: %v", s.Path(c.File), s.Manifest.Arrays[c.Array].Name, c.Box, c.Offset, cause)
+}

@@ -1,0 +1,92 @@
+package ckpt
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/ckpt-go/ckpt/mpi"
+)
+
+// A Layout says which files a checkpoint's data goes to. Any layout restores
+// what another has saved.
+type Layout string
+
+// The layouts.
+const (
+	LayoutNode   Layout = "node"   // one file for each leader
+	LayoutShared Layout = "shared" // one file for all
+	LayoutHDF5   Layout = "hdf5"   // one HDF5 file; import _ "github.com/ckpt-go/ckpt/shared/hdf5"
+)
+
+// A Compression says how chunks are encoded. Both are lossless.
+type Compression string
+
+// The compressions.
+const (
+	CompressNone Compression = "none"
+	CompressZstd Compression = "zstd" // with a predictor for numbers
+)
+
+// A Switch is a setting that is on, off or, as its zero, left to the environment.
+type Switch int
+
+// The positions of a Switch.
+const (
+	Off Switch = iota + 1
+	On
+)
+
+// KeepAll, as [Options.Keep], never prunes.
+const KeepAll = -1
+
+// Never, as a duration or count in [Options], turns off what it would time.
+const Never = -1
+
+// Options configure a [Store]. The zero value is safe and fast. Rank 0's
+// environment fills the fields left at zero, from the variable named beside
+// each, and docs/settings.md gives the defaults. All ranks pass the same options.
+type Options struct {
+	// Comm is the ranks that take part. Nil means all of them or, in a process
+	// that has not started MPI and was not started by mpirun, that process alone.
+	Comm *mpi.Comm
+	// Logger receives rank 0's messages and every rank's watchdog reports. Nil
+	// means slog.Default.
+	Logger *slog.Logger
+	// ReadOnly allows only restoring, and writes nothing, not even a lock.
+	ReadOnly bool
+	// Fresh allows saving into a store whose checkpoints were not restored. They
+	// then age out as usual.
+	Fresh bool
+	// Version and Attrs are the program's own. They are stored in each checkpoint,
+	// where [Store.RestoreFunc] can read them before anything else. Attrs are
+	// UTF-8, and at most 1 MiB in all.
+	Version int
+	Attrs   map[string]string
+
+	Layout   Layout      // CKPT_LAYOUT
+	Compress Compression // CKPT_COMPRESS
+	// Keep is the number of good checkpoints that pruning leaves.
+	Keep int // CKPT_KEEP
+	// Buffer caps each rank's staging memory, in bytes.
+	Buffer int64 // CKPT_BUFFER
+	// GroupSize is the most ranks that one leader writes for.
+	GroupSize int // CKPT_GROUP_SIZE
+	// RestoreStep makes restores consider only the checkpoints of that step.
+	RestoreStep *int // CKPT_RESTORE_STEP
+	// Watchdog is how long a file or MPI operation may take before it is logged.
+	Watchdog time.Duration // CKPT_WATCHDOG
+
+	// Incremental leaves out the chunks that the last checkpoint holds already.
+	Incremental Switch // CKPT_INCREMENTAL
+	// FullEvery makes every so many incremental saves a full one.
+	FullEvery int // CKPT_FULL_EVERY
+
+	// Collective has the leaders write a shared file through MPI-IO. Off, they
+	// write their parts independently, as they always do in the background.
+	Collective Switch // CKPT_COLLECTIVE
+	// StripeSize and StripeCount spread a shared file over Lustre's storage targets.
+	StripeSize  int64 // CKPT_STRIPE_SIZE
+	StripeCount int   // CKPT_STRIPE_COUNT
+	// Hints are passed to MPI-IO when a shared file is created.
+	Hints map[string]string // CKPT_HINTS
+}

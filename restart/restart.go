@@ -1,0 +1,112 @@
+// Package restart reads checkpoints without MPI or cgo, for analysis and for
+// tools. All of it is local.
+//
+//	c, err := restart.Open("run/checkpoints")
+//	...
+//	plane := make([]float64, 64*64)
+//	err = restart.Read(plane, c, "u", layout.Box{Offset: []int{10, 0, 0}, Size: []int{1, 64, 64}})
+//
+// It uses the planner and the reader that restore a job, on a team of one.
+package restart
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// These are the errors of the same names in package ckpt.
+var (
+	ErrNoCheckpoint = errs.ErrNoCheckpoint
+	ErrCorrupt      = errs.ErrCorrupt
+	ErrMismatch     = errs.ErrMismatch
+	ErrVersion      = errs.ErrVersion
+)
+
+// List returns the directories of the committed checkpoints in a store, newest first.
+func List(store string) ([]string, error) {
+	s := catalog.Store{FS: vfs.Default, Dir: store}
+	if _, err := s.FS.Stat(store); err != nil {
+		return nil, err
+	}
+	sequences, err := s.List()
+	dirs := make([]string, len(sequences))
+	for i, sequence := range sequences {
+		dirs[i] = s.Path(sequence)
+	}
+	return dirs, err
+}
+
+// A Checkpoint is one checkpoint, open for reading. It holds no descriptors, and
+// serves one goroutine at a time.
+type Checkpoint struct {
+	source fetch.Source
+	reader *fetch.Reader // opened by the first read
+}
+
+// Open opens the checkpoint in dir or, if dir is a store, its newest one. It
+// reads only the manifest, and never falls back to an older checkpoint.
+func Open(dir string) (*Checkpoint, error) {
+	_, named := catalog.ParseName(filepath.Base(dir))
+	if _, err := vfs.Default.Stat(filepath.Join(dir, catalog.ManifestName)); errors.Is(err, fs.ErrNotExist) && !named {
+		dirs, err := List(dir)
+		if err != nil {
+			return nil, err
+		}
+		if len(dirs) == 0 {
+			return nil, fmt.Errorf("%s: %w", dir, ErrNoCheckpoint)
+		}
+		dir = dirs[0]
+	}
+	if _, err := vfs.Default.Stat(dir); err != nil {
+		return nil, err
+	}
+	m, _, err := catalog.ReadManifest(vfs.Default, dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Checkpoint{source: fetch.Source{FS: vfs.Default, Dir: dir, Manifest: m}}, nil
+}
+
+// Dir returns the checkpoint's directory.
+func (c *Checkpoint) Dir() string { return c.source.Dir }
+
+// Step returns the step that was saved.
+func (c *Checkpoint) Step() int { return c.source.Manifest.Step }
+
+// Ranks returns the number of ranks that saved the checkpoint.
+func (c *Checkpoint) Ranks() int { return c.source.Manifest.Ranks }
+
+// Arrays describes the stored arrays: the data of each variable, and the
+// companions of those that have any.
+func (c *Checkpoint) Arrays() []layout.Array {
+	arrays := slices.Clone(c.source.Manifest.Arrays)
+	for i := range arrays {
+		arrays[i].Shape = slices.Clone(arrays[i].Shape)
+	}
+	return arrays
+}
+
+// Verify reads every chunk and checks it against its checksum.
+func (c *Checkpoint) Verify() error {
+	if err := c.open(); err != nil {
+		return err
+	}
+	return c.reader.Verify()
+}
+
+func (c *Checkpoint) open() (err error) {
+	if c.reader == nil {
+		c.reader, err = fetch.Open(team.Solo{}, &c.source, 0)
+	}
+	return err
+}

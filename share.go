@@ -1,0 +1,191 @@
+package ckpt
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/plan"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// A share is what one rank contributes to one stored array. An Array has boxes.
+// Every other kind is a list: the runs of all ranks, end to end, so its shape
+// is known only once they are counted.
+type share struct {
+	layout.Array
+	// Digest is the checksum of a Value, which must be the same on all ranks.
+	Digest layout.Sum
+
+	boxes  []aggregate.Source
+	runs   [][]byte
+	size   int // of an element in memory
+	narrow *elem.Narrower
+}
+
+// newShare returns an empty share of the data of v.
+func newShare(v *Var, goType reflect.Type) (share, error) {
+	t, err := elem.Of(goType)
+	if err != nil {
+		return share{}, err
+	}
+	sh := share{Array: layout.Array{Name: v.name, Kind: v.kind, Type: t, Sparse: v.sparse, Rounded: v.single}, size: t.Size}
+	if v.single {
+		if sh.Type, err = elem.Single(t); err == nil {
+			sh.narrow = elem.NewNarrower(t)
+		}
+	}
+	return sh, err
+}
+
+// endsOf returns the companion that records where each rank's share of v ends.
+func endsOf(v *Var) share {
+	return share{Array: layout.Array{Name: v.name, Kind: v.kind, Part: layout.PartEnds, Type: elem.Int64}, size: 8}
+}
+
+// compareShares orders by name, and puts a variable's data before its companions.
+func compareShares(a, b share) int {
+	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Part, b.Part))
+}
+
+// sharesOf returns the caller's shares in order, one for each stored array. It is local.
+func sharesOf(vars []Var) ([]share, error) {
+	shares := make([]share, 0, len(vars))
+	for i := range vars {
+		v := &vars[i]
+		if err := v.check(); err != nil {
+			return nil, v.blame(err)
+		}
+		own, err := v.state.shares(v)
+		if err == nil && v.kind != layout.KindArray {
+			list := own[0].Array
+			list.Shape = []int{0}
+			err = list.Check()
+		}
+		if err != nil {
+			return nil, v.blame(err)
+		}
+		shares = append(shares, own...)
+	}
+	slices.SortStableFunc(shares, compareShares)
+	merged := shares[:0]
+	for _, sh := range shares {
+		if len(merged) == 0 || compareShares(merged[len(merged)-1], sh) != 0 {
+			merged = append(merged, sh)
+			continue
+		}
+		last := &merged[len(merged)-1]
+		if sh.Kind != layout.KindArray || !last.agrees(&sh) {
+			return nil, fmt.Errorf("%w: variable %q is passed twice, as %v and as %v; only the boxes of one Array share a name", ErrMismatch, sh.Name, &last.Array, &sh.Array)
+		}
+		last.boxes = append(last.boxes, sh.boxes...)
+	}
+	return merged, nil
+}
+
+// agrees reports whether two shares describe their array alike.
+func (sh *share) agrees(other *share) bool {
+	return sh.Kind == other.Kind && sh.Type.Equal(other.Type) && slices.Equal(sh.Shape, other.Shape) &&
+		sh.Sparse == other.Sparse && sh.Rounded == other.Rounded && sh.Form == other.Form
+}
+
+// count returns the elements that a rank contributes to a list.
+func (sh *share) count(rank int) (n int) {
+	switch {
+	case sh.Part == layout.PartEnds:
+		return 1
+	case sh.Kind == layout.KindValue && rank != 0:
+		return 0
+	}
+	for _, run := range sh.runs {
+		n += len(run) / sh.size
+	}
+	return n
+}
+
+// place gives the lists their shapes and each share its place, and checks that
+// the boxes tile their arrays. All ranks pass shares of the same arrays. It is
+// collective, with two reductions however many arrays there are.
+func place(t team.Team, shares []share) ([]layout.Array, []aggregate.Source, error) {
+	sums := make([]int64, 2*len(shares)) // an Array's measure, or a list's count
+	var counts []int64
+	for i := range shares {
+		sh, sum := &shares[i], (*grid.Measure)(sums[2*i:])
+		for _, b := range sh.boxes {
+			sum.Add(b.Box)
+		}
+		if sh.Kind != layout.KindArray {
+			sum[0] = int64(sh.count(t.Rank()))
+			counts = append(counts, sum[0])
+		}
+	}
+	if err := t.Allreduce(sums, team.Sum); err != nil {
+		return nil, nil, err
+	}
+	offsets, err := t.Exscan(counts)
+	if err != nil {
+		return nil, nil, err
+	}
+	arrays := make([]layout.Array, len(shares))
+	sources := make([]aggregate.Source, 0, len(shares))
+	suspect, dataEnd := -1, int64(0)
+	for i := range shares {
+		sh := &shares[i]
+		if sh.Kind != layout.KindArray {
+			sh.Shape = []int{int(sums[2*i])}
+			sh.lay(int(offsets[0]), counts[0] > 0, dataEnd)
+			if sh.Part == layout.PartData {
+				dataEnd = offsets[0] + counts[0]
+			}
+			offsets, counts = offsets[1:], counts[1:]
+		} else if suspect < 0 && !sh.Sparse && !grid.Measure(sums[2*i:]).Tiles(sh.Shape) {
+			suspect = i
+		}
+		arrays[i] = sh.Array
+		for _, b := range sh.boxes {
+			if b.Array = i; b.Box.Len() > 0 {
+				sources = append(sources, b)
+			}
+		}
+	}
+	return arrays, sources, checkTiling(t, arrays, sources, suspect)
+}
+
+// lay turns the runs of a list into boxes from offset on.
+func (sh *share) lay(offset int, contributes bool, dataEnd int64) {
+	if !contributes {
+		return
+	}
+	if sh.Part == layout.PartEnds {
+		sh.runs = [][]byte{bytesOf([]int64{dataEnd})}
+	}
+	for _, run := range sh.runs {
+		box := grid.Span(offset, offset+len(run)/sh.size)
+		sh.boxes = append(sh.boxes, aggregate.Source{Box: box, View: grid.View{Data: run, Box: box, Elem: sh.size}, Narrow: sh.narrow})
+		offset += box.Size[0]
+	}
+}
+
+// checkTiling intersects the boxes that a sum cannot vouch for: those of sparse
+// arrays, and those of the suspect, if it is not negative, whose sum was wrong.
+func checkTiling(t team.Team, arrays []layout.Array, sources []aggregate.Source, suspect int) error {
+	if suspect < 0 && !slices.ContainsFunc(arrays, func(a layout.Array) bool { return a.Sparse }) {
+		return nil
+	}
+	var boxes []plan.Want
+	for _, s := range sources {
+		if s.Array == suspect || suspect < 0 && arrays[s.Array].Sparse {
+			boxes = append(boxes, plan.Want{Array: s.Array, Box: s.Box})
+		}
+	}
+	if err := plan.CheckDisjoint(t, arrays, boxes); err != nil || suspect < 0 {
+		return err
+	}
+	return cmp.Or(plan.CheckCovered(t, arrays, suspect, boxes), errors.New("the boxes do not tile their array"))
+}

@@ -1,0 +1,91 @@
+package shared
+
+import (
+	"cmp"
+
+	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/mpiio"
+)
+
+// A collective is an output that writes through MPI-IO, in rounds of one segment
+// from each leader.
+type collective struct {
+	*File
+	handle *mpiio.File
+	// packed lays the segments of each round side by side, in place of extents.
+	packed bool
+}
+
+// Drain implements aggregate.Output. It is collective over the leaders.
+func (c *collective) Drain(segments <-chan *aggregate.Segment) error {
+	c.End = c.extent.Offset
+	audit := startAudit(c.a.FS, c.file.Name())
+	err := c.rounds(segments, audit)
+	aggregate.Discard(segments)
+	audit.stop()
+	if err == nil {
+		err = c.call("MPI_File_sync", c.handle.Sync)
+	}
+	err = cmp.Or(err, c.call("MPI_File_close", c.handle.Close))
+	if err := Agree(c.a, err); err != nil {
+		return err
+	}
+	return audit.conclude()
+}
+
+// rounds writes until no leader has more, and fails on all leaders or none.
+func (c *collective) rounds(segments <-chan *aggregate.Segment, audit *audit) (err error) {
+	for {
+		var data []byte
+		s := <-segments
+		if s != nil {
+			data = s.Data
+		}
+		offset, more, failure := c.place(int64(len(data)), err)
+		if more {
+			err = c.call("MPI_File_write_at_all", func() error { return c.handle.WriteAtAll(data, offset) })
+		}
+		if s != nil {
+			s.Offset = offset
+			audit.check(s)
+		}
+		if !more {
+			return failure
+		}
+	}
+}
+
+// place opens a round: it agrees on how the last one ended, and returns where
+// the caller's n bytes go.
+func (c *collective) place(n int64, last error) (offset int64, more bool, err error) {
+	leaders := c.a.Group.Leaders
+	sums := []int64{n, 0}
+	if last != nil {
+		sums[1] = 1
+	}
+	switch err := leaders.Allreduce(sums, team.Sum); {
+	case err != nil:
+		return 0, false, err
+	case sums[1] > 0:
+		return 0, false, Agree(c.a, last)
+	case sums[0] == 0:
+		return 0, false, nil
+	case !c.packed:
+		c.End += n
+		return c.End - n, true, nil
+	}
+	before, err := leaders.Exscan([]int64{n})
+	if err != nil {
+		return 0, false, err
+	}
+	offset = c.End + before[0]
+	c.End += sums[0]
+	err = Agree(c.a, c.file.Allocate(offset, n))
+	return offset, err == nil, err
+}
+
+func (c *collective) call(name string, call func() error) error {
+	defer c.a.Watchdog.Watch(name, c.file.Name())()
+	return call()
+}

@@ -1,0 +1,74 @@
+package shared
+
+import (
+	"path/filepath"
+
+	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// A File is one leader's own descriptor of a file that all leaders write. As an
+// aggregate.Output it writes without MPI, and so can in the background.
+type File struct {
+	a      *aggregate.Attempt
+	name   string
+	file   vfs.File
+	extent layout.Extent // for segments that may go anywhere
+	// End is where this leader knows the data to end. The index follows the
+	// highest end of all leaders.
+	End int64
+}
+
+// Open opens a file that exists in the attempt's directory. It is collective
+// over the leaders, and fails on all or none.
+func Open(a *aggregate.Attempt, name string) (*File, error) {
+	file, err := a.FS.Open(filepath.Join(a.Dir, name), vfs.Write|vfs.Direct)
+	if agreed := Agree(a, err); agreed != nil {
+		if err == nil {
+			_ = file.Close()
+		}
+		return nil, agreed
+	}
+	return &File{a: a, name: name, file: file}, nil
+}
+
+// Descriptor returns the open file. It is local.
+func (f *File) Descriptor() vfs.File { return f.file }
+
+// Drain implements aggregate.Output.
+func (f *File) Drain(segments <-chan *aggregate.Segment) error {
+	end, err := aggregate.Write(f.file, segments, f.extent)
+	if f.End = max(f.End, end); err != nil || !f.a.Background {
+		return err
+	}
+	return f.file.Sync() // leaves little for Seal, which the program may wait for
+}
+
+// Seal implements aggregate.Output. Every leader syncs its own descriptor, since
+// MPI's sync does not reach every node's cache on every file system.
+func (f *File) Seal(section []byte) (aggregate.Sealed, error) {
+	sealed, err := f.placeIndex(int64(len(section)))
+	if err == nil {
+		err = vfs.WriteFull(f.file, section, sealed.Index)
+	}
+	if leaders := f.a.Group.Leaders; err == nil && leaders.Rank() == leaders.Size()-1 {
+		err = f.file.Truncate(sealed.Size) // the last extent may have been too long
+	}
+	return sealed, vfs.Seal(f.file, err)
+}
+
+func (f *File) placeIndex(length int64) (aggregate.Sealed, error) {
+	leaders := f.a.Group.Leaders
+	before, err := leaders.Exscan([]int64{length})
+	if err != nil {
+		return aggregate.Sealed{}, err
+	}
+	most := []int64{f.End, before[0] + length}
+	err = leaders.Allreduce(most, team.Max)
+	return aggregate.Sealed{Name: f.name, Size: most[0] + most[1], Index: most[0] + before[0], Shared: true}, err
+}
+
+// Abort implements aggregate.Output.
+func (f *File) Abort() { _ = f.file.Close() }

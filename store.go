@@ -1,0 +1,188 @@
+package ckpt
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"path/filepath"
+
+	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/registry"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/internal/watchdog"
+	"github.com/ckpt-go/ckpt/mpi"
+	"github.com/ckpt-go/ckpt/shared"
+)
+
+// A Store is a directory of checkpoints, open on a set of ranks.
+type Store struct {
+	opts     Options
+	team     team.Team
+	log      *slog.Logger // discards on all but rank 0
+	watchdog *watchdog.Watchdog
+	catalog  catalog.Store
+	closed   bool
+
+	// These are for saving, and unset in a read-only store.
+	writer     *catalog.Writer // on rank 0
+	group      *aggregate.Group
+	history    aggregate.History
+	threaded   bool // a background goroutine may call MPI
+	unrestored bool // it held checkpoints at Open, and none has been restored
+	pending    *saving
+	stats      Stats
+}
+
+// Open opens the store in dir, which all nodes must see, and creates it if
+// needed. It fails with [ErrLocked] while another job writes there. It is
+// collective over opts.Comm.
+func Open(dir string, opts Options) (*Store, error) {
+	s := &Store{opts: opts, log: cmp.Or(opts.Logger, slog.Default())}
+	s.opts.Attrs, s.opts.Hints = maps.Clone(opts.Attrs), maps.Clone(opts.Hints)
+	var err error
+	if s.team, err = join(opts.Comm); err != nil {
+		return nil, fmt.Errorf("ckpt: open %s: %w", dir, err)
+	}
+	if err = s.configure(dir); err == nil && !opts.ReadOnly {
+		err = s.prepareSaving()
+	}
+	if err != nil {
+		_ = s.release() // all ranks must return the same error
+		return nil, fmt.Errorf("ckpt: open %s: %w", cmp.Or(s.catalog.Dir, "store"), err)
+	}
+	return s, nil
+}
+
+func join(comm *mpi.Comm) (_ team.Team, err error) {
+	if comm == nil && !mpi.Running() && !mpi.Launched() {
+		return team.Solo{}, nil
+	}
+	world, err := mpi.World() // which also tells whether MPI still runs
+	if err != nil {
+		return nil, err
+	}
+	return mpiteam.New(cmp.Or(comm, world))
+}
+
+// configure settles the directory and the options, which rank 0 decides.
+func (s *Store) configure(dir string) error {
+	type decision struct {
+		Dir     []byte // a path need not be UTF-8
+		Env     map[string]string
+		Options []string
+	}
+	describe := func() []string {
+		return append(s.opts.describe(), fmt.Sprintf("the directory %q", filepath.Clean(dir)))
+	}
+	first, err := team.Decide(s.team, func() (decision, error) {
+		if dir == "" {
+			return decision{}, errors.New("the directory's name is empty")
+		}
+		env := environment()
+		unknown, err := s.opts.resolve(env)
+		for _, name := range unknown {
+			s.log.Warn("ckpt: ignoring an unknown setting", "name", name)
+		}
+		path, pathErr := filepath.Abs(dir)
+		return decision{[]byte(path), env, describe()}, cmp.Or(err, pathErr)
+	})
+	if s.catalog.Dir = string(first.Dir); err != nil {
+		return err
+	}
+	_, err = s.opts.resolve(first.Env)
+	for i, mine := range describe() {
+		if err == nil && mine != first.Options[i] {
+			err = fmt.Errorf("%w: %s differs from rank 0's %s", ErrMismatch, mine, first.Options[i])
+		}
+	}
+	s.watchdog = watchdog.New(s.opts.Watchdog, s.log, s.team.Rank())
+	s.catalog.FS = vfs.Watched(vfs.Default, s.watchdog)
+	mpiteam.Watch(s.team, s.watchdog)
+	if s.team.Rank() != 0 {
+		s.log = slog.New(slog.DiscardHandler)
+	}
+	return team.Agree(s.team, err)
+}
+
+func (s *Store) prepareSaving() (err error) {
+	s.unrestored, err = team.Decide(s.team, func() (bool, error) {
+		var err error
+		if s.writer, err = s.catalog.OpenWriter(s.log); err != nil {
+			return false, err
+		}
+		sequences, err := s.catalog.List()
+		return len(sequences) > 0, err
+	})
+	if err != nil {
+		return err
+	}
+	threaded := []int64{0}
+	if mpiteam.Comm(s.team) == nil || mpi.ThreadMultiple() {
+		threaded[0] = 1
+	}
+	if err := s.team.Allreduce(threaded, team.Min); err != nil {
+		return err
+	}
+	s.threaded = threaded[0] == 1
+	s.group, err = aggregate.NewGroup(s.team, s.opts.GroupSize)
+	return err
+}
+
+func (s *Store) layout() aggregate.Layout {
+	one := shared.OneFile{
+		StripeSize: s.opts.StripeSize, StripeCount: s.opts.StripeCount,
+		Hints: s.opts.Hints, Independent: s.opts.Collective == Off,
+	}
+	switch s.opts.Layout {
+	case LayoutShared:
+		return one
+	case LayoutHDF5:
+		return registry.HDF5Layout(one)
+	}
+	return aggregate.NodeFiles{}
+}
+
+// usable returns an error if collective calls on s would fail or crash.
+func (s *Store) usable() error {
+	if s == nil || s.team == nil || s.closed {
+		return fmt.Errorf("ckpt: the store is not open: %w", fs.ErrClosed)
+	}
+	if mpiteam.Comm(s.team) != nil && !mpi.Running() {
+		return errors.New("ckpt: MPI was finalized before the store was closed")
+	}
+	return nil
+}
+
+// Close finishes background work, returns its error, and releases the store.
+// Call it before MPI is finalized; further calls do nothing. It is collective.
+func (s *Store) Close() error {
+	if s != nil && s.closed {
+		return nil
+	}
+	if err := s.usable(); err != nil {
+		return err
+	}
+	return errors.Join(s.Wait(), s.release())
+}
+
+func (s *Store) release() error {
+	s.closed = true
+	var err error
+	if s.group != nil {
+		err = s.group.Close()
+	}
+	if s.writer != nil {
+		err = errors.Join(err, s.writer.Close())
+	}
+	// Agreeing also means that the lock is free when any rank returns.
+	if err = cmp.Or(team.Agree(s.team, err), s.team.Free()); err != nil {
+		return fmt.Errorf("ckpt: close: %w", err)
+	}
+	return nil
+}
