@@ -67,9 +67,12 @@ func BlockShare(before, blocks, total, rank, ranks int) (lo, hi int) {
 }
 
 func (s *Source) loadShare(rank, ranks int) (chunks []index.Chunk, _ error) {
-	before := 0
+	before, total := 0, 0
+	for _, section := range s.Manifest.Index {
+		total += section.Ranks
+	}
 	for i, section := range s.Manifest.Index {
-		lo, hi := BlockShare(before, section.Ranks, s.Manifest.Ranks, rank, ranks)
+		lo, hi := BlockShare(before, section.Ranks, total, rank, ranks)
 		before += section.Ranks
 		if s.Holders != nil {
 			if able := s.Holders(section.File); able != nil {

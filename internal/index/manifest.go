@@ -119,9 +119,8 @@ func checkArrays(m *layout.Manifest) error {
 }
 
 func checkSections(m *layout.Manifest) error {
-	ranks := 0
 	for i, s := range m.Index {
-		if s.Ranks < 1 || s.Ranks > m.Ranks || s.Length != int64(s.Ranks)*rowSize || !inFile(m, s.File, s.Offset, s.Length) {
+		if s.Ranks < 1 || s.Ranks > math.MaxInt32 || s.Length != int64(s.Ranks)*rowSize || !inFile(m, s.File, s.Offset, s.Length) {
 			return fmt.Errorf("index section %d lies outside its file", i)
 		}
 		for _, f := range s.Files {
@@ -129,10 +128,6 @@ func checkSections(m *layout.Manifest) error {
 				return fmt.Errorf("index section %d names file %d of %d", i, f, len(m.Files))
 			}
 		}
-		ranks += s.Ranks
-	}
-	if ranks != m.Ranks {
-		return fmt.Errorf("the index covers %d of %d ranks", ranks, m.Ranks)
 	}
 	return nil
 }

@@ -56,6 +56,15 @@ func (OS) Remove(path string) error { return os.Remove(path) }
 // Stat implements FS.
 func (OS) Stat(path string) (fs.FileInfo, error) { return os.Stat(path) }
 
+// Free implements FS.
+func (OS) Free(path string) (int64, error) {
+	var stat unix.Statfs_t
+	if err := retry(func() error { return unix.Statfs(path, &stat) }); err != nil {
+		return 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	return int64(stat.Bavail * uint64(stat.Bsize)), nil
+}
+
 func openDir(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 }

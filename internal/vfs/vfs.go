@@ -39,6 +39,8 @@ type FS interface {
 	// ReadDir returns the sorted names in a directory.
 	ReadDir(path string) ([]string, error)
 	Stat(path string) (fs.FileInfo, error)
+	// Free returns the bytes that the user can still write under a path.
+	Free(path string) (int64, error)
 	// SyncDir makes the names in a directory durable.
 	SyncDir(path string) error
 }

@@ -53,6 +53,11 @@ func (w watchedFS) Stat(path string) (fs.FileInfo, error) {
 	return w.fs.Stat(path)
 }
 
+func (w watchedFS) Free(path string) (int64, error) {
+	defer w.dog.Watch("statfs", path)()
+	return w.fs.Free(path)
+}
+
 func (w watchedFS) SyncDir(path string) error {
 	defer w.dog.Watch("fsync", path)()
 	return w.fs.SyncDir(path)

@@ -1,0 +1,137 @@
+package control
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+// The history is JSON, one record to a line. A full file replaces the old one.
+const (
+	historyName    = "history.jsonl"
+	oldHistoryName = "history.old.jsonl"
+	historyLimit   = 512 << 10
+	maxErrorText   = 2000
+)
+
+// The operations of records.
+const (
+	OpSave    = "save"
+	OpFlush   = "flush"
+	OpRestore = "restore"
+)
+
+// The outcomes of records.
+const (
+	OK     = "ok"
+	Failed = "failed"
+)
+
+// MainTier is the tier of the store's own directory. Others are named by their
+// entry in CKPT_LOCAL_DIR.
+const MainTier = "main"
+
+// A Record is one save, flush or restore.
+type Record struct {
+	Time     time.Time     `json:"time"` // when it ended
+	Op       string        `json:"op"`
+	Step     int           `json:"step"`
+	Tier     string        `json:"tier"`
+	Ranks    int           `json:"ranks"`
+	Bytes    int64         `json:"bytes"`
+	Stored   int64         `json:"stored"`
+	Written  int64         `json:"written"`
+	Ratio    float64       `json:"ratio"` // Bytes over Stored
+	Stall    time.Duration `json:"stall_ns"`
+	Duration time.Duration `json:"duration_ns"` // until durable, or restored
+	Slowest  string        `json:"slowest_node,omitempty"`
+	Outcome  string        `json:"outcome"`
+	Error    string        `json:"error,omitempty"`
+}
+
+// A History appends records to a store's history. It is never synced: it only
+// informs. Its methods are safe for concurrent use.
+type History struct {
+	FS    vfs.FS
+	Store string
+
+	mu   sync.Mutex
+	file vfs.File
+	size int64
+}
+
+// Append adds a record.
+func (h *History) Append(r Record) error {
+	r.Error = r.Error[:min(len(r.Error), maxErrorText)]
+	line, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.file == nil {
+		if err := h.open(); err != nil {
+			return err
+		}
+	}
+	if err := vfs.WriteFull(h.file, append(line, '\n'), h.size); err != nil {
+		return errors.Join(err, h.close())
+	}
+	if h.size += int64(len(line)) + 1; h.size < historyLimit {
+		return nil
+	}
+	return errors.Join(h.close(), h.FS.Rename(filepath.Join(h.Store, historyName), filepath.Join(h.Store, oldHistoryName)))
+}
+
+func (h *History) open() error {
+	path := filepath.Join(h.Store, historyName)
+	data, err := vfs.ReadFile(h.FS, path, 2*historyLimit)
+	mode := vfs.Write
+	if errors.Is(err, fs.ErrNotExist) {
+		mode = vfs.Create
+	} else if err != nil {
+		return err
+	}
+	h.size = int64(bytes.LastIndexByte(data, '\n') + 1) // a torn last line is written over
+	h.file, err = h.FS.Open(path, mode)
+	return err
+}
+
+// Close closes the file.
+func (h *History) Close() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.close()
+}
+
+func (h *History) close() error {
+	f := h.file
+	if h.file = nil; f == nil {
+		return nil
+	}
+	return f.Close()
+}
+
+// ReadHistory returns a store's records, oldest first. It passes over lines
+// that a crash has torn.
+func ReadHistory(fsys vfs.FS, store string) (records []Record, _ error) {
+	for _, name := range []string{oldHistoryName, historyName} {
+		data, err := vfs.ReadFile(fsys, filepath.Join(store, name), 2*historyLimit)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for line := range bytes.Lines(data) {
+			var r Record
+			if json.Unmarshal(line, &r) == nil && r.Op != "" {
+				records = append(records, r)
+			}
+		}
+	}
+	return records, nil
+}
