@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"runtime"
 
-	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -29,30 +28,6 @@ type Layout interface {
 	// It is collective. An error is the same on every rank and leaves no work
 	// running; failures that come later are the transfer's.
 	Begin(a *Attempt) (*Transfer, error)
-}
-
-// A Source is a box of an array in the caller's memory.
-type Source struct {
-	Array int
-	Box   layout.Box
-	View  grid.View // holds Box
-	// Narrow, if not nil, rounds the elements to the stored type.
-	Narrow *elem.Narrower
-}
-
-// CopyTo copies region, a part of the source, into a view of the stored type.
-// It fails only if a value overflows when it is rounded.
-func (s *Source) CopyTo(dst grid.View, region layout.Box) (err error) {
-	if s.Narrow == nil {
-		grid.Copy(dst, s.View, region)
-		return nil
-	}
-	grid.Runs(dst, s.View, region, func(to, from []byte) {
-		if err == nil {
-			err = s.Narrow.Narrow(to, from)
-		}
-	})
-	return err
 }
 
 // An Attempt is one try at writing a checkpoint, as one rank sees it.
@@ -148,6 +123,10 @@ func (a *Attempt) Stage(s *Stream) error {
 		array := &a.Manifest.Arrays[src.Array]
 		size := array.Type.Size
 		for box := range grid.Tiles(src.Box, a.tile(src.Box.Size, max(1, a.ChunkSize()/size))) {
+			if run, ok := src.Run(box); ok {
+				s.Put(src.Array, box, run, Anywhere)
+				continue
+			}
 			room := s.Next(box.Len()*size, Anywhere)
 			if err := src.CopyTo(grid.View{Data: room, Box: box, Elem: size}, box); err != nil {
 				return fmt.Errorf("variable %q: %w", array.Name, err)

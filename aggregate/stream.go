@@ -77,18 +77,36 @@ func (s *Stream) Next(n int, offset int64) []byte {
 
 // Add takes the room from Next, filled with a box of an array, as a chunk.
 func (s *Stream) Add(array int, box layout.Box, room []byte) {
-	sum := layout.Checksum(room)
-	if old, ok := s.a.History.find(&s.a.Manifest.Arrays[array], box, sum); ok {
+	if sum := layout.Checksum(room); !s.unchanged(array, box, sum) {
+		s.push(array, box, len(room), sum)
+	}
+}
+
+// Put is Next, a copy and Add, for a chunk that is one run of the caller's memory.
+func (s *Stream) Put(array int, box layout.Box, data []byte, offset int64) {
+	if sum := layout.Checksum(data); !s.unchanged(array, box, sum) {
+		arena.Copy(s.Next(len(data), offset), data)
+		s.push(array, box, len(data), sum)
+	}
+}
+
+// unchanged lists a chunk as it is, if the last checkpoint holds it.
+func (s *Stream) unchanged(array int, box layout.Box, sum layout.Sum) bool {
+	old, found := s.a.History.find(&s.a.Manifest.Arrays[array], box, sum)
+	if found {
 		old.Array, old.Box = array, box
 		s.chunks = append(s.chunks, old)
-		return
 	}
+	return found
+}
+
+func (s *Stream) push(array int, box layout.Box, length int, sum layout.Sum) {
 	seg := s.open
 	seg.chunks = append(seg.chunks, index.Chunk{
 		Array: array, Box: box, File: s.a.Manifest.Sequence,
-		Offset: int64(seg.length), Length: len(room), Sum: sum, RawSum: sum,
+		Offset: int64(seg.length), Length: length, Sum: sum, RawSum: sum,
 	})
-	if seg.length += len(room); seg.length >= s.a.segment {
+	if seg.length += length; seg.length >= s.a.segment {
 		s.seal()
 	}
 	yield()

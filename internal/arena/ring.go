@@ -16,11 +16,15 @@ import (
 // Slots is the number of segments that a ring can hold at once.
 const Slots = 4096
 
-const headerSize = Slots * int(unsafe.Sizeof(Slot{}))
+const (
+	headerSize = Slots * int(unsafe.Sizeof(Slot{}))
+	hugePage   = 2 << 20
+)
 
 // A Ring is a table of slots followed by page-aligned data.
 type Ring struct {
 	file   *os.File
+	space  []byte // the address space around memory
 	memory []byte
 	path   string // by which another process can open it
 	named  bool   // whether path must be removed
@@ -114,51 +118,76 @@ func (r *Ring) Slot(n int) *Slot { return &(*[Slots]Slot)(unsafe.Pointer(&r.memo
 // Grow makes room for size bytes of data in an idle ring. The pages are
 // reserved, so that a shortage is an error here and not SIGBUS later.
 func (r *Ring) Grow(size int) error {
-	size += headerSize
-	// Small steps, because a signal makes the kernel undo the whole call.
-	const step = 8 << 20
-	for at := len(r.memory); at < size; {
-		err := unix.Fallocate(int(r.file.Fd()), 0, int64(at), int64(min(step, size-at)))
-		switch {
-		case err == nil:
-			at += step
-		case !errors.Is(err, syscall.EINTR):
-			return errors.Join(fmt.Errorf("reserve %d bytes of shared memory: %w", size, err), r.file.Truncate(int64(len(r.memory))))
+	old, size := len(r.memory), size+headerSize
+	if size <= old {
+		return nil
+	}
+	err := r.file.Truncate(int64(size))
+	if err == nil {
+		err = r.remap(size)
+	}
+	// Small steps, because a signal makes the kernel undo a whole call.
+	for at := old &^ (hugePage - 1); err == nil && at < size; at += hugePage {
+		err = r.reserve(at, min(hugePage, size-at))
+	}
+	if err != nil {
+		r.memory = r.memory[:old]
+		return errors.Join(fmt.Errorf("reserve %d bytes of shared memory: %w", size, err), r.file.Truncate(int64(old)))
+	}
+	// One call maps the pages faster than a fault each. Old kernels lack it.
+	_ = unix.Madvise(r.memory, unix.MADV_POPULATE_WRITE)
+	return nil
+}
+
+// reserve backs a range with memory: with a huge page if the kernel will, which
+// is faster to fault in, to copy to and to hand to a disk.
+func (r *Ring) reserve(at, n int) error {
+	if n == hugePage && r.allocate(at, 1) == nil && unix.Madvise(r.memory[at:at+n], unix.MADV_COLLAPSE) == nil {
+		return nil
+	}
+	return r.allocate(at, n)
+}
+
+func (r *Ring) allocate(at, n int) error {
+	for {
+		if err := unix.Fallocate(int(r.file.Fd()), 0, int64(at), int64(n)); !errors.Is(err, syscall.EINTR) {
+			return err
 		}
 	}
-	return r.Follow()
 }
 
 // Follow maps what the ring's owner has grown it to. The ring must be idle.
 func (r *Ring) Follow() error {
 	info, err := r.file.Stat()
-	old := len(r.memory)
-	if err != nil || int(info.Size()) <= old {
+	if err != nil || int(info.Size()) <= len(r.memory) {
 		return err
 	}
-	var memory []byte
-	if old == 0 {
-		memory, err = unix.Mmap(int(r.file.Fd()), 0, int(info.Size()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	} else {
-		memory, err = unix.Mremap(r.memory, int(info.Size()), unix.MREMAP_MAYMOVE)
-	}
+	return r.remap(int(info.Size()))
+}
+
+// remap maps size bytes of the file at an address that suits huge pages.
+func (r *Ring) remap(size int) error {
+	space, err := unix.Mmap(-1, 0, size+hugePage, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
-		return fmt.Errorf("map %d bytes of shared memory: %w", info.Size(), err)
+		return os.NewSyscallError("mmap", err)
 	}
-	r.memory = memory
-	if r.path != "" {
-		// One call is cheaper than a fault for each page; old kernels lack it.
-		_ = unix.Madvise(memory[old&^(os.Getpagesize()-1):], unix.MADV_POPULATE_WRITE)
+	memory := space[-uintptr(unsafe.Pointer(&space[0]))%hugePage:][:size]
+	_, err = unix.MmapPtr(int(r.file.Fd()), 0, unsafe.Pointer(&memory[0]), uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED)
+	if err != nil {
+		return errors.Join(os.NewSyscallError("mmap", err), unix.Munmap(space))
 	}
-	return nil
+	err = r.unmap()
+	r.space, r.memory = space, memory
+	return err
+}
+
+func (r *Ring) unmap() error {
+	space := r.space
+	if r.space, r.memory = nil, nil; space == nil {
+		return nil
+	}
+	return unix.Munmap(space)
 }
 
 // Close unmaps the ring.
-func (r *Ring) Close() error {
-	err := r.Unlink()
-	if r.memory != nil {
-		err = errors.Join(err, unix.Munmap(r.memory))
-		r.memory = nil
-	}
-	return errors.Join(err, r.file.Close())
-}
+func (r *Ring) Close() error { return errors.Join(r.Unlink(), r.unmap(), r.file.Close()) }

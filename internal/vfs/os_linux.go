@@ -21,3 +21,5 @@ func startSync(fd int, offset, length int64) {
 }
 
 func noReadahead(fd int) { _ = unix.Fadvise(fd, 0, 0, unix.FADV_RANDOM) }
+
+func adviseHuge(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) }

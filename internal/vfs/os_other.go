@@ -16,3 +16,5 @@ func allocate(int, int64, int64) error { return errors.ErrUnsupported }
 func startSync(int, int64, int64) {}
 
 func noReadahead(int) {}
+
+func adviseHuge([]byte) {}

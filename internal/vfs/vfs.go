@@ -167,11 +167,20 @@ func MkdirAll(fsys FS, path string) error {
 // RoundUp returns the least multiple of unit that is not below n.
 func RoundUp[T int | int64](n, unit T) T { return (n + unit - 1) / unit * unit }
 
-// AlignedBuffer returns n bytes that start on a page boundary.
+// AlignedBuffer returns n bytes that start on a page boundary. A large buffer
+// asks for huge pages, with which a disk takes larger requests.
 func AlignedBuffer(n int) []byte {
-	b := make([]byte, n+PageSize)
-	skip := (PageSize - misalignment(b)) % PageSize
-	return b[skip : skip+n : skip+n]
+	const hugePage = 2 << 20
+	unit := uintptr(PageSize)
+	if n >= hugePage {
+		unit = hugePage
+	}
+	b := make([]byte, n+int(unit))
+	b = b[-uintptr(unsafe.Pointer(&b[0]))%unit:][:n:n]
+	if n >= hugePage {
+		adviseHuge(b)
+	}
+	return b
 }
 
 func misalignment(b []byte) int { return int(uintptr(unsafe.Pointer(unsafe.SliceData(b))) % PageSize) }

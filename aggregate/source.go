@@ -1,0 +1,62 @@
+package aggregate
+
+import (
+	"errors"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// A Source is a box of an array that the caller saves. One goroutine uses it at a time.
+type Source struct {
+	Array int
+	Box   layout.Box
+	View  grid.View // holds Box
+	// Load, if not nil, fetches the data of View, which is then not in memory.
+	// Its result is valid until the next call of any source's Load.
+	Load func() ([]byte, error)
+	// Narrow, if not nil, rounds the elements to the stored type.
+	Narrow *elem.Narrower
+	// Finite, if not nil, is the stored type, and refuses NaN and infinities.
+	Finite *layout.Type
+}
+
+var errNotFinite = errors.New("it holds NaN or an infinity, which CKPT_CHECK_FINITE refuses")
+
+// Run returns the memory of region, a part of the source, if it is one run that
+// can be stored as it is. Otherwise, use CopyTo.
+func (s *Source) Run(region layout.Box) ([]byte, bool) {
+	if s.Load != nil || s.Narrow != nil || s.Finite != nil {
+		return nil, false
+	}
+	return s.View.Contiguous(region)
+}
+
+// CopyTo copies region, a part of the source, into a view of the stored type.
+func (s *Source) CopyTo(dst grid.View, region layout.Box) (err error) {
+	src := s.View
+	if s.Load != nil {
+		if src.Data, err = s.Load(); err != nil {
+			return err
+		}
+	}
+	if s.Narrow == nil && s.Finite == nil {
+		grid.Copy(dst, src, region)
+		return nil
+	}
+	grid.Runs(dst, src, region, func(to, from []byte) {
+		switch {
+		case err != nil:
+			return
+		case s.Narrow != nil:
+			err = s.Narrow.Narrow(to, from)
+		default:
+			copy(to, from)
+		}
+		if err == nil && s.Finite != nil && elem.FirstNonFinite(s.Finite, to) >= 0 {
+			err = errNotFinite
+		}
+	})
+	return err
+}
