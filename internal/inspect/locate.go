@@ -1,0 +1,119 @@
+// Package inspect lists, verifies, measures and prunes checkpoints from outside
+// a job. It needs no MPI, takes no lock, and is safe beside a running writer.
+package inspect
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+// A Target is what a user's path names: a store, or one checkpoint.
+type Target struct {
+	Path string
+	// Store is the path itself or, for one checkpoint, the directory above it.
+	Store  catalog.Store
+	Single bool
+	// Checkpoints are the committed and the partial ones, oldest first.
+	Checkpoints []Checkpoint
+}
+
+// A Checkpoint is a directory that may hold one. Its entry is zero if the
+// directory has a name of the user's own.
+type Checkpoint struct {
+	catalog.Entry
+	FS  vfs.FS
+	Dir string
+}
+
+// Locate finds the checkpoints at a path.
+func Locate(fsys vfs.FS, path string) (*Target, error) {
+	names, err := fsys.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	t := &Target{Path: path, Store: catalog.Store{FS: fsys, Dir: path}}
+	entry, named := catalog.ParseName(filepath.Base(absolute))
+	holdsEntries := slices.ContainsFunc(names, func(name string) bool {
+		_, ok := catalog.ParseName(name)
+		return ok
+	})
+	if !holdsEntries && (named || slices.Contains(names, catalog.ManifestName)) {
+		t.Single, t.Store.Dir = true, filepath.Join(path, "..")
+		t.Checkpoints = []Checkpoint{{entry, fsys, filepath.Clean(path)}}
+		return t, nil
+	}
+	entries, err := t.Store.Entries()
+	for _, e := range slices.Backward(entries) {
+		if e.State != catalog.Pruned {
+			t.Checkpoints = append(t.Checkpoints, Checkpoint{e, fsys, t.Store.PathOf(e)})
+		}
+	}
+	return t, err
+}
+
+// Committed returns the committed checkpoints, oldest first, and only those of
+// a step unless that is nil. It is ErrNoCheckpoint if there are none.
+func (t *Target) Committed(step *int) ([]Checkpoint, error) {
+	var found []Checkpoint
+	var unread error
+	for _, c := range t.Checkpoints {
+		if c.State != catalog.Committed {
+			continue
+		}
+		if step != nil {
+			src, err := c.Open()
+			if unread = errors.Join(unread, err); err != nil || src.Manifest.Step != *step {
+				continue
+			}
+		}
+		found = append(found, c)
+	}
+	switch {
+	case len(found) > 0:
+		return found, nil
+	case step != nil:
+		return nil, errors.Join(fmt.Errorf("%s: %w of step %d", t.Path, errs.ErrNoCheckpoint, *step), unread)
+	}
+	return nil, fmt.Errorf("%s: %w has been committed there", t.Path, errs.ErrNoCheckpoint)
+}
+
+// Open reads the manifest.
+func (c Checkpoint) Open() (*fetch.Source, error) {
+	m, _, err := catalog.ReadManifest(c.FS, c.Dir)
+	if err != nil {
+		return nil, c.Explain(err)
+	}
+	return &fetch.Source{FS: c.FS, Dir: c.Dir, Manifest: m}, nil
+}
+
+var errPruned = errors.New("was pruned while it was being read")
+
+// Explain returns err, unless the checkpoint has been pruned. Then that is the
+// cause, whatever err looks like.
+func (c Checkpoint) Explain(err error) error {
+	if err != nil && c.gone() {
+		return fmt.Errorf("%s %w", c.Dir, errPruned)
+	}
+	return err
+}
+
+func (c Checkpoint) gone() bool {
+	if _, err := c.FS.Stat(c.Dir); !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	// A link that leads nowhere is still listed, and was not pruned.
+	names, _ := c.FS.ReadDir(filepath.Dir(c.Dir))
+	return !slices.Contains(names, filepath.Base(c.Dir))
+}
