@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
+	"time"
 
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -53,6 +54,9 @@ type Attempt struct {
 	History *History
 
 	ring, chunk, segment int // sizes in bytes, set by Reserve
+	// headStart is how long the leader may put off writing. When all the data fits
+	// the rings, the copy that stalls the program gets the memory bus to itself.
+	headStart time.Duration
 }
 
 // Bytes returns the size of the caller's sources, before compression. It is local.
@@ -101,19 +105,26 @@ func (a *Attempt) Reserve(bytes int64) (groupBytes int64, _ error) {
 		a.segment = min(a.segment, a.ring/4)
 	}
 	// A segment is padded to a page, and ends when it is full or the ring wraps.
-	bound := []int64{vfs.RoundUp(bytes, vfs.PageSize)}
+	bound, streams := vfs.RoundUp(bytes, vfs.PageSize), int64(0)
 	if bytes > int64(a.segment) || bytes > int64(a.ring) {
-		bound[0] += (bytes/int64(a.segment) + 2*bytes/int64(a.ring) + 1) * vfs.PageSize
+		bound += (bytes/int64(a.segment) + 2*bytes/int64(a.ring) + 1) * vfs.PageSize
 	}
-	if failure := a.Group.Members.Allreduce(bound, team.Sum); failure != nil {
+	if a.ring < RingSize(bytes) {
+		streams = 1
+	}
+	sums := []int64{bound, streams}
+	if failure := a.Group.Members.Allreduce(sums, team.Sum); failure != nil {
 		return 0, failure
+	}
+	if a.Background && sums[1] == 0 {
+		a.headStart = time.Duration(bytes) // at the slowest copy, a byte a nanosecond
 	}
 	for _, ring := range a.Group.others {
 		if err == nil {
 			err = ring.Follow()
 		}
 	}
-	return bound[0], team.Agree(a.Group.All, err)
+	return sums[0], team.Agree(a.Group.All, err)
 }
 
 // Stage copies all the sources into the stream, in chunks. It is local.

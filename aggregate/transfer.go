@@ -30,10 +30,17 @@ type Transfer struct {
 func (a *Attempt) Start(out Output, produce func(*Stream) error) *Transfer {
 	t := &Transfer{a: a, out: out, written: make(chan struct{})}
 	began := time.Now()
-	drained := make(chan error, 1)
-	go func() { drained <- t.drain() }()
+	staged, drained := make(chan struct{}), make(chan error, 1)
+	go func() {
+		select {
+		case <-staged:
+		case <-time.After(a.headStart):
+		}
+		drained <- t.drain()
+	}()
 	s := newStream(a)
 	err := produce(s)
+	close(staged)
 	go func() {
 		t.chunks = s.close()
 		t.err = cmp.Or(err, <-drained)
