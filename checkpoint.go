@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/shuffle"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -38,8 +42,23 @@ type variable struct {
 	*layout.Array                     // its data
 	data          int                 // the number of that array
 	parts         map[layout.Part]int // the numbers of its companions
+	arrays        []layout.Array      // of the whole checkpoint
 	// savers and readers are the numbers of ranks then and now.
 	savers, readers int
+}
+
+// list returns the data of a variable that is not an Array.
+func (v *variable) list() shuffle.List {
+	return shuffle.List{Name: v.Name, Array: v.data, Len: v.Len(), Size: v.Type.Size}
+}
+
+// companion returns a part that the variable must have.
+func (v *variable) companion(part layout.Part) (shuffle.List, error) {
+	i, ok := v.parts[part]
+	if a := &v.arrays[i]; ok && a.Type.Equal(elem.Int64) && len(a.Shape) == 1 && len(v.Shape) == 1 {
+		return shuffle.List{Name: v.Name, Array: i, Len: a.Len(), Size: a.Type.Size}, nil
+	}
+	return shuffle.List{}, errs.Corrupt("its %s are not recorded", part)
 }
 
 func newCheckpoint(s *Store, m *layout.Manifest, src source, older []int) *Checkpoint {
@@ -47,7 +66,7 @@ func newCheckpoint(s *Store, m *layout.Manifest, src source, older []int) *Check
 	c.fallback.older = older
 	for i := range m.Arrays {
 		if a := &m.Arrays[i]; a.Part == layout.PartData {
-			c.variables[a.Name] = &variable{Array: a, data: i, savers: m.Ranks, readers: s.team.Size()}
+			c.variables[a.Name] = &variable{Array: a, data: i, arrays: m.Arrays, savers: m.Ranks, readers: s.team.Size()}
 		}
 	}
 	for i, a := range m.Arrays {
@@ -69,6 +88,12 @@ func (c *Checkpoint) Ranks() int { return c.manifest.Ranks }
 
 // Time returns when the checkpoint was saved. It is local.
 func (c *Checkpoint) Time() time.Time { return c.manifest.Time }
+
+// Version returns the [Options.Version] of the program that saved. It is local.
+func (c *Checkpoint) Version() int { return c.manifest.ProgramVersion }
+
+// Attrs returns a copy of the [Options.Attrs] of the program that saved. It is local.
+func (c *Checkpoint) Attrs() map[string]string { return maps.Clone(c.manifest.Attrs) }
 
 // Vars describes the variables, in the order of their names. The shape of all but
 // an [Array] is the count of its elements over all ranks. It is local.
@@ -93,6 +118,11 @@ func (c *Checkpoint) Var(name string) (layout.Array, bool) {
 	return a, true
 }
 
+// errAbsent is the error of a variable that the checkpoint lacks.
+func (c *Checkpoint) errAbsent() error {
+	return fmt.Errorf("not in the checkpoint of step %d, which holds %s", c.Step(), c.listing())
+}
+
 // listing names what the checkpoint holds, for errors.
 func (c *Checkpoint) listing() string {
 	const most = 50
@@ -113,6 +143,7 @@ type call int64
 const (
 	callReturn call = iota // the program's function has returned
 	callRead
+	callKeys
 )
 
 var errReturned = errors.New("ckpt: the checkpoint is used after its function has returned")
@@ -160,7 +191,7 @@ func (c *Checkpoint) offer(load func(*Checkpoint) error) error {
 		err = c.failure
 	}
 	if c.failure = errReturned; err != nil {
-		c.fallback.undo()
+		err = c.fallback.undo(err)
 	}
 	return err
 }

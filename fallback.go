@@ -1,9 +1,11 @@
 package ckpt
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -20,12 +22,21 @@ type fallback struct {
 	undos    []func()
 	kept     int
 	verified bool
+	// committed says that a large one has been read, on some rank. It is the same on all.
+	committed bool
 }
 
-func (f *fallback) undo() {
+// undo puts back what was copied. It returns cause or, if the restore would go on
+// to an older checkpoint with parts of this one left, an error that ends it.
+func (f *fallback) undo(cause error) error {
 	for _, undo := range slices.Backward(f.undos) {
 		undo()
 	}
+	if f.committed && (errors.Is(cause, ErrSkip) || errors.Is(cause, ErrCorrupt)) {
+		return errs.Mismatch("%s, but a large Optional or Sparse variable has been read that an older checkpoint would not overwrite; "+
+			"reject a checkpoint before reading those", cause.Error())
+	}
+	return cause
 }
 
 // protect prepares for the rejection of the checkpoint after loads. The arrays
@@ -53,7 +64,9 @@ func (c *Checkpoint) protect(loads []*load, risky []int64) error {
 	if err != nil || safe {
 		return err
 	}
-	return c.verify()
+	err = c.verify()
+	f.committed = err == nil
+	return err
 }
 
 // olderOverwrite reports whether every older checkpoint holds the marked arrays in full.

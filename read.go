@@ -2,11 +2,14 @@ package ckpt
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/shuffle"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -35,6 +38,34 @@ type load struct {
 	// the function that puts them back.
 	keep func() (undo func())
 	size int
+
+	// A Keyed reads the values of ids into one target, and Blocks into the room for each.
+	ids  []int64
+	into shuffle.Target
+	room func(index, length int) shuffle.Target
+
+	// Rows have a column and perhaps an owner. Those that have an owner or
+	// followers are their own lead.
+	column shuffle.Column
+	owner  shuffle.Owner
+	lead   *load
+}
+
+// exclusive reports whether a rank may pass the load's name only once.
+func (l *load) exclusive() bool {
+	return hasKeys(l.v.kind) || l.v.kind == layout.KindRows
+}
+
+// targetOf returns a target, still without memory, for reading a variable as goType.
+func targetOf(goType reflect.Type, stored *variable) (shuffle.Target, error) {
+	convert, err := elem.NewConverter(goType, stored.Type)
+	return shuffle.Target{Size: int(goType.Size()), Convert: convert}, err
+}
+
+// holding returns t with the memory of a slice.
+func holding(t shuffle.Target, slice reflect.Value) shuffle.Target {
+	t.Data = memoryOf(slice)
+	return t
 }
 
 // What any rank asks of each stored array, as the rows of a table.
@@ -42,15 +73,24 @@ const (
 	asked     = iota
 	partially // cells may be left unclaimed
 	risky     // the next checkpoint might leave it as this one wrote it
+	role      // its place among columns
 	questions
 )
 
 // Read loads vars from the checkpoint. It may be called several times, and after
-// [ErrMismatch] too. It is collective; ranks may pass different variables.
+// [ErrMismatch] too. It is collective; ranks may pass different variables, except
+// for [RowsBy] and columns that [Var.Follow].
 func (c *Checkpoint) Read(vars ...Var) error {
 	loads, err := c.loadsOf(vars)
+	var absent []follower
+	if err == nil {
+		absent, err = linkColumns(vars, loads)
+	}
 	if err = c.enter(callRead, err); err == nil {
 		err = c.read(loads)
+	}
+	if err == nil {
+		c.zeroColumns(absent)
 	}
 	return c.leave(err)
 }
@@ -67,7 +107,7 @@ func (c *Checkpoint) loadsOf(vars []Var) ([]*load, error) {
 		case stored == nil && v.optional:
 			continue
 		case stored == nil:
-			return nil, v.blame(fmt.Errorf("not in the checkpoint of step %d, which holds %s", c.Step(), c.listing()))
+			return nil, v.blame(c.errAbsent())
 		case stored.Kind != v.kind:
 			return nil, v.blame(fmt.Errorf("saved as %v, not as %s", stored.Array, v.kind))
 		}
@@ -89,6 +129,11 @@ func (c *Checkpoint) read(loads []*load) error {
 	if err := c.protect(loads, table[risky]); err != nil {
 		return err
 	}
+	// Ids come first: they may lie in a slice that this call restores too.
+	if err := c.readShuffled(loads, table); err != nil {
+		return err
+	}
+	loads = slices.DeleteFunc(loads, (*load).dealt)
 	spans, err := c.readSpans(loads, table[asked])
 	if err != nil {
 		return err
@@ -101,13 +146,40 @@ func (c *Checkpoint) read(loads []*load) error {
 	}
 	whole := make([]bool, len(c.manifest.Arrays))
 	for i := range whole {
-		whole[i] = table[asked][i] != 0 && table[partially][i] == 0
+		whole[i] = table[asked][i] != 0 && table[partially][i] == 0 && table[role][i] == 0 && !hasKeys(c.manifest.Arrays[i].Kind)
 	}
 	if err := c.source.Read(wants, whole); err != nil {
 		return err
 	}
 	return c.decode(loads, values)
 }
+
+// readShuffled reads the variables that go to ranks by id, by key or by owner.
+func (c *Checkpoint) readShuffled(loads []*load, table [questions][]int64) error {
+	byArray := map[int]*load{}
+	for _, l := range loads {
+		if l.exclusive() {
+			byArray[l.stored.data] = l
+		}
+	}
+	columns, err := c.columnsOf(byArray, table[role])
+	if err != nil {
+		return err
+	}
+	r := shuffle.NewReader(c.team, c.source, c.store.opts.Buffer)
+	defer r.Close()
+	for i := range c.manifest.Arrays {
+		if a := &c.manifest.Arrays[i]; table[asked][i] != 0 && hasKeys(a.Kind) {
+			if err := readKeyed(r, c.variables[a.Name], byArray[i], table[partially][i] != 0); err != nil {
+				return err
+			}
+		}
+	}
+	r.Close()
+	return deal(r, columns)
+}
+
+func hasKeys(kind layout.Kind) bool { return kind == layout.KindKeyed || kind == layout.KindBlocks }
 
 // survey returns what any rank asks of each stored array.
 func (c *Checkpoint) survey(loads []*load) (table [questions][]int64, _ error) {
@@ -118,6 +190,7 @@ func (c *Checkpoint) survey(loads []*load) (table [questions][]int64, _ error) {
 	}
 	for _, l := range loads {
 		v := l.v
+		table[role][l.stored.data] = l.role()
 		for q, yes := range [questions]bool{asked: true, partially: v.partial || v.from != nil, risky: v.optional || v.sparse} {
 			if yes {
 				table[q][l.stored.data] = 1

@@ -3,9 +3,10 @@ package ckpt
 import (
 	"errors"
 	"reflect"
+	"unsafe"
 
-	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/shuffle"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -16,44 +17,83 @@ import (
 // order. On another it deals all rows out evenly, in order. It reuses the
 // slice's memory if that is large enough.
 func Rows[T any](name string, rows *[]T) Var {
-	return Var{name: name, kind: layout.KindRows, state: rowsState[T]{rows}}
+	return Var{name: name, kind: layout.KindRows, state: &rowsState{rows: reflect.ValueOf(rows).Elem()}}
 }
 
-type rowsState[T any] struct{ rows *[]T }
+// RowsBy is like [Rows], but a restore sends each row to the rank that owner
+// returns for it. A rank gets its rows in the order of the ranks that saved
+// them, and each one's in their order.
+//
+// Every rank passes the variable, with the same function. It is called on the
+// caller's goroutine, twice for each row, and must depend on the row alone.
+func RowsBy[T any](name string, rows *[]T, owner func(row *T) int) Var {
+	return ownedRows(name, reflect.ValueOf(rows).Elem(), unsafe.Pointer(&owner))
+}
+
+// ownedRows takes the address of a func(*T) int, for a slice of T.
+func ownedRows(name string, rows reflect.Value, owner unsafe.Pointer) Var {
+	// Pointers of all types are passed alike, and reflection would cost more than the rest.
+	s := &rowsState{rows: rows, owner: *(*func(unsafe.Pointer) int)(owner)}
+	v := Var{name: name, kind: layout.KindRows, state: s}
+	if s.owner == nil {
+		v.err = errors.New("the owner function is nil")
+	}
+	return v
+}
+
+// Follow makes [Rows] a further column of the Rows or [RowsBy] named lead, which
+// every rank passes in the same call. Each of its rows goes where the lead's
+// row goes, and unequal lengths are refused. If it is Optional and missing, a
+// restore gives it a zero for each row.
+func (v Var) Follow(lead string) Var {
+	v.lead = &lead
+	return v
+}
+
+type rowsState struct {
+	rows  reflect.Value // the slice, which can be set
+	owner func(row unsafe.Pointer) int
+}
 
 var errNilPointer = errors.New("the pointer is nil")
 
-func (s rowsState[T]) shares(v *Var) ([]share, error) {
-	if s.rows == nil {
+func (s *rowsState) shares(v *Var) ([]share, error) {
+	if !s.rows.IsValid() {
 		return nil, errNilPointer
 	}
-	sh, err := newShare(v, reflect.TypeFor[T]())
-	sh.runs = [][]byte{bytesOf(*s.rows)}
+	sh, err := newShare(v, s.rows.Type().Elem())
+	sh.runs = [][]byte{memoryOf(s.rows)}
 	return []share{sh, endsOf(v)}, err
 }
 
-func (s rowsState[T]) load(_ *Var, stored *variable) (*load, error) {
-	if s.rows == nil {
+func (s *rowsState) load(_ *Var, stored *variable) (*load, error) {
+	if !s.rows.IsValid() {
 		return nil, errNilPointer
 	}
-	goType := reflect.TypeFor[T]()
-	convert, err := elem.NewConverter(goType, stored.Type)
+	row, err := targetOf(s.rows.Type().Elem(), stored)
+	column := shuffle.Column{List: stored.list(), Room: func(n int) shuffle.Target {
+		if n <= s.rows.Cap() {
+			s.rows.SetLen(n)
+		} else {
+			s.rows.Set(reflect.MakeSlice(s.rows.Type(), n, n))
+		}
+		return holding(row, s.rows)
+	}}
 	return &load{
 		span: ownOrEvenSpan,
 		wants: func(span layout.Box) []fetch.Want {
-			if n := span.Len(); n <= cap(*s.rows) {
-				*s.rows = (*s.rows)[:n]
-			} else {
-				*s.rows = make([]T, n)
-			}
-			want := fetch.Dense(bytesOf(*s.rows), stored.data, span, int(goType.Size()))
-			want.Convert = convert
-			return []fetch.Want{want}
+			target := column.Room(span.Len())
+			return []fetch.Want{target.Want(column.List, span.Offset[0])}
 		},
-		keep: func() func() {
-			old := *s.rows
-			*s.rows = old[:0:0]
-			return func() { *s.rows = old }
-		},
+		column: column,
+		owner:  shuffle.Owner{Row: row, Rank: s.owner},
+		keep:   s.keep,
 	}, err
+}
+
+// keep sets the rows aside, so that a read takes new memory.
+func (s *rowsState) keep() (undo func()) {
+	old := reflect.ValueOf(s.rows.Interface())
+	s.rows.Set(old.Slice3(0, 0, 0))
+	return func() { s.rows.Set(old) }
 }

@@ -23,10 +23,11 @@ type share struct {
 	// Digest is the checksum of a Value, which must be the same on all ranks.
 	Digest layout.Sum
 
-	boxes  []aggregate.Source
-	runs   [][]byte
-	size   int // of an element in memory
-	narrow *elem.Narrower
+	boxes   []aggregate.Source
+	runs    [][]byte
+	numbers []int64 // the one run of a companion
+	size    int     // of an element in memory
+	narrow  *elem.Narrower
 }
 
 // newShare returns an empty share of the data of v.
@@ -44,10 +45,14 @@ func newShare(v *Var, goType reflect.Type) (share, error) {
 	return sh, err
 }
 
-// endsOf returns the companion that records where each rank's share of v ends.
-func endsOf(v *Var) share {
-	return share{Array: layout.Array{Name: v.name, Kind: v.kind, Part: layout.PartEnds, Type: elem.Int64}, size: 8}
+// companionOf returns a share of the numbers that are stored beside the data of v.
+func companionOf(v *Var, part layout.Part, numbers []int64) share {
+	array := layout.Array{Name: v.name, Kind: v.kind, Part: part, Type: elem.Int64}
+	return share{Array: array, runs: [][]byte{bytesOf(numbers)}, numbers: numbers, size: 8}
 }
+
+// endsOf returns the companion that records where each rank's share of v ends.
+func endsOf(v *Var) share { return companionOf(v, layout.PartEnds, nil) }
 
 // compareShares orders by name, and puts a variable's data before its companions.
 func compareShares(a, b share) int {
@@ -86,7 +91,7 @@ func sharesOf(vars []Var) ([]share, error) {
 		}
 		last.boxes = append(last.boxes, sh.boxes...)
 	}
-	return merged, nil
+	return merged, checkColumns(vars)
 }
 
 // agrees reports whether two shares describe their array alike.
@@ -110,9 +115,13 @@ func (sh *share) count(rank int) (n int) {
 }
 
 // place gives the lists their shapes and each share its place, and checks that
-// the boxes tile their arrays. All ranks pass shares of the same arrays. It is
-// collective, with two reductions however many arrays there are.
+// the boxes tile their arrays and that no id is saved twice. All ranks pass shares
+// of the same arrays. It is collective, with two reductions however many arrays
+// there are, and two more if any has ids.
 func place(t team.Team, shares []share) ([]layout.Array, []aggregate.Source, error) {
+	if err := checkUnique(t, shares); err != nil {
+		return nil, nil, err
+	}
 	sums := make([]int64, 2*len(shares)) // an Array's measure, or a list's count
 	var counts []int64
 	for i := range shares {
@@ -134,12 +143,12 @@ func place(t team.Team, shares []share) ([]layout.Array, []aggregate.Source, err
 	}
 	arrays := make([]layout.Array, len(shares))
 	sources := make([]aggregate.Source, 0, len(shares))
-	suspect, dataEnd := -1, int64(0)
+	suspect, dataEnd, packer := -1, int64(0), new(packer)
 	for i := range shares {
 		sh := &shares[i]
 		if sh.Kind != layout.KindArray {
 			sh.Shape = []int{int(sums[2*i])}
-			sh.lay(int(offsets[0]), counts[0] > 0, dataEnd)
+			sh.lay(int(offsets[0]), counts[0] > 0, dataEnd, packer)
 			if sh.Part == layout.PartData {
 				dataEnd = offsets[0] + counts[0]
 			}
@@ -158,17 +167,23 @@ func place(t team.Team, shares []share) ([]layout.Array, []aggregate.Source, err
 }
 
 // lay turns the runs of a list into boxes from offset on.
-func (sh *share) lay(offset int, contributes bool, dataEnd int64) {
+func (sh *share) lay(offset int, contributes bool, dataEnd int64, p *packer) {
 	if !contributes {
 		return
 	}
 	if sh.Part == layout.PartEnds {
 		sh.runs = [][]byte{bytesOf([]int64{dataEnd})}
 	}
-	for _, run := range sh.runs {
-		box := grid.Span(offset, offset+len(run)/sh.size)
-		sh.boxes = append(sh.boxes, aggregate.Source{Box: box, View: grid.View{Data: run, Box: box, Elem: sh.size}, Narrow: sh.narrow})
-		offset += box.Size[0]
+	for runs := sh.runs; len(runs) > 0; {
+		n, bytes := packable(runs)
+		box := grid.Span(offset, offset+bytes/sh.size)
+		source := aggregate.Source{Box: box, View: grid.View{Box: box, Elem: sh.size}, Narrow: sh.narrow}
+		if n == 1 {
+			source.View.Data = runs[0]
+		} else {
+			source.Load = p.loader(runs[:n])
+		}
+		sh.boxes, runs, offset = append(sh.boxes, source), runs[n:], offset+box.Size[0]
 	}
 }
 

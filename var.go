@@ -19,13 +19,15 @@ type Var struct {
 	name  string
 	kind  layout.Kind
 	state state
+	err   error // why it could not be built
 
 	low, high []int // the halo
 	optional  bool
 	sparse    bool
 	partial   bool
 	single    bool
-	from      *int // the old rank of a Local
+	from      *int    // the old rank of a Local
+	lead      *string // the Rows that it follows
 }
 
 // A state is the memory behind a Var; each kind has its own. Both methods are local.
@@ -61,12 +63,16 @@ func (v Var) Float32() Var {
 // check returns an error if v has a modifier that its kind lacks.
 func (v *Var) check() error {
 	switch {
+	case v.err != nil:
+		return v.err
 	case v.state == nil:
 		return errors.New("the zero Var is not a variable")
 	case v.kind != layout.KindArray && (v.low != nil || v.high != nil || v.sparse):
 		return errors.New("only an Array can have a Halo or be Sparse")
 	case v.kind != layout.KindLocal && v.from != nil:
 		return errors.New("only a Local can come From another rank")
+	case v.kind != layout.KindRows && v.lead != nil:
+		return errors.New("only Rows can Follow other rows")
 	case v.single && (v.kind == layout.KindValue || v.kind == layout.KindLocal):
 		return errors.New("a Value or Local is stored exactly, and cannot be Float32")
 	}
@@ -85,4 +91,9 @@ func (v *Var) blame(err error) error {
 // free of pointers.
 func bytesOf[T any](s []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(reflect.TypeFor[T]().Size()))
+}
+
+// memoryOf is bytesOf for a slice of any type.
+func memoryOf(slice reflect.Value) []byte {
+	return unsafe.Slice((*byte)(slice.UnsafePointer()), slice.Len()*int(slice.Type().Elem().Size()))
 }

@@ -1,0 +1,225 @@
+package shuffle
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/team"
+)
+
+// A block smaller than this many bytes costs more to plan a read for than it is
+// worth, and plannedCost is about the memory that the plan takes.
+const (
+	smallBlock  = 64 << 10
+	plannedCost = 1 << 10
+)
+
+// An extent is where a block lies in the data.
+type extent struct{ first, length int }
+
+// Blocks reads the block of each key asked for into the memory that room returns
+// for its index and length. The keys and the lengths are equally many.
+func (r *Reader) Blocks(keys, lengths, data List, ask Ask, room func(index, length int) Target) error {
+	extents, err := r.locate(keys, lengths, data, ask)
+	if err != nil {
+		return err
+	}
+	targets, small := make([]Target, len(extents)), []int64{0}
+	for i, e := range extents {
+		if targets[i] = room(i, e.length); e.length > 0 && e.length*data.Size < smallBlock {
+			small[0]++
+		}
+	}
+	if err := r.team.Allreduce(small, team.Sum); err != nil {
+		return err
+	}
+	if small[0] > int64(r.window/plannedCost) {
+		return r.gather(data, extents, targets)
+	}
+	wants := make([]fetch.Want, 0, len(extents))
+	for i, e := range extents {
+		if e.length > 0 {
+			wants = append(wants, targets[i].Want(data, e.first))
+		}
+	}
+	return r.source.Read(wants, nil)
+}
+
+// locate returns the extent of each key asked for.
+func (r *Reader) locate(keys, lengths, data List, ask Ask) ([]extent, error) {
+	asked, err := allgather(r.team, int64(len(ask.IDs)))
+	if err != nil {
+		return nil, err
+	}
+	extents := make([]extent, len(ask.IDs))
+	j := join{Reader: r, ask: ask, noun: "key", stored: keys, size: 16, into: Target{Data: bytesOf(extents), Size: 16}}
+	var stored []extent
+	end := 0 // of the blocks that all ranks have read
+	err = j.run(asked, func(lo, hi int) ([]int64, []byte, error) {
+		windows, err := r.read(lo, hi, keys, lengths)
+		if err != nil {
+			return nil, nil, err
+		}
+		stored = resize(stored, hi-lo)
+		end, err = r.lay(stored, viewAs[int64](windows[1]), end, data)
+		return viewAs[int64](windows[0]), bytesOf(stored), err
+	})
+	if r.Close(); err == nil && end != data.Len {
+		err = team.Blame(0, errLengths(data))
+	}
+	return extents, err
+}
+
+func errLengths(data List) error {
+	return errs.Corrupt("variable %q: the lengths of its blocks do not add up to its %d elements", data.Name, data.Len)
+}
+
+// lay sets dst to blocks of the given lengths. Those of all ranks lie end to end
+// from start on, and it returns their end.
+func (r *Reader) lay(dst []extent, lengths []int64, start int, data List) (end int, _ error) {
+	sum, err := CheckLengths(lengths, data)
+	if err := team.Agree(r.team, err); err != nil {
+		return 0, err
+	}
+	sums, err := allgather(r.team, int64(sum))
+	if err != nil {
+		return 0, err
+	}
+	end = start
+	for rank, n := range sums {
+		if rank == r.team.Rank() {
+			start = end
+		}
+		if end += int(n); end > data.Len {
+			return 0, team.Blame(0, errLengths(data))
+		}
+	}
+	for i, n := range lengths {
+		dst[i] = extent{start, int(n)}
+		start += int(n)
+	}
+	return end, nil
+}
+
+// CheckLengths returns the sum of stored lengths, or an error if their blocks do
+// not fit the data. It is local.
+func CheckLengths[T int | int64](lengths []T, data List) (sum int, _ error) {
+	for _, n := range lengths {
+		if n < 0 || n > T(data.Len-sum) {
+			return 0, errLengths(data)
+		}
+		sum += int(n)
+	}
+	return sum, nil
+}
+
+// A piece is a part of a block that lies in one window and fits a batch.
+type piece struct {
+	turn, reader int32
+	start, count int32 // within the window
+	block        int
+	offset       int // within the block
+}
+
+// A request is a piece as its reader knows it.
+type request struct{ piece, start, count, rank int32 }
+
+// gather reads many small blocks. Each rank reads consecutive windows of the
+// data, one in each turn, and answers the requests for their pieces.
+func (r *Reader) gather(data List, extents []extent, targets []Target) error {
+	// The floor on the size bounds the requests for a window.
+	window := min(max(1, r.window/max(data.Size, 4)), ceilDiv(data.Len, r.team.Size()))
+	turns := ceilDiv(ceilDiv(data.Len, window), r.team.Size())
+	pieces := cut(extents, window, turns, max(1, r.limit/4/data.Size))
+	var requests []request
+	for turn := range turns {
+		n := 0
+		for n < len(pieces) && int(pieces[n].turn) == turn {
+			n++
+		}
+		mine := pieces[:n]
+		pieces = pieces[n:]
+		var err error
+		if requests, err = r.request(requests[:0], mine); err != nil {
+			return err
+		}
+		err = r.answer(data, (r.team.Rank()*turns+turn)*window, requests, func(_ int, message []byte) {
+			for len(message) > 0 {
+				p := &mine[binary.LittleEndian.Uint32(message)]
+				end := 4 + int(p.count)*data.Size
+				targets[p.block].put(p.offset, message[4:end])
+				message = message[end:]
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cut returns the pieces of blocks, with at most most elements, in the order of turns.
+func cut(extents []extent, window, turns, most int) []piece {
+	pieces := make([]piece, 0, len(extents)+len(extents)/8)
+	for block, e := range extents {
+		for done := 0; done < e.length; {
+			number, start := (e.first+done)/window, (e.first+done)%window
+			count := min(e.length-done, window-start, most)
+			pieces = append(pieces, piece{int32(number % turns), int32(number / turns), int32(start), int32(count), block, done})
+			done += count
+		}
+	}
+	slices.SortFunc(pieces, func(a, b piece) int { return cmp.Compare(a.turn, b.turn) })
+	return pieces
+}
+
+// request sends pieces to their readers, and appends those that arrive to dst.
+func (r *Reader) request(dst []request, pieces []piece) ([]request, error) {
+	next := 0
+	err := r.rounds(func() bool {
+		batch := pieces[next:min(next+r.batch(16), len(pieces))]
+		r.to = resize(r.to, len(batch))
+		for i, p := range batch {
+			r.to[i] = p.reader
+		}
+		for i, slot := range r.arrange(16) {
+			copy(r.record(slot), bytesOf([]request{{int32(next + i), batch[i].start, batch[i].count, int32(r.team.Rank())}}))
+		}
+		next += len(batch)
+		return next < len(pieces)
+	}, func(_ int, records []byte) {
+		n := len(dst)
+		dst = append(dst, make([]request, len(records)/16)...)
+		copy(bytesOf(dst[n:]), records)
+	})
+	return dst, err
+}
+
+// answer reads what is requested of the window at first, and sends it out as a
+// series of piece numbers, each followed by its elements.
+func (r *Reader) answer(data List, first int, requests []request, receive func(from int, message []byte)) error {
+	lo, hi := data.Len, 0
+	for _, q := range requests {
+		lo, hi = min(lo, first+int(q.start)), max(hi, first+int(q.start+q.count))
+	}
+	windows, err := r.read(min(lo, hi), hi, data)
+	slices.SortFunc(requests, func(a, b request) int { return cmp.Compare(a.rank, b.rank) })
+	for more := true; more && err == nil; {
+		box, out := team.Outbox{}, resize(r.data, r.limit/2+r.limit/4+data.Size+4)[:0]
+		for ; len(requests) > 0 && len(out) < r.limit/2; requests = requests[1:] {
+			q := requests[0]
+			start := len(out) - len(box[int(q.rank)])
+			out = binary.LittleEndian.AppendUint32(out, uint32(q.piece))
+			out = append(out, windows[0][(first+int(q.start)-lo)*data.Size:][:int(q.count)*data.Size]...)
+			box[int(q.rank)] = out[start:]
+		}
+		r.data = out
+		if err = team.Deliver(r.team, box, receive); err == nil {
+			more, err = anyRank(r.team, len(requests) > 0)
+		}
+	}
+	return err
+}

@@ -1,0 +1,244 @@
+package shuffle
+
+import (
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/team"
+)
+
+// An Ask is the ids or keys that one rank wants of a variable.
+type Ask struct {
+	IDs []int64
+	// Partial lets stored ones go unclaimed. It is the same on every rank.
+	Partial bool
+}
+
+// Keyed fills into with the value of each id asked for. The two lists are
+// equally long.
+func (r *Reader) Keyed(ids, values List, ask Ask, into Target) error {
+	asked, err := allgather(r.team, int64(len(ask.IDs)))
+	if err != nil {
+		return err
+	}
+	first, inOrder, err := r.inOrder(ids, ask.IDs, asked)
+	switch {
+	case err != nil:
+		return err
+	case inOrder && len(ask.IDs) == 0:
+		return r.source.Read(nil, nil)
+	case inOrder:
+		return r.source.Read([]fetch.Want{into.Want(values, first)}, nil)
+	}
+	j := join{Reader: r, ask: ask, noun: "id", stored: ids, size: values.Size, into: into}
+	return j.run(asked, func(lo, hi int) ([]int64, []byte, error) {
+		windows, err := r.read(lo, hi, ids, values)
+		return viewAs[int64](windows[0]), windows[1], err
+	})
+}
+
+// inOrder reports whether the ranks' ids, end to end, are the stored list, as
+// on an unchanged partition. The caller's then start at first.
+func (r *Reader) inOrder(stored List, ids, asked []int64) (first int, _ bool, _ error) {
+	total := 0
+	for rank, n := range asked {
+		if rank == r.team.Rank() {
+			first = total
+		}
+		total += int(n)
+	}
+	if total != stored.Len {
+		return 0, false, nil
+	}
+	// A short look at the start settles most cases that are not.
+	for done, step, most := 0, 1024, int(slices.Max(asked)); done < most; done, step = done+step, r.window/8 {
+		lo, hi := min(done, len(ids)), min(done+step, len(ids))
+		windows, err := r.read(first+lo, first+hi, stored)
+		if err != nil {
+			return 0, false, err
+		}
+		if differ, err := anyRank(r.team, string(windows[0]) != string(bytesOf(ids[lo:hi]))); err != nil || differ {
+			return 0, false, err
+		}
+	}
+	return first, true, nil
+}
+
+// A join brings stored values to the ranks that ask for their ids. The rank that
+// reads a value sends it to the id's home, which passes it on to each asker.
+type join struct {
+	*Reader
+	ask    Ask
+	noun   string // what errors call an id
+	stored List   // the ids
+	size   int    // of a stored value
+	into   Target
+
+	// The home holds these until it has passed them on.
+	claims []claim
+	values []byte
+	passes []pass
+
+	found          int
+	unasked, twice []int64 // the least such id, if there is one
+}
+
+// A pass is a held value on its way to one asker.
+type pass struct {
+	held  int
+	index int64
+}
+
+// run joins all stored ids. Read returns those from lo up to hi with their
+// values; the ranges of all ranks, call after call, are the list in order.
+func (j *join) run(asked []int64, read func(lo, hi int) ([]int64, []byte, error)) error {
+	err := j.enlist(j.ask.IDs, asked)
+	if err == nil {
+		err = j.stream(read)
+	}
+	if err == nil {
+		err = j.verdict()
+	}
+	if err != nil {
+		j.Close() // its parities are mixed
+		return err
+	}
+	if j.directory.repeated != nil {
+		for i, earlier := range repeats(j.ask.IDs) {
+			move(j.into.Data[i*j.into.Size:], j.into.Data[earlier*j.into.Size:][:j.into.Size])
+		}
+	}
+	return nil
+}
+
+func (j *join) stream(read func(lo, hi int) ([]int64, []byte, error)) error {
+	j.directory.found ^= parity
+	ranks := j.team.Size()
+	// What the largest home gets from all ranks together must be one batch.
+	batch := max(1, int(float64(j.batch(8+j.size))*7/8/j.directory.skew))
+	room := min(j.batch(8+j.size), j.stored.Len)
+	j.claims, j.values, j.passes = make([]claim, 0, room), make([]byte, 0, room*j.size), make([]pass, 0, room)
+	for done := 0; done < j.stored.Len; {
+		n := min(max(1, j.window/(8+j.size))*ranks, j.stored.Len-done)
+		lo, hi := team.Share(n, ranks, j.team.Rank())
+		ids, values, err := read(done+lo, done+hi)
+		if err != nil {
+			return err
+		}
+		batches := ceilDiv(ceilDiv(n, ranks), batch)
+		for i := range batches {
+			lo, hi := team.Share(len(ids), batches, i)
+			if err := j.relay(ids[lo:hi], values[lo*j.size:]); err != nil {
+				return err
+			}
+		}
+		done += n
+	}
+	return nil
+}
+
+// relay takes a batch of values to their homes, and on to their askers.
+func (j *join) relay(ids []int64, values []byte) error {
+	to, homes := resize(j.to, len(ids)), &j.directory.homes
+	for i, id := range ids {
+		to[i] = homes.of(id)
+	}
+	j.to = to
+	for i, slot := range j.arrange(8 + j.size) {
+		record := j.record(slot)
+		putInt(record, ids[i])
+		move(record[8:], values[i*j.size:][:j.size])
+	}
+	j.claims, j.values = j.claims[:0], j.values[:0]
+	if err := j.deliver(j.hold); err != nil {
+		return err
+	}
+	next := 0
+	return j.rounds(func() bool {
+		next = j.arrangePasses(next)
+		return next < len(j.claims)
+	}, j.accept)
+}
+
+// hold keeps the values that some rank asks for.
+func (j *join) hold(_ int, records []byte) {
+	t := &j.directory.table
+	j.values = slices.Grow(j.values, len(records)/(8+j.size)*j.size)
+	t.each(records, 8+j.size, func(record []byte, s *slot) {
+		switch {
+		case s.claim == 0:
+			j.unasked = keepLeast(j.unasked, getInt(record))
+		case s.claim&parity == t.found:
+			j.twice = keepLeast(j.twice, s.id)
+		default:
+			s.claim ^= parity
+			j.found++
+			j.claims = append(j.claims, s.claim)
+			at := len(j.values)
+			j.values = j.values[:at+j.size]
+			move(j.values[at:], record[8:])
+		}
+	})
+}
+
+func keepLeast(least []int64, id int64) []int64 {
+	if len(least) == 0 || id < least[0] {
+		return append(least[:0], id)
+	}
+	return least
+}
+
+// arrangePasses addresses a batch of held values, from next on, to their askers.
+// It returns the first that still has askers left.
+func (j *join) arrangePasses(next int) int {
+	to, passes, t := j.to[:0], j.passes[:0], &j.directory.table
+	for batch := j.batch(8 + j.size); next < len(j.claims) && len(to) < batch; {
+		rank, index, rest := t.pop(j.claims[next])
+		to, passes = append(to, rank), append(passes, pass{next, index})
+		if j.claims[next] = rest; rest == 0 {
+			next++
+		}
+	}
+	j.to, j.passes = to, passes
+	for i, slot := range j.arrange(8 + j.size) {
+		record := j.record(slot)
+		putInt(record, passes[i].index)
+		move(record[8:], j.values[passes[i].held*j.size:][:j.size])
+	}
+	return next
+}
+
+// accept stores records, each an index and a value.
+func (j *join) accept(_ int, records []byte) {
+	if j.size == 8 && j.into.Convert == nil {
+		// The shorter the loop, the more of its cache misses overlap.
+		for dst := viewAs[[8]byte](j.into.Data); len(records) >= 16; records = records[16:] {
+			dst[getInt(records)] = [8]byte(records[8:])
+		}
+	}
+	for size := 8 + j.size; len(records) > 0; records = records[size:] {
+		j.into.put(int(getInt(records)), records[8:size])
+	}
+}
+
+// verdict reports ids that were not matched once. An absent id comes before an
+// unclaimed one, since a wrong id causes both.
+func (j *join) verdict() error {
+	var err error
+	switch t := &j.directory.table; {
+	case j.twice != nil:
+		err = errs.Corrupt("variable %q: %s %d is stored twice", j.stored.Name, j.noun, j.twice[0])
+	case j.found < t.distinct:
+		s := t.leastMissing()
+		rank, _, _ := t.pop(s.claim)
+		err = errs.Mismatch("variable %q: rank %d asks for %s %d, which is not among the %d saved", j.stored.Name, rank, j.noun, s.id, j.stored.Len)
+	}
+	if err = team.Agree(j.team, err); err != nil || j.ask.Partial {
+		return err
+	}
+	if j.unasked != nil {
+		err = errs.Mismatch("variable %q: no rank asks for the stored %s %d; mark it Partial to leave it out", j.stored.Name, j.noun, j.unasked[0])
+	}
+	return team.Agree(j.team, err)
+}

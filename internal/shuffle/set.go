@@ -1,0 +1,69 @@
+package shuffle
+
+import "runtime"
+
+// A set of ids notices those that are added twice.
+type set struct {
+	slots []int64 // zero is a free slot
+	zero  bool    // whether it has the id zero
+	count int
+	twice []int64 // the least such id, if there is one
+}
+
+func newSet(expected int) *set { return &set{slots: make([]int64, 2*expected+64)} }
+
+// clear forgets the ids, but not the duplicate.
+func (s *set) clear() {
+	clear(s.slots)
+	s.zero, s.count = false, 0
+}
+
+// add enters records, each an id.
+func (s *set) add(records []byte) {
+	for len(records) > 0 {
+		group := records[:min(8*lookahead, len(records))]
+		records = records[len(group):]
+		var touched int64
+		for i := 0; i < len(group); i += 8 {
+			touched += s.slots[slotOf(getInt(group[i:]), len(s.slots))]
+		}
+		runtime.KeepAlive(touched)
+		for i := 0; i < len(group); i += 8 {
+			if id := getInt(group[i:]); !s.insert(id) {
+				s.twice = keepLeast(s.twice, id)
+			}
+		}
+	}
+}
+
+// insert reports whether id is new.
+func (s *set) insert(id int64) (isNew bool) {
+	if id == 0 {
+		isNew, s.zero = !s.zero, true
+		return isNew
+	}
+	at := slotOf(id, len(s.slots))
+	for s.slots[at] != 0 {
+		if s.slots[at] == id {
+			return false
+		}
+		if at++; at == len(s.slots) {
+			at = 0
+		}
+	}
+	s.slots[at] = id
+	if s.count++; s.count > len(s.slots)/4*3 {
+		s.grow()
+	}
+	return true
+}
+
+func (s *set) grow() {
+	old := s.slots
+	s.slots, s.count = make([]int64, 2*len(old)), 0
+	for _, id := range old {
+		if id != 0 {
+			s.insert(id)
+		}
+	}
+}

@@ -1,0 +1,145 @@
+// Package shuffle moves the elements of stored lists to the ranks that want
+// them by id, by key or by owner. Ranks read a list in windows and pass it on in
+// rounds, so none holds more than what it asks for and a few buffers.
+//
+// All exported functions and methods are collective, and return the same error
+// on every rank, unless they say that they are local.
+package shuffle
+
+import (
+	"encoding/binary"
+	"unsafe"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/team"
+)
+
+// The bytes that a rank reads at a time. A chunk that two windows share is read
+// twice, so they are as large as memory allows.
+const (
+	maxWindow = 8 << 20
+	minWindow = 64 << 10
+)
+
+// A Source reads boxes of stored arrays, collectively.
+type Source interface {
+	Read(wants []fetch.Want, whole []bool) error
+}
+
+// A List is a stored array with one axis.
+type List struct {
+	Name  string // of its variable
+	Array int
+	Len   int
+	Size  int // of an element
+}
+
+// Want returns the want of the elements from first on that fill dst. It is local.
+func (l List) Want(dst []byte, first int) fetch.Want {
+	return fetch.Dense(dst, l.Array, grid.Span(first, first+len(dst)/l.Size), l.Size)
+}
+
+// A Target is the program's memory for some elements.
+type Target struct {
+	Data    []byte
+	Size    int             // of an element
+	Convert *elem.Converter // from the stored type; nil if it is the same
+}
+
+// Want returns the want that fills t with the elements of a list from first on.
+// It is local.
+func (t *Target) Want(l List, first int) fetch.Want {
+	want := fetch.Dense(t.Data, l.Array, grid.Span(first, first+len(t.Data)/t.Size), t.Size)
+	want.Convert = t.Convert
+	return want
+}
+
+// put writes stored elements from the given index on.
+func (t *Target) put(index int, stored []byte) {
+	if dst := t.Data[index*t.Size:]; t.Convert == nil {
+		move(dst, stored)
+	} else {
+		t.Convert.Convert(dst, stored)
+	}
+}
+
+// A Reader reads lists of one checkpoint.
+type Reader struct {
+	post
+	source    Source
+	window    int // bytes
+	buffer    []int64
+	directory *directory // of the last ids asked for, which the next variable may share
+}
+
+// NewReader returns a reader whose buffers take a third of memory at most, if
+// that is positive, and leave the rest to the source. It is local.
+func NewReader(t team.Team, source Source, memory int64) *Reader {
+	window := maxWindow
+	if memory > 0 {
+		window = int(min(max(memory/8, minWindow), maxWindow))
+	}
+	return &Reader{post: post{team: t, limit: window / 2}, source: source, window: window}
+}
+
+// Close releases the reader's memory. It is local.
+func (r *Reader) Close() {
+	if r.directory != nil {
+		r.directory.free()
+		r.directory = nil
+	}
+}
+
+// read returns the elements from lo up to hi of each list. They are aligned to
+// 8 bytes, and valid until the next call.
+func (r *Reader) read(lo, hi int, lists ...List) ([][]byte, error) {
+	words := func(l List) int { return ((hi-lo)*l.Size + 7) / 8 }
+	total := 0
+	for _, l := range lists {
+		total += words(l)
+	}
+	r.buffer = resize(r.buffer, total)
+	rest, windows, wants := r.buffer, make([][]byte, len(lists)), make([]fetch.Want, len(lists))
+	for i, l := range lists {
+		windows[i], rest = bytesOf(rest)[:(hi-lo)*l.Size], rest[words(l):]
+		wants[i] = l.Want(windows[i], lo)
+	}
+	return windows, r.source.Read(wants, nil)
+}
+
+// resize returns n elements of any content, in the memory of s if it suffices.
+// New memory has some to spare, so that sizes that waver leave no garbage.
+func resize[T any](s []T, n int) []T {
+	if n > cap(s) {
+		return make([]T, n, n+n/8)
+	}
+	return s[:n]
+}
+
+// move is copy with a short cut for the commonest size of an element.
+func move(dst, src []byte) {
+	if len(src) == 8 {
+		*(*[8]byte)(dst) = [8]byte(src)
+	} else {
+		copy(dst, src)
+	}
+}
+
+func getInt(b []byte) int64    { return int64(binary.LittleEndian.Uint64(b)) }
+func putInt(b []byte, n int64) { binary.LittleEndian.PutUint64(b, uint64(n)) }
+
+func bytesOf[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
+}
+
+// viewAs views aligned memory as values of a type without pointers.
+func viewAs[T any](b []byte) []T {
+	if len(b) == 0 {
+		return nil
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&b[0])), len(b)/int(unsafe.Sizeof(*new(T))))
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
