@@ -14,6 +14,10 @@ import (
 // maxSends bounds the requests that one rank has open.
 const maxSends = 64
 
+// maxInbox is the largest inbox that the next exchange reuses. A new one for each
+// of many rounds would pile up until the program's whole heap has doubled.
+const maxInbox = 8 << 20
+
 // An exchange is the non-blocking consensus of Hoefler, Siebert and Lumsdaine:
 // a synchronous send completes only when it is received, so once every rank has
 // completed its sends and joined a barrier, no message is under way.
@@ -38,7 +42,12 @@ func (t *Team) Exchange(out <-chan team.Message, receive func(int, []byte)) erro
 	defer t.watch("Issend")()
 	// A rank may begin the next exchange while another still polls in this one.
 	t.exchanges++
-	x := exchange{comm: t.comm, tag: 1 + t.exchanges%2, out: out, receive: receive}
+	x := exchange{comm: t.comm, tag: 1 + t.exchanges%2, out: out, receive: receive, inbox: t.inbox}
+	defer func() {
+		if cap(x.inbox) <= maxInbox {
+			t.inbox = x.inbox
+		}
+	}()
 	for idleSince := time.Now(); !x.done; {
 		busy := false
 		for _, step := range [...]func() (bool, error){x.post, x.accept, x.complete, x.conclude} {

@@ -14,6 +14,7 @@ type Team struct {
 	comm      *mpi.Comm
 	dog       *watchdog.Watchdog
 	exchanges int
+	inbox     []byte
 }
 
 // New returns a team on a duplicate of comm. It is collective.
