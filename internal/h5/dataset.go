@@ -1,0 +1,80 @@
+package h5
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ckpt-go/ckpt/internal/value"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// A Dataset is a stored array of a checkpoint, and its place in an HDF5 file.
+type Dataset struct {
+	*layout.Array
+	Path string
+	// Offset is where the data lies, unless the dataset is chunked or empty.
+	Offset int64
+	// Tile, if not nil, is the shape of its chunks. Those not listed read as zeros.
+	Tile   []int
+	Chunks []Chunk
+	// Filtered says that the chunks come from AppendFiltered.
+	Filtered bool
+}
+
+// A Chunk is the place of a tile in the file.
+type Chunk struct {
+	Number int // in the dataset's lattice
+	Offset int64
+	Length int
+}
+
+// Bytes returns the size of all cells.
+func (d *Dataset) Bytes() int64 { return int64(d.Len() * d.Type.Size) }
+
+// Scalar reports whether HDF5 sees one number, struct or string, which it
+// cannot cut into chunks.
+func (d *Dataset) Scalar() bool {
+	return d.Kind == layout.KindValue && value.Form(d.Form) != value.Tagged
+}
+
+// Datasets names the datasets of arrays, in their order, and leaves their places
+// to the caller. It fails if HDF5 cannot hold a name.
+func Datasets(arrays []layout.Array) ([]Dataset, error) {
+	groups, err := groupsOf(arrays)
+	if err != nil {
+		return nil, err
+	}
+	companions := ".ckpt"
+	for groups[companions] != "" || slices.ContainsFunc(arrays, func(a layout.Array) bool { return a.Name == companions }) {
+		companions += "_"
+	}
+	sets := make([]Dataset, len(arrays))
+	for i := range arrays {
+		a := &arrays[i]
+		if member := groups[a.Name]; member != "" {
+			return nil, fmt.Errorf("variables %q and %q: in HDF5, %[1]q cannot be both a dataset and a group", a.Name, member)
+		}
+		if sets[i] = (Dataset{Array: a, Path: a.Name}); a.Part != layout.PartData {
+			sets[i].Path = companions + "/" + string(a.Part) + "/" + a.Name
+		}
+	}
+	return sets, nil
+}
+
+// groupsOf maps each group that the names imply to a variable within it.
+func groupsOf(arrays []layout.Array) (map[string]string, error) {
+	groups := map[string]string{}
+	for i := range arrays {
+		path, end := arrays[i].Name, -1
+		for part := range strings.SplitSeq(path, "/") {
+			if part == "" || part == "." {
+				return nil, fmt.Errorf(`variable %q: in HDF5, a name is a path whose parts are neither empty nor "."`, path)
+			}
+			if end += 1 + len(part); end < len(path) {
+				groups[path[:end]] = path
+			}
+		}
+	}
+	return groups, nil
+}

@@ -1,0 +1,184 @@
+package h5
+
+// #include <stdlib.h>
+// #include "binding.h"
+import "C"
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unsafe"
+
+	"github.com/ckpt-go/ckpt/internal/value"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// DataStart is the lowest offset at which data may lie.
+const DataStart = C.CKPT_H5_HEAD
+
+const (
+	// taggedMark is an attribute of the datasets that hold encoded Go values.
+	taggedMark = "ckpt_tagged"
+	// maxAttributeName leaves room within the 16 bits that count a name's bytes.
+	maxAttributeName = 60 << 10
+)
+
+// A Structure is all of an HDF5 file but its data. Readers ignore what follows it.
+type Structure struct {
+	Head []byte // fills the file up to DataStart
+	Tail []byte // follows the data
+}
+
+// Describe returns the structure of a file that holds the datasets of the
+// checkpoint m, all of which lie between DataStart and dataEnd.
+func Describe(m *layout.Manifest, sets []Dataset, dataEnd int64) (Structure, error) {
+	image := (*C.ckpt_h5_image)(C.calloc(1, C.sizeof_ckpt_h5_image))
+	defer func() {
+		C.free(unsafe.Pointer(image.tail))
+		C.free(unsafe.Pointer(image))
+	}()
+	err := with(func(s *session) {
+		b := builder{session: s, image: image}
+		b.create(dataEnd)
+		b.annotate(m)
+		for i := 0; i < len(sets) && s.err == nil; i++ {
+			if s.scope(func() { b.add(&sets[i]) }); s.err != nil {
+				s.err = fmt.Errorf("variable %q: %w", sets[i].Name, s.err)
+			}
+		}
+	})
+	if err != nil {
+		return Structure{}, err
+	}
+	return Structure{
+		Head: C.GoBytes(unsafe.Pointer(&image.head), DataStart),
+		Tail: bytes.Clone(unsafe.Slice((*byte)(image.tail), int64(image.end)-dataEnd)),
+	}, nil
+}
+
+type builder struct {
+	*session
+	image *C.ckpt_h5_image
+	file  C.hid_t
+	// These are property lists.
+	links, contiguous C.hid_t
+}
+
+func (b *builder) create(dataEnd int64) {
+	driver := b.own(C.ckpt_h5_driver())
+	access := b.own(C.H5Pcreate(C.H5P_CLS_FILE_ACCESS_ID_g))
+	b.check(C.H5Pset_driver(access, driver, nil))
+	// The format of 1.8 opens everywhere, and its chunk index suits sparse arrays.
+	b.check(C.H5Pset_libver_bounds(access, C.H5F_LIBVER_V18, C.H5F_LIBVER_V18))
+	b.file = b.own(C.ckpt_h5_create(b.image, C.haddr_t(dataEnd), b.creation(C.H5P_CLS_FILE_CREATE_ID_g), access))
+
+	b.links = b.own(C.H5Pcreate(C.H5P_CLS_LINK_CREATE_ID_g))
+	b.check(C.H5Pset_create_intermediate_group(b.links, 1))
+	b.check(C.H5Pset_char_encoding(b.links, C.H5T_CSET_UTF8))
+	b.contiguous = b.creation(C.H5P_CLS_DATASET_CREATE_ID_g)
+	b.check(C.H5Pset_alloc_time(b.contiguous, C.H5D_ALLOC_TIME_EARLY))
+	b.check(C.H5Pset_fill_time(b.contiguous, C.H5D_FILL_TIME_NEVER))
+}
+
+func (b *builder) creation(class C.hid_t) C.hid_t {
+	list := b.own(C.H5Pcreate(class))
+	b.check(C.H5Pset_obj_track_times(list, false))
+	return list
+}
+
+func (b *builder) annotate(m *layout.Manifest) {
+	b.number(b.file, "step", m.Step)
+	b.number(b.file, "ranks", m.Ranks)
+	b.number(b.file, "version", m.ProgramVersion)
+	b.label("saved", m.Time.Format(time.RFC3339Nano))
+	for _, key := range slices.Sorted(maps.Keys(m.Attrs)) {
+		text := m.Attrs[key]
+		if strings.ContainsRune(text, 0) {
+			text = strconv.Quote(text)
+		}
+		// Quoting keeps the program's names apart from ours, and from each other.
+		if slices.Contains([]string{"", "step", "ranks", "version", "saved"}, key) || strings.ContainsAny(key, "\"\x00") {
+			key = strconv.Quote(key)
+		}
+		if len(key) > maxAttributeName {
+			b.fail(fmt.Errorf("attribute %.100q: in HDF5, a name has at most %d bytes", key, maxAttributeName))
+			return
+		}
+		b.scope(func() { b.label(key, text) })
+	}
+}
+
+func (b *builder) attribute(object C.hid_t, key string, t C.hid_t) C.hid_t {
+	return b.own(C.H5Acreate2(object, name(key), t, b.space(nil), C.H5P_DEFAULT, C.H5P_DEFAULT))
+}
+
+func (b *builder) number(object C.hid_t, key string, n int) {
+	b.check(C.H5Awrite(b.attribute(object, key, C.H5T_STD_I64LE_g), C.H5T_NATIVE_INT64_g, unsafe.Pointer(new(int64(n)))))
+}
+
+func (b *builder) label(key, text string) {
+	t := b.text(C.H5T_VARIABLE)
+	b.check(C.ckpt_h5_write_text(b.attribute(b.file, key, t), t, name(text)))
+}
+
+func (b *builder) add(d *Dataset) {
+	t, shape := b.datatype(d.Type), d.Shape
+	if d.Scalar() {
+		if shape = nil; value.Form(d.Form) == value.Text {
+			t = b.text(C.size_t(max(d.Len(), 1)))
+		}
+	}
+	var set C.hid_t
+	create := func(properties C.hid_t) {
+		set = b.own(C.H5Dcreate2(b.file, name(d.Path), t, b.space(shape), b.links, properties, C.H5P_DEFAULT))
+	}
+	switch {
+	case d.Len() == 0:
+		create(b.creation(C.H5P_CLS_DATASET_CREATE_ID_g))
+	case d.Tile == nil:
+		b.place(d.Offset, func() { create(b.contiguous) })
+	default:
+		create(b.chunked(d))
+		b.index(set, d)
+	}
+	if value.Form(d.Form) == value.Tagged {
+		b.number(set, taggedMark, layout.Version)
+	}
+}
+
+func (b *builder) chunked(d *Dataset) C.hid_t {
+	list := b.creation(C.H5P_CLS_DATASET_CREATE_ID_g)
+	b.check(C.H5Pset_chunk(list, C.int(len(d.Tile)), sizes(d.Tile)))
+	if d.Filtered {
+		b.check(C.ckpt_h5_need_zstd())
+		b.check(C.H5Pset_shuffle(list))
+		b.check(C.H5Pset_filter(list, C.CKPT_H5_ZSTD, C.H5Z_FLAG_OPTIONAL, 1, new(C.uint(zstdLevel))))
+	}
+	return list
+}
+
+// index enters the chunks of d. The driver drops their bytes unread, so any
+// address serves as the buffer.
+func (b *builder) index(set C.hid_t, d *Dataset) {
+	lattice := Lattice{d.Shape, d.Tile}
+	for _, c := range d.Chunks {
+		b.place(c.Offset, func() {
+			origin := sizes(lattice.Box(c.Number).Offset)
+			b.check(C.H5Dwrite_chunk(set, C.H5P_DEFAULT, 0, origin, C.size_t(c.Length), unsafe.Pointer(b.image)))
+		})
+	}
+}
+
+// place has the raw data that allocate asks for lie at offset.
+func (b *builder) place(offset int64, allocate func()) {
+	b.image.placed = C.haddr_t(offset)
+	if allocate(); b.image.placed != 0 {
+		b.fail(errors.New("libhdf5 did not put the data where it lies"))
+	}
+}
