@@ -137,6 +137,9 @@ func (t *Transfer) Finish() (Summary, error) {
 	}
 	t.a.Manifest.Bytes, t.a.Manifest.Stored = totals.raw, totals.stored
 	summary, err := assemble(t.a.Manifest, messages)
+	if out, ok := t.out.(Annotator); ok && err == nil {
+		out.Annotate(t.a.Manifest)
+	}
 	summary.Written = totals.written
 	return summary, err
 }

@@ -16,10 +16,11 @@ import (
 	"github.com/ckpt-go/ckpt/internal/mpitest"
 	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/mpi"
+	_ "github.com/ckpt-go/ckpt/shared/hdf5" // the HDF5 layout
 )
 
 // Layouts lists every layout.
-var Layouts = []ckpt.Layout{ckpt.LayoutNode, ckpt.LayoutShared}
+var Layouts = []ckpt.Layout{ckpt.LayoutNode, ckpt.LayoutShared, ckpt.LayoutHDF5}
 
 // A Mode is one way to save.
 type Mode struct {

@@ -1,0 +1,199 @@
+package hdf5
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/ckpt-go/ckpt/internal/codec"
+	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/h5"
+	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/internal/wire"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// A packer is the window of chunked datasets. In each round, ranks encode their
+// tiles and lay them end to end in the file.
+//
+// A tile is normally one chunk to both HDF5 and our index. HDF5 cannot tell a
+// hole from zeros, so a sparse tile that is not full is stored for HDF5 alone,
+// and its pieces again for a restore.
+type packer struct {
+	*writer
+	end int64 // of the chunks of all ranks
+
+	mutex   sync.Mutex // guards tiles and scratch
+	tiles   map[[2]int]*tile
+	scratch []byte
+	packed  []byte
+
+	// These are for rank 0: for each tile its array, number, offset and length,
+	// and the ranges that only HDF5 reads.
+	places []byte
+	extras []layout.Extent
+}
+
+type tile struct {
+	grid.View
+	array, number int
+	pieces        []layout.Box
+	filled        int
+	at, length    int // in the packed bytes
+}
+
+func (p *packer) view(array, number int, region layout.Box) grid.View {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	t := p.tiles[[2]int{array, number}]
+	if t == nil {
+		t = p.newTile(array, number)
+	}
+	t.pieces, t.filled = append(t.pieces, region), t.filled+region.Len()
+	return t.View
+}
+
+func (p *packer) newTile(array, number int) *tile {
+	r := &p.arrays[array]
+	at, n := len(p.scratch), r.tileBytes()
+	if at+n > cap(p.scratch) {
+		at, p.scratch = 0, make([]byte, 0, max(n, 2*cap(p.scratch))) // earlier tiles keep the old memory
+	}
+	p.scratch = p.scratch[:at+n]
+	t := &tile{View: grid.View{Data: p.scratch[at:], Box: r.lattice.Box(number), Elem: r.Type.Size}, array: array, number: number}
+	if r.Sparse || !t.Box.Within(r.Shape) {
+		clear(t.Data)
+	}
+	if p.tiles == nil {
+		p.tiles = map[[2]int]*tile{}
+	}
+	p.tiles[[2]int{array, number}] = t
+	return t
+}
+
+func (p *packer) flush() error {
+	tiles := slices.SortedFunc(maps.Values(p.tiles), func(a, b *tile) int { return cmp.Or(a.array-b.array, a.number-b.number) })
+	extra, chunks := p.pack(tiles)
+	offset, err := p.claim(len(p.packed))
+	if err != nil {
+		return err
+	}
+	if extra > 0 {
+		p.extras = append(p.extras, layout.Extent{Offset: offset, Length: int64(extra), Sum: layout.Checksum(p.packed[:extra])})
+	}
+	for _, t := range tiles {
+		for _, n := range [...]int{t.array, t.number, int(offset) + t.at, t.length} {
+			p.places = wire.AppendInt(p.places, n)
+		}
+	}
+	for _, c := range chunks {
+		c.Offset += offset
+		p.stream.List(c)
+	}
+	for part := range slices.Chunk(p.packed, p.part()) {
+		room := p.stream.Next(len(part), offset)
+		offset += int64(copy(room, part))
+		p.stream.Send(room)
+	}
+	clear(p.tiles)
+	p.scratch = p.scratch[:0]
+	return nil
+}
+
+// part returns how many packed bytes go into the ring at a time.
+func (p *plan) part() int { return min(p.a.ChunkSize(), longRun) }
+
+// pack encodes tiles. It returns the length of those for HDF5 alone, which come
+// first, and the chunks for the index, with offsets into the packed bytes.
+func (p *packer) pack(tiles []*tile) (extra int, chunks []index.Chunk) {
+	p.packed = p.packed[:0]
+	for _, t := range tiles {
+		if p.ragged(t) {
+			p.encode(t)
+		}
+	}
+	extra = len(p.packed)
+	for _, t := range tiles {
+		if !p.ragged(t) {
+			chunks = append(chunks, p.packWhole(t))
+			continue
+		}
+		for _, box := range t.pieces {
+			chunks = append(chunks, p.packPiece(t, box))
+		}
+	}
+	if n := len(p.packed); n >= longRun { // keeps the next rank's writes aligned
+		pad := vfs.RoundUp(n, vfs.PageSize) - n
+		p.packed, chunks[len(chunks)-1].Pad = append(p.packed, make([]byte, pad)...), pad
+	}
+	return extra, chunks
+}
+
+// ragged reports whether the saved cells of t are other than its first ones.
+func (p *packer) ragged(t *tile) bool { return p.sets[t.array].Sparse && t.filled < t.Box.Len() }
+
+func (p *packer) encode(t *tile) {
+	if t.at = len(p.packed); p.compress {
+		p.packed = h5.AppendFiltered(p.packed, t.Data, t.Elem)
+	} else {
+		p.packed = append(p.packed, t.Data...)
+	}
+	t.length = len(p.packed) - t.at
+}
+
+func (p *packer) packWhole(t *tile) index.Chunk {
+	p.encode(t)
+	c := index.Chunk{Array: t.array, Box: p.arrays[t.array].slab(t.number), Offset: int64(t.at), Length: t.length, Sum: layout.Checksum(p.packed[t.at:])}
+	if c.RawSum = c.Sum; p.compress {
+		c.Codec, c.RawSum = codec.Shuffle, layout.Checksum(t.Data[:c.Box.Len()*t.Elem])
+	}
+	return c
+}
+
+func (p *packer) packPiece(t *tile, box layout.Box) index.Chunk {
+	at, n := len(p.packed), box.Len()*t.Elem
+	p.packed = slices.Grow(p.packed, n)[:at+n]
+	grid.Copy(grid.View{Data: p.packed[at:], Box: box, Elem: t.Elem}, t.View, box)
+	sum := layout.Checksum(p.packed[at:])
+	return index.Chunk{Array: t.array, Box: box, Offset: int64(at), Length: n, Sum: sum, RawSum: sum}
+}
+
+// claim returns the offset of the caller's n bytes of this round. It is collective.
+func (p *packer) claim(n int) (int64, error) {
+	total := []int64{int64(n)}
+	before, err := p.a.Group.All.Exscan(total)
+	if err != nil {
+		return 0, err
+	}
+	offset := p.end + before[0]
+	err = p.a.Group.All.Allreduce(total, team.Sum)
+	p.end += total[0]
+	return offset, err
+}
+
+// gather gives rank 0's datasets their chunks, and returns there the ranges that
+// only HDF5 reads. It is collective.
+func (p *packer) gather() (extras []layout.Extent, _ error) {
+	message := wire.AppendInt(nil, len(p.extras))
+	for _, e := range p.extras {
+		message = append(wire.AppendInt(wire.AppendInt(message, e.Offset), e.Length), e.Sum[:]...)
+	}
+	messages, err := team.Gather(p.a.Group.All, append(message, p.places...))
+	for _, message := range messages {
+		r := wire.NewReader(message)
+		for range r.Int() {
+			e := layout.Extent{Offset: int64(r.Int()), Length: int64(r.Int())}
+			copy(e.Sum[:], r.Bytes(len(e.Sum)))
+			extras = append(extras, e)
+		}
+		for r.More() {
+			d := &p.sets[r.Int()]
+			d.Chunks = append(d.Chunks, h5.Chunk{Number: r.Int(), Offset: int64(r.Int()), Length: r.Int()})
+		}
+		err = cmp.Or(err, r.Err())
+	}
+	return extras, err
+}

@@ -1,0 +1,100 @@
+package hdf5
+
+import (
+	"sort"
+
+	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/h5"
+	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// chunk returns the entry, without checksums, of a run of a contiguous dataset.
+func (w *writer) chunk(array int, run layout.Box) index.Chunk {
+	r := &w.arrays[array]
+	c := index.Chunk{Array: array, Box: run, Offset: r.Offset + r.start(run), Length: run.Len() * r.Type.Size}
+	if c.Offset+int64(c.Length) == r.Offset+r.Bytes() {
+		c.Pad = r.pad
+	}
+	return c
+}
+
+// list completes and indexes a raw chunk, whose bytes begin data.
+func (w *writer) list(c index.Chunk, data []byte) {
+	clear(data[c.Length:][:c.Pad])
+	c.Sum = layout.Checksum(data[:c.Length])
+	c.RawSum = c.Sum
+	w.stream.List(c)
+}
+
+// writeOwn writes the sources that need no exchange. It is local.
+func (w *writer) writeOwn() error {
+	for i := 0; i < len(w.a.Sources) && w.failure == nil; i++ {
+		src := &w.a.Sources[i]
+		r := &w.arrays[src.Array]
+		if r.route != own {
+			continue
+		}
+		cells := min(h5.Run(r.Shape, src.Box), max(1, w.a.ChunkSize()/r.Type.Size))
+		for run := range grid.Tiles(src.Box, grid.Slab(src.Box.Size, cells)) {
+			c := w.chunk(src.Array, run)
+			if data, ok := src.Run(run); ok && c.Pad == 0 {
+				w.stream.Put(c.Array, run, data, c.Offset)
+				continue
+			}
+			room := w.stream.Next(c.Length+c.Pad, c.Offset)
+			w.copyFrom(src, grid.View{Data: room, Box: run, Elem: r.Type.Size}, run)
+			w.list(c, room)
+			w.stream.Send(room)
+		}
+	}
+	return w.failure
+}
+
+// A span is a window of contiguous datasets: one range of the file, assembled
+// in the ring.
+type span struct {
+	*writer
+	chunks []index.Chunk
+	room   []byte
+}
+
+func (w *writer) openSpan(pl *pool, round int) *span {
+	s := &span{writer: w}
+	lo := int64(w.a.Group.All.Rank()*pl.rounds+round) * pl.width
+	hi := lo + pl.width
+	first := sort.Search(len(pl.arrays), func(i int) bool { return w.arrays[pl.arrays[i]].base > lo }) - 1
+	for _, array := range pl.arrays[first:] {
+		r := &w.arrays[array]
+		if r.base >= hi {
+			break
+		}
+		for at := max(lo-r.base, 0); at < min(hi-r.base, r.Bytes()); {
+			c := w.chunk(array, r.slab(r.lattice.Holding(int(at)/r.Type.Size)))
+			if c.Offset-r.Offset == at { // or else it starts in the window before
+				s.chunks = append(s.chunks, c)
+			}
+			at = c.End() - r.Offset
+		}
+	}
+	if n := len(s.chunks); n > 0 {
+		s.room = w.stream.Next(int(s.chunks[n-1].End()-s.chunks[0].Offset), s.chunks[0].Offset)
+	}
+	return s
+}
+
+func (s *span) view(array, number int, _ layout.Box) grid.View {
+	r := &s.arrays[array]
+	slab := r.slab(number)
+	return grid.View{Data: s.room[r.Offset+r.start(slab)-s.chunks[0].Offset:], Box: slab, Elem: r.Type.Size}
+}
+
+func (s *span) flush() error {
+	for _, c := range s.chunks {
+		s.list(c, s.room[c.Offset-s.chunks[0].Offset:])
+	}
+	if s.room != nil {
+		s.stream.Send(s.room)
+	}
+	return nil
+}

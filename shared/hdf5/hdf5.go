@@ -1,0 +1,117 @@
+// Package hdf5 adds the layout in which a checkpoint is one ordinary HDF5 file,
+// and lets [github.com/ckpt-go/ckpt.Store.Import] read the HDF5 and netCDF-4
+// files of other programs. Import it for that effect:
+//
+//	import _ "github.com/ckpt-go/ckpt/shared/hdf5"
+//
+// It links libhdf5: the parallel build for the MPI in use or, with the build tag
+// hdf5serial, the serial one. See docs/hdf5.md.
+package hdf5
+
+import (
+	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/h5"
+	"github.com/ckpt-go/ckpt/internal/registry"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/shared"
+)
+
+func init() {
+	registry.HDF5Layout = func(one shared.OneFile) aggregate.Layout { return oneFile{one} }
+}
+
+// A oneFile is the HDF5 layout. Its file has, in order:
+//
+//	the superblock and the root group
+//	contiguous datasets, at offsets that every rank computes
+//	the chunks of compressed and sparse datasets, packed as they come
+//	the rest of HDF5's structure, which rank 0 builds in memory
+//	the chunk index, which HDF5 ignores
+type oneFile struct{ shared.OneFile }
+
+// Begin implements aggregate.Layout.
+func (l oneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
+	p, err := newPlan(a)
+	if err != nil {
+		return nil, err
+	}
+	if err = a.Widen(p.room); err == nil && a.Group.All.Rank() == 0 {
+		err = h5.Start()
+	}
+	if err := team.Agree(a.Group.All, err); err != nil {
+		return nil, err
+	}
+	if _, err := a.Reserve(p.staged); err != nil {
+		return nil, err
+	}
+	w := &writer{plan: p}
+	var out aggregate.Output
+	if a.Group.Leads() {
+		w.out, err = l.open(p)
+		out = w.out
+	}
+	if err := team.Agree(a.Group.All, err); err != nil {
+		return nil, err
+	}
+	return a.Start(out, w.produce), nil
+}
+
+// open is collective over the leaders, and fails on all or none.
+func (l oneFile) open(p *plan) (*output, error) {
+	handle, err := l.Create(p.a, fileName)
+	if err == nil && handle != nil {
+		err = shared.Agree(p.a, handle.Close())
+	}
+	if err != nil {
+		return nil, err
+	}
+	f, err := shared.Open(p.a, fileName)
+	if err != nil {
+		return nil, err
+	}
+	if p.a.Group.All.Rank() == 0 {
+		// Without this, ext4 and XFS let only one direct write at a time extend it.
+		err = f.Descriptor().Allocate(0, p.end)
+	}
+	if err := shared.Agree(p.a, err); err != nil {
+		f.Abort()
+		return nil, err
+	}
+	return &output{File: f, a: p.a}, nil
+}
+
+// A writer is one rank's part in filling the file.
+type writer struct {
+	*plan
+	out    *output // nil on all but leaders
+	stream *aggregate.Stream
+	// failure is the first in reading a source. The rank still takes part in all
+	// rounds, and only the goroutine that reads the sources sets it.
+	failure error
+}
+
+func (w *writer) produce(s *aggregate.Stream) error {
+	w.stream = s
+	describes := w.a.Group.All.Rank() == 0
+	if describes {
+		// The program may use libhdf5 itself once the save returns.
+		defer w.out.building.Wait()
+	}
+	if describes && !w.chunked {
+		w.out.describe(w.sets, w.end, nil)
+	}
+	packer := packer{writer: w, end: w.end}
+	if err := w.exchange(&packer); err != nil {
+		return err
+	}
+	if w.chunked {
+		extras, err := packer.gather()
+		if err != nil {
+			return err
+		}
+		if describes {
+			w.out.describe(w.sets, packer.end, extras)
+		}
+	}
+	return w.writeOwn()
+}

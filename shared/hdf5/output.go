@@ -1,0 +1,73 @@
+package hdf5
+
+import (
+	"cmp"
+	"path/filepath"
+	"sync"
+
+	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/h5"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/shared"
+)
+
+const (
+	fileName = "checkpoint.h5"
+	xdmfName = "checkpoint.xdmf"
+)
+
+// An output is a leader's side of the file. Rank 0's also writes what makes it
+// HDF5, and the XDMF file.
+type output struct {
+	*shared.File
+	a *aggregate.Attempt
+
+	building, writing sync.WaitGroup
+	// These are valid once writing is done.
+	extras []layout.Extent // of the HDF5 file
+	end    int64
+	xdmf   []byte
+	errs   [2]error
+}
+
+// describe starts to build and write the structure around the data.
+func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []layout.Extent) {
+	o.building.Add(1)
+	o.writing.Go(func() {
+		s, err := h5.Describe(o.a.Manifest, sets, dataEnd)
+		o.building.Done()
+		o.extras, o.end = append(extras, extentOf(s.Head, 0), extentOf(s.Tail, dataEnd)), dataEnd+int64(len(s.Tail))
+		if o.errs[0] = err; err == nil {
+			o.errs[0] = cmp.Or(vfs.WriteFull(o.Descriptor(), s.Head, 0), vfs.WriteFull(o.Descriptor(), s.Tail, dataEnd))
+		}
+	})
+	o.writing.Go(func() {
+		if o.xdmf = xdmf(o.a.Manifest.Step, sets); o.xdmf != nil {
+			o.errs[1] = vfs.WriteFile(o.a.FS, filepath.Join(o.a.Dir, xdmfName), o.xdmf)
+		}
+	})
+}
+
+func extentOf(data []byte, offset int64) layout.Extent {
+	return layout.Extent{Offset: offset, Length: int64(len(data)), Sum: layout.Checksum(data)}
+}
+
+// Drain implements aggregate.Output. Segments end only after describe is called.
+func (o *output) Drain(segments <-chan *aggregate.Segment) error {
+	err := o.File.Drain(segments)
+	o.writing.Wait()
+	o.End = o.end
+	return cmp.Or(err, o.errs[0], o.errs[1])
+}
+
+// Annotate implements aggregate.Annotator. The HDF5 file is the manifest's first.
+func (o *output) Annotate(m *layout.Manifest) {
+	m.Extras = o.extras
+	if o.xdmf != nil {
+		whole := extentOf(o.xdmf, 0)
+		whole.File = len(m.Files)
+		m.Files = append(m.Files, layout.File{Name: xdmfName, Size: whole.Length, Generation: m.Sequence})
+		m.Extras = append(m.Extras, whole)
+	}
+}

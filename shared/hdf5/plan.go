@@ -1,0 +1,284 @@
+package hdf5
+
+import (
+	"slices"
+
+	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/h5"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+const (
+	// longRun is a run of the file that is worth a write of its own.
+	longRun = 256 << 10
+	// maxWindow is about the most that a rank assembles in one round.
+	maxWindow = 4 << 20
+	// minFiltered is the smallest array to compress. The index of a chunked
+	// dataset takes 2 KiB or more.
+	minFiltered = 4 << 10
+)
+
+// A route is the way by which an array's cells reach the file.
+type route int
+
+const (
+	own      route = iota // contiguous; each rank writes its own long runs
+	pooled                // contiguous; ranks assemble slabs
+	filtered              // chunked; ranks assemble slabs and compress them
+	sparse                // chunked; ranks assemble the bricks that hold any cell
+)
+
+// An array is how one dataset is written.
+type array struct {
+	*h5.Dataset
+	lattice h5.Lattice // unless its route is own
+	route   route
+	pad     int // zeros up to the next contiguous dataset
+	pool    *pool
+	base    int64 // its position in the pool
+}
+
+// A pool is a series of arrays that all ranks assemble together. It is cut into
+// windows of equal width, and a slab belongs to the window in which it starts.
+// Each rank owns consecutive windows, one in each round, so a large array that
+// is split along its first axis is mostly in place already.
+type pool struct {
+	route         route
+	arrays        []int
+	bytes, width  int64
+	first, rounds int
+}
+
+// A plan says who writes what, and where. All ranks compute the same, apart from
+// staged, and its size does not depend on that of the data.
+type plan struct {
+	a      *aggregate.Attempt
+	sets   []h5.Dataset
+	arrays []array
+	pools  []*pool
+
+	compress bool
+	end      int64 // of the contiguous datasets
+	chunked  bool  // other datasets follow
+	window   int64
+	room     int   // the most that a rank asks of its ring at once
+	staged   int64 // about what passes through the caller's ring
+}
+
+// newPlan is collective, and fails on all ranks or none.
+func newPlan(a *aggregate.Attempt) (*plan, error) {
+	sets, err := h5.Datasets(a.Manifest.Arrays)
+	if err != nil {
+		return nil, team.Blame(0, err) // all ranks have the same names
+	}
+	p := &plan{a: a, sets: sets, arrays: make([]array, len(sets)), window: maxWindow, compress: a.Compress}
+	a.Compress = false // the ring must not apply its own codecs, which HDF5 lacks
+	if a.Buffer > 0 {
+		p.window = min(p.window, a.Buffer/4)
+	}
+	if err := p.chooseRoutes(); err != nil {
+		return nil, err
+	}
+	p.place()
+	p.fillPools(pooled)
+	p.fillPools(filtered)
+	if err := p.poolSparse(); err != nil {
+		return nil, err
+	}
+	p.schedule()
+	return p, nil
+}
+
+// chooseRoutes counts the runs of dense arrays and the boxes of sparse ones.
+func (p *plan) chooseRoutes() error {
+	starts := make([]int, len(p.sets)+1)
+	for i, d := range p.sets {
+		if starts[i+1] = starts[i] + 1; d.Sparse {
+			starts[i+1] += len(d.Shape)
+		}
+	}
+	counts := make([]int64, starts[len(p.sets)])
+	for _, src := range p.a.Sources {
+		if d, count := &p.sets[src.Array], counts[starts[src.Array]:]; d.Sparse {
+			h5.Census(count).Add(src.Box)
+		} else {
+			count[0] += int64(src.Box.Len() / h5.Run(d.Shape, src.Box))
+		}
+	}
+	if err := p.a.Group.All.Allreduce(counts, team.Sum); err != nil {
+		return err
+	}
+	for i := range p.sets {
+		p.arrays[i] = p.choose(&p.sets[i], counts[starts[i]:starts[i+1]])
+	}
+	return nil
+}
+
+func (p *plan) choose(d *h5.Dataset, counts []int64) array {
+	r := array{Dataset: d, lattice: h5.Lattice{Shape: d.Shape}}
+	cells := max(1, p.a.ChunkSize()/d.Type.Size)
+	switch {
+	case d.Len() == 0:
+	case d.Sparse:
+		r.route, r.lattice.Tile = sparse, h5.Census(counts).Tile(d.Array)
+	case p.compress && !d.Scalar() && d.Bytes() >= minFiltered:
+		r.route, r.lattice.Tile = filtered, evenSlab(d.Shape, cells)
+	case d.Bytes()/max(counts[0], 1) < longRun:
+		r.route, r.lattice.Tile = pooled, grid.Slab(d.Shape, cells)
+	}
+	if r.route == filtered || r.route == sparse {
+		d.Tile, d.Filtered, p.chunked = r.lattice.Tile, p.compress, true
+	}
+	return r
+}
+
+// evenSlab shrinks a slab to overhang the array little, since HDF5 stores the
+// chunks at the edge in full.
+func evenSlab(shape []int, cells int) []int {
+	tile := grid.Slab(shape, cells)
+	for i, n := range shape {
+		tile[i] = divideUp(n, divideUp(n, tile[i]))
+	}
+	return tile
+}
+
+func divideUp[T int | int64](n, d T) T { return (n + d - 1) / d }
+
+// place lays out the contiguous datasets. The pooled ones are adjacent, so that
+// a window is one write however many it holds.
+func (p *plan) place() {
+	p.end = h5.DataStart
+	var last *array
+	advance := func(alignment int64) {
+		if last != nil {
+			last.pad = int(vfs.RoundUp(p.end, alignment) - p.end)
+			p.end += int64(last.pad)
+		}
+	}
+	for _, route := range [...]route{pooled, own} {
+		for i := range p.arrays {
+			if r := &p.arrays[i]; r.route == route && r.Len() > 0 {
+				advance(alignmentOf(r.Bytes()))
+				r.Offset, last = p.end, r
+				p.end += r.Bytes()
+			}
+		}
+	}
+	advance(alignmentOf(p.end))
+}
+
+func alignmentOf(bytes int64) int64 {
+	if bytes >= longRun {
+		return vfs.PageSize
+	}
+	return 8
+}
+
+// fillPools gives each large array a pool, and has small ones share. So the
+// number of rounds follows the bytes, and not the number of arrays.
+func (p *plan) fillPools(route route) {
+	round := p.window * int64(p.a.Group.All.Size())
+	var open *pool
+	for i := range p.arrays {
+		r := &p.arrays[i]
+		if r.route != route {
+			continue
+		}
+		bytes := r.Bytes() + int64(r.pad)
+		if open == nil || open.bytes+bytes > round {
+			open = &pool{route: route}
+			p.pools = append(p.pools, open)
+		}
+		r.pool, r.base = open, open.bytes
+		open.arrays, open.bytes = append(open.arrays, i), open.bytes+bytes
+	}
+}
+
+// poolSparse puts all sparse arrays in one pool, sized by the bricks they touch.
+func (p *plan) poolSparse() error {
+	if !slices.ContainsFunc(p.arrays, func(r array) bool { return r.route == sparse }) {
+		return nil
+	}
+	bytes := []int64{0}
+	for _, src := range p.a.Sources {
+		if r := &p.arrays[src.Array]; r.route == sparse {
+			for range r.lattice.Touching(src.Box) {
+				bytes[0] += int64(r.tileBytes())
+			}
+		}
+	}
+	err := p.a.Group.All.Allreduce(bytes, team.Sum)
+	all := &pool{route: sparse, bytes: bytes[0]}
+	for i := range p.arrays {
+		if r := &p.arrays[i]; r.route == sparse {
+			r.pool = all
+		}
+	}
+	p.pools = append(p.pools, all)
+	return err
+}
+
+func (r *array) tileBytes() int { return r.lattice.Cells() * r.Type.Size }
+
+// schedule gives the pools their rounds, and sizes the ring.
+func (p *plan) schedule() {
+	ranks, first := int64(p.a.Group.All.Size()), 0
+	for _, pl := range p.pools {
+		rounds := max(1, divideUp(pl.bytes, p.window*ranks))
+		pl.width = max(divideUp(pl.bytes, ranks*rounds), min(longRun, p.window))
+		pl.first, pl.rounds = first, int(rounds)
+		first += pl.rounds
+		slab := int64(0)
+		for _, i := range pl.arrays {
+			slab = max(slab, int64(p.arrays[i].tileBytes()+p.arrays[i].pad))
+		}
+		if pl.route == pooled {
+			p.room = max(p.room, int(min(pl.width+slab, pl.bytes)))
+		} else {
+			p.room = max(p.room, p.part())
+		}
+		p.staged += min(rounds*pl.width+slab, pl.bytes) + 2*vfs.PageSize*rounds
+	}
+	for _, src := range p.a.Sources {
+		if r := &p.arrays[src.Array]; r.route == own {
+			runs := src.Box.Len() / h5.Run(r.Shape, src.Box)
+			p.staged += int64(src.Box.Len()*r.Type.Size + (2*runs+1)*vfs.PageSize)
+			p.room = max(p.room, min(max(p.a.ChunkSize(), r.Type.Size), src.Box.Len()*r.Type.Size)+r.pad)
+		}
+	}
+	p.staged = max(p.staged, int64(p.room))
+}
+
+// start returns the position of box within the bytes of the array.
+func (r *array) start(box layout.Box) int64 {
+	cell := 0
+	for i, n := range r.Shape {
+		cell = cell*n + box.Offset[i]
+	}
+	return int64(cell * r.Type.Size)
+}
+
+// slab returns the cells of the tile with the given number.
+func (r *array) slab(number int) layout.Box {
+	box := r.lattice.Box(number)
+	box.Size = slices.Clone(box.Size)
+	for i, n := range r.Shape {
+		box.Size[i] = min(box.Size[i], n-box.Offset[i])
+	}
+	return box
+}
+
+// owner returns who assembles a tile of an array, and in which round.
+func (p *plan) owner(array, number int) (rank, round int) {
+	r := &p.arrays[array]
+	var window int
+	if r.route == sparse {
+		window = int(grid.Mix(grid.Mix(uint64(array))+uint64(number)) % uint64(divideUp(r.pool.bytes, r.pool.width)))
+	} else {
+		window = int((r.base + r.start(r.lattice.Box(number))) / r.pool.width)
+	}
+	return window / r.pool.rounds, r.pool.first + window%r.pool.rounds
+}
