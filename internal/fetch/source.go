@@ -38,7 +38,7 @@ func (s *Source) classify(err error) error {
 		}
 		return errs.Corrupt("%w", err)
 	}
-	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.EISDIR) {
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.EISDIR) || errors.Is(err, syscall.ESPIPE) {
 		return errs.Corrupt("%w", err)
 	}
 	return err
