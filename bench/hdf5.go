@@ -5,13 +5,16 @@ package bench
 import (
 	"errors"
 
+	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/bench/internal/host"
 	"github.com/ckpt-go/ckpt/bench/internal/plainh5"
 	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/mpi"
+	_ "github.com/ckpt-go/ckpt/shared/hdf5" // the layout
 )
 
 func init() {
+	entrants = append(entrants, layoutEntrants("hdf5", ckpt.LayoutHDF5)...)
 	entrants = append(entrants, entrant{name: "phdf5", open: openParallelHDF5, usual: true, restarts: true, only: fieldWorkload})
 }
 

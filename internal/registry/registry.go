@@ -4,9 +4,34 @@ package registry
 
 import (
 	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/shared"
 )
 
-// HDF5Layout returns the HDF5 layout, given the settings of a shared file. It is
-// nil unless the program imports shared/hdf5.
-var HDF5Layout func(shared.OneFile) aggregate.Layout
+// These are nil unless the program imports shared/hdf5.
+var (
+	// HDF5Layout returns the HDF5 layout, given the settings of a shared file.
+	HDF5Layout func(shared.OneFile) aggregate.Layout
+	// OpenHDF5 opens a foreign file for the requests of all ranks. It is
+	// collective, and fails on all ranks or none.
+	OpenHDF5 func(t team.Team, path string, requests []Request) (Foreign, error)
+)
+
+// A Request says how a rank means to read a dataset.
+type Request struct {
+	Name     string
+	Kind     layout.Kind
+	Axes     int // of an Array
+	Optional bool
+}
+
+// A Foreign is a file that some other program wrote, in the guise of a
+// checkpoint. Its methods are those of a fetch.Reader, and Close is collective too.
+type Foreign interface {
+	Manifest() *layout.Manifest
+	Read(wants []fetch.Want, whole []bool) error
+	Verify() error
+	Close() error
+}

@@ -104,7 +104,7 @@ func (p *packer) flush() error {
 }
 
 // part returns how many packed bytes go into the ring at a time.
-func (p *plan) part() int { return min(p.a.ChunkSize(), longRun) }
+func (p *scheme) part() int { return min(p.a.ChunkSize(), longRun) }
 
 // pack encodes tiles. It returns the length of those for HDF5 alone, which come
 // first, and the chunks for the index, with offsets into the packed bytes.

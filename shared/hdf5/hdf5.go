@@ -18,6 +18,7 @@ import (
 
 func init() {
 	registry.HDF5Layout = func(one shared.OneFile) aggregate.Layout { return oneFile{one} }
+	registry.OpenHDF5 = openForeign
 }
 
 // A oneFile is the HDF5 layout. Its file has, in order:
@@ -31,7 +32,7 @@ type oneFile struct{ shared.OneFile }
 
 // Begin implements aggregate.Layout.
 func (l oneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
-	p, err := newPlan(a)
+	p, err := newScheme(a)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +45,7 @@ func (l oneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
 	if _, err := a.Reserve(p.staged); err != nil {
 		return nil, err
 	}
-	w := &writer{plan: p}
+	w := &writer{scheme: p}
 	var out aggregate.Output
 	if a.Group.Leads() {
 		w.out, err = l.open(p)
@@ -57,7 +58,7 @@ func (l oneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
 }
 
 // open is collective over the leaders, and fails on all or none.
-func (l oneFile) open(p *plan) (*output, error) {
+func (l oneFile) open(p *scheme) (*output, error) {
 	handle, err := l.Create(p.a, fileName)
 	if err == nil && handle != nil {
 		err = shared.Agree(p.a, handle.Close())
@@ -82,7 +83,7 @@ func (l oneFile) open(p *plan) (*output, error) {
 
 // A writer is one rank's part in filling the file.
 type writer struct {
-	*plan
+	*scheme
 	out    *output // nil on all but leaders
 	stream *aggregate.Stream
 	// failure is the first in reading a source. The rank still takes part in all

@@ -52,9 +52,9 @@ type pool struct {
 	first, rounds int
 }
 
-// A plan says who writes what, and where. All ranks compute the same, apart from
+// A scheme says who writes what, and where. All ranks compute the same, apart from
 // staged, and its size does not depend on that of the data.
-type plan struct {
+type scheme struct {
 	a      *aggregate.Attempt
 	sets   []h5.Dataset
 	arrays []array
@@ -68,13 +68,13 @@ type plan struct {
 	staged   int64 // about what passes through the caller's ring
 }
 
-// newPlan is collective, and fails on all ranks or none.
-func newPlan(a *aggregate.Attempt) (*plan, error) {
+// newScheme is collective, and fails on all ranks or none.
+func newScheme(a *aggregate.Attempt) (*scheme, error) {
 	sets, err := h5.Datasets(a.Manifest.Arrays)
 	if err != nil {
 		return nil, team.Blame(0, err) // all ranks have the same names
 	}
-	p := &plan{a: a, sets: sets, arrays: make([]array, len(sets)), window: maxWindow, compress: a.Compress}
+	p := &scheme{a: a, sets: sets, arrays: make([]array, len(sets)), window: maxWindow, compress: a.Compress}
 	a.Compress = false // the ring must not apply its own codecs, which HDF5 lacks
 	if a.Buffer > 0 {
 		p.window = min(p.window, a.Buffer/4)
@@ -93,7 +93,7 @@ func newPlan(a *aggregate.Attempt) (*plan, error) {
 }
 
 // chooseRoutes counts the runs of dense arrays and the boxes of sparse ones.
-func (p *plan) chooseRoutes() error {
+func (p *scheme) chooseRoutes() error {
 	starts := make([]int, len(p.sets)+1)
 	for i, d := range p.sets {
 		if starts[i+1] = starts[i] + 1; d.Sparse {
@@ -117,7 +117,7 @@ func (p *plan) chooseRoutes() error {
 	return nil
 }
 
-func (p *plan) choose(d *h5.Dataset, counts []int64) array {
+func (p *scheme) choose(d *h5.Dataset, counts []int64) array {
 	r := array{Dataset: d, lattice: h5.Lattice{Shape: d.Shape}}
 	cells := max(1, p.a.ChunkSize()/d.Type.Size)
 	switch {
@@ -149,7 +149,7 @@ func divideUp[T int | int64](n, d T) T { return (n + d - 1) / d }
 
 // place lays out the contiguous datasets. The pooled ones are adjacent, so that
 // a window is one write however many it holds.
-func (p *plan) place() {
+func (p *scheme) place() {
 	p.end = h5.DataStart
 	var last *array
 	advance := func(alignment int64) {
@@ -179,7 +179,7 @@ func alignmentOf(bytes int64) int64 {
 
 // fillPools gives each large array a pool, and has small ones share. So the
 // number of rounds follows the bytes, and not the number of arrays.
-func (p *plan) fillPools(route route) {
+func (p *scheme) fillPools(route route) {
 	round := p.window * int64(p.a.Group.All.Size())
 	var open *pool
 	for i := range p.arrays {
@@ -198,7 +198,7 @@ func (p *plan) fillPools(route route) {
 }
 
 // poolSparse puts all sparse arrays in one pool, sized by the bricks they touch.
-func (p *plan) poolSparse() error {
+func (p *scheme) poolSparse() error {
 	if !slices.ContainsFunc(p.arrays, func(r array) bool { return r.route == sparse }) {
 		return nil
 	}
@@ -224,7 +224,7 @@ func (p *plan) poolSparse() error {
 func (r *array) tileBytes() int { return r.lattice.Cells() * r.Type.Size }
 
 // schedule gives the pools their rounds, and sizes the ring.
-func (p *plan) schedule() {
+func (p *scheme) schedule() {
 	ranks, first := int64(p.a.Group.All.Size()), 0
 	for _, pl := range p.pools {
 		rounds := max(1, divideUp(pl.bytes, p.window*ranks))
@@ -272,7 +272,7 @@ func (r *array) slab(number int) layout.Box {
 }
 
 // owner returns who assembles a tile of an array, and in which round.
-func (p *plan) owner(array, number int) (rank, round int) {
+func (p *scheme) owner(array, number int) (rank, round int) {
 	r := &p.arrays[array]
 	var window int
 	if r.route == sparse {
