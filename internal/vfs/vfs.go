@@ -147,8 +147,10 @@ func Seal(f File, err error) error {
 // MkdirAll creates a directory and its missing parents, durably.
 func MkdirAll(fsys FS, path string) error {
 	parent := filepath.Dir(path)
-	err := fsys.Mkdir(path)
+	_, err := fsys.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) && parent != path {
+		// The parent becomes durable before it has a child, so whatever a dead job
+		// has left, only the deepest directory can be unsynced.
 		if err = MkdirAll(fsys, parent); err == nil {
 			err = fsys.Mkdir(path)
 		}
