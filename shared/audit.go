@@ -92,7 +92,7 @@ func (a *audit) conclude() error {
 		}
 		got := buffer[:e.Length]
 		if err = vfs.ReadFull(f, got, e.Offset); errors.Is(err, io.ErrUnexpectedEOF) || err == nil && layout.Checksum(got) != e.Sum {
-			err = fmt.Errorf("%s: MPI-IO reported success but lost data at offset %d: %w", a.path, e.Offset, syscall.EIO)
+			err = explain(a.fs, a.path, fmt.Errorf("%s: MPI-IO reported success but lost data at offset %d: %w", a.path, e.Offset, syscall.EIO))
 		}
 		if err != nil {
 			break

@@ -87,5 +87,5 @@ func (c *collective) place(n int64, last error) (offset int64, more bool, err er
 
 func (c *collective) call(name string, call func() error) error {
 	defer c.a.Watchdog.Watch(name, c.file.Name())()
-	return call()
+	return explain(c.a.FS, c.file.Name(), call())
 }

@@ -130,7 +130,7 @@ func (l OneFile) Create(a *aggregate.Attempt, name string) (*mpiio.File, error) 
 	done := a.Watchdog.Watch("MPI_File_open", path)
 	handle, err := mpiio.Create(comm, path, hints)
 	done()
-	if err := Agree(a, err); err != nil {
+	if err := Agree(a, explain(a.FS, path, err)); err != nil {
 		return nil, err // closing is collective, so a handle that only some got is lost
 	}
 	return handle, nil
