@@ -50,7 +50,10 @@ func DecodeManifest(data []byte, path string) (*layout.Manifest, error) {
 		return nil, errs.Corrupt("%s: checksum mismatch", path)
 	}
 	m := new(layout.Manifest)
-	err := json.Unmarshal(data, m)
+	err := checkCounts(data)
+	if err == nil {
+		err = json.Unmarshal(data, m)
+	}
 	if err != nil {
 		// A newer format may have changed any member but this one.
 		var v struct{ Version int }
@@ -69,9 +72,39 @@ func DecodeManifest(data []byte, path string) (*layout.Manifest, error) {
 	return m, nil
 }
 
+// checkCounts refuses lists that are too long before memory is spent on them: an
+// empty entry takes 3 bytes of JSON, and over 100 once it is decoded.
+func checkCounts(data []byte) error {
+	const harmless, leastEntry = 256 << 10, 24
+	if len(data) <= harmless {
+		return nil
+	}
+	var lists struct{ Arrays, Files, Index, Extras count }
+	if err := json.Unmarshal(data, &lists); err != nil {
+		return err
+	}
+	if n := lists.Arrays + lists.Files + lists.Index + lists.Extras; lists.Arrays > layout.MaxArrays || int(n) > len(data)/leastEntry {
+		return fmt.Errorf("%d arrays and %d entries in all are too many for %d bytes", lists.Arrays, n, len(data))
+	}
+	return nil
+}
+
+// A count is the number of entries in the JSON lists that were decoded into it.
+type count int
+
+func (c *count) UnmarshalJSON(list []byte) error {
+	var entries []struct{} // which take no memory
+	err := json.Unmarshal(list, &entries)
+	*c += count(len(entries))
+	return err
+}
+
 func checkManifest(m *layout.Manifest) error {
 	if m.Version < 1 || m.Ranks < 1 || m.Ranks > math.MaxInt32 || m.Sequence < 1 || len(m.Arrays) > layout.MaxArrays {
 		return fmt.Errorf("version %d, sequence %d, %d ranks and %d arrays are out of range", m.Version, m.Sequence, m.Ranks, len(m.Arrays))
+	}
+	if m.Bytes < 0 || m.Stored < 0 {
+		return fmt.Errorf("the sizes %d and %d are out of range", m.Bytes, m.Stored)
 	}
 	if err := checkArrays(m); err != nil {
 		return err
