@@ -1,0 +1,353 @@
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/faultfs"
+	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// through makes the stores that open calls for use a hook.
+func through(hook faultfs.Hook, open func()) {
+	vfs.Default = faultfs.Wrap(vfs.OS{}, hook)
+	defer func() { vfs.Default = vfs.OS{} }()
+	open()
+}
+
+// snapshot describes each file under root.
+func snapshot(t *testing.T, root string) map[string]string {
+	files := map[string]string{}
+	check(t, filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
+		if err == nil {
+			data, _ := os.ReadFile(path) // a directory has none
+			files[path] = fmt.Sprint(info.Mode(), info.ModTime(), layout.Checksum(data))
+		}
+		return err
+	}))
+	return files
+}
+
+var refused = mpitest.Define("refused", func(r *mpitest.Rank, c campaign) {
+	for _, o := range c.Stores {
+		_, err := ckpt.Open(o.Dir, o.Variant.Options())
+		testkit.SameError(r, r.World, err, ckpt.ErrLocked, o.Dir, "pid")
+		newState(r.World, campaignState).holds(r, o.Dir, 1)
+	}
+})
+
+// TestTwoWriters starts a second job while the first is in mid-save, and a third
+// once the first is dead.
+func TestTwoWriters(t *testing.T) {
+	root := t.TempDir()
+	c := newCampaign(root, slices.DeleteFunc(variants(), func(v variant) bool { return !v.Background })...)
+	first := slowDisk.Start(t, threeRanks, *c)
+	first.WaitLine("returned")
+	first.SignalAll(syscall.SIGSTOP)
+	before := snapshot(t, root)
+	for time.Sleep(50 * time.Millisecond); !cmp.Equal(before, snapshot(t, root)); time.Sleep(50 * time.Millisecond) {
+		before = snapshot(t, root) // writes were still on their way
+	}
+	refused.Run(t, mpitest.Cluster{Nodes: []int{1, 1}}, *c)
+	if diff := cmp.Diff(before, snapshot(t, root)); diff != "" {
+		t.Errorf("the second job changed the store:\n%s", diff)
+	}
+	first.Kill()
+	c.bury(t, first, 3)
+	for i := range c.Stores {
+		c.Stores[i].Promise = promise{Steps: []int{1}, Last: 2}
+	}
+	c.finish(t, mpitest.Cluster{Nodes: []int{1, 1}})
+}
+
+// intrude runs body with a store whose nth operation is preceded by intrusion,
+// for each n until body no longer reaches it. It returns that n.
+func intrude(t *testing.T, prepare func() (intrusion func()), hook faultfs.Hook, body func(open func(string, ckpt.Options) (*ckpt.Store, error))) int {
+	for n := int64(1); ; n++ {
+		intrusion := prepare()
+		var seen atomic.Int64
+		body(func(dir string, opts ckpt.Options) (s *ckpt.Store, err error) {
+			through(func(op *faultfs.Op, run func() error) error {
+				if seen.Add(1) == n {
+					intrusion()
+				}
+				return hook(op, run)
+			}, func() { s, err = ckpt.Open(dir, opts) })
+			return s, err
+		})
+		if seen.Load() < n || t.Failed() {
+			return int(n)
+		}
+	}
+}
+
+func withoutLocks(op *faultfs.Op, run func() error) error {
+	if op.Kind == faultfs.Lock {
+		return errors.ErrUnsupported
+	}
+	return run()
+}
+
+// TestTwoWritersWithoutLocks lets a whole second job run before each operation of
+// a first, on a file system that has no locks. Each save is refused or sound.
+func TestTwoWritersWithoutLocks(t *testing.T) {
+	var dir string
+	var saved []int
+	opts := ckpt.Options{Keep: 1, Fresh: true, Logger: silent}
+	run := func(step int, store *ckpt.Store, err error) {
+		if err == nil {
+			if err = store.Save(step, newState(nil, tinyState).at(step)...); err == nil {
+				saved = append(saved, step)
+			}
+			err = errors.Join(err, store.Close())
+		}
+		if err != nil && !errors.Is(err, ckpt.ErrLocked) {
+			t.Errorf("step %d: %v", step, err)
+		}
+	}
+	job := func(step int) {
+		var store *ckpt.Store
+		var err error
+		through(withoutLocks, func() { store, err = ckpt.Open(dir, opts) })
+		run(step, store, err)
+	}
+	intrude(t, func() func() {
+		dir = t.TempDir()
+		job(1)
+		saved = nil
+		return func() { job(3) }
+	}, withoutLocks, func(open func(string, ckpt.Options) (*ckpt.Store, error)) {
+		store, err := open(dir, opts)
+		run(2, store, err)
+		step, err := newState(nil, tinyState).peek(dir, opts)
+		if err := errors.Join(err, whole(dir, 0), promise{Steps: saved}.check(step)); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+// TestReaderBesideWriter has a writer replace the only checkpoint before each
+// operation of a reader, which may change nothing.
+func TestReaderBesideWriter(t *testing.T) {
+	dir, mine, theirs := t.TempDir(), newState(nil, tinyState), newState(nil, tinyState)
+	writer, err := ckpt.Open(dir, ckpt.Options{Keep: 1})
+	check(t, err)
+	replace := func() {
+		step := theirs.step + 1
+		if err := errors.Join(writer.Save(step, theirs.at(step)...), writer.Wait()); err != nil {
+			t.Error(err)
+		}
+	}
+	replace()
+	reads := []faultfs.Kind{faultfs.Open, faultfs.Read, faultfs.ReadDir, faultfs.Stat, faultfs.Close}
+	points := intrude(t, func() func() { return replace }, func(op *faultfs.Op, run func() error) error {
+		if !slices.Contains(reads, op.Kind) {
+			t.Errorf("a reader did %s %s", op.Kind, op.Path)
+		}
+		return run()
+	}, func(open func(string, ckpt.Options) (*ckpt.Store, error)) {
+		old := theirs.step
+		reader, err := open(dir, ckpt.Options{ReadOnly: true})
+		check(t, err)
+		step, err := mine.restore(reader)
+		check(t, errors.Join(err, promise{Steps: []int{old, old + 1}}.check(step), reader.Close()))
+	})
+	if check(t, writer.Close()); points < 10 {
+		t.Errorf("a restore had only %d operations", points)
+	}
+}
+
+var readAndWrite = mpitest.Define("read and write", func(r *mpitest.Rank, root string) {
+	const steps = 15
+	half, err := r.World.Split(r.World.Rank()%2, 0)
+	r.Check(err)
+	s := newState(half, smallState)
+	for _, v := range variants() {
+		dir, opts := filepath.Join(root, v.String()), v.Options()
+		opts.Comm, opts.ReadOnly, opts.GroupSize = half, r.World.Rank()%2 == 1, 1
+		store := testkit.Open(r, dir, opts)
+		for step := 0; step < steps; {
+			if !opts.ReadOnly {
+				step++
+				r.Check(v.Save(store, step, s.at(step)...))
+			} else if next, err := s.restore(store); err != nil || next < step {
+				r.Fatalf("%v: got step %d after %d: %v", v, next, step, err)
+			} else {
+				step = next
+			}
+		}
+		r.Check(store.Close())
+	}
+	r.Check(half.Free())
+})
+
+// TestReadersBesideWriters races two ranks that restore against two that save and prune.
+func TestReadersBesideWriters(t *testing.T) {
+	readAndWrite.Run(t, mpitest.Cluster{Ranks: 4}, t.TempDir())
+}
+
+var readAll = mpitest.Define("read all", func(r *mpitest.Rank, root string) {
+	for _, v := range variants() {
+		newState(r.World, tinyState).holds(r, filepath.Join(root, v.String()), 2)
+	}
+})
+
+// TestReadOnlyFileSystem restores where not even root can write.
+func TestReadOnlyFileSystem(t *testing.T) {
+	root := newTmpfs(t, "")
+	saveAll.Run(t, threeRanks, root)
+	check(t, syscall.Mount("", root, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
+	readAll.Run(t, mpitest.Cluster{Ranks: 2}, root)
+}
+
+var manyStores = mpitest.Define("many stores", func(r *mpitest.Rank, root string) {
+	c := newCampaign(root, variants()...)
+	s := newState(r.World, smallState)
+	var stores []*ckpt.Store
+	for _, o := range c.Stores {
+		stores = append(stores, testkit.Open(r, o.Dir, o.Variant.Options()))
+	}
+	for round := range 3 {
+		for i, store := range stores {
+			save := store.Save
+			if c.Stores[i].Variant.Background {
+				save = store.SaveAsync
+			}
+			r.Check(save(100*i+round+1, s.at(100*i+round+1)...))
+		}
+	}
+	for i, store := range stores {
+		r.Check(store.Close())
+		s.holds(r, c.Stores[i].Dir, 100*i+3)
+	}
+})
+
+// TestStoresSideBySide overlaps the saves of many stores in one program.
+func TestStoresSideBySide(t *testing.T) {
+	for _, plain := range []bool{false, true} {
+		cluster := threeRanks
+		cluster.PlainInit = plain
+		manyStores.Run(t, cluster, t.TempDir())
+	}
+}
+
+var umasks = mpitest.Define("umasks", func(r *mpitest.Rank, root string) {
+	s := newState(r.World, tinyState)
+	for _, mask := range []fs.FileMode{0o002, 0o077} {
+		syscall.Umask(int(mask))
+		top := filepath.Join(root, fmt.Sprintf("%03o", uint32(mask)))
+		for _, v := range variants() {
+			saveTwo(r, top, v, s)
+		}
+		r.Check(filepath.Walk(top, func(path string, info fs.FileInfo, err error) error {
+			want := 0o666 &^ mask
+			if err == nil && info.IsDir() {
+				want = 0o777 &^ mask
+			}
+			if err == nil && info.Mode().Perm() != want {
+				r.Errorf("%s has mode %v, want %v", path, info.Mode().Perm(), want)
+			}
+			return err
+		}))
+	}
+	syscall.Umask(0)
+	store := testkit.Open(r, root, ckpt.Options{})
+	if len(rings("self")) == 0 {
+		r.Errorf("no shared memory was found")
+	}
+	for _, ring := range rings("self") {
+		if info, err := os.Stat(ring); err != nil || info.Mode().Perm() != 0o600 {
+			r.Errorf("shared memory is not private: %+v, %v", info, err)
+		}
+	}
+	r.Check(store.Close())
+})
+
+// TestPermissions checks that files honour the umask, and shared memory does not.
+func TestPermissions(t *testing.T) { umasks.Run(t, threeRanks, t.TempDir()) }
+
+// resources counts what a process could leak, with the handle that MPI would give
+// a new communicator for those in use.
+func resources(r *mpitest.Rank) map[string]int {
+	maps, err := os.ReadFile("/proc/self/maps")
+	r.Check(err)
+	var handles []int
+	for range 4 { // the first few may fill gaps
+		comm, err := r.World.Dup()
+		r.Check(err)
+		defer func() { r.Check(comm.Free()) }()
+		handles = append(handles, int(comm.Fortran()&0xffff))
+	}
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.GC() // pools empty on the second
+	runtime.ReadMemStats(&m)
+	return map[string]int{
+		"descriptors": len(testkit.Glob("/proc/self/fd/*")), "mappings": strings.Count(string(maps), "ckpt"),
+		"communicators": slices.Max(handles), "goroutines": runtime.NumGoroutine(), "heap pages": int(m.HeapAlloc >> 16),
+	}
+}
+
+type longRun struct {
+	Root   string
+	Rounds int
+}
+
+var runLong = mpitest.Define("long run", func(r *mpitest.Rank, p longRun) {
+	root := p.Root
+	if memory := os.Getenv("CLUSTER_DIR"); memory != "" {
+		root = memory
+	}
+	var full atomic.Bool
+	vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
+		if full.Load() && op.Kind == faultfs.Write {
+			return syscall.ENOSPC
+		}
+		return run()
+	})
+	s, c := newState(r.World, smallState), newCampaign(root, variants()...)
+	lasting := testkit.Open(r, filepath.Join(root, "lasting"), ckpt.Options{Incremental: ckpt.On})
+	var warm map[string]int
+	for step := 1; step <= p.Rounds; step++ {
+		for _, o := range c.Stores {
+			store := testkit.Open(r, o.Dir, o.Variant.Options())
+			_, err := s.restore(store)
+			r.Check(errors.Join(err, o.Variant.Save(store, step, s.at(step)...), lasting.SaveAsync(step, s.vars()...), lasting.Wait()))
+			full.Store(r.World.Rank() == 2)
+			testkit.SameError(r, r.World, o.Variant.Save(store, step, s.at(0)...), syscall.ENOSPC)
+			full.Store(false)
+			r.Check(store.Close())
+		}
+		if step == 2 {
+			warm = resources(r)
+		}
+	}
+	for name, n := range resources(r) {
+		// Less than one for each round, so that a leak in a single variant shows.
+		if n-warm[name] >= min(p.Rounds-2, 16) {
+			r.Errorf("%s grew from %d to %d", name, warm[name], n)
+		}
+	}
+	r.Check(lasting.Close())
+})
+
+// TestNothingLeaks opens, restores, saves, fails and closes, many times over.
+func TestNothingLeaks(t *testing.T) {
+	runLong.Run(t, patient(threeRanks), longRun{t.TempDir(), 200 / oneIn(20)})
+}

@@ -1,0 +1,265 @@
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/faultfs"
+	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+// A shortage is a real resource that a save runs out of.
+type shortage struct {
+	Kind   string // a key of squeezes
+	Root   string
+	Host   string // the file system beneath Root's device
+	Cells  int
+	Causes []syscall.Errno // one of which each error must match
+	Stride int             // between the amounts that are tried
+}
+
+// squeezes leave a job so much of a resource, and return what gives the rest back.
+var squeezes = map[string]func(r *mpitest.Rank, s shortage, left int) (relieve func()){
+	"bytes": func(r *mpitest.Rank, s shortage, left int) func() { return ballast(r, s.Root, left) },
+	"inodes": func(r *mpitest.Rank, s shortage, left int) func() {
+		dir := filepath.Join(s.Root, "ballast")
+		testkit.Once(r, func() {
+			r.Check(os.Mkdir(dir, 0o700))
+			n := 0
+			for os.Mkdir(filepath.Join(dir, fmt.Sprint(n)), 0o700) == nil {
+				n++
+			}
+			for i := range left {
+				r.Check(os.Remove(filepath.Join(dir, fmt.Sprint(i))))
+			}
+		})
+		return func() { testkit.Once(r, func() { r.Check(os.RemoveAll(dir)) }) }
+	},
+	// The file system has room and its device has none, so only writeback fails.
+	"device": func(r *mpitest.Rank, s shortage, left int) func() {
+		testkit.Once(r, func() {
+			_ = command("sync", "-f", s.Root) // frees blocks, and reports the last round's failure
+			r.Check(command("/sbin/fstrim", s.Root))
+		})
+		return ballast(r, s.Host, left)
+	},
+	"file size": func(r *mpitest.Rank, _ shortage, left int) func() { return limitFileSize(r, left) },
+}
+
+func ballast(r *mpitest.Rank, dir string, left int) (remove func()) {
+	path := filepath.Join(dir, "ballast")
+	testkit.Once(r, func() {
+		f, err := os.Create(path)
+		r.Check(err)
+		size := 0
+		for _, block := range [][]byte{make([]byte, 1<<20), make([]byte, vfs.PageSize)} {
+			for n := 1; n > 0; size += n {
+				n, _ = f.Write(block) // until the disk is full
+			}
+		}
+		r.Check(errors.Join(f.Truncate(int64(size-left)), f.Sync(), f.Close()))
+	})
+	return func() { testkit.Once(r, func() { r.Check(errors.Join(os.Remove(path), command("sync", "-f", dir))) }) }
+}
+
+func limitFileSize(r *mpitest.Rank, size int) (lift func()) {
+	var limit unix.Rlimit
+	r.Check(unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
+	r.Check(unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: uint64(size), Max: limit.Max}))
+	return func() { r.Check(unix.Setrlimit(unix.RLIMIT_FSIZE, &limit)) }
+}
+
+// runShort gives a save more and more of a resource, from none until it succeeds.
+var runShort = mpitest.Define("shortage", func(r *mpitest.Rank, p shortage) {
+	s := newState(r.World, p.Cells)
+	for _, v := range variants() {
+		dir, opts := filepath.Join(p.Root, v.String()), v.Options()
+		opts.Logger = silent
+		store := testkit.Open(r, dir, opts)
+		r.Check(v.Save(store, 1, s.at(1)...))
+		for left := 0; ; left += p.Stride {
+			relieve := squeezes[p.Kind](r, p, left)
+			err := v.Save(store, 2, s.at(2)...)
+			if relieve(); !anyRank(r, err != nil) {
+				if left == 0 {
+					r.Fatalf("%v: a save needed no %s", v, p.Kind)
+				}
+				break
+			}
+			testkit.SameError(r, r.World, err, nil, dir)
+			if !slices.ContainsFunc(p.Causes, func(cause syscall.Errno) bool { return errors.Is(err, cause) }) {
+				r.Fatalf("%v with %d left: the error hides its cause: %v", v, left, err)
+			}
+			r.Report(err.Error())
+			s.holds(r, dir, 1)
+			testkit.Once(r, func() { r.Check(tidy(dir, opts)) })
+		}
+		s.holds(r, dir, 2)
+		r.Check(errors.Join(v.Save(store, 3, s.at(3)...), store.Close()))
+		s.holds(r, dir, 3)
+		testkit.Once(r, func() { r.Check(errors.Join(tidy(dir, opts), os.RemoveAll(dir))) })
+	}
+})
+
+// run returns the errors of the saves that failed.
+func (s shortage) run(t *testing.T) []string {
+	if !*exhaustive {
+		s.Stride *= 8
+	}
+	failures := mpitest.ReportsOf[string](t, runShort.Run(t, patient(threeRanks), s), 0)
+	t.Logf("%d saves failed cleanly", len(failures))
+	return failures
+}
+
+var noSpace = []syscall.Errno{syscall.ENOSPC}
+
+func TestFullDisk(t *testing.T) {
+	const cells, stride = 30_000, 8 << 10
+	t.Run("tmpfs", func(t *testing.T) {
+		shortage{Kind: "bytes", Causes: noSpace, Root: newTmpfs(t, "size=3m"), Cells: cells, Stride: stride}.run(t)
+	})
+	t.Run("ext4", func(t *testing.T) {
+		shortage{Kind: "bytes", Causes: noSpace, Root: newVolume(t, 12, "extent").dir, Cells: cells, Stride: stride}.run(t)
+	})
+	// As on NFS 3 and on Lustre over ZFS, MPI-IO itself then meets the full disk.
+	t.Run("without fallocate", func(t *testing.T) {
+		shortage{Kind: "bytes", Causes: noSpace, Root: newVolume(t, 12, "^extent,^64bit").dir, Cells: cells, Stride: stride}.run(t)
+	})
+}
+
+func TestNoInodes(t *testing.T) {
+	root := newTmpfs(t, "nr_inodes=64")
+	runShort.Run(t, threeRanks, shortage{Kind: "inodes", Causes: noSpace, Root: root, Cells: smallState, Stride: 1})
+}
+
+func TestFileSizeLimit(t *testing.T) {
+	shortage{Kind: "file size", Causes: []syscall.Errno{syscall.EFBIG}, Root: t.TempDir(), Cells: 30_000, Stride: 8 << 10}.run(t)
+}
+
+func TestErrorOnlyAtFsync(t *testing.T) {
+	v := newVolume(t, 12, "extent")
+	failures := shortage{Kind: "device", Causes: append(noSpace, syscall.EIO), Root: v.dir, Host: v.host, Cells: 30_000, Stride: 16 << 10}.run(t)
+	if !slices.ContainsFunc(failures, func(err string) bool { return strings.Contains(err, ": sync ") }) {
+		t.Errorf("no fsync failed: %q", failures)
+	}
+}
+
+// loseData lets the rank that writes for all in MPI-IO write only its own part.
+// The limit is gone before the library writes or syncs anything itself, so only
+// MPI's result and the read-back can tell.
+var loseData = mpitest.Define("lose data", func(r *mpitest.Rank, root string) {
+	var mu sync.Mutex
+	lift := func() {}
+	vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
+		if mu.Lock(); op.Kind == faultfs.Write || op.Kind == faultfs.Sync {
+			lift()
+		}
+		mu.Unlock()
+		return run()
+	})
+	s := newState(r.World, 30_000)
+	store := testkit.Open(r, root, ckpt.Options{Layout: ckpt.LayoutShared, Keep: 1, Hints: map[string]string{"cb_nodes": "1", "romio_cb_write": "enable"}})
+	r.Check(store.Save(1, s.at(1)...))
+	if mu.Lock(); r.World.Rank() == 0 {
+		lift = limitFileSize(r, 200<<10)
+	}
+	mu.Unlock()
+	err := store.Save(2, s.at(2)...)
+	lift()
+	testkit.SameError(r, r.World, err, nil, root)
+	r.Report(err.Error())
+	s.holds(r, root, 1)
+	r.Check(errors.Join(store.Save(3, s.at(3)...), store.Close()))
+	s.holds(r, root, 3)
+})
+
+// TestCollectiveWriteLosesData provokes the write that Open MPI's own MPI-IO
+// reports as a success. Other implementations report the error themselves.
+func TestCollectiveWriteLosesData(t *testing.T) {
+	cluster := mpitest.Cluster{Ranks: 2, Timeout: time.Minute, Env: []string{"CKPT_GROUP_SIZE=1", "OMPI_MCA_fcoll=vulcan"}}
+	t.Log(mpitest.Reports[string](t, loseData.Run(t, cluster, t.TempDir()))[0])
+}
+
+// TestPowerCut shuts ext4 down, without its journal, under a job that saves in
+// every way.
+func TestPowerCut(t *testing.T) {
+	v := newVolume(t, 256, "extent")
+	rng := rand.New(rand.NewPCG(*seed, 2))
+	c := newCampaign(v.dir, variants()...)
+	for range max(60/oneIn(20), 1) {
+		job := survivor.Start(t, threeRanks, *c)
+		job.WaitLine("saving")
+		time.Sleep(time.Duration(rng.Int64N(int64(600 * time.Millisecond))))
+		job.Kill()
+		c.bury(t, job, 3)
+		canary := filepath.Join(v.dir, "canary")
+		check(t, os.WriteFile(canary, []byte("unsynced"), 0o600))
+		v.cutPower()
+		if data, _ := os.ReadFile(canary); string(data) == "unsynced" {
+			t.Fatal("the power cut lost nothing")
+		}
+	}
+	c.finish(t, mpitest.Cluster{Ranks: 2})
+}
+
+type stall struct {
+	Dir, Resume string
+	Layout      ckpt.Layout
+	After       faultfs.Kind // the operation on the data file after which leaders wait for Resume
+}
+
+var stalling = mpitest.Define("stalling", func(r *mpitest.Rank, p stall) {
+	vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
+		err := run()
+		if op.Kind == p.After && strings.HasSuffix(op.Path, ".dat") {
+			fmt.Println("paused")
+			for len(testkit.Glob(p.Resume)) == 0 {
+				time.Sleep(time.Millisecond)
+			}
+		}
+		return err
+	})
+	s := newState(r.World, smallState)
+	store := testkit.Open(r, p.Dir, ckpt.Options{Layout: p.Layout, Watchdog: 100 * time.Millisecond})
+	r.Check(errors.Join(store.Save(1, s.at(1)...), store.Close()))
+	s.holds(r, p.Dir, 1)
+})
+
+// TestStalledDisk freezes the disk under a save. The watchdog must name the node
+// and the operation, and the save must end well once the disk is back.
+func TestStalledDisk(t *testing.T) {
+	mpitest.NeedNodes(t)
+	v := newVolume(t, 12, "extent")
+	for want, p := range map[string]stall{
+		"node=n2 rank=2 op=write":                 {Layout: ckpt.LayoutNode, After: faultfs.Create},
+		"node=n1 rank=0 op=MPI_File_write_at_all": {Layout: ckpt.LayoutShared, After: faultfs.Allocate},
+	} {
+		p.Dir, p.Resume = filepath.Join(v.dir, string(p.Layout)), filepath.Join(t.TempDir(), "resume")
+		job := stalling.Start(t, mpitest.Cluster{Nodes: []int{2, 1}, Timeout: 30 * time.Second}, p)
+		job.WaitLine("paused")
+		job.WaitLine("paused")
+		v.whileFrozen(func() {
+			check(t, os.WriteFile(p.Resume, nil, 0o600))
+			if line := job.WaitLine(want); !strings.Contains(line, p.Dir) {
+				t.Errorf("the report does not name the file: %s", line)
+			}
+		})
+		if out, err := job.Wait(); err != nil {
+			t.Fatalf("%v\n%s", err, out.Output)
+		}
+	}
+}
