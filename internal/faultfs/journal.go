@@ -61,9 +61,12 @@ func (j *Journal) Close() error { return j.file.Close() }
 func (j *Journal) Take() (records []Record, err error) {
 	err = j.locked(func() error {
 		data, err := os.ReadFile(j.file.Name())
-		for d := json.NewDecoder(bytes.NewReader(data)); err == nil && d.More(); {
-			records = append(records, Record{})
-			err = d.Decode(&records[len(records)-1])
+		for err == nil && len(data) > 0 {
+			var h header
+			line, rest, _ := bytes.Cut(data, []byte("\n"))
+			err = json.Unmarshal(line, &h)
+			h.Data, data = rest[:h.Length:h.Length], rest[h.Length:]
+			records = append(records, h.Record)
 		}
 		return errors.Join(err, j.file.Truncate(0))
 	})
@@ -130,9 +133,20 @@ func (j *Journal) locked(body func() error) error {
 	return body()
 }
 
+// A header is a line of the journal. The record's data follows it as it is.
+type header struct {
+	Record
+	Length int
+}
+
 func (j *Journal) append(r Record) error {
-	r.Writer = j.writer
-	return json.NewEncoder(j.file).Encode(r)
+	h := header{r, len(r.Data)}
+	h.Writer, h.Data = j.writer, nil
+	line, err := json.Marshal(h)
+	if err == nil {
+		_, err = j.file.Write(slices.Concat(line, []byte("\n"), r.Data))
+	}
+	return err
 }
 
 func contents(f vfs.File) (data []byte, _ error) {

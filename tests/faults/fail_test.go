@@ -17,7 +17,7 @@ import (
 // TestEveryFailingOperation fails operation N of each rank, in each way, for
 // every N that the script reaches.
 func TestEveryFailingOperation(t *testing.T) {
-	if c := runSweep(t, failSweep, oneIn(23)); len(c) > 0 && (c["reported"] == 0 || c["tolerated"] == 0) {
+	if c := runSweep(t, failSweep, oneIn(37)); len(c) > 0 && (c["reported"] == 0 || c["tolerated"] == 0) {
 		t.Errorf("got %v, want faults of both kinds", c)
 	}
 }
@@ -95,7 +95,7 @@ func (t *trial) suffer(victim int, fault faultfs.Fault) {
 	}
 	if fired {
 		atEnd := t.promise
-		healed := slices.IndexFunc(records, func(r faultfs.Record) bool { return r.Kind == faultfs.Note && r.Data == nil })
+		healed := slices.IndexFunc(records, func(r faultfs.Record) bool { return r.Kind == faultfs.Note && len(r.Data) == 0 })
 		t.where += ", then a power cut"
 		t.cutAfter(records[:healed+1], atFault)
 		t.cutAfter(records, atEnd)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -24,11 +25,11 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// through makes the stores that open calls for use a hook.
-func through(hook faultfs.Hook, open func()) {
+// openThrough opens a store whose operations pass through hook.
+func openThrough(hook faultfs.Hook, dir string, opts ckpt.Options) (*ckpt.Store, error) {
 	vfs.Default = faultfs.Wrap(vfs.OS{}, hook)
 	defer func() { vfs.Default = vfs.OS{} }()
-	open()
+	return ckpt.Open(dir, opts)
 }
 
 // snapshot describes each file under root.
@@ -76,24 +77,28 @@ func TestTwoWriters(t *testing.T) {
 	c.finish(t, mpitest.Cluster{Nodes: []int{1, 1}})
 }
 
-// intrude runs body with a store whose nth operation is preceded by intrusion,
-// for each n until body no longer reaches it. It returns that n.
-func intrude(t *testing.T, prepare func() (intrusion func()), hook faultfs.Hook, body func(open func(string, ckpt.Options) (*ckpt.Store, error))) int {
-	for n := int64(1); ; n++ {
-		intrusion := prepare()
-		var seen atomic.Int64
-		body(func(dir string, opts ckpt.Options) (s *ckpt.Store, err error) {
-			through(func(op *faultfs.Op, run func() error) error {
-				if seen.Add(1) == n {
-					intrusion()
-				}
-				return hook(op, run)
-			}, func() { s, err = ckpt.Open(dir, opts) })
-			return s, err
-		})
-		if seen.Load() < n || t.Failed() {
-			return int(n)
+// An intrusion is something that happens just before a store's nth operation.
+type intrusion struct {
+	n       int64
+	seen    atomic.Int64
+	intrude func()
+}
+
+// intrusions yields an intrusion for each n, until one is not reached.
+func intrusions(intrude func()) iter.Seq[*intrusion] {
+	return func(yield func(*intrusion) bool) {
+		for in := (&intrusion{n: 1, intrude: intrude}); yield(in) && in.seen.Load() >= in.n; {
+			in = &intrusion{n: in.n + 1, intrude: intrude}
 		}
+	}
+}
+
+func (in *intrusion) around(hook faultfs.Hook) faultfs.Hook {
+	return func(op *faultfs.Op, run func() error) error {
+		if in.seen.Add(1) == in.n {
+			in.intrude()
+		}
+		return hook(op, run)
 	}
 }
 
@@ -104,42 +109,61 @@ func withoutLocks(op *faultfs.Op, run func() error) error {
 	return run()
 }
 
-// TestTwoWritersWithoutLocks lets a whole second job run before each operation of
-// a first, on a file system that has no locks. Each save is refused or sound.
+// dyingAt returns a hook without locks, under which nothing takes effect from the
+// creation of a file with the given suffix on.
+func dyingAt(suffix string) faultfs.Hook {
+	var dead atomic.Bool
+	return func(op *faultfs.Op, run func() error) error {
+		if op.Kind == faultfs.Create && strings.HasSuffix(op.Path, suffix) {
+			dead.Store(true)
+		}
+		if dead.Load() && op.Kind != faultfs.Close {
+			return syscall.EIO
+		}
+		return withoutLocks(op, run)
+	}
+}
+
+// TestTwoWritersWithoutLocks lets other jobs run before each operation of a first,
+// on a file system that has no locks. Each save is refused or sound.
 func TestTwoWritersWithoutLocks(t *testing.T) {
 	var dir string
 	var saved []int
 	opts := ckpt.Options{Keep: 1, Fresh: true, Logger: silent}
-	run := func(step int, store *ckpt.Store, err error) {
-		if err == nil {
-			if err = store.Save(step, newState(nil, tinyState).at(step)...); err == nil {
-				saved = append(saved, step)
+	job := func(hook faultfs.Hook, steps ...int) {
+		store, err := openThrough(hook, dir, opts)
+		if err != nil {
+			return
+		}
+		for _, step := range steps {
+			if store.Save(step, newState(nil, tinyState).at(step)...) == nil {
+				saved = append(slices.DeleteFunc(saved, func(step int) bool { return step == 1 }), step)
 			}
-			err = errors.Join(err, store.Close())
 		}
-		if err != nil && !errors.Is(err, ckpt.ErrLocked) {
-			t.Errorf("step %d: %v", step, err)
+		_ = store.Close() // only what is left on the disk counts
+	}
+	// The second of these finds the store cleanly closed, and so takes the first
+	// job's attempt for debris. The third must not get that attempt's number.
+	crowd := func(last faultfs.Hook) { job(withoutLocks); job(withoutLocks); job(last, 3) }
+	for name, others := range map[string]func(){
+		"one that saves":                 func() { job(withoutLocks, 3) },
+		"three, of which one saves":      func() { crowd(withoutLocks) },
+		"three, of which one dies early": func() { crowd(dyingAt(".dat")) },
+		"three, of which one dies late":  func() { crowd(dyingAt(".json")) },
+	} {
+		for in := range intrusions(others) {
+			dir, saved = filepath.Join(t.TempDir(), "store"), nil
+			job(withoutLocks, 1)
+			job(in.around(withoutLocks), 2)
+			step, err := newState(nil, tinyState).peek(dir, opts)
+			if in.seen.Load() < in.n && step != 2 {
+				t.Errorf("a job that was alone left step %d", step)
+			}
+			if err := errors.Join(err, whole(dir, 0), promise{Steps: saved}.check(step)); err != nil {
+				t.Fatalf("%s, before operation %d: %v", name, in.n, err)
+			}
 		}
 	}
-	job := func(step int) {
-		var store *ckpt.Store
-		var err error
-		through(withoutLocks, func() { store, err = ckpt.Open(dir, opts) })
-		run(step, store, err)
-	}
-	intrude(t, func() func() {
-		dir = t.TempDir()
-		job(1)
-		saved = nil
-		return func() { job(3) }
-	}, withoutLocks, func(open func(string, ckpt.Options) (*ckpt.Store, error)) {
-		store, err := open(dir, opts)
-		run(2, store, err)
-		step, err := newState(nil, tinyState).peek(dir, opts)
-		if err := errors.Join(err, whole(dir, 0), promise{Steps: saved}.check(step)); err != nil {
-			t.Error(err)
-		}
-	})
 }
 
 // TestReaderBesideWriter has a writer replace the only checkpoint before each
@@ -156,20 +180,21 @@ func TestReaderBesideWriter(t *testing.T) {
 	}
 	replace()
 	reads := []faultfs.Kind{faultfs.Open, faultfs.Read, faultfs.ReadDir, faultfs.Stat, faultfs.Close}
-	points := intrude(t, func() func() { return replace }, func(op *faultfs.Op, run func() error) error {
+	onlyReads := func(op *faultfs.Op, run func() error) error {
 		if !slices.Contains(reads, op.Kind) {
 			t.Errorf("a reader did %s %s", op.Kind, op.Path)
 		}
 		return run()
-	}, func(open func(string, ckpt.Options) (*ckpt.Store, error)) {
+	}
+	for in := range intrusions(replace) {
 		old := theirs.step
-		reader, err := open(dir, ckpt.Options{ReadOnly: true})
+		reader, err := openThrough(in.around(onlyReads), dir, ckpt.Options{ReadOnly: true})
 		check(t, err)
 		step, err := mine.restore(reader)
 		check(t, errors.Join(err, promise{Steps: []int{old, old + 1}}.check(step), reader.Close()))
-	})
-	if check(t, writer.Close()); points < 10 {
-		t.Errorf("a restore had only %d operations", points)
+	}
+	if check(t, writer.Close()); theirs.step < 10 {
+		t.Errorf("a restore had only %d operations", theirs.step)
 	}
 }
 

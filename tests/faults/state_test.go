@@ -10,12 +10,12 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/inspect"
 	"github.com/ckpt-go/ckpt/internal/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/mpi"
-	"github.com/ckpt-go/ckpt/restart"
 )
 
 var silent = slog.New(slog.DiscardHandler)
@@ -86,12 +86,9 @@ func (s *state) peek(dir string, opts ckpt.Options) (int, error) {
 // but for the one whose step was damaged on purpose.
 func whole(dir string, damaged int) error {
 	for _, path := range testkit.Glob(dir, "ckpt-*[0-9]") {
-		c, err := restart.Open(path)
-		if err == nil && c.Step() != damaged {
-			err = c.Verify()
-		}
-		if err != nil {
-			return fmt.Errorf("a committed checkpoint is not whole: %w", err)
+		v := inspect.Checkpoint{FS: vfs.OS{}, Dir: path}.Verify(false, func(int64) {})
+		if v.Health != inspect.OK && (v.Step == nil || *v.Step != damaged) {
+			return fmt.Errorf("%s is committed but not whole: %v", path, v.Problems)
 		}
 	}
 	return nil
