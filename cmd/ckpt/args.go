@@ -1,14 +1,37 @@
 package main
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/spf13/cobra"
 
+	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/inspect"
 	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/layout"
 )
 
 func completeDirs(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	return nil, cobra.ShellCompDirectiveFilterDirs
+}
+
+// completeVariables completes the given number of directories, and then the
+// names of the variables in the first.
+func completeVariables(dirs int) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+		if len(args) < dirs {
+			return completeDirs(cmd, args, prefix)
+		}
+		if _, src, err := openNewest(cmd, args[0]); err == nil {
+			for _, a := range src.Manifest.Arrays {
+				if a.Part == layout.PartData && strings.HasPrefix(a.Name, prefix) && printable(a.Name) == a.Name {
+					names = append(names, a.Name)
+				}
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
 }
 
 // takesStep gives a command the flag that committed obeys.
@@ -28,4 +51,27 @@ func committed(cmd *cobra.Command, path string) ([]inspect.Checkpoint, error) {
 	}
 	step, _ := cmd.Flags().GetInt("step")
 	return target.Committed(&step)
+}
+
+// openNewest opens the newest checkpoint at a path. It never falls back.
+func openNewest(cmd *cobra.Command, path string) (inspect.Checkpoint, *fetch.Source, error) {
+	all, err := committed(cmd, path)
+	if err != nil {
+		return inspect.Checkpoint{}, nil, err
+	}
+	newest := all[len(all)-1]
+	src, err := newest.Open()
+	return newest, src, err
+}
+
+// storeOf returns the store that a path is, or lies in.
+func storeOf(path string) (string, error) {
+	target, err := inspect.Locate(vfs.Default, path)
+	if err != nil {
+		return "", err
+	}
+	if target.Single && target.Checkpoints[0].Sequence == 0 {
+		return "", fmt.Errorf("%s is not in a store", path)
+	}
+	return target.Store.Dir, nil
 }

@@ -93,3 +93,16 @@ func progress(cmd *cobra.Command, total int64) (advance func(bytes int64), done 
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 	return func(bytes int64) { _ = bar.Add64(bytes) }, func() { _ = bar.Finish() }
 }
+
+func when(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
+
+// shorten cuts a value down to fit on a line.
+func shorten(text string) string {
+	const width = 100
+	return fmt.Sprintf("%.*s", width, text) + when(utf8.RuneCountInString(text) > width, "...")
+}

@@ -32,7 +32,11 @@ incremental job stops referring to it.`,
 			if err := output(cmd, verdicts, describeVerdicts); err != nil {
 				return err
 			}
-			return worst(verdicts)
+			var healths []inspect.Health
+			for _, v := range verdicts {
+				healths = append(healths, v.Health)
+			}
+			return worst(healths...)
 		},
 	}
 	cmd.Flags().BoolVar(&noMark, "no-mark", false, "write nothing, even to a damaged checkpoint")
@@ -56,25 +60,20 @@ func verify(cmd *cobra.Command, checkpoints []inspect.Checkpoint, mark bool) []i
 	return verdicts
 }
 
-func worst(verdicts []inspect.Verdict) error {
-	seen := map[inspect.Health]bool{}
-	for _, v := range verdicts {
-		seen[v.Health] = true
-	}
+// worst turns the health of the checkpoints that a command read into its exit code.
+func worst(healths ...inspect.Health) error {
 	switch {
-	case seen[inspect.Damaged]:
+	case slices.Contains(healths, inspect.Damaged):
 		return exitDamaged
-	case seen[inspect.Unreadable]:
+	case slices.Contains(healths, inspect.Unreadable):
 		return exitFailed
-	case seen[inspect.Newer]:
+	case slices.Contains(healths, inspect.Newer):
 		return exitNewer
-	case !seen[inspect.OK]:
-		return errAllPruned
+	case !slices.Contains(healths, inspect.OK):
+		return errors.New("all that was to be read has been pruned meanwhile")
 	}
 	return nil
 }
-
-var errAllPruned = errors.New("nothing was verified: a running job pruned it all meanwhile")
 
 func describeVerdicts(p page, verdicts []inspect.Verdict) {
 	for _, v := range verdicts {

@@ -64,7 +64,7 @@ type Facts struct {
 func (t *Target) List() []Summary {
 	list := []Summary{}
 	for _, c := range t.Checkpoints {
-		if s := c.Summarize(); s.Health != Pruned {
+		if s := c.Summarize(); s.Health != Pruned && c.State != catalog.Pruned {
 			list = append(list, s)
 		}
 	}
@@ -74,26 +74,30 @@ func (t *Target) List() []Summary {
 // Summarize judges a checkpoint by its manifest, the sizes of its files and any
 // mark of damage. It reads no data.
 func (c Checkpoint) Summarize() Summary {
-	s := Summary{Path: c.Dir, Tier: control.MainTier}
-	switch c.State {
-	case catalog.Partial:
-		s.Health = Partial
-		return s
-	case catalog.Pruned:
-		s.Health = Pruned
-		return s
+	if c.State == catalog.Partial {
+		return c.judge(Partial, nil)
 	}
 	src, err := c.Open()
-	if err == nil {
-		m := src.Manifest
-		s.Facts = &Facts{m.Sequence, m.Step, m.Time, m.Ranks, m.Layout, m.Bytes, m.Stored, 1}
-		if m.Stored > 0 {
-			s.Ratio = float64(m.Bytes) / float64(m.Stored)
-		}
-		err = c.Explain(cmp.Or(c.mark(), checkFiles(src)))
+	if err != nil {
+		return c.judge(healthOf(err), err)
 	}
-	if s.Health = healthOf(err); err != nil {
-		s.Problem = err.Error()
+	return c.summarize(src)
+}
+
+func (c Checkpoint) summarize(src *fetch.Source) Summary {
+	err := c.Explain(cmp.Or(c.mark(), checkFiles(src)))
+	s, m := c.judge(healthOf(err), err), src.Manifest
+	s.Facts = &Facts{m.Sequence, m.Step, m.Time, m.Ranks, m.Layout, m.Bytes, m.Stored, 1}
+	if m.Stored > 0 {
+		s.Ratio = float64(m.Bytes) / float64(m.Stored)
+	}
+	return s
+}
+
+func (c Checkpoint) judge(health Health, cause error) Summary {
+	s := Summary{Path: c.Dir, Tier: control.MainTier, Health: health}
+	if cause != nil {
+		s.Problem = cause.Error()
 	}
 	return s
 }

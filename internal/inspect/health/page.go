@@ -1,0 +1,76 @@
+package health
+
+import (
+	_ "embed" // for the page
+	"html/template"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/ckpt-go/ckpt/internal/control"
+)
+
+// listedRecords is how many of the latest records the page lists in full.
+const listedRecords = 100
+
+//go:embed page.html
+var pageText string
+
+var page = template.Must(template.New("page").Funcs(template.FuncMap{
+	"stamp":   stamp,
+	"name":    seriesName,
+	"seconds": func(d time.Duration) string { return seconds(d.Seconds()) },
+	"size":    func(bytes int64) string { return size(float64(bytes)) },
+}).Parse(pageText))
+
+func stamp(t time.Time) string { return t.UTC().Format(time.DateTime) }
+
+// A Report sums up a history.
+type Report struct {
+	Store     string    `json:"store"`
+	From      time.Time `json:"from"`
+	To        time.Time `json:"to"`
+	Saves     int       `json:"saves"` // these three count those that succeeded
+	Flushes   int       `json:"flushes"`
+	Restores  int       `json:"restores"`
+	Failures  int       `json:"failures"`
+	Slowdowns int       `json:"slowdowns"`
+	// Stall and Duration are medians over the saves.
+	Stall    time.Duration `json:"median_stall_ns"`
+	Duration time.Duration `json:"median_duration_ns"`
+	Findings []Finding     `json:"findings"`
+
+	records []control.Record
+}
+
+// NewReport sums up a history that is not empty.
+func NewReport(store string, records []control.Record) *Report {
+	saves := good(records, control.OpSave)
+	r := &Report{
+		Store: store, From: records[0].Time, To: records[len(records)-1].Time,
+		Saves: len(saves), Flushes: len(good(records, control.OpFlush)), Restores: len(good(records, control.OpRestore)),
+		Stall:    time.Duration(median(saves, stall) * float64(time.Second)),
+		Duration: time.Duration(median(saves, duration) * float64(time.Second)),
+		Findings: Findings(records), records: records,
+	}
+	r.Failures = len(slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return f.Kind != Failure }))
+	r.Slowdowns = len(r.Findings) - r.Failures
+	return r
+}
+
+// WriteHTML writes one page that needs neither a network nor scripts.
+func (r *Report) WriteHTML(dst io.Writer) error {
+	view := struct {
+		*Report
+		Series  []series
+		Charts  []chart
+		Flagged []Finding
+		Latest  []control.Record
+	}{Report: r, Series: seriesOf(r.records), Flagged: slices.Clone(r.Findings), Latest: slices.Clone(latest(r.records, listedRecords))}
+	slices.Reverse(view.Flagged)
+	slices.Reverse(view.Latest)
+	for _, f := range figures {
+		view.Charts = append(view.Charts, f.draw(r.records, r.Findings))
+	}
+	return page.Execute(dst, view)
+}
