@@ -2,6 +2,7 @@ package ckpt
 
 import (
 	"log/slog"
+	"syscall"
 	"time"
 
 	"github.com/ckpt-go/ckpt/mpi"
@@ -41,6 +42,13 @@ const KeepAll = -1
 
 // Never, as a duration or count in [Options], turns off what it would time.
 const Never = -1
+
+// An Interval is a number of steps or, if that is zero, a time. A Time of [Never]
+// saves only to stop.
+type Interval struct {
+	Steps int
+	Time  time.Duration
+}
 
 // Options configure a [Store]. The zero value is safe and fast. Rank 0's
 // environment fills the fields left at zero, from the variable named beside
@@ -89,4 +97,39 @@ type Options struct {
 	StripeCount int   // CKPT_STRIPE_COUNT
 	// Hints are passed to MPI-IO when a shared file is created.
 	Hints map[string]string // CKPT_HINTS
+
+	// LocalDir lists node-local directories, fastest first and separated by
+	// colons. Each node expands variables such as $TMPDIR. Saves go there, and are
+	// flushed to the store's directory. "none" turns that off.
+	LocalDir string // CKPT_LOCAL_DIR
+	// LocalKeep is the number of checkpoints that a local tier holds.
+	LocalKeep int // CKPT_LOCAL_KEEP
+	// Redundancy is "none", "partner", "xor" or "rs:K".
+	Redundancy string // CKPT_REDUNDANCY
+	// SetSize is about how many nodes protect each other with xor or rs.
+	SetSize int // CKPT_SET_SIZE
+	// Domains names each node's failure domain, as "$RACK" or "n1*=a,n2*=b".
+	Domains string // CKPT_DOMAINS
+	// FlushEvery flushes every so many local saves, or Never before Close.
+	FlushEvery int // CKPT_FLUSH_EVERY
+	// FlushRate caps a flush, in bytes a second for each node.
+	FlushRate int64 // CKPT_FLUSH_RATE
+
+	// Interval is how often [Store.Tick] saves.
+	Interval Interval // CKPT_INTERVAL
+	// MTBF is the mean time between failures of the job, and NodeMTBF of one node.
+	// Without an Interval, either makes Tick save at the best one.
+	MTBF     time.Duration // CKPT_MTBF
+	NodeMTBF time.Duration // CKPT_NODE_MTBF
+	// Safety divides that best interval.
+	Safety float64 // CKPT_SAFETY
+	// Deadline is when the job will be killed. Rank 0's counts.
+	Deadline time.Time // CKPT_DEADLINE
+	// Signals make Tick save and stop. An empty list that is not nil means none.
+	Signals []syscall.Signal // CKPT_SIGNALS
+	// MaxCrashes passes over a checkpoint that the program has loaded so many
+	// times without reaching its next save or Close.
+	MaxCrashes int // CKPT_MAX_CRASHES
+	// CheckFinite refuses to save NaN and infinities in all but Value and Local.
+	CheckFinite Switch // CKPT_CHECK_FINITE
 }

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/index"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -36,21 +38,30 @@ func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) 
 	if err := s.settle(); err != nil {
 		return 0, err
 	}
+	s.drainFlushes()
 	// What is restored, or found damaged, may not be what the history knows.
 	s.history = aggregate.History{}
 	if load == nil {
 		load = func(*Checkpoint) error { return errors.New("the function is nil") }
 	}
+	began := time.Now()
+	var m *layout.Manifest
+	passed := map[int]bool{}
 	for {
-		if step, err = s.restoreNewest(load); !errors.Is(err, errPruned) {
+		if m, err = s.restoreNewest(load, passed); !errors.Is(err, errPruned) {
 			break
 		}
+	}
+	if !errors.Is(err, ErrNoCheckpoint) {
+		took := time.Since(began)
+		s.record(Stats{Op: control.OpRestore, Skipped: len(passed), Stall: took, Durable: took, Err: err}.of(m))
 	}
 	if err != nil {
 		return 0, fmt.Errorf("ckpt: restore from %s: %w", s.catalog.Dir, err)
 	}
 	s.unrestored = false
-	return step, nil
+	s.ticker.saved(m.Step)
+	return m.Step, nil
 }
 
 var (
@@ -60,48 +71,57 @@ var (
 	errOtherStep = errors.New("another step")
 )
 
-// restoreNewest tries the checkpoints that are there now, newest first.
-func (s *Store) restoreNewest(load func(*Checkpoint) error) (int, error) {
-	sequences, err := team.Decide(s.team, s.catalog.List)
+// restoreNewest tries the checkpoints that are there now, newest first, and
+// notes those that it passes over.
+func (s *Store) restoreNewest(load func(*Checkpoint) error, passed map[int]bool) (*layout.Manifest, error) {
+	entries, err := team.Decide(s.team, s.catalog.Restorable)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	var rejected []error
 	var otherSteps []int
-	for i, sequence := range sequences {
-		step, err := s.restoreOne(sequence, sequences[i+1:], load)
+	skipped := 0 // its copy in another tier is not offered again
+	for i, e := range entries {
+		if e.Sequence == skipped {
+			continue
+		}
+		m, err := s.restoreOne(e, entries[i+1:], load)
 		switch {
 		case errors.Is(err, errOtherStep):
-			otherSteps = append(otherSteps, step)
+			otherSteps = append(otherSteps, m.Step)
 			continue
 		case err == nil:
-			return step, nil
+			delete(passed, e.Sequence)
+			return m, nil
+		case errors.Is(err, ErrSkip):
+			skipped = e.Sequence
 		}
-		if err := s.reject(sequence, err); err != nil {
-			return 0, err
+		if err := s.reject(e, err); err != nil {
+			return m, err
 		}
-		rejected = append(rejected, err)
+		rejected, passed[e.Sequence] = append(rejected, err), true
 	}
 	switch {
 	case len(rejected) > 0:
-		return 0, fmt.Errorf("no checkpoint is usable: %w", errors.Join(rejected[:min(len(rejected), 5)]...))
+		return nil, fmt.Errorf("no checkpoint is usable: %w", errors.Join(rejected[:min(len(rejected), 5)]...))
 	case s.opts.RestoreStep != nil:
 		slices.Sort(otherSteps)
-		return 0, fmt.Errorf("%w: CKPT_RESTORE_STEP is %d, but the store holds the steps %v", ErrMismatch, *s.opts.RestoreStep, otherSteps)
+		return nil, fmt.Errorf("%w: CKPT_RESTORE_STEP is %d, but the store holds the steps %v", ErrMismatch, *s.opts.RestoreStep, slices.Compact(otherSteps))
 	}
-	return 0, ErrNoCheckpoint
+	return nil, ErrNoCheckpoint
 }
 
 // reject deals with a checkpoint that did not load. It returns nil if the
 // restore may go on to the one before.
-func (s *Store) reject(sequence int, cause error) error {
+func (s *Store) reject(e catalog.Entry, cause error) error {
 	damaged, skipped := errors.Is(cause, ErrCorrupt), errors.Is(cause, ErrSkip)
+	s.outlive()
 	gone, err := team.Decide(s.team, func() (bool, error) {
-		if s.catalog.Gone(sequence) {
+		if s.catalog.Lacks(e) {
 			return true, nil
 		}
 		if damaged && s.writer != nil {
-			s.writer.Condemn(sequence, cause)
+			s.writer.Condemn(e, cause)
 		}
 		return false, nil
 	})
@@ -113,53 +133,69 @@ func (s *Store) reject(sequence int, cause error) error {
 	case !damaged && !skipped:
 		return cause
 	}
-	s.log.Warn("ckpt: passing over a checkpoint", "dir", s.catalog.Path(sequence), "reason", cause)
+	s.log.Warn("ckpt: passing over a checkpoint", "dir", s.catalog.PathOf(e), "reason", cause)
 	return nil
 }
 
-// restoreOne offers one checkpoint to load.
-func (s *Store) restoreOne(sequence int, older []int, load func(*Checkpoint) error) (step int, _ error) {
-	dir := s.catalog.Path(sequence)
-	m, marked, err := s.shareManifest(dir)
+// restoreOne offers one checkpoint to load. It returns the manifest, if it could be read.
+func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Checkpoint) error) (*layout.Manifest, error) {
+	m, marked, err := s.shareManifest(s.team, e)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if want := s.opts.RestoreStep; want != nil && m.Step != *want {
-		return m.Step, errOtherStep
+		return m, errOtherStep
 	}
-	reader, err := fetch.Open(s.team, &fetch.Source{FS: s.catalog.FS, Dir: dir, Manifest: m}, s.opts.Buffer)
+	if err := s.guard(e.Sequence); err != nil {
+		return m, err
+	}
+	src, exposed := &fetch.Source{FS: s.catalog.FS, Dir: s.catalog.PathOf(e), Manifest: m}, false
+	if e.State == catalog.Local {
+		if src, exposed, err = s.assemble(m); err != nil {
+			return m, err
+		}
+	}
+	reader, err := fetch.Open(s.team, src, s.opts.Buffer)
 	if err != nil {
-		return 0, err
+		return m, err
 	}
-	c := newCheckpoint(s, m, reader, older)
+	var next []int
+	for _, e := range older {
+		next = append(next, e.Sequence)
+	}
+	c := newCheckpoint(s, m, reader, next)
 	if marked {
 		// The damage may have been a fault that has passed, or lie in a variable
 		// that this program does not read.
 		if err := c.verify(); err != nil {
-			return 0, err
+			return m, err
 		}
 		if s.writer != nil {
-			s.writer.Acquit(sequence)
+			s.writer.Acquit(e.Sequence)
 		}
 	}
-	return m.Step, c.offer(load)
+	if err := c.offer(load); err != nil {
+		return m, err
+	}
+	s.resumeTiers(src, exposed)
+	return m, nil
 }
 
 // shareManifest reads a manifest on rank 0 and returns it on all ranks, along
 // with whether the checkpoint is marked as damaged.
-func (s *Store) shareManifest(dir string) (m *layout.Manifest, marked bool, err error) {
+func (s *Store) shareManifest(t team.Team, e catalog.Entry) (m *layout.Manifest, marked bool, err error) {
 	var data []byte
-	marked, err = team.Decide(s.team, func() (marked bool, err error) {
-		if m, data, err = catalog.ReadManifest(s.catalog.FS, dir); err == nil {
-			_, marked, err = catalog.Damage(s.catalog.FS, dir)
+	marked, err = team.Decide(t, func() (marked bool, err error) {
+		if m, data, err = s.catalog.Manifest(e); err == nil && e.State == catalog.Committed {
+			_, marked, err = catalog.Damage(s.catalog.FS, s.catalog.PathOf(e))
 		}
 		return marked, err
 	})
 	if err != nil {
 		return nil, false, err
 	}
-	if data, err = s.team.Bcast(data, 0); err == nil && m == nil {
-		m, err = index.DecodeManifest(data, dir)
+	if data, err = t.Bcast(data, 0); err == nil && m == nil {
+		m, err = index.DecodeManifest(data, s.catalog.PathOf(e))
 	}
 	return m, marked, err
 }

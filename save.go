@@ -1,14 +1,12 @@
 package ckpt
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/ckpt-go/ckpt/aggregate"
-	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -19,10 +17,22 @@ import (
 // It first finishes a background save. If that has failed, Save returns its
 // error and saves nothing. It is collective, with the same step on all ranks.
 func (s *Store) Save(step int, vars ...Var) error {
-	if err := s.begin(step, vars, false); err != nil {
+	a, err := s.prepare(step, vars)
+	if err != nil {
 		return err
 	}
-	return s.settle()
+	// The data is still at hand when a local tier fails, so the next can take it.
+	for from := 0; ; {
+		tier, err := s.begin(a, from)
+		if err == nil {
+			err = s.settle()
+		}
+		if tier == mainTier || !isDiskFault(err) {
+			return err
+		}
+		s.log.Warn("ckpt: a local tier has failed; trying the next", "tier", s.tierName(tier), "err", err)
+		from = tier + 1
+	}
 }
 
 // SaveAsync is like [Store.Save], but returns once the caller may change its
@@ -32,7 +42,12 @@ func (s *Store) Save(step int, vars ...Var) error {
 // With MPI_THREAD_MULTIPLE the checkpoint commits by itself. Below that level no
 // background goroutine calls MPI, and the next collective call commits it.
 func (s *Store) SaveAsync(step int, vars ...Var) error {
-	if err := s.begin(step, vars, true); err != nil {
+	a, err := s.prepare(step, vars)
+	if err != nil {
+		return err
+	}
+	a.Background = true
+	if _, err := s.begin(a, 0); err != nil {
 		return err
 	}
 	if p := s.pending; s.threaded {
@@ -46,7 +61,8 @@ func (s *Store) SaveAsync(step int, vars ...Var) error {
 }
 
 // Wait finishes a background save and the deletion of old checkpoints. It
-// returns nil once that save is committed, or else its error. It is collective.
+// returns nil once that save is committed, or else its error. It does not wait
+// for the flush of a local tier; [Store.Flush] does. It is collective.
 func (s *Store) Wait() error {
 	if err := s.usable(); err != nil {
 		return err
@@ -55,100 +71,124 @@ func (s *Store) Wait() error {
 	if s.writer != nil {
 		s.writer.Wait()
 	}
+	if s.tiers != nil {
+		s.tiers.site.Wait()
+	}
 	return err
 }
 
-// A saving is a save whose data is staged, and whose outcome is not yet reported.
+// A saving is an attempt whose data is staged, and whose outcome is not yet reported.
 type saving struct {
 	attempt  *aggregate.Attempt
 	transfer *aggregate.Transfer
+	tier     int
 	began    time.Time
 	stall    time.Duration
 
 	finished chan struct{} // not nil if a goroutine finishes it
-	stats    Stats
 	err      error
+}
+
+// ready reports whether settling p would not have the caller wait for its own data.
+func (p *saving) ready() bool {
+	done := p.transfer.Written()
+	if p.finished != nil {
+		done = p.finished
+	}
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
 }
 
 func saveError(step int, err error) error { return fmt.Errorf("ckpt: save step %d: %w", step, err) }
 
-// begin checks the variables, claims a directory, and stages the data.
-func (s *Store) begin(step int, vars []Var, background bool) error {
+// prepare checks the variables, and returns an attempt that lacks a destination.
+func (s *Store) prepare(step int, vars []Var) (a aggregate.Attempt, _ error) {
 	began := time.Now()
 	if err := s.usable(); err != nil {
-		return err
+		return a, err
 	}
 	if err := s.settle(); err != nil {
-		return err
+		return a, err
 	}
+	if err := s.writable(); err != nil {
+		return a, err
+	}
+	shares, err := sharesOf(vars)
+	if shares, err = agreeOnShares(s.team, step, shares, err); err != nil {
+		return a, fmt.Errorf("ckpt: save: %w", err) // without the step, on which ranks may differ
+	}
+	a = s.newAttempt(&layout.Manifest{
+		Version: layout.Version, Step: step, Time: began, Ranks: s.team.Size(),
+		ProgramVersion: s.opts.Version, Attrs: s.opts.Attrs,
+	})
+	if a.Manifest.Arrays, a.Sources, err = place(s.team, shares); err != nil {
+		return a, saveError(step, err)
+	}
+	for i := range a.Sources {
+		if array := &a.Manifest.Arrays[a.Sources[i].Array]; s.opts.CheckFinite == On && array.Form == "" {
+			a.Sources[i].Finite = array.Type
+		}
+	}
+	return a, nil
+}
+
+func (s *Store) writable() error {
 	switch {
 	case s.opts.ReadOnly:
 		return errors.New("ckpt: save: the store is open read-only")
 	case s.unrestored && !s.opts.Fresh:
 		return fmt.Errorf("ckpt: save: %w: restore from %s first, or set Options.Fresh to start over", ErrExists, s.catalog.Dir)
 	}
-	shares, err := sharesOf(vars)
-	if shares, err = agreeOnShares(s.team, step, shares, err); err != nil {
-		return fmt.Errorf("ckpt: save: %w", err) // without the step, on which ranks may differ
-	}
-	a := &aggregate.Attempt{
-		Group: s.group, FS: s.catalog.FS, Log: s.log, Watchdog: s.watchdog,
-		Background: background, Compress: s.opts.Compress == CompressZstd, Buffer: s.opts.Buffer,
-		Manifest: &layout.Manifest{
-			Version: layout.Version, Step: step, Time: began.UTC(), Ranks: s.team.Size(),
-			Layout: string(s.opts.Layout), Incremental: s.opts.Incremental == On,
-			ProgramVersion: s.opts.Version, Attrs: s.opts.Attrs,
-		},
-	}
-	if a.Manifest.Arrays, a.Sources, err = place(s.team, shares); err != nil {
-		return saveError(step, err)
-	}
-	transfer, err := s.start(a)
-	if err != nil {
-		return saveError(step, err)
-	}
-	a.Sources = nil // they are the program's again
-	s.pending = &saving{attempt: a, transfer: transfer, began: began, stall: time.Since(began)}
 	return nil
 }
 
-// start claims the attempt's directory and begins to fill it.
-func (s *Store) start(a *aggregate.Attempt) (*aggregate.Transfer, error) {
-	type claim struct {
-		Sequence int
-		Attempt  string
-		Full     bool // the history is not to be used
+func (s *Store) newAttempt(m *layout.Manifest) aggregate.Attempt {
+	a := aggregate.Attempt{
+		FS: s.catalog.FS, Log: s.log, Watchdog: s.watchdog, Manifest: m,
+		Compress: s.opts.Compress == CompressZstd, Buffer: s.opts.Buffer,
 	}
-	last, oldest, saves := s.history.Span()
-	c, err := team.Decide(s.team, func() (claim, error) {
-		sequence, err := s.writer.Claim()
-		return claim{sequence, rand.Text(), saves == 0 || saves >= s.opts.FullEvery || !s.writer.Sound(last, oldest)}, err
-	})
-	if err != nil {
-		return nil, err
+	// A local tier is cut as the main directory will be, so a flush reads in order.
+	switch {
+	case s.opts.Incremental == On:
+		a.Tiling = aggregate.Cubes
+	case a.Compress && s.opts.Layout != LayoutHDF5:
+		a.Tiling = aggregate.Bricks
 	}
-	a.Manifest.Sequence, a.Manifest.Attempt = c.Sequence, c.Attempt
-	a.Dir = s.catalog.PathOf(catalog.Entry{Sequence: c.Sequence, State: catalog.Partial})
-	if c.Full {
-		s.history = aggregate.History{}
+	return a
+}
+
+// begin stages a copy of a in the first tier, from the given one on, that has
+// room, and makes it the pending save. It returns that tier.
+func (s *Store) begin(a aggregate.Attempt, from int) (tier int, err error) {
+	m := *a.Manifest
+	p := &saving{attempt: &a, began: m.Time}
+	a.Manifest, m.Time = &m, m.Time.UTC()
+	if p.tier, err = s.chooseTier(&a, from); err != nil {
+		return mainTier, saveError(m.Step, err)
 	}
-	if a.Manifest.Incremental {
-		a.History = &s.history
-		err = s.history.Link(a, s.catalog.Path(last))
+	if p.tier == mainTier {
+		p.transfer, err = s.startMain(&a)
+	} else {
+		p.transfer, err = s.startLocal(&a, p.tier)
 	}
-	var transfer *aggregate.Transfer
-	if err == nil {
-		transfer, err = s.layout().Begin(a)
+	if p.stall = time.Since(p.began); err != nil {
+		s.record(Stats{Op: control.OpSave, Step: m.Step, Tier: s.tierName(p.tier), Stall: p.stall, Durable: p.stall, Err: err})
+		return p.tier, saveError(m.Step, err)
 	}
-	if err != nil {
-		_, err = s.conclude(a, Stats{}, err)
-	}
-	return transfer, err
+	a.Sources = nil // they are the program's again
+	s.pending = p
+	s.ticker.saved(m.Step)
+	return p.tier, nil
 }
 
 // settle finishes the pending save, if there is one, and returns its error.
 func (s *Store) settle() error {
 	p := s.pending
+	defer s.advanceFlushes(false)
 	if p == nil {
 		return nil
 	}
@@ -161,41 +201,23 @@ func (s *Store) settle() error {
 	if p.err != nil {
 		return saveError(p.attempt.Manifest.Step, p.err)
 	}
-	s.stats = p.stats
+	s.outlive()
 	return nil
 }
 
 // finish waits for the data to be durable, and commits it.
-func (s *Store) finish(p *saving) error {
-	summary, err := p.transfer.Finish()
-	m := p.attempt.Manifest
-	p.stats, err = s.conclude(p.attempt, Stats{
-		Step: m.Step, Bytes: m.Bytes, Stored: m.Stored, Written: summary.Written,
-		Files: summary.Files, SlowestNode: summary.Slowest,
-	}, err)
-	p.stats.Durable = time.Since(p.began)
-	if p.stats.Stall = p.stall; !p.attempt.Background {
-		p.stats.Stall = p.stats.Durable
+func (s *Store) finish(p *saving) (err error) {
+	var stats Stats
+	if p.tier == mainTier {
+		stats, err = s.finishMain(p.attempt, p.transfer)
+	} else {
+		stats, err = s.finishLocal(p.attempt, p.transfer, p.tier)
 	}
-	return err
-}
-
-// conclude commits an attempt and prunes or, if rank 0 passes an error, removes
-// it. All ranks get rank 0's figures and verdict.
-func (s *Store) conclude(a *aggregate.Attempt, stats Stats, err error) (Stats, error) {
-	stats, err = team.Decide(s.team, func() (Stats, error) {
-		if err == nil {
-			err = s.writer.Commit(a.Manifest)
-		}
-		if err != nil {
-			s.writer.Abort(a.Manifest.Sequence)
-		} else {
-			s.writer.Prune(s.opts.Keep)
-		}
-		return stats, err
-	})
-	if err != nil {
-		s.history = aggregate.History{}
+	stats.Op, stats.Step, stats.Tier, stats.Err = control.OpSave, p.attempt.Manifest.Step, s.tierName(p.tier), err
+	stats.Durable = time.Since(p.began)
+	if stats.Stall = p.stall; !p.attempt.Background {
+		stats.Stall = stats.Durable
 	}
-	return stats, err
+	s.record(stats)
+	return errors.Join(err, s.retainLocal(p, err == nil))
 }

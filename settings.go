@@ -8,15 +8,18 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 	"unicode/utf8"
 
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/setting"
+	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/mpiio"
 )
 
 const (
+	none       = "none"
 	envPrefix  = "CKPT_"
 	minBuffer  = 64 << 10
 	maxAttrs   = 1 << 20
@@ -39,6 +42,10 @@ func countSetting(name string, field *int, otherwise int) setting.Setting {
 // settings ties each field of o that the environment can fill to its variable,
 // its default and its valid values.
 func (o *Options) settings() []setting.Setting {
+	return slices.Concat(o.storeSettings(), o.tierSettings(), o.tickSettings())
+}
+
+func (o *Options) storeSettings() []setting.Setting {
 	return []setting.Setting{
 		setting.New("CKPT_LAYOUT", &o.Layout, LayoutNode, "node, shared or hdf5",
 			setting.Lower[Layout], setting.OneOf(LayoutNode, LayoutShared, LayoutHDF5)),
@@ -61,6 +68,65 @@ func (o *Options) settings() []setting.Setting {
 		setting.New("CKPT_HINTS", &o.Hints, nil, "key=value pairs separated by commas, with keys of up to 35 bytes and values of up to 255",
 			setting.Pairs, func(h map[string]string) bool { return mpiio.Hints(h).Check() == nil }),
 	}
+}
+
+func (o *Options) tierSettings() []setting.Setting {
+	return []setting.Setting{
+		setting.New("CKPT_LOCAL_DIR", &o.LocalDir, none, "directories separated by colons, or none",
+			setting.Or(none, none, setting.Text), func(list string) bool { return !slices.Contains(splitTiers(list), "") }),
+		countSetting("CKPT_LOCAL_KEEP", &o.LocalKeep, 1),
+		setting.New("CKPT_REDUNDANCY", &o.Redundancy, none, "none, partner, xor or rs:K, with K from 1 to 63",
+			setting.Lower[string], func(text string) bool {
+				_, err := tier.ParseScheme(text)
+				return err == nil
+			}),
+		setting.New("CKPT_SET_SIZE", &o.SetSize, 8, "a count from 2 to 128", setting.Int, func(n int) bool { return n >= 2 && n <= tier.MaxSet }),
+		setting.New("CKPT_DOMAINS", &o.Domains, "", "a name or pairs", setting.Text, nil),
+		setting.New("CKPT_FLUSH_EVERY", &o.FlushEvery, 1, "a count of 1 or more, or never",
+			setting.Or("never", Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
+		setting.New("CKPT_FLUSH_RATE", &o.FlushRate, 0, "bytes a second, 1KiB or more, such as 200MiB/s", setting.Rate, setting.AtLeast[int64](1<<10)),
+	}
+}
+
+func splitTiers(list string) []string {
+	tiers := strings.Split(list, ":")
+	for i := range tiers {
+		tiers[i] = strings.TrimSpace(tiers[i])
+	}
+	return tiers
+}
+
+func (o *Options) tickSettings() []setting.Setting {
+	mtbf := func(name string, field *time.Duration) setting.Setting {
+		return setting.New(name, field, 0, "a duration such as 10h, 30d or 5y", setting.Duration, setting.AtLeast[time.Duration](1))
+	}
+	deadline := setting.New("CKPT_DEADLINE", &o.Deadline, time.Time{}, "a time such as 2030-01-31T18:00:00, Unix seconds, a duration such as 4h, or off",
+		setting.Or("off", noDeadline, setting.Time), nil)
+	deadline.String = func() string { return "" } // clocks differ, and only rank 0's is used
+	return []setting.Setting{
+		setting.New("CKPT_INTERVAL", &o.Interval, Interval{}, "a count of steps, a duration such as 30m, auto or off", parseInterval,
+			func(i Interval) bool { return i.Steps > 0 && i.Time == 0 || i.Steps == 0 && i.Time >= Never }),
+		mtbf("CKPT_MTBF", &o.MTBF),
+		mtbf("CKPT_NODE_MTBF", &o.NodeMTBF),
+		setting.New("CKPT_SAFETY", &o.Safety, 1, "a number from 0.1 to 100", setting.Float, func(f float64) bool { return f >= 0.1 && f <= 100 }),
+		deadline,
+		setting.New("CKPT_SIGNALS", &o.Signals, nil, "signals that can be caught, such as USR1,USR2,TERM, or none",
+			setting.Or(none, []syscall.Signal{}, setting.Signals), setting.Catchable),
+		setting.New("CKPT_MAX_CRASHES", &o.MaxCrashes, Never, "a count of 1 or more, or off",
+			setting.Or("off", Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
+		switchSetting("CKPT_CHECK_FINITE", &o.CheckFinite, Off),
+	}
+}
+
+var noDeadline = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+func parseInterval(text string) (Interval, error) {
+	text = strings.ToLower(text)
+	if steps, err := setting.Int(strings.TrimSpace(strings.TrimSuffix(text, "steps"))); err == nil && steps > 0 {
+		return Interval{Steps: steps}, nil
+	}
+	d, err := setting.Or("auto", 0, setting.Or("off", Never, setting.Duration))(text)
+	return Interval{Time: d}, err
 }
 
 // environment returns the caller's CKPT_ variables.
@@ -97,6 +163,8 @@ func (o *Options) checkAttrs() error {
 
 func (o *Options) checkTogether() error {
 	switch {
+	case o.Redundancy != none && o.LocalDir == none:
+		return fmt.Errorf("CKPT_REDUNDANCY=%s protects a local tier, so it needs CKPT_LOCAL_DIR", o.Redundancy)
 	case o.Layout != LayoutHDF5 || o.ReadOnly:
 		return nil
 	case registry.HDF5Layout == nil:

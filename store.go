@@ -11,6 +11,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
@@ -25,18 +26,25 @@ type Store struct {
 	opts     Options
 	team     team.Team
 	log      *slog.Logger // discards on all but rank 0
+	ownLog   *slog.Logger // does not
 	watchdog *watchdog.Watchdog
 	catalog  catalog.Store
 	closed   bool
 
+	tiers   *tiers // nil without a local tier
+	journal journal
+
 	// These are for saving, and unset in a read-only store.
-	writer     *catalog.Writer // on rank 0
+	writer *catalog.Writer // on rank 0
+	// group writes to the main directory. With a local tier it has a team of its
+	// own, since it then flushes beside the saves.
 	group      *aggregate.Group
 	history    aggregate.History
 	threaded   bool // a background goroutine may call MPI
 	unrestored bool // it held checkpoints at Open, and none has been restored
+	loaded     int  // the checkpoint whose load the guard has counted, or 0
 	pending    *saving
-	stats      Stats
+	ticker     ticker
 }
 
 // Open opens the store in dir, which all nodes must see, and creates it if
@@ -51,6 +59,9 @@ func Open(dir string, opts Options) (*Store, error) {
 	}
 	if err = s.configure(dir); err == nil && !opts.ReadOnly {
 		err = s.prepareSaving()
+	}
+	if err == nil && s.opts.LocalDir != none {
+		err = s.openTiers()
 	}
 	if err != nil {
 		_ = s.release() // all ranks must return the same error
@@ -104,7 +115,7 @@ func (s *Store) configure(dir string) error {
 	s.watchdog = watchdog.New(s.opts.Watchdog, s.log, s.team.Rank())
 	s.catalog.FS = vfs.Watched(vfs.Default, s.watchdog)
 	mpiteam.Watch(s.team, s.watchdog)
-	if s.team.Rank() != 0 {
+	if s.ownLog = s.log; s.team.Rank() != 0 {
 		s.log = slog.New(slog.DiscardHandler)
 	}
 	return team.Agree(s.team, err)
@@ -116,8 +127,9 @@ func (s *Store) prepareSaving() (err error) {
 		if s.writer, err = s.catalog.OpenWriter(s.log); err != nil {
 			return false, err
 		}
-		sequences, err := s.catalog.List()
-		return len(sequences) > 0, err
+		s.journal.file = &control.History{FS: s.catalog.FS, Store: s.catalog.Dir}
+		entries, err := s.catalog.Restorable()
+		return len(entries) > 0, err
 	})
 	if err != nil {
 		return err
@@ -130,8 +142,17 @@ func (s *Store) prepareSaving() (err error) {
 		return err
 	}
 	s.threaded = threaded[0] == 1
-	s.group, err = aggregate.NewGroup(s.team, s.opts.GroupSize)
-	return err
+	s.ticker.open(&s.opts)
+	writers := s.team
+	if s.opts.LocalDir != none {
+		if writers, err = s.team.Split(0); err != nil {
+			return err
+		}
+	}
+	if s.group, err = aggregate.NewGroup(writers, s.opts.GroupSize); err != nil {
+		return err
+	}
+	return s.group.Share()
 }
 
 func (s *Store) layout() aggregate.Layout {
@@ -159,8 +180,9 @@ func (s *Store) usable() error {
 	return nil
 }
 
-// Close finishes background work, returns its error, and releases the store.
-// Call it before MPI is finalized; further calls do nothing. It is collective.
+// Close finishes background work, returns its error, and releases the store. With
+// a local tier, it brings the newest checkpoint to the main directory. Call it
+// before MPI is finalized; further calls do nothing. It is collective.
 func (s *Store) Close() error {
 	if s != nil && s.closed {
 		return nil
@@ -168,16 +190,25 @@ func (s *Store) Close() error {
 	if err := s.usable(); err != nil {
 		return err
 	}
-	return errors.Join(s.Wait(), s.release())
+	err := errors.Join(s.Wait(), s.Flush())
+	s.outlive()
+	return errors.Join(err, s.release())
 }
 
 func (s *Store) release() error {
 	s.closed = true
-	var err error
+	err := s.ticker.close()
+	if s.tiers != nil {
+		err = errors.Join(err, s.tiers.close())
+	}
 	if s.group != nil {
-		err = s.group.Close()
+		err = errors.Join(err, s.group.Close())
+		if s.opts.LocalDir != none {
+			err = errors.Join(err, s.group.All.Free())
+		}
 	}
 	if s.writer != nil {
+		_ = s.journal.file.Close() // it only informs
 		err = errors.Join(err, s.writer.Close())
 	}
 	// Agreeing also means that the lock is free when any rank returns.

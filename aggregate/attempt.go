@@ -52,6 +52,11 @@ type Attempt struct {
 	Buffer int64
 	// History, if not nil, makes the checkpoint incremental.
 	History *History
+	// Tiling cuts the sources into chunks.
+	Tiling Tiling
+	// Detached makes Start return at once, for sources that do not change and a
+	// layout that stages them with Stage.
+	Detached bool
 
 	ring, chunk, segment int // sizes in bytes, set by Reserve
 	// headStart is how long the leader may put off writing. When all the data fits
@@ -71,7 +76,7 @@ func (a *Attempt) Bytes() (n int64) {
 // is local, and the same on every rank.
 func (a *Attempt) ChunkSize() int {
 	size := chunkSize
-	if a.History != nil {
+	if a.Tiling == Cubes {
 		size = incrementalChunkSize
 	}
 	if a.Buffer > 0 {
@@ -133,7 +138,7 @@ func (a *Attempt) Stage(s *Stream) error {
 		src := &a.Sources[i]
 		array := &a.Manifest.Arrays[src.Array]
 		size := array.Type.Size
-		for box := range grid.Tiles(src.Box, a.tile(src.Box.Size, max(1, a.ChunkSize()/size))) {
+		for box := range grid.Tiles(src.Box, a.Tiling.tile(src.Box.Size, max(1, a.ChunkSize()/size))) {
 			if run, ok := src.Run(box); ok {
 				s.Put(src.Array, box, run, Anywhere)
 				continue
@@ -148,11 +153,21 @@ func (a *Attempt) Stage(s *Stream) error {
 	return nil
 }
 
-func (a *Attempt) tile(size []int, cells int) []int {
-	switch {
-	case a.History != nil:
+// A Tiling is a shape of chunks.
+type Tiling int
+
+// The tilings.
+const (
+	Slabs  Tiling = iota // runs of memory, the fastest to copy
+	Bricks               // with neighbours along every axis, for the codec
+	Cubes                // small, so that a local change touches few
+)
+
+func (t Tiling) tile(size []int, cells int) []int {
+	switch t {
+	case Cubes:
 		return grid.Brick(size, cells, 1)
-	case a.Compress:
+	case Bricks:
 		return grid.Brick(size, cells, 4)
 	}
 	return grid.Slab(size, cells)

@@ -26,6 +26,7 @@ type Group struct {
 	Leaders team.Team // nil on other ranks; rank 0 of All is its rank 0
 
 	onNode int // ranks of All on this node
+	first  bool
 	ring   *arena.Ring
 	others []*arena.Ring // on the leader, the rings of the other members
 
@@ -44,7 +45,7 @@ func NewGroup(all team.Team, size int) (_ *Group, err error) {
 			_ = g.Close() // all ranks must return the same error
 		}
 	}()
-	if g.onNode = g.Members.Size(); size > 0 {
+	if g.onNode, g.first = g.Members.Size(), g.Leads(); size > 0 {
 		node := g.Members
 		members, err := node.Split(node.Rank() / size)
 		if err != nil {
@@ -64,14 +65,22 @@ func NewGroup(all team.Team, size int) (_ *Group, err error) {
 	} else if err := leaders.Free(); err != nil {
 		return nil, err
 	}
+	return g, nil
+}
+
+// Share gives each rank its ring, which saving needs. It is collective.
+func (g *Group) Share() (err error) {
 	if err = g.share(arena.Anonymous); err != nil {
 		err = g.share(arena.Named)
 	}
-	return g, err
+	return err
 }
 
 // Leads reports whether the caller is its group's leader. It is local.
 func (g *Group) Leads() bool { return g.Members.Rank() == 0 }
+
+// FirstOnNode reports whether the caller is the lowest rank of its node. It is local.
+func (g *Group) FirstOnNode() bool { return g.first }
 
 // share gives each rank a ring, and maps it in the leader.
 func (g *Group) share(create func() (*arena.Ring, error)) error {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/index"
@@ -39,9 +40,15 @@ func (a *Attempt) Start(out Output, produce func(*Stream) error) *Transfer {
 		drained <- t.drain()
 	}()
 	s := newStream(a)
-	err := produce(s)
-	close(staged)
+	stage := sync.OnceValue(func() error {
+		defer close(staged)
+		return produce(s)
+	})
+	if !a.Detached {
+		_ = stage() // the transfer reports it
+	}
 	go func() {
+		err := stage()
 		t.chunks = s.close()
 		t.err = cmp.Or(err, <-drained)
 		t.took = time.Since(began)
@@ -64,14 +71,6 @@ func (a *Attempt) Run(out Output, produce func(*Stream) error) *Transfer {
 	}()
 	err := t.drain()
 	t.err, t.took = cmp.Or(<-produced, err), time.Since(began)
-	close(t.written)
-	return t
-}
-
-// Direct returns the transfer of a layout that has written the caller's chunks
-// without the ring, and ended with err. Only Seal or Abort is left for out.
-func (a *Attempt) Direct(out Output, chunks []index.Chunk, err error) *Transfer {
-	t := &Transfer{a: a, out: out, written: make(chan struct{}), chunks: chunks, err: err}
 	close(t.written)
 	return t
 }

@@ -29,6 +29,20 @@ type Manifest struct {
 	// Extras are ranges that other readers need and a restore does not, such as
 	// the structure of an HDF5 file.
 	Extras []Extent `json:"extras,omitempty"`
+	// Local is set if the files lie on the nodes' own storage.
+	Local *Local `json:"local,omitempty"`
+}
+
+// Local describes a checkpoint in a node-local tier: one data file for each node
+// and, with redundancy, one parity file.
+type Local struct {
+	Store  string `json:"store"` // the identity of the store
+	Tier   string `json:"tier"`  // the entry of CKPT_LOCAL_DIR that it was saved to
+	Scheme string `json:"scheme"`
+	// Sets lists the files that protect each other.
+	Sets [][]int `json:"sets,omitempty"`
+	// Sums has, for each file, the checksums of all of it and of its parity.
+	Sums [][2]Sum `json:"sums"`
 }
 
 // A File is a file in the checkpoint's directory.

@@ -8,6 +8,12 @@
 
 #define COMM(handle) MPI_Comm_f2c(handle)
 
+static inline int started(int err, MPI_Request *r, MPI_Fint *out) {
+	if (err == MPI_SUCCESS)
+		*out = MPI_Request_c2f(*r);
+	return err;
+}
+
 static inline long long nanoseconds(void) {
 	struct timespec t;
 	clock_gettime(CLOCK_MONOTONIC, &t);

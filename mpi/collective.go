@@ -24,6 +24,11 @@ static int allreduce(MPI_Fint c, void *data, int n, int t, int op) {
 	return await(MPI_Iallreduce(MPI_IN_PLACE, data, n, datatype(t), operation(op), COMM(c), &r), &r);
 }
 
+static int iallreduce(MPI_Fint c, void *data, int n, int t, int op, MPI_Fint *out) {
+	MPI_Request r;
+	return started(MPI_Iallreduce(MPI_IN_PLACE, data, n, datatype(t), operation(op), COMM(c), &r), &r, out);
+}
+
 static int exscan(MPI_Fint c, void *dst, void *src, int n, int t) {
 	MPI_Request r;
 	return await(MPI_Iexscan(src, dst, n, datatype(t), MPI_SUM, COMM(c), &r), &r);
@@ -103,6 +108,19 @@ func Allreduce[T Number](c *Comm, data []T, op Op) error {
 		}
 	}
 	return nil
+}
+
+// Iallreduce starts an [Allreduce] of data, which is not empty, and is MPI's
+// until the request is done. It is collective, and does not wait.
+func Iallreduce[T Number](c *Comm, data []T, op Op) (*Request, error) {
+	if err := checkLength(8 * len(data)); err != nil {
+		return nil, err
+	}
+	r := new(Request)
+	r.buffer.Pin(address(data))
+	var handle C.MPI_Fint
+	code := C.iallreduce(c.handle, address(data), C.int(len(data)), datatype[T](), C.int(op), &handle)
+	return r.start("Iallreduce", code, handle)
 }
 
 // Exscan returns, for each element of data, the sum over all lower ranks. It is

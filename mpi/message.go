@@ -9,12 +9,6 @@ static int sendrecv(MPI_Fint c, void *out, int nout, int to, void *in, int nin, 
 	return MPI_Sendrecv(out, nout, MPI_BYTE, peer(to), 0, in, nin, MPI_BYTE, peer(from), 0, COMM(c), MPI_STATUS_IGNORE);
 }
 
-static int started(int err, MPI_Request *r, MPI_Fint *out) {
-	if (err == MPI_SUCCESS)
-		*out = MPI_Request_c2f(*r);
-	return err;
-}
-
 static int issend(MPI_Fint c, void *data, int n, int to, int tag, MPI_Fint *out) {
 	MPI_Request r;
 	return started(MPI_Issend(data, n, MPI_BYTE, to, tag, COMM(c), &r), &r, out);
@@ -28,6 +22,11 @@ static int ibarrier(MPI_Fint c, MPI_Fint *out) {
 static int test(MPI_Fint handle, int *done) {
 	MPI_Request r = MPI_Request_f2c(handle);
 	return MPI_Test(&r, done, MPI_STATUS_IGNORE);
+}
+
+static int wait_for(MPI_Fint handle) {
+	MPI_Request r = MPI_Request_f2c(handle);
+	return await(MPI_SUCCESS, &r);
 }
 
 static int probe(MPI_Fint c, int tag, int *from, int *n) {
@@ -115,6 +114,16 @@ func (r *Request) Test() (bool, error) {
 		r.buffer.Unpin()
 	}
 	return r.done, err
+}
+
+// Wait returns once the request is done. It is local.
+func (r *Request) Wait() error {
+	if r.done {
+		return nil
+	}
+	defer r.buffer.Unpin()
+	r.done = true
+	return check("Wait", C.wait_for(r.handle))
 }
 
 // abandoned keeps the buffers of requests that will never be done.

@@ -62,6 +62,9 @@ func Open(dir string) (*Checkpoint, error) {
 		if err != nil {
 			return nil, err
 		}
+		if local, _ := (catalog.Store{FS: vfs.Default, Dir: dir}).Restorable(); len(dirs) == 0 && len(local) > 0 {
+			return nil, fmt.Errorf("the checkpoints of %s are all in a node-local tier; ckscavenge brings the newest here", dir)
+		}
 		if len(dirs) == 0 {
 			return nil, fmt.Errorf("%s: %w", dir, ErrNoCheckpoint)
 		}

@@ -180,3 +180,14 @@ func TestReadOnlyWritesNothing(t *testing.T) {
 	_, err = os.Stat(dir)
 	wantError(t, err, os.ErrNotExist)
 }
+
+// recordOf returns the manifest of a store's newest checkpoint in any tier.
+func recordOf(dir string) (*layout.Manifest, error) {
+	store := catalog.Store{FS: vfs.OS{}, Dir: dir}
+	entries, err := store.Restorable()
+	if err != nil {
+		return nil, err
+	}
+	m, _, err := store.Manifest(entries[0])
+	return m, err
+}

@@ -38,6 +38,9 @@ const (
 	Partial   State = ".partial"
 	Committed State = ""
 	Pruned    State = ".pruned"
+	// Local is not a directory, but the manifest of a checkpoint that lies in a
+	// node-local tier: its record.
+	Local State = ".local"
 )
 
 // An Entry is a checkpoint directory.
@@ -49,7 +52,7 @@ type Entry struct {
 // Name returns the name of the directory.
 func (e Entry) Name() string { return fmt.Sprintf("ckpt-%08d%s", e.Sequence, e.State) }
 
-var entryName = regexp.MustCompile(`^ckpt-(\d{8}|[1-9]\d{8,17})(\.partial|\.pruned)?$`)
+var entryName = regexp.MustCompile(`^ckpt-(\d{8}|[1-9]\d{8,17})(\.partial|\.pruned|\.local)?$`)
 
 // A Store is a directory of checkpoints.
 type Store struct {
@@ -109,14 +112,20 @@ func (s Store) List() ([]int, error) {
 }
 
 // Gone reports whether a checkpoint that was listed has since been pruned.
-func (s Store) Gone(sequence int) bool {
-	sequences, err := s.List()
-	return err == nil && !slices.Contains(sequences, sequence)
+func (s Store) Gone(sequence int) bool { return s.Lacks(Entry{sequence, Committed}) }
+
+// Lacks reports whether an entry is known not to be in the store.
+func (s Store) Lacks(e Entry) bool {
+	entries, err := s.Entries()
+	return err == nil && !slices.Contains(entries, e)
 }
 
 // ReadManifest returns the manifest in a checkpoint's directory, and its bytes.
 func ReadManifest(fsys vfs.FS, dir string) (*layout.Manifest, []byte, error) {
-	path := filepath.Join(dir, ManifestName)
+	return readManifest(fsys, filepath.Join(dir, ManifestName), false)
+}
+
+func readManifest(fsys vfs.FS, path string, local bool) (*layout.Manifest, []byte, error) {
 	data, err := vfs.ReadFile(fsys, path, index.MaxManifest)
 	for _, damage := range [...]error{fs.ErrNotExist, vfs.ErrTooLarge, syscall.EISDIR, syscall.ENOTDIR} {
 		if errors.Is(err, damage) {
@@ -127,6 +136,9 @@ func ReadManifest(fsys vfs.FS, dir string) (*layout.Manifest, []byte, error) {
 		return nil, nil, err
 	}
 	m, err := index.DecodeManifest(data, path)
+	if err == nil && (local != (m.Local != nil) || local && len(m.Local.Sums) != len(m.Files)) {
+		return nil, nil, errs.Corrupt("%s: the manifest belongs to another tier", path)
+	}
 	return m, data, err
 }
 

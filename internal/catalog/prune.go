@@ -27,7 +27,7 @@ func summarize(m *layout.Manifest) summary {
 // Expired returns the checkpoints that are not needed to keep the given number
 // of good ones. If the newest is incremental, one that shares no file with it
 // stays too. A damaged one does not count, and goes once enough newer ones are
-// good; one that cannot be read, or has a newer format, stays.
+// good; one that cannot be read, has a newer format or is suspect stays.
 func (s Store) Expired(keep int) ([]int, error) { return s.expired(keep, map[int]summary{}) }
 
 func (s Store) expired(keep int, known map[int]summary) (expired []int, _ error) {
@@ -40,7 +40,7 @@ func (s Store) expired(keep int, known map[int]summary) (expired []int, _ error)
 	for _, sequence := range sequences {
 		c, err := s.inspect(sequence, known)
 		switch {
-		case err != nil:
+		case err != nil, s.Suspect(sequence):
 		case c.damaged:
 			if kept >= keep {
 				expired = append(expired, sequence)
@@ -92,7 +92,10 @@ var ownFile = regexp.MustCompile(`^(manifest\.json|damaged\.txt|node-\d+\.\d+\.d
 
 // Erase deletes retired directories. A file that the library did not write
 // stays, and so does its directory.
-func (s Store) Erase(sequences []int) error {
+func (s Store) Erase(sequences []int) error { return s.eraseBut(sequences, 0) }
+
+// eraseBut is Erase that only empties the directory numbered reserved.
+func (s Store) eraseBut(sequences []int, reserved int) error {
 	if len(sequences) == 0 {
 		return nil
 	}
@@ -102,14 +105,19 @@ func (s Store) Erase(sequences []int) error {
 	}
 	var failures []error
 	for _, sequence := range sequences {
-		if err := s.erase(s.PathOf(Entry{sequence, Pruned})); !errors.Is(err, fs.ErrNotExist) {
+		if err := s.erase(s.PathOf(Entry{sequence, Pruned}), sequence == reserved); !errors.Is(err, fs.ErrNotExist) {
 			failures = append(failures, err)
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (s Store) erase(dir string) error {
+func (s Store) erase(dir string, reserved bool) error {
+	if reserved {
+		if names, err := s.FS.ReadDir(dir); len(names) == 0 {
+			return err
+		}
+	}
 	// Removing a link to a checkpoint kept elsewhere must leave that one alone.
 	err := s.FS.Remove(dir)
 	if !errors.Is(err, syscall.ENOTEMPTY) && !errors.Is(err, fs.ErrExist) {
@@ -129,7 +137,7 @@ func (s Store) erase(dir string) error {
 		}
 		removals.Go(func() error { return s.FS.Remove(filepath.Join(dir, name)) })
 	}
-	if err := removals.Wait(); err != nil || foreign {
+	if err := removals.Wait(); err != nil || foreign || reserved {
 		return err
 	}
 	return s.FS.Remove(dir)

@@ -19,16 +19,21 @@ import (
 // without proof that its writer is dead.
 const abandonedAfter = 15 * time.Minute
 
-// A Writer adds checkpoints to a store. One goroutine uses it at a time.
+// A Writer adds checkpoints to a store. Its methods are safe for concurrent use,
+// since a flush goes on beside the next saves.
 type Writer struct {
 	Store
 	log       *slog.Logger
 	lock      *lock
-	inherited int          // the highest sequence number at opening
-	last      int          // the highest that this writer has seen or claimed
-	failed    map[int]bool // its own attempts that may have left debris
-	known     map[int]summary
-	erasing   sync.WaitGroup
+	inherited int // the highest sequence number at opening
+
+	mu      sync.Mutex
+	last    int          // the highest sequence number that it has seen or claimed
+	active  map[int]bool // its own attempts in progress
+	failed  map[int]bool // those that may have left debris
+	lost    map[int]bool // local checkpoints that cannot be put together
+	known   map[int]summary
+	erasing sync.WaitGroup
 }
 
 // OpenWriter creates the store if needed, locks it and clears the debris of dead jobs.
@@ -47,7 +52,7 @@ func (s Store) OpenWriter(log *slog.Logger) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(err, l.release())
 	}
-	w := &Writer{Store: s, log: log, lock: l, failed: map[int]bool{}, known: map[int]summary{}}
+	w := &Writer{Store: s, log: log, lock: l, active: map[int]bool{}, failed: map[int]bool{}, lost: map[int]bool{}, known: map[int]summary{}}
 	if len(entries) > 0 {
 		w.inherited, w.last = entries[0].Sequence, entries[0].Sequence
 	}
@@ -62,11 +67,17 @@ func (w *Writer) Close() error {
 }
 
 // Wait returns once retired checkpoints are deleted.
-func (w *Writer) Wait() { w.erasing.Wait() }
+func (w *Writer) Wait() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.erasing.Wait()
+}
 
 // Claim creates the directory of a new attempt and returns its sequence number.
 func (w *Writer) Claim() (int, error) {
-	w.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.erasing.Wait()
 	sequence := w.last + 1
 	dir := w.PathOf(Entry{sequence, Partial})
 	err := w.FS.Mkdir(dir)
@@ -83,7 +94,7 @@ func (w *Writer) Claim() (int, error) {
 		}
 		return 0, err
 	}
-	w.last = sequence
+	w.last, w.active[sequence] = sequence, true
 	return sequence, nil
 }
 
@@ -101,20 +112,37 @@ func (w *Writer) checkAlone(claimed int) error {
 // Commit makes a claimed attempt, whose data files are durable, the newest
 // checkpoint. After an error, Abort it.
 func (w *Writer) Commit(m *layout.Manifest) error {
-	data, err := index.EncodeManifest(m)
-	if err != nil {
-		return err
-	}
-	partial, final := w.PathOf(Entry{m.Sequence, Partial}), w.Path(m.Sequence)
-	if err := vfs.WriteFile(w.FS, filepath.Join(partial, ManifestName), data); err != nil {
+	partial := w.PathOf(Entry{m.Sequence, Partial})
+	if err := w.writeManifest(m, partial); err != nil {
 		return err
 	}
 	if err := w.FS.SyncDir(partial); err != nil {
 		return err
 	}
-	if err := w.FS.Rename(partial, final); err != nil {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.publish(m, partial, Entry{m.Sequence, Committed}); err != nil {
+		return err
+	}
+	w.known[m.Sequence] = summarize(m)
+	delete(w.active, m.Sequence)
+	return nil
+}
+
+func (w *Writer) writeManifest(m *layout.Manifest, dir string) error {
+	data, err := index.EncodeManifest(m)
+	if err != nil {
+		return err
+	}
+	return vfs.WriteFile(w.FS, filepath.Join(dir, ManifestName), data)
+}
+
+// publish durably renames what holds the manifest m to its entry.
+func (w *Writer) publish(m *layout.Manifest, from string, e Entry) error {
+	path := w.PathOf(e)
+	if err := w.FS.Rename(from, path); err != nil {
 		// NFS can report the failure of a rename that took place.
-		if found, _, readErr := ReadManifest(w.FS, final); readErr != nil || found.Attempt != m.Attempt {
+		if found, _, readErr := w.Manifest(e); readErr != nil || found.Attempt != m.Attempt {
 			return err
 		}
 	}
@@ -123,30 +151,43 @@ func (w *Writer) Commit(m *layout.Manifest) error {
 	}
 	// Lustre 2.16 ignores the fsync of a directory, but commits the metadata
 	// server's journal for that of a file.
-	if f, err := w.FS.Open(filepath.Join(final, ManifestName), vfs.Read); err == nil {
+	if e.State == Committed {
+		path = filepath.Join(path, ManifestName)
+	}
+	if f, err := w.FS.Open(path, vfs.Read); err == nil {
 		_ = vfs.Seal(f, nil)
 	}
-	w.known[m.Sequence] = summarize(m)
 	return nil
 }
 
 // Abort removes a failed attempt. What it cannot remove, a later call clears.
 func (w *Writer) Abort(sequence int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.active, sequence)
 	w.failed[sequence] = true
 	// It is whole, if it got as far as its name, but perhaps not durable.
 	w.known[sequence] = summary{damaged: true}
 	w.sweep()
-	w.Wait()
+	w.erasing.Wait()
 }
 
 // Condemn marks a checkpoint as damaged.
-func (w *Writer) Condemn(sequence int, cause error) {
-	w.known[sequence] = summary{damaged: true} // the mark may not fit on the disk
-	w.warn("cannot mark a damaged checkpoint", MarkDamaged(w.FS, w.Path(sequence), cause))
+func (w *Writer) Condemn(e Entry, cause error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if e.State == Local {
+		w.lost[e.Sequence] = true // its nodes may yet come back
+		return
+	}
+	w.known[e.Sequence] = summary{damaged: true} // the mark may not fit on the disk
+	w.warn("cannot mark a damaged checkpoint", MarkDamaged(w.FS, w.PathOf(e), cause))
 }
 
 // Acquit undoes Condemn for a checkpoint that has proved whole.
 func (w *Writer) Acquit(sequence int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	delete(w.known, sequence)
 	w.warn("cannot clear a mark of damage", ClearDamage(w.FS, w.Path(sequence)))
 }
@@ -154,6 +195,8 @@ func (w *Writer) Acquit(sequence int) {
 // Sound reports whether the checkpoint numbered from exists, and neither it nor
 // any since the one numbered oldest is known to be damaged.
 func (w *Writer) Sound(from, oldest int) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	sequences, err := w.List()
 	found := false
 	for _, sequence := range sequences {
@@ -171,6 +214,8 @@ func (w *Writer) Sound(from, oldest int) bool {
 // Prune retires what has expired, if keep is positive, and starts to delete it
 // and any debris. A failure costs only space, so it is logged.
 func (w *Writer) Prune(keep int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if keep > 0 {
 		expired, err := w.expired(keep, w.known)
 		w.warn("cannot prune", err)
@@ -184,7 +229,7 @@ func (w *Writer) Prune(keep int) {
 
 // sweep retires failed attempts, and starts to erase all that is retired.
 func (w *Writer) sweep() {
-	w.Wait()
+	w.erasing.Wait()
 	entries, err := w.Entries()
 	if err != nil {
 		w.warn("cannot clear debris", err)
@@ -192,9 +237,20 @@ func (w *Writer) sweep() {
 	}
 	var retired []int
 	stuck := map[int]bool{}
+	// A job that was taken for dead may yet commit or abort its attempt. So that
+	// nobody claims that number again, its directory stays until there is a later one.
+	reserved := 0
 	for _, e := range entries {
+		// A claim that failed gives no right to another job's checkpoint of its number.
+		own := w.failed[e.Sequence] && (e.State != Committed || w.known[e.Sequence].damaged)
+		if !own && !w.active[e.Sequence] {
+			reserved = max(reserved, e.Sequence)
+		}
+		if e.State == Local || w.active[e.Sequence] {
+			continue
+		}
 		if e.State != Pruned {
-			if !w.failed[e.Sequence] && (e.State == Committed || !w.abandoned(e)) {
+			if !own && (e.State == Committed || !w.abandoned(e)) {
 				continue
 			}
 			if err := w.Retire(e); err != nil {
@@ -207,7 +263,7 @@ func (w *Writer) sweep() {
 		retired = append(retired, e.Sequence)
 	}
 	w.failed = stuck
-	w.erasing.Go(func() { w.warn("cannot delete an old checkpoint", w.Erase(retired)) })
+	w.erasing.Go(func() { w.warn("cannot delete an old checkpoint", w.eraseBut(retired, reserved)) })
 }
 
 // abandoned reports whether another job's attempt will never be finished.

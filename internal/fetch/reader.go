@@ -31,7 +31,7 @@ type Reader struct {
 // Open reads the checkpoint's index, a share on each rank. A positive memory
 // caps the reader's buffers, down to a few chunks.
 func Open(t team.Team, src *Source, memory int64) (*Reader, error) {
-	chunks, err := src.loadShare(t.Rank(), t.Size())
+	chunks, err := src.IndexShare(t.Rank(), t.Size())
 	if err := team.Agree(t, err); err != nil {
 		return nil, err
 	}
@@ -66,7 +66,8 @@ func BlockShare(before, blocks, total, rank, ranks int) (lo, hi int) {
 	return min(max(lo-before, 0), blocks), min(max(hi-before, 0), blocks)
 }
 
-func (s *Source) loadShare(rank, ranks int) (chunks []index.Chunk, _ error) {
+// IndexShare returns the chunks in a rank's share of the index. It is local.
+func (s *Source) IndexShare(rank, ranks int) (chunks []index.Chunk, _ error) {
 	before, total := 0, 0
 	for _, section := range s.Manifest.Index {
 		total += section.Ranks

@@ -24,10 +24,17 @@ type Source struct {
 	Manifest *layout.Manifest
 	// Holders, if not nil, says which ranks can open each file.
 	Holders plan.Holders
+	// Paths has the files that do not lie in Dir.
+	Paths map[int]string
 }
 
 // Path returns the path of a file of the manifest.
-func (s *Source) Path(file int) string { return filepath.Join(s.Dir, s.Manifest.Files[file].Name) }
+func (s *Source) Path(file int) string {
+	if path, elsewhere := s.Paths[file]; elsewhere {
+		return path
+	}
+	return filepath.Join(s.Dir, s.Manifest.Files[file].Name)
+}
 
 // classify tells damage, which lets a restore fall back, from an I/O error,
 // which may pass and so must not.

@@ -84,6 +84,14 @@ func Agree(t Team, err error) error {
 	return err
 }
 
+// AgreeAs is Agree on a part of a job, where the caller has the given rank.
+func AgreeAs(t Team, rank int, err error) error {
+	if err != nil {
+		err = Blame(rank, err)
+	}
+	return Agree(t, err)
+}
+
 // AgreeOn is Agree that also reports, in the same reduction, whether all ranks
 // pass the same values. It is collective, with the same number of values.
 func AgreeOn(t Team, err error, values ...int64) (same bool, _ error) {

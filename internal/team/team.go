@@ -34,6 +34,9 @@ type Team interface {
 	Allreduce(values []int64, op Op) error
 	// Exscan returns, for each value, the sum over all lower ranks.
 	Exscan(values []int64) ([]int64, error)
+	// StartMax starts an Allreduce with Max, and does not wait. The values hold
+	// the result once the returned function, which is local, has reported so.
+	StartMax(values []int64) (done func(wait bool) (bool, error), err error)
 	// Exchange delivers the messages that each rank reads from out, and returns
 	// once every rank has closed out and all have arrived. It calls receive on
 	// the caller's goroutine, with data that is valid only during the call. Its
@@ -66,6 +69,11 @@ func (Solo) Allreduce([]int64, Op) error { return nil }
 
 // Exscan implements Team.
 func (Solo) Exscan(values []int64) ([]int64, error) { return make([]int64, len(values)), nil }
+
+// StartMax implements Team.
+func (Solo) StartMax([]int64) (func(bool) (bool, error), error) {
+	return func(bool) (bool, error) { return true, nil }, nil
+}
 
 // Exchange implements Team.
 func (Solo) Exchange(out <-chan Message, receive func(int, []byte)) error {

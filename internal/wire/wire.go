@@ -61,6 +61,9 @@ func (r *Reader) Bytes(n int) []byte {
 	return b
 }
 
+// Rest returns all that is left, without copying it.
+func (r *Reader) Rest() []byte { return r.Bytes(len(r.rest)) }
+
 // Box decodes a box with the given number of axes.
 func (r *Reader) Box(axes int) layout.Box {
 	ints := make([]int, 2*axes)

@@ -84,6 +84,19 @@ func (t *Team) Exscan(values []int64) ([]int64, error) {
 	return mpi.Exscan(t.comm, values)
 }
 
+// StartMax implements team.Team.
+func (t *Team) StartMax(values []int64) (func(wait bool) (bool, error), error) {
+	request, err := mpi.Iallreduce(t.comm, values, mpi.Max)
+	return func(wait bool) (bool, error) {
+		done, err := request.Test()
+		if done || !wait {
+			return done, err
+		}
+		defer t.watch("Iallreduce")()
+		return true, request.Wait()
+	}, err
+}
+
 // Split implements team.Team.
 func (t *Team) Split(color int) (team.Team, error) {
 	defer t.watch("Comm_split")()

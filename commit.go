@@ -1,0 +1,82 @@
+package ckpt
+
+import (
+	"crypto/rand"
+
+	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/team"
+)
+
+// This file takes an attempt into the main directory, whether it is a save or the
+// flush of a local checkpoint. Its calls are collective over the store's group.
+
+// A claim is what rank 0 tells the others of a new attempt.
+type claim struct {
+	Sequence int
+	Attempt  string
+	Full     bool // the history is not to be used
+}
+
+// startMain claims the attempt's directory and begins to fill it. An attempt
+// that has its sequence number already is a flush.
+func (s *Store) startMain(a *aggregate.Attempt) (*aggregate.Transfer, error) {
+	m := a.Manifest
+	last, oldest, saves := s.history.Span()
+	c, err := team.Decide(s.group.All, func() (c claim, err error) {
+		if c = (claim{Sequence: m.Sequence, Attempt: m.Attempt}); c.Sequence > 0 {
+			err = s.writer.Reclaim(c.Sequence)
+		} else {
+			c.Attempt = rand.Text()
+			c.Sequence, err = s.writer.Claim()
+		}
+		c.Full = saves == 0 || saves >= s.opts.FullEvery || last >= c.Sequence || !s.writer.Sound(last, oldest)
+		return c, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.Sequence, m.Attempt, m.Layout, m.Incremental = c.Sequence, c.Attempt, string(s.opts.Layout), s.opts.Incremental == On
+	a.Group, a.Dir = s.group, s.catalog.PathOf(catalog.Entry{Sequence: c.Sequence, State: catalog.Partial})
+	if c.Full {
+		s.history = aggregate.History{}
+	}
+	if m.Incremental {
+		a.History = &s.history
+		err = s.history.Link(a, s.catalog.Path(last))
+	}
+	var transfer *aggregate.Transfer
+	if err == nil {
+		transfer, err = s.layout().Begin(a)
+	}
+	if err != nil {
+		_, err = s.concludeMain(a, aggregate.Summary{}, err)
+	}
+	return transfer, err
+}
+
+// finishMain waits for the data to be durable, and commits it.
+func (s *Store) finishMain(a *aggregate.Attempt, transfer *aggregate.Transfer) (Stats, error) {
+	summary, err := transfer.Finish()
+	return s.concludeMain(a, summary, err)
+}
+
+// concludeMain commits an attempt and prunes or, if rank 0 passes an error,
+// removes it. All ranks get rank 0's figures and verdict.
+func (s *Store) concludeMain(a *aggregate.Attempt, summary aggregate.Summary, err error) (Stats, error) {
+	stats, err := team.Decide(s.group.All, func() (Stats, error) {
+		if err == nil {
+			err = s.writer.Commit(a.Manifest)
+		}
+		if err != nil {
+			s.writer.Abort(a.Manifest.Sequence)
+		} else {
+			s.writer.Prune(s.opts.Keep)
+		}
+		return statsOf(a.Manifest, summary), err
+	})
+	if err != nil {
+		s.history = aggregate.History{}
+	}
+	return stats, err
+}

@@ -1,0 +1,167 @@
+package catalog
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+const identityName = "ckpt.id"
+
+var validIdentity = regexp.MustCompile(`^[A-Z2-7]{26}$`)
+
+// Restorable returns the committed checkpoints and the records of local ones,
+// newest first. Where a checkpoint is both, the record comes first.
+func (s Store) Restorable() ([]Entry, error) {
+	entries, err := s.Entries()
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.State != Committed && e.State != Local })
+	slices.SortFunc(entries, func(a, b Entry) int {
+		if a.Sequence != b.Sequence {
+			return b.Sequence - a.Sequence
+		}
+		return strings.Compare(string(b.State), string(a.State))
+	})
+	return entries, err
+}
+
+// Manifest returns the manifest of a restorable entry, and its bytes.
+func (s Store) Manifest(e Entry) (*layout.Manifest, []byte, error) {
+	if e.State != Local {
+		return ReadManifest(s.FS, s.PathOf(e))
+	}
+	return readManifest(s.FS, s.PathOf(e), true)
+}
+
+// Identity returns the name under which the store's pieces lie in local tiers,
+// or "" if it has none.
+func (s Store) Identity() (string, error) {
+	data, err := vfs.ReadFile(s.FS, filepath.Join(s.Dir, identityName), 1<<10)
+	if id := strings.TrimSpace(string(data)); err == nil && validIdentity.MatchString(id) {
+		return id, nil
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	// Each record repeats it, so the file's loss loses nothing.
+	entries, err := s.Restorable()
+	for _, e := range entries {
+		if e.State == Local {
+			if m, _, err := s.Manifest(e); err == nil && validIdentity.MatchString(m.Local.Store) {
+				return m.Local.Store, nil
+			}
+		}
+	}
+	return "", err
+}
+
+// Identify returns the store's identity, after giving it one if needed.
+func (w *Writer) Identify() (string, error) {
+	id, err := w.Identity()
+	if id != "" || err != nil {
+		return id, err
+	}
+	id, path := rand.Text(), filepath.Join(w.Dir, identityName)
+	_ = w.FS.Remove(path) // one that a crash has torn; if it stays, creating it fails
+	if err := vfs.WriteFile(w.FS, path, []byte(id+"\n")); err != nil {
+		return "", err
+	}
+	return id, w.FS.SyncDir(w.Dir)
+}
+
+// CommitLocal makes a claimed attempt, which is safe in a local tier, the newest
+// checkpoint: its manifest becomes the record. After an error, Abort it.
+func (w *Writer) CommitLocal(m *layout.Manifest) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	partial, record := w.PathOf(Entry{m.Sequence, Partial}), Entry{m.Sequence, Local}
+	err := w.writeManifest(m, partial)
+	if err == nil {
+		err = w.publish(m, filepath.Join(partial, ManifestName), record)
+	}
+	if err != nil {
+		w.lost[m.Sequence] = true
+		_ = w.FS.Remove(w.PathOf(record)) // it may be there, and not durable
+		return err
+	}
+	if delete(w.active, m.Sequence); w.FS.Remove(partial) != nil {
+		w.failed[m.Sequence] = true
+	}
+	return nil
+}
+
+// Reclaim creates the directory into which a local checkpoint is flushed. It
+// replaces what an earlier flush of it has left, whole or not.
+func (w *Writer) Reclaim(sequence int) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	entries, err := w.Entries()
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(entries, func(e Entry) bool { return e.Sequence == sequence && e.State != Local }) {
+		w.failed[sequence] = true
+		w.sweep()
+		w.erasing.Wait()
+	}
+	if err := w.FS.Mkdir(w.PathOf(Entry{sequence, Partial})); err != nil {
+		return err
+	}
+	delete(w.failed, sequence)
+	w.active[sequence] = true
+	return nil
+}
+
+// Flushed reports whether the main directory holds a checkpoint that is not known
+// to be damaged.
+func (w *Writer) Flushed(sequence int) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	c, err := w.inspect(sequence, w.known)
+	return err == nil && !c.damaged
+}
+
+// PruneLocal removes the records of local checkpoints that are not pinned, nor
+// among the newest keep+spare good checkpoints of any tier. It returns the
+// records that are left: all, and those that are not merely spare.
+func (w *Writer) PruneLocal(keep, spare int, pinned []int) (needed, all []int, _ error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	entries, err := w.Restorable()
+	newer, last := 0, 0 // good checkpoints so far, and the oldest of them
+	for _, e := range entries {
+		if e.State == Local {
+			switch {
+			case newer < keep || slices.Contains(pinned, e.Sequence):
+				needed, all = append(needed, e.Sequence), append(all, e.Sequence)
+			case newer < keep+spare:
+				all = append(all, e.Sequence)
+			default:
+				w.warn("cannot prune", w.FS.Remove(w.PathOf(e)))
+				delete(w.lost, e.Sequence)
+			}
+		}
+		if e.Sequence != last && w.counts(e) {
+			newer, last = newer+1, e.Sequence
+		}
+	}
+	return needed, all, err
+}
+
+// counts reports whether nothing is known against a checkpoint.
+func (w *Writer) counts(e Entry) bool {
+	if w.Suspect(e.Sequence) {
+		return false
+	}
+	if e.State == Local {
+		return !w.lost[e.Sequence]
+	}
+	c, err := w.inspect(e.Sequence, w.known)
+	return err == nil && !c.damaged
+}

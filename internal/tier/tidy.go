@@ -1,0 +1,109 @@
+package tier
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+const unfinished = ".new"
+
+var (
+	ownDir   = regexp.MustCompile(`^(\d{8,18})-[0-9a-f]{32}$`)
+	ownPiece = regexp.MustCompile(`^node-\d+\.\d+\.(dat|parity)(\.new)?$`)
+)
+
+// A Retention says which checkpoints keep their pieces.
+type Retention struct {
+	// Fast are those that stay in the first tier, and Slow those in the others.
+	Fast, Slow []int
+}
+
+// Tidy starts to copy the checkpoint m, if it is not nil, from its tier to the
+// slower ones, and to delete what is not kept. A failure costs only space or a
+// spare copy, so it is logged. It is local.
+func (s *Site) Tidy(keep Retention, tier int, m *layout.Manifest) {
+	if s.leaders == nil {
+		return
+	}
+	s.tidying.Wait()
+	s.tidying.Go(func() {
+		var err error
+		for i, root := range s.roots {
+			kept := keep.Slow
+			if i == 0 {
+				kept = keep.Fast
+			}
+			err = errors.Join(err, s.clear(root, kept))
+		}
+		for slower := tier + 1; m != nil && slower < len(s.roots); slower++ {
+			err = errors.Join(err, s.copyDir(s.Dir(tier, m), s.Dir(slower, m)))
+		}
+		if err != nil {
+			s.Log.Warn("ckpt: cannot tidy a local tier", "node", s.nodes[s.node].Host, "err", err)
+		}
+	})
+}
+
+// Wait returns once Tidy has finished. It is local.
+func (s *Site) Wait() { s.tidying.Wait() }
+
+func (s *Site) clear(root string, kept []int) error {
+	names, err := s.FS.ReadDir(root)
+	for _, name := range names {
+		if match := ownDir.FindStringSubmatch(name); match != nil {
+			if sequence, _ := strconv.Atoi(match[1]); !slices.Contains(kept, sequence) {
+				err = errors.Join(err, s.removeDir(filepath.Join(root, name)))
+			}
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func (s *Site) removeDir(dir string) error {
+	names, err := s.FS.ReadDir(dir)
+	for _, name := range names {
+		if ownPiece.MatchString(name) {
+			err = errors.Join(err, s.FS.Remove(filepath.Join(dir, name)))
+		}
+	}
+	return errors.Join(err, s.FS.Remove(dir))
+}
+
+// copyDir needs no temporary names: a piece counts only if its checksum is right.
+func (s *Site) copyDir(from, to string) error {
+	names, err := s.FS.ReadDir(from)
+	if err == nil {
+		err = s.FS.Mkdir(to)
+	}
+	for _, name := range names {
+		if err == nil {
+			err = s.copyFile(filepath.Join(from, name), filepath.Join(to, name))
+		}
+	}
+	if err != nil {
+		return errors.Join(err, s.removeDir(to))
+	}
+	return s.syncNames(to)
+}
+
+func (s *Site) copyFile(from, to string) error {
+	info, err := s.FS.Stat(from)
+	if err != nil {
+		return err
+	}
+	f, err := s.FS.Open(to, vfs.Create|vfs.Direct)
+	if err != nil {
+		return err
+	}
+	return vfs.Seal(f, s.scan(from, info.Size(), func(block []byte, offset int64) error { return vfs.WriteFull(f, block, offset) }))
+}
