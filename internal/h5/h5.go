@@ -9,6 +9,9 @@ package h5
 // #cgo !hdf5serial,!mpich,!mpicc pkg-config: hdf5-openmpi
 // #cgo !hdf5serial,mpich pkg-config: hdf5-mpich
 // #cgo hdf5serial pkg-config: hdf5-serial
+// // Go's build cache ignores pkg-config lines, so each choice needs a flag too.
+// #cgo mpich CFLAGS: -DCKPT_MPICH
+// #cgo hdf5serial CFLAGS: -DCKPT_HDF5_SERIAL
 // #cgo !hdf5serial,mpicc LDFLAGS: -lhdf5
 // #include "binding.h"
 import "C"
