@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/index"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
@@ -16,6 +17,31 @@ func (a *Attempt) Widen(n int) error {
 		return fmt.Errorf("cannot reserve %d bytes of shared memory: %w", size, syscall.ENOMEM)
 	}
 	return nil
+}
+
+// CanHold reports whether Hold will find memory, if Reserve is given bytes. It
+// is local.
+func (a *Attempt) CanHold(bytes int64) bool {
+	size := RingSize(bytes) + vfs.PageSize + vfs.RoundUp(int(a.Bytes()), vfs.PageSize)
+	return a.Group.Prepare(size, a.Buffer) == size
+}
+
+// Hold returns copies of the sources, which lie behind the ring until the
+// transfer ends. It is local, and comes after CanHold and Reserve.
+func (a *Attempt) Hold() ([]Source, error) {
+	free := a.Group.ring.Data()[a.ring:]
+	held := make([]Source, len(a.Sources))
+	for i := range a.Sources {
+		src := &a.Sources[i]
+		array := &a.Manifest.Arrays[src.Array]
+		n := src.Box.Len() * array.Type.Size
+		held[i] = Source{Array: src.Array, Box: src.Box, View: grid.View{Data: free[:n], Box: src.Box, Elem: array.Type.Size}}
+		if err := src.CopyTo(held[i].View, src.Box); err != nil {
+			return nil, fmt.Errorf("variable %q: %w", array.Name, err)
+		}
+		free = free[n:]
+	}
+	return held, nil
 }
 
 // Send takes the room from Next, which was given a file offset, and writes it as

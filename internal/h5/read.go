@@ -125,7 +125,7 @@ func (s *session) checkStorage(properties C.hid_t) error {
 func (s *session) readText(set, t C.hid_t, count int) ([]byte, error) {
 	if s.check(C.H5Tis_variable_str(t)) > 0 {
 		var text *C.char
-		s.check(C.H5Dread(set, t, C.H5S_ALL, C.H5S_ALL, C.H5P_DEFAULT, unsafe.Pointer(&text)))
+		s.readAll(unsafe.Pointer(&text), set, t)
 		defer C.H5free_memory(unsafe.Pointer(text))
 		return []byte(C.GoString(text)), nil
 	}
@@ -134,7 +134,7 @@ func (s *session) readText(set, t C.hid_t, count int) ([]byte, error) {
 		return nil, errors.New("its string exceeds the limit of 1 GiB")
 	}
 	text := make([]byte, size+1)
-	s.check(C.H5Dread(set, t, C.H5S_ALL, C.H5S_ALL, C.H5P_DEFAULT, unsafe.Pointer(&text[0])))
+	s.readAll(unsafe.Pointer(&text[0]), set, t)
 	switch C.H5Tget_strpad(t) {
 	case C.H5T_STR_NULLTERM:
 		return text[:bytes.IndexByte(text, 0)], nil
@@ -142,6 +142,10 @@ func (s *session) readText(set, t C.hid_t, count int) ([]byte, error) {
 		return bytes.TrimRight(text[:size], " "), nil
 	}
 	return bytes.TrimRight(text, "\x00"), nil
+}
+
+func (s *session) readAll(dst unsafe.Pointer, set, t C.hid_t) {
+	s.check(C.H5Dread(set, t, C.H5S_ALL, C.H5S_ALL, C.H5P_DEFAULT, dst))
 }
 
 // Read calls visit with the cells of box, a part at a time, in the type that

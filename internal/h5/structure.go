@@ -57,7 +57,7 @@ func Describe(m *layout.Manifest, sets []Dataset, dataEnd int64) (Structure, err
 		return Structure{}, err
 	}
 	return Structure{
-		Head: C.GoBytes(unsafe.Pointer(&image.head), DataStart),
+		Head: bytes.Clone(unsafe.Slice((*byte)(&image.head[0]), DataStart)),
 		Tail: bytes.Clone(unsafe.Slice((*byte)(image.tail), int64(image.end)-dataEnd)),
 	}, nil
 }

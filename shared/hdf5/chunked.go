@@ -164,12 +164,12 @@ func (p *packer) packPiece(t *tile, box layout.Box) index.Chunk {
 // claim returns the offset of the caller's n bytes of this round. It is collective.
 func (p *packer) claim(n int) (int64, error) {
 	total := []int64{int64(n)}
-	before, err := p.a.Group.All.Exscan(total)
+	before, err := p.team.Exscan(total)
 	if err != nil {
 		return 0, err
 	}
 	offset := p.end + before[0]
-	err = p.a.Group.All.Allreduce(total, team.Sum)
+	err = p.team.Allreduce(total, team.Sum)
 	p.end += total[0]
 	return offset, err
 }
@@ -181,7 +181,7 @@ func (p *packer) gather() (extras []layout.Extent, _ error) {
 	for _, e := range p.extras {
 		message = append(wire.AppendInt(wire.AppendInt(message, e.Offset), e.Length), e.Sum[:]...)
 	}
-	messages, err := team.Gather(p.a.Group.All, append(message, p.places...))
+	messages, err := team.Gather(p.team, append(message, p.places...))
 	for _, message := range messages {
 		r := wire.NewReader(message)
 		for range r.Int() {

@@ -29,8 +29,8 @@ func (w *writer) list(c index.Chunk, data []byte) {
 
 // writeOwn writes the sources that need no exchange. It is local.
 func (w *writer) writeOwn() error {
-	for i := 0; i < len(w.a.Sources) && w.failure == nil; i++ {
-		src := &w.a.Sources[i]
+	for i := 0; i < len(w.sources) && w.failure == nil; i++ {
+		src := &w.sources[i]
 		r := &w.arrays[src.Array]
 		if r.route != own {
 			continue
@@ -61,7 +61,7 @@ type span struct {
 
 func (w *writer) openSpan(pl *pool, round int) *span {
 	s := &span{writer: w}
-	lo := int64(w.a.Group.All.Rank()*pl.rounds+round) * pl.width
+	lo := int64(w.team.Rank()*pl.rounds+round) * pl.width
 	hi := lo + pl.width
 	first := sort.Search(len(pl.arrays), func(i int) bool { return w.arrays[pl.arrays[i]].base > lo }) - 1
 	for _, array := range pl.arrays[first:] {

@@ -55,7 +55,7 @@ func (w *writer) exchange(p *packer) error {
 // to be copied while the others travel.
 func (w *writer) pieces() map[int][]piece {
 	rounds := map[int][]piece{}
-	for i, src := range w.a.Sources {
+	for i, src := range w.sources {
 		if r := &w.arrays[src.Array]; r.route != own {
 			for number := range r.lattice.Touching(src.Box) {
 				owner, round := w.owner(src.Array, number)
@@ -63,7 +63,7 @@ func (w *writer) pieces() map[int][]piece {
 			}
 		}
 	}
-	rank, ranks := w.a.Group.All.Rank(), w.a.Group.All.Size()
+	rank, ranks := w.team.Rank(), w.team.Size()
 	turn := func(p piece) int { return (p.owner - rank - 1 + ranks) % ranks }
 	for _, pieces := range rounds {
 		slices.SortStableFunc(pieces, func(p, q piece) int { return turn(p) - turn(q) })
@@ -80,7 +80,7 @@ func (w *writer) assemble(win window, pieces []piece) error {
 		w.send(win, pieces, out)
 	}()
 	var malformed error
-	err := w.a.Group.All.Exchange(out, func(_ int, message []byte) { malformed = cmp.Or(malformed, w.receive(win, message)) })
+	err := w.team.Exchange(out, func(_ int, message []byte) { malformed = cmp.Or(malformed, w.receive(win, message)) })
 	return cmp.Or(err, malformed)
 }
 
@@ -95,14 +95,14 @@ func (w *writer) send(win window, pieces []piece, out chan<- team.Message) {
 	}
 	defer flush()
 	for _, p := range pieces {
-		src := &w.a.Sources[p.source]
+		src := &w.sources[p.source]
 		r := &w.arrays[src.Array]
 		region := r.lattice.Box(p.number).Intersect(src.Box)
 		size := region.Len() * r.Type.Size
 		if m.To != p.owner || len(m.Data)+size > w.a.ChunkSize() {
 			flush()
 		}
-		if p.owner == w.a.Group.All.Rank() {
+		if p.owner == w.team.Rank() {
 			w.copyFrom(src, win.view(src.Array, p.number, region), region)
 			continue
 		}

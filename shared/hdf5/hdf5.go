@@ -9,10 +9,14 @@
 package hdf5
 
 import (
+	"cmp"
+
 	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
+	"github.com/ckpt-go/ckpt/mpi"
 	"github.com/ckpt-go/ckpt/shared"
 )
 
@@ -42,10 +46,10 @@ func (l oneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
 	if err := team.Agree(a.Group.All, err); err != nil {
 		return nil, err
 	}
-	if _, err := a.Reserve(p.staged); err != nil {
+	if a.Detached, err = p.reserve(); err != nil {
 		return nil, err
 	}
-	w := &writer{scheme: p}
+	w := &writer{scheme: p, team: a.Group.All, sources: a.Sources}
 	var out aggregate.Output
 	if a.Group.Leads() {
 		w.out, err = l.open(p)
@@ -54,7 +58,30 @@ func (l oneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
 	if err := team.Agree(a.Group.All, err); err != nil {
 		return nil, err
 	}
+	if a.Detached {
+		return w.detach(out)
+	}
 	return a.Start(out, w.produce), nil
+}
+
+// reserve sizes the ring. It reports whether the rounds can run in the
+// background, which is worth a second copy only if they compress. It is collective.
+func (p *scheme) reserve() (detached bool, _ error) {
+	all, bytes := p.a.Group.All, p.staged
+	if p.a.Background && p.compress {
+		able, streamed := []int64{0}, max(min(bytes, 2*p.window), int64(p.room))
+		if (mpiteam.Comm(all) == nil || mpi.ThreadMultiple()) && p.a.CanHold(streamed) {
+			able[0] = 1
+		}
+		if err := all.Allreduce(able, team.Min); err != nil {
+			return false, err
+		}
+		if detached = able[0] == 1; detached {
+			bytes = streamed
+		}
+	}
+	_, err := p.a.Reserve(bytes)
+	return detached, err
 }
 
 // open is collective over the leaders, and fails on all or none.
@@ -84,16 +111,32 @@ func (l oneFile) open(p *scheme) (*output, error) {
 // A writer is one rank's part in filling the file.
 type writer struct {
 	*scheme
-	out    *output // nil on all but leaders
-	stream *aggregate.Stream
+	team    team.Team
+	sources []aggregate.Source
+	out     *output // nil on all but leaders
+	stream  *aggregate.Stream
 	// failure is the first in reading a source. The rank still takes part in all
 	// rounds, and only the goroutine that reads the sources sets it.
 	failure error
 }
 
+// detach copies the sources, and leaves all else to the background, on a team of
+// its own. It is collective.
+func (w *writer) detach(out aggregate.Output) (_ *aggregate.Transfer, err error) {
+	if w.team, err = w.team.Split(0); err != nil {
+		if out != nil {
+			out.Abort()
+		}
+		return nil, err
+	}
+	w.sources, w.failure = w.a.Hold()
+	return w.a.Start(out, func(s *aggregate.Stream) error { return cmp.Or(w.produce(s), w.team.Free()) }), nil
+}
+
+// produce is collective.
 func (w *writer) produce(s *aggregate.Stream) error {
 	w.stream = s
-	describes := w.a.Group.All.Rank() == 0
+	describes := w.team.Rank() == 0
 	if describes {
 		// The program may use libhdf5 itself once the save returns.
 		defer w.out.building.Wait()

@@ -37,7 +37,8 @@ func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []layout.Exte
 	o.writing.Go(func() {
 		s, err := h5.Describe(o.a.Manifest, sets, dataEnd)
 		o.building.Done()
-		o.extras, o.end = append(extras, extentOf(s.Head, 0), extentOf(s.Tail, dataEnd)), dataEnd+int64(len(s.Tail))
+		o.extras = append([]layout.Extent{extentOf(s.Head, 0), extentOf(s.Tail, dataEnd)}, extras...)
+		o.end = dataEnd + int64(len(s.Tail))
 		if o.errs[0] = err; err == nil {
 			o.errs[0] = cmp.Or(vfs.WriteFull(o.Descriptor(), s.Head, 0), vfs.WriteFull(o.Descriptor(), s.Tail, dataEnd))
 		}
