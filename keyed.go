@@ -206,6 +206,6 @@ func (c *Checkpoint) keys(stored *variable) (keys []int64, lengths []int, _ erro
 	if err := c.source.Read(wants, nil); err != nil {
 		return nil, nil, err
 	}
-	_, err = shuffle.CheckLengths(lengths, stored.list())
+	_, err = shuffle.AddLengths(0, lengths, stored.list())
 	return keys, lengths, team.Agree(c.team, err)
 }

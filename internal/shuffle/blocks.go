@@ -54,59 +54,57 @@ func (r *Reader) locate(keys, lengths, data List, ask Ask) ([]extent, error) {
 	if err != nil {
 		return nil, err
 	}
+	next, err := r.firstBlock(lengths, data)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
 	extents := make([]extent, len(ask.IDs))
 	j := join{Reader: r, ask: ask, noun: "key", stored: keys, size: 16, into: Target{Data: bytesOf(extents), Size: 16}}
-	var stored []extent
-	end := 0 // of the blocks that all ranks have read
-	err = j.run(asked, func(lo, hi int) ([]int64, []byte, error) {
-		windows, err := r.read(lo, hi, keys, lengths)
-		if err != nil {
-			return nil, nil, err
+	var batch []extent
+	return extents, j.run(asked, lengths, func(stored []byte) []byte {
+		batch = resize(batch, len(stored)/8)
+		for i, n := range viewAs[int64](stored) {
+			batch[i] = extent{next, int(n)}
+			next += int(n)
 		}
-		stored = resize(stored, hi-lo)
-		end, err = r.lay(stored, viewAs[int64](windows[1]), end, data)
-		return viewAs[int64](windows[0]), bytesOf(stored), err
+		return bytesOf(batch)
 	})
-	if r.Close(); err == nil && end != data.Len {
-		err = team.Blame(0, errLengths(data))
+}
+
+// firstBlock returns where the first block of the caller's share lies in the data.
+func (r *Reader) firstBlock(lengths, data List) (first int, _ error) {
+	var damage error
+	sum := 0
+	err := r.scan([]List{lengths}, r.window, func(_, _ int, rows [][]byte) error {
+		if damage == nil {
+			sum, damage = AddLengths(sum, viewAs[int64](rows[0]), data)
+		}
+		return nil
+	})
+	if err == nil {
+		err = team.Agree(r.team, damage)
 	}
-	return extents, err
-}
-
-func errLengths(data List) error {
-	return errs.Corrupt("variable %q: the lengths of its blocks do not add up to its %d elements", data.Name, data.Len)
-}
-
-// lay sets dst to blocks of the given lengths. Those of all ranks lie end to end
-// from start on, and it returns their end.
-func (r *Reader) lay(dst []extent, lengths []int64, start int, data List) (end int, _ error) {
-	sum, err := CheckLengths(lengths, data)
-	if err := team.Agree(r.team, err); err != nil {
+	if err != nil {
 		return 0, err
 	}
 	sums, err := allgather(r.team, int64(sum))
 	if err != nil {
 		return 0, err
 	}
-	end = start
-	for rank, n := range sums {
-		if rank == r.team.Rank() {
-			start = end
-		}
-		if end += int(n); end > data.Len {
-			return 0, team.Blame(0, errLengths(data))
-		}
+	if total, err := AddLengths(0, sums, data); err != nil || total != data.Len {
+		return 0, team.Blame(0, errLengths(data))
 	}
-	for i, n := range lengths {
-		dst[i] = extent{start, int(n)}
-		start += int(n)
-	}
-	return end, nil
+	return AddLengths(0, sums[:r.team.Rank()], data)
 }
 
-// CheckLengths returns the sum of stored lengths, or an error if their blocks do
+func errLengths(data List) error {
+	return errs.Corrupt("variable %q: the lengths of its blocks do not add up to its %d elements", data.Name, data.Len)
+}
+
+// AddLengths adds stored lengths to sum, or returns an error if their blocks do
 // not fit the data. It is local.
-func CheckLengths[T int | int64](lengths []T, data List) (sum int, _ error) {
+func AddLengths[T int | int64](sum int, lengths []T, data List) (int, error) {
 	for _, n := range lengths {
 		if n < 0 || n > T(data.Len-sum) {
 			return 0, errLengths(data)
@@ -185,8 +183,9 @@ func (r *Reader) request(dst []request, pieces []piece) ([]request, error) {
 		for i, p := range batch {
 			r.to[i] = p.reader
 		}
-		for i, slot := range r.arrange(16) {
-			copy(r.record(slot), bytesOf([]request{{int32(next + i), batch[i].start, batch[i].count, int32(r.team.Rank())}}))
+		out := r.arrange(16)
+		for i, p := range batch {
+			copy(out.take(p.reader, 16), bytesOf([]request{{int32(next + i), p.start, p.count, int32(r.team.Rank())}}))
 		}
 		next += len(batch)
 		return next < len(pieces)

@@ -126,13 +126,13 @@ func (d *directory) arrangeClaims(p *post, lo, hi int) {
 		}
 	}
 	p.to = to
-	slots := p.arrange(16)
+	out := p.arrange(16)
 	for i := lo; i < hi; i++ {
 		if !d.isRepeat(i) {
-			record := p.record(slots[0])
+			record := out.take(to[0], 16)
 			putInt(record, d.ids[i])
 			putInt(record[8:], int64(i))
-			slots = slots[1:]
+			to = to[1:]
 		}
 	}
 }

@@ -32,10 +32,7 @@ func (r *Reader) Keyed(ids, values List, ask Ask, into Target) error {
 		return r.source.Read([]fetch.Want{into.Want(values, first)}, nil)
 	}
 	j := join{Reader: r, ask: ask, noun: "id", stored: ids, size: values.Size, into: into}
-	return j.run(asked, func(lo, hi int) ([]int64, []byte, error) {
-		windows, err := r.read(lo, hi, ids, values)
-		return viewAs[int64](windows[0]), windows[1], err
-	})
+	return j.run(asked, values, func(stored []byte) []byte { return stored })
 }
 
 // inOrder reports whether the ranks' ids, end to end, are the stored list, as
@@ -75,27 +72,36 @@ type join struct {
 	size   int    // of a stored value
 	into   Target
 
-	// The home holds these until it has passed them on.
-	claims []claim
-	values []byte
-	passes []pass
-
 	found          int
 	unasked, twice []int64 // the least such id, if there is one
 }
 
+// held is what a home has until it has passed it on.
+type held struct {
+	claims []claim
+	values []byte
+	passes []pass
+}
+
 // A pass is a held value on its way to one asker.
 type pass struct {
-	held  int
+	value int
 	index int64
 }
 
-// run joins all stored ids. Read returns those from lo up to hi with their
-// values; the ranges of all ranks, call after call, are the list in order.
-func (j *join) run(asked []int64, read func(lo, hi int) ([]int64, []byte, error)) error {
+// run joins all stored ids. Values returns theirs, for one batch after another,
+// given their elements of the list beside.
+func (j *join) run(asked []int64, beside List, values func([]byte) []byte) error {
 	err := j.enlist(j.ask.IDs, asked)
 	if err == nil {
-		err = j.stream(read)
+		j.directory.found ^= parity
+		room := min(j.batch(8+j.size), j.stored.Len)
+		j.claims, j.values, j.passes = resize(j.claims, room), resize(j.values, room*j.size), resize(j.passes, room)
+		// What the largest home gets from all ranks together must be one batch.
+		batch := max(1, int(float64(j.batch(8+j.size))*15/16/j.directory.skew))
+		err = j.scan([]List{j.stored, beside}, batch, func(_, _ int, rows [][]byte) error {
+			return j.relay(viewAs[int64](rows[0]), values(rows[1]))
+		})
 	}
 	if err == nil {
 		err = j.verdict()
@@ -112,32 +118,6 @@ func (j *join) run(asked []int64, read func(lo, hi int) ([]int64, []byte, error)
 	return nil
 }
 
-func (j *join) stream(read func(lo, hi int) ([]int64, []byte, error)) error {
-	j.directory.found ^= parity
-	ranks := j.team.Size()
-	// What the largest home gets from all ranks together must be one batch.
-	batch := max(1, int(float64(j.batch(8+j.size))*7/8/j.directory.skew))
-	room := min(j.batch(8+j.size), j.stored.Len)
-	j.claims, j.values, j.passes = make([]claim, 0, room), make([]byte, 0, room*j.size), make([]pass, 0, room)
-	for done := 0; done < j.stored.Len; {
-		n := min(max(1, j.window/(8+j.size))*ranks, j.stored.Len-done)
-		lo, hi := team.Share(n, ranks, j.team.Rank())
-		ids, values, err := read(done+lo, done+hi)
-		if err != nil {
-			return err
-		}
-		batches := ceilDiv(ceilDiv(n, ranks), batch)
-		for i := range batches {
-			lo, hi := team.Share(len(ids), batches, i)
-			if err := j.relay(ids[lo:hi], values[lo*j.size:]); err != nil {
-				return err
-			}
-		}
-		done += n
-	}
-	return nil
-}
-
 // relay takes a batch of values to their homes, and on to their askers.
 func (j *join) relay(ids []int64, values []byte) error {
 	to, homes := resize(j.to, len(ids)), &j.directory.homes
@@ -145,10 +125,11 @@ func (j *join) relay(ids []int64, values []byte) error {
 		to[i] = homes.of(id)
 	}
 	j.to = to
-	for i, slot := range j.arrange(8 + j.size) {
-		record := j.record(slot)
+	out, size := j.arrange(8+j.size), j.size
+	for i, rank := range to {
+		record := out.take(rank, 8+size)
 		putInt(record, ids[i])
-		move(record[8:], values[i*j.size:][:j.size])
+		move(record[8:], values[i*size:][:size])
 	}
 	j.claims, j.values = j.claims[:0], j.values[:0]
 	if err := j.deliver(j.hold); err != nil {
@@ -165,8 +146,8 @@ func (j *join) relay(ids []int64, values []byte) error {
 func (j *join) hold(_ int, records []byte) {
 	t := &j.directory.table
 	j.values = slices.Grow(j.values, len(records)/(8+j.size)*j.size)
-	t.each(records, 8+j.size, func(record []byte, s *slot) {
-		switch {
+	for record, at := range prefetched(t.buckets, records, 8+j.size) {
+		switch s := t.find(getInt(record), at); {
 		case s.claim == 0:
 			j.unasked = keepLeast(j.unasked, getInt(record))
 		case s.claim&parity == t.found:
@@ -175,11 +156,11 @@ func (j *join) hold(_ int, records []byte) {
 			s.claim ^= parity
 			j.found++
 			j.claims = append(j.claims, s.claim)
-			at := len(j.values)
-			j.values = j.values[:at+j.size]
-			move(j.values[at:], record[8:])
+			end := len(j.values)
+			j.values = j.values[:end+j.size]
+			move(j.values[end:], record[8:])
 		}
-	})
+	}
 }
 
 func keepLeast(least []int64, id int64) []int64 {
@@ -201,10 +182,11 @@ func (j *join) arrangePasses(next int) int {
 		}
 	}
 	j.to, j.passes = to, passes
-	for i, slot := range j.arrange(8 + j.size) {
-		record := j.record(slot)
+	out, values, size := j.arrange(8+j.size), j.values, j.size
+	for i, rank := range to {
+		record := out.take(rank, 8+size)
 		putInt(record, passes[i].index)
-		move(record[8:], j.values[passes[i].held*j.size:][:j.size])
+		move(record[8:], values[passes[i].value*size:][:size])
 	}
 	return next
 }

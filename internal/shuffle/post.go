@@ -1,9 +1,13 @@
 package shuffle
 
-import "github.com/ckpt-go/ckpt/internal/team"
+import (
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/team"
+)
 
 // bookkeeping is about the bytes that a record costs beside itself on its way out.
-const bookkeeping = 24
+const bookkeeping = 20
 
 // A post sends batches of records. It sorts a batch by rank into one buffer, so
 // its memory does not depend on where the records go.
@@ -12,58 +16,84 @@ type post struct {
 	limit int // bytes for a batch and its bookkeeping
 
 	to     []int32 // the rank of each record, set by the caller
-	slots  []int32 // its place in data
-	starts []int32 // the first slot of each rank, and the end
+	starts []int   // where the records for each rank start in data, and the end
+	next   []int
 	data   []byte
-	size   int // of a record
+	inbox  []byte
 }
 
 // batch returns how many records of a size fit the limit.
 func (p *post) batch(size int) int { return max(1, p.limit/(size+bookkeeping)) }
 
-// arrange makes room for the records in p.to, and returns the slot of each.
-// Those for one rank keep their order.
-func (p *post) arrange(size int) (slots []int32) {
-	// Counts lie two places up, so that handing out slots leaves the starts behind.
-	starts := resize(p.starts, p.team.Size()+2)
-	clear(starts)
-	for _, rank := range p.to {
-		starts[rank+2]++
-	}
-	for i := 2; i < len(starts); i++ {
-		starts[i] += starts[i-1]
-	}
-	slots = resize(p.slots, len(p.to))
+// arrange makes room for the records in p.to, which the caller then writes.
+func (p *post) arrange(size int) sorter {
+	ranks := p.team.Size()
+	// With few ranks, each count would wait for the one before. So there are four of each.
+	counts := resize(p.next, 4*ranks)
+	clear(counts)
 	for i, rank := range p.to {
-		slots[i] = starts[rank+1]
-		starts[rank+1]++
+		counts[4*int(rank)+i&3]++
 	}
-	p.slots, p.starts, p.size, p.data = slots, starts, size, resize(p.data, len(p.to)*size)
-	return slots
+	p.starts = append(p.starts[:0], 0)
+	for c := range slices.Chunk(counts, 4) {
+		p.starts = append(p.starts, p.starts[len(p.starts)-1]+(c[0]+c[1]+c[2]+c[3])*size)
+	}
+	p.next, p.data = append(counts[:0], p.starts...), resize(p.data, len(p.to)*size)
+	return sorter{p.data, p.next}
 }
 
-// record returns the memory of a slot.
-func (p *post) record(slot int32) []byte { return p.data[int(slot)*p.size:][:p.size] }
+// A sorter hands out the room of a batch.
+type sorter struct {
+	data []byte
+	next []int // by rank
+}
 
-// deliver exchanges the arranged batches of all ranks.
+// take returns the next size bytes of the message to a rank.
+func (s *sorter) take(rank int32, size int) []byte {
+	at := s.next[rank]
+	s.next[rank] = at + size
+	return s.data[at : at+size]
+}
+
+// deliver exchanges the arranged batches of all ranks. A rank that computes holds
+// up the transfers of others, so receive gets messages after the exchange, as far
+// as there is room to keep them.
 func (p *post) deliver(receive func(from int, records []byte)) error {
 	box := team.Outbox{}
 	for rank := range p.team.Size() {
-		if lo, hi := int(p.starts[rank]), int(p.starts[rank+1]); lo < hi {
-			box[rank] = p.data[lo*p.size : hi*p.size]
+		if lo, hi := p.starts[rank], p.starts[rank+1]; lo < hi {
+			box[rank] = p.data[lo:hi]
 		}
 	}
-	return team.Deliver(p.team, box, receive)
+	kept, self := team.Outbox{}, p.team.Rank()
+	if own, ok := box[self]; ok {
+		kept[self] = own
+		delete(box, self)
+	}
+	p.inbox = resize(p.inbox, min(len(p.data), p.limit/2))[:0]
+	err := team.Deliver(p.team, box, func(from int, records []byte) {
+		if start := len(p.inbox); start+len(records) <= cap(p.inbox) {
+			p.inbox = append(p.inbox, records...)
+			kept[from] = p.inbox[start:]
+		} else {
+			receive(from, records)
+		}
+	})
+	for from, records := range kept {
+		receive(from, records)
+	}
+	return err
 }
 
 // rounds delivers the batches that fill arranges, until no rank has more.
 func (p *post) rounds(fill func() (more bool), receive func(from int, records []byte)) error {
 	for {
-		more := fill()
-		if err := p.deliver(receive); err != nil {
-			return err
+		// Ranks meet once a round: they vote when they are about to wait for each other anyway.
+		more, err := anyRank(p.team, fill())
+		if err == nil {
+			err = p.deliver(receive)
 		}
-		if more, err := anyRank(p.team, more); err != nil || !more {
+		if err != nil || !more {
 			return err
 		}
 	}

@@ -28,10 +28,8 @@ type deal struct {
 	lists []List
 	size  int // of a stored row of all columns
 
-	lo, hi int // the rows that it reads
-	most   int // that any rank reads
-	owed   []int
-	err    error
+	owed []int // the rows that it has yet to send to each rank
+	err  error
 }
 
 // Deal sends the rows of equally long columns to the owner of the first. A rank
@@ -43,10 +41,9 @@ func (r *Reader) Deal(columns []Column, owner Owner) error {
 	d := deal{Reader: r, owner: owner, owed: make([]int, r.team.Size())}
 	d.owner.Row.Data = bytesOf(make([]int64, ceilDiv(owner.Row.Size, 8)))
 	for _, c := range columns {
-		d.lists, d.size = append(d.lists, c.List), d.size+c.Size
+		d.lists = append(d.lists, c.List)
 	}
-	d.lo, d.hi = team.Share(columns[0].Len, r.team.Size(), r.team.Rank())
-	d.most = ceilDiv(columns[0].Len, r.team.Size())
+	d.size = rowSize(d.lists)
 	next, total, err := d.count()
 	if err != nil {
 		return err
@@ -55,7 +52,7 @@ func (r *Reader) Deal(columns []Column, owner Owner) error {
 	for i, c := range columns {
 		targets[i] = c.Room(total)
 	}
-	return d.scan(d.lists, d.size, func(first, n int, rows [][]byte) error {
+	err = d.scan(d.lists, d.batch(d.size), func(first, n int, rows [][]byte) error {
 		d.arrangeRows(first, n, rows)
 		return d.deliver(func(from int, message []byte) {
 			n := len(message) / d.size
@@ -66,25 +63,8 @@ func (r *Reader) Deal(columns []Column, owner Owner) error {
 			next[from] += n
 		})
 	})
-}
-
-// scan calls visit with each batch of the caller's rows, equally often on all ranks.
-func (d *deal) scan(lists []List, size int, visit func(first, n int, rows [][]byte) error) error {
-	window, rows := max(1, d.window/size), make([][]byte, len(lists))
-	for done := 0; done < d.most; done += window {
-		lo, hi := min(d.lo+done, d.hi), min(d.lo+done+window, d.hi)
-		windows, err := d.read(lo, hi, lists...)
-		batches := ceilDiv(min(window, d.most-done), d.batch(size))
-		for b := 0; b < batches && err == nil; b++ {
-			from, to := team.Share(hi-lo, batches, b)
-			for i, l := range lists {
-				rows[i] = windows[i][from*l.Size : to*l.Size]
-			}
-			err = visit(lo+from, to-from, rows)
-		}
-		if err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
 	return team.Agree(d.team, d.err)
 }
@@ -112,10 +92,13 @@ func (d *deal) address(first, n int, rows []byte, change int) {
 // count returns where the rows from each rank start among the caller's, and
 // their total.
 func (d *deal) count() (starts []int, total int, _ error) {
-	err := d.scan(d.lists[:1], d.lists[0].Size, func(first, n int, rows [][]byte) error {
+	err := d.scan(d.lists[:1], d.batch(d.size), func(first, n int, rows [][]byte) error {
 		d.address(first, n, rows[0], 1)
 		return nil
 	})
+	if err == nil {
+		err = team.Agree(d.team, d.err)
+	}
 	if err != nil {
 		return nil, 0, err
 	}
@@ -136,12 +119,10 @@ func (d *deal) count() (starts []int, total int, _ error) {
 // arrangeRows addresses a batch. A message holds its rows column by column.
 func (d *deal) arrangeRows(first, n int, rows [][]byte) {
 	d.address(first, n, rows[0], -1)
-	slots, before := d.arrange(d.size), 0
+	out := d.arrange(d.size)
 	for c, l := range d.lists {
 		for i, rank := range d.to {
-			lo, hi := int(d.starts[rank]), int(d.starts[rank+1])
-			move(d.data[lo*d.size+(hi-lo)*before+(int(slots[i])-lo)*l.Size:], rows[c][i*l.Size:][:l.Size])
+			move(out.take(rank, l.Size), rows[c][i*l.Size:][:l.Size])
 		}
-		before += l.Size
 	}
 }

@@ -1,7 +1,5 @@
 package shuffle
 
-import "runtime"
-
 // A set of ids notices those that are added twice.
 type set struct {
 	slots []int64 // zero is a free slot
@@ -20,29 +18,22 @@ func (s *set) clear() {
 
 // add enters records, each an id.
 func (s *set) add(records []byte) {
-	for len(records) > 0 {
-		group := records[:min(8*lookahead, len(records))]
-		records = records[len(group):]
-		var touched int64
-		for i := 0; i < len(group); i += 8 {
-			touched += s.slots[slotOf(getInt(group[i:]), len(s.slots))]
-		}
-		runtime.KeepAlive(touched)
-		for i := 0; i < len(group); i += 8 {
-			if id := getInt(group[i:]); !s.insert(id) {
-				s.twice = keepLeast(s.twice, id)
-			}
+	for s.count+len(records)/8 > len(s.slots)/4*3 {
+		s.grow()
+	}
+	for record, at := range prefetched(s.slots, records, 8) {
+		if id := getInt(record); !s.insert(id, at) {
+			s.twice = keepLeast(s.twice, id)
 		}
 	}
 }
 
-// insert reports whether id is new.
-func (s *set) insert(id int64) (isNew bool) {
+// insert reports whether id, whose place is at, is new.
+func (s *set) insert(id int64, at int) (isNew bool) {
 	if id == 0 {
 		isNew, s.zero = !s.zero, true
 		return isNew
 	}
-	at := slotOf(id, len(s.slots))
 	for s.slots[at] != 0 {
 		if s.slots[at] == id {
 			return false
@@ -52,9 +43,7 @@ func (s *set) insert(id int64) (isNew bool) {
 		}
 	}
 	s.slots[at] = id
-	if s.count++; s.count > len(s.slots)/4*3 {
-		s.grow()
-	}
+	s.count++
 	return true
 }
 
@@ -63,7 +52,7 @@ func (s *set) grow() {
 	s.slots, s.count = make([]int64, 2*len(old)), 0
 	for _, id := range old {
 		if id != 0 {
-			s.insert(id)
+			s.insert(id, placeOf(id, len(s.slots)))
 		}
 	}
 }

@@ -68,26 +68,27 @@ func (t *Target) put(index int, stored []byte) {
 // A Reader reads lists of one checkpoint.
 type Reader struct {
 	post
+	held
 	source    Source
 	window    int // bytes
 	buffer    []int64
 	directory *directory // of the last ids asked for, which the next variable may share
 }
 
-// NewReader returns a reader whose buffers take a third of memory at most, if
+// NewReader returns a reader whose buffers take less than half of memory, if
 // that is positive, and leave the rest to the source. It is local.
 func NewReader(t team.Team, source Source, memory int64) *Reader {
-	window := maxWindow
+	window, limit := maxWindow, maxWindow
 	if memory > 0 {
-		window = int(min(max(memory/8, minWindow), maxWindow))
+		window, limit = int(min(max(memory/8, minWindow), maxWindow)), int(min(max(memory/16, minWindow), maxWindow))
 	}
-	return &Reader{post: post{team: t, limit: window / 2}, source: source, window: window}
+	return &Reader{post: post{team: t, limit: limit}, source: source, window: window}
 }
 
 // Close releases the reader's memory. It is local.
 func (r *Reader) Close() {
 	if r.directory != nil {
-		r.directory.free()
+		r.directory.release()
 		r.directory = nil
 	}
 }
@@ -107,6 +108,37 @@ func (r *Reader) read(lo, hi int, lists ...List) ([][]byte, error) {
 		wants[i] = l.Want(windows[i], lo)
 	}
 	return windows, r.source.Read(wants, nil)
+}
+
+// scan reads an even share of equally long lists on each rank. It calls visit with
+// n rows from first on, at most batch, in order and equally often on all ranks.
+func (r *Reader) scan(lists []List, batch int, visit func(first, n int, rows [][]byte) error) error {
+	start, end := team.Share(lists[0].Len, r.team.Size(), r.team.Rank())
+	most, window := ceilDiv(lists[0].Len, r.team.Size()), max(1, r.window/rowSize(lists))
+	rows := make([][]byte, len(lists))
+	for done := 0; done < most; done += window {
+		lo, hi := min(start+done, end), min(start+done+window, end)
+		windows, err := r.read(lo, hi, lists...)
+		batches := ceilDiv(min(window, most-done), batch)
+		for b := 0; b < batches && err == nil; b++ {
+			from, to := team.Share(hi-lo, batches, b)
+			for i, l := range lists {
+				rows[i] = windows[i][from*l.Size : to*l.Size]
+			}
+			err = visit(lo+from, to-from, rows)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func rowSize(lists []List) (size int) {
+	for _, l := range lists {
+		size += l.Size
+	}
+	return size
 }
 
 // resize returns n elements of any content, in the memory of s if it suffices.

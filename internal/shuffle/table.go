@@ -2,8 +2,9 @@ package shuffle
 
 import (
 	"fmt"
+	"iter"
 	"math/bits"
-	"runtime"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -18,9 +19,41 @@ func scale(h uint64, n int) int {
 	return int(high)
 }
 
-// slotOf maps an id onto a table of n slots. The high bits of its hash have
+// placeOf maps an id onto a table of n places. The high bits of its hash have
 // chosen the rank, so this takes the low ones.
-func slotOf(id int64, n int) int { return scale(bits.RotateLeft64(hash(id), 32), n) }
+func placeOf(id int64, n int) int { return scale(bits.RotateLeft64(hash(id), 32), n) }
+
+// prefetched yields each record, which starts with an id, along with the place of
+// that id in table. Nearly each place is a cache miss, so it fetches them two
+// groups ahead. One group ahead, it fetches the next place after those that are
+// full, which is when their last word is not zero.
+func prefetched[T any](table []T, records []byte, size int) iter.Seq2[[]byte, int] {
+	return func(yield func([]byte, int) bool) {
+		const group = 16
+		var ring [4][group]int // byte offsets
+		var overflows [group]int
+		base, words := unsafe.Pointer(&table[0]), viewAs[int64](bytesOf(table))
+		width, n := int(unsafe.Sizeof(table[0])), len(records)/size
+		offsetsOf := func(g int) []int { return ring[g&3][:max(0, min(group, n-g*group, (g+1)*group))] }
+		for g := -2; g*group < n; g++ {
+			far := offsetsOf(g + 2)
+			for k := range far {
+				far[k] = placeOf(getInt(records[((g+2)*group+k)*size:]), len(table)) * width
+			}
+			prefetch(base, far)
+			near := offsetsOf(g + 1)
+			for k, offset := range near {
+				overflows[k] = min(offset+width*int(bit(words[(offset+width)/8-1] != 0)), 8*len(words)-1)
+			}
+			prefetch(base, overflows[:len(near)])
+			for k, offset := range offsetsOf(g) {
+				if !yield(records[(g*group+k)*size:][:size], offset/width) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // A claim says who asks for an id: a rank and an index into its ids or, with
 // the chained bit, the slot of a link that holds that and a further claim.
@@ -41,23 +74,28 @@ type slot struct {
 	claim claim
 }
 
-// A table maps ids to claims, with open addressing. Each further claim on an id
-// takes a free slot anywhere, so ghosts cost no more memory than other ids, and
-// an id that every rank asks for slows no search.
+// A bucket is one cache line. It fills from the front, and overflows into the next.
+type bucket [4]slot
+
+// free returns the number of the first free slot, if the last is free.
+func (b *bucket) free() int { return int(b[0].claim>>63+b[1].claim>>63+b[2].claim>>63) & 3 }
+
+// A table maps ids to claims. Each further claim on an id takes a free slot
+// anywhere, so ghosts cost no more memory than other ids, and an id that every
+// rank asks for slows no search.
 type table struct {
-	slots    []slot
+	buckets  []bucket
 	distinct int
 	found    claim // the parity of the ids that the current list has
 }
 
-// lookahead is how many slots are loaded before they are used, so that their
-// cache misses overlap.
-const lookahead = 128
+// bytesPerClaim leaves 38% of the slots free, so that few buckets overflow.
+const bytesPerClaim = 26
 
-// allocate makes room for n claims, at 24 bytes each. The memory lies outside
-// the heap so that it can have huge pages, and is gone as soon as it is freed.
+// allocate makes room for n claims. The memory lies outside the heap so that it
+// can have huge pages, and is gone as soon as it is released.
 func (t *table) allocate(n int) error {
-	size := (n + n/2 + 1) * 16
+	size := (n*bytesPerClaim/64 + 2) * 64
 	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return fmt.Errorf("%d bytes for a table of ids: %w", size, err)
@@ -67,66 +105,71 @@ func (t *table) allocate(n int) error {
 	for i := 0; i < size; i += 4096 {
 		memory[i] = 0
 	}
-	t.slots = viewAs[slot](memory)
+	t.buckets = viewAs[bucket](memory)
 	return nil
 }
 
-func (t *table) free() {
-	if t.slots != nil {
-		_ = unix.Munmap(bytesOf(t.slots)) // it fails only for memory that is not mapped
-		t.slots = nil
+func (t *table) release() {
+	if t.buckets != nil {
+		_ = unix.Munmap(bytesOf(t.buckets)) // it fails only for memory that is not mapped
+		t.buckets = nil
 	}
 }
 
-// each calls visit with each record, which starts with an id, and the slot that
-// has or would have that id.
-func (t *table) each(records []byte, size int, visit func(record []byte, s *slot)) {
-	var starts [lookahead]int
-	for slots := t.slots; len(records) > 0; {
-		n := min(lookahead, len(records)/size)
-		for i := range n {
-			starts[i] = slotOf(getInt(records[i*size:]), len(slots))
-		}
-		var touched claim
-		for _, at := range starts[:n] {
-			touched += slots[at].claim + slots[min(at+2, len(slots)-1)].claim
-		}
-		runtime.KeepAlive(touched)
-		for _, at := range starts[:n] {
-			id := getInt(records)
-			for slots[at].claim != 0 && (slots[at].id != id || slots[at].claim&link != 0) {
-				if at++; at == len(slots) {
-					at = 0
-				}
+func bit(set bool) uint {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// find returns the slot that has or would have an id, whose place is at.
+func (t *table) find(id int64, at int) *slot {
+	for {
+		b := &t.buckets[at]
+		// Comparing all four at once spares a branch that could not be predicted.
+		for equal := bit(b[0].id == id) | bit(b[1].id == id)<<1 | bit(b[2].id == id)<<2 | bit(b[3].id == id)<<3; equal != 0; equal &= equal - 1 {
+			if s := &b[bits.TrailingZeros(equal)&3]; s.claim&(used|link) == used {
+				return s
 			}
-			visit(records[:size], &slots[at])
-			records = records[size:]
+		}
+		if b[3].claim == 0 {
+			return &b[b.free()]
+		}
+		if at++; at == len(t.buckets) {
+			at = 0
 		}
 	}
 }
 
 // add enters a rank's records, each an id and its index.
 func (t *table) add(rank int, records []byte) {
-	t.each(records, 16, func(record []byte, s *slot) {
-		c := used | claim(rank)<<indexBits | claim(getInt(record[8:]))
-		if s.claim == 0 {
-			*s = slot{getInt(record), c}
+	for record, at := range prefetched(t.buckets, records, 16) {
+		id, c := getInt(record), used|claim(rank)<<indexBits|claim(getInt(record[8:]))
+		if s := t.find(id, at); s.claim == 0 {
+			*s = slot{id, c}
 			t.distinct++
-			return
+		} else {
+			s.claim = t.chain(c, s.claim)
 		}
-		at := slotOf(int64(c), len(t.slots))
-		for t.slots[at].claim != 0 {
-			at = (at + 1) % len(t.slots)
-		}
-		t.slots[at] = slot{int64(s.claim), c | link}
-		s.claim = used | chained | claim(at)
-	})
+	}
+}
+
+// chain returns a claim that stands for first and rest.
+func (t *table) chain(first, rest claim) claim {
+	at := placeOf(int64(first), len(t.buckets))
+	for t.buckets[at][3].claim != 0 {
+		at = (at + 1) % len(t.buckets)
+	}
+	i := t.buckets[at].free()
+	t.buckets[at][i] = slot{int64(rest), first | link}
+	return used | chained | claim(4*at+i)
 }
 
 // pop returns the first asker of a claim, and the claim of the others or zero.
 func (t *table) pop(c claim) (rank int32, index int64, rest claim) {
 	if c&chained != 0 {
-		s := t.slots[c&payload]
+		s := t.buckets[c&payload/4][c%4]
 		c, rest = s.claim, claim(s.id)
 	}
 	return int32(c & payload >> indexBits), int64(c & (1<<indexBits - 1)), rest
@@ -134,7 +177,7 @@ func (t *table) pop(c claim) (rank int32, index int64, rest claim) {
 
 // leastMissing returns the slot of the least id that the current list lacks.
 func (t *table) leastMissing() (least slot) {
-	for _, s := range t.slots {
+	for _, s := range viewAs[slot](bytesOf(t.buckets)) {
 		if s.claim&(used|link) == used && s.claim&parity != t.found && (least.claim == 0 || s.id < least.id) {
 			least = s
 		}

@@ -166,8 +166,9 @@ func findDuplicate(t team.Team, ids []int64, total int) (twice []int64, _ error)
 			for i, id := range picked[:n] {
 				p.to[i] = int32(scale(hash(id), t.Size()))
 			}
-			for i, slot := range p.arrange(8) {
-				putInt(p.record(slot), picked[i])
+			out := p.arrange(8)
+			for i, rank := range p.to {
+				putInt(out.take(rank, 8), picked[i])
 			}
 			return len(rest) > 0
 		}, func(_ int, records []byte) { seen.add(records) })
