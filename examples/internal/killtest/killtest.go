@@ -1,0 +1,71 @@
+// Package killtest kills an example and restarts it. The example takes -dir,
+// -steps and -every, and prints "start at step N: STATE" and "saved step N: STATE",
+// where the state does not depend on the number of ranks.
+package killtest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/ckpt-go/ckpt/internal/mpitest"
+)
+
+// Run runs the example in the test's directory for some checkpoints, once
+// undisturbed and once killed twice. Each restart must begin with the undisturbed
+// run's state, and go on as that did. Run returns the undisturbed run's states.
+func Run(t *testing.T, every int, args ...string) (states []string) {
+	t.Helper()
+	program := mpitest.Build(t, ".")
+	command := func(c mpitest.Cluster, dir string, steps int) mpitest.Cmd {
+		return mpitest.Command(t, c, program, append([]string{"-dir", dir, "-every", fmt.Sprint(every), "-steps", fmt.Sprint(steps)}, args...)...)
+	}
+	dir := t.TempDir()
+	var seen []string
+	for _, env := range []string{"CKPT_LAYOUT=shared", "CKPT_COMPRESS=zstd"} {
+		// With no end in reach, the job cannot finish before the signal.
+		job := command(mpitest.Cluster{Nodes: []int{2, 2}, Env: []string{env}}, dir, 1<<30).Start()
+		start := job.WaitLine("start at")
+		if len(seen) > 0 && stepOf(t, start) < stepOf(t, seen[len(seen)-1]) {
+			t.Errorf("after %q, a restart says %q", seen, start)
+		}
+		seen = append(seen, start, job.WaitLine("saved"), job.WaitLine("saved"))
+		job.Signal(1, syscall.SIGKILL)
+		job.Kill()
+	}
+	last := stepOf(t, seen[len(seen)-1])
+	for _, ranks := range []int{3, 1} {
+		lines := linesOf(command(mpitest.Cluster{Ranks: ranks}, dir, last+2*every).Run())
+		if stepOf(t, lines[0]) < last {
+			t.Errorf("after step %d, a restart on %d ranks says %q", last, ranks, lines[0])
+		}
+		seen, last = append(seen, lines...), stepOf(t, lines[len(lines)-1])
+	}
+
+	for _, line := range linesOf(command(mpitest.Cluster{Ranks: 2}, t.TempDir(), last).Run()) {
+		states = append(states, stateOf(line))
+	}
+	for _, line := range seen {
+		if !slices.Contains(states, stateOf(line)) {
+			t.Errorf("an interrupted run says %q, and an undisturbed one:\n%s", line, strings.Join(states, "\n"))
+		}
+	}
+	return states
+}
+
+func linesOf(r mpitest.Result) []string { return strings.Split(strings.TrimSpace(r.Stdout), "\n") }
+
+func stateOf(line string) string {
+	_, state, _ := strings.Cut(strings.TrimSpace(line), " step ")
+	return state
+}
+
+func stepOf(t *testing.T, line string) (step int) {
+	t.Helper()
+	if _, err := fmt.Sscanf(stateOf(line), "%d:", &step); err != nil {
+		t.Fatalf("%q: %v", line, err)
+	}
+	return step
+}
