@@ -132,7 +132,7 @@ func FuzzRestore(f *testing.F) {
 	dir := f.TempDir()
 	s, rows := newState(nil, tinyState), []int32{1, 2, 3}
 	vars := append(s.at(1), ckpt.Rows("rows", &rows))
-	store, err := ckpt.Open(dir, ckpt.Options{Compress: ckpt.CompressZstd})
+	store, err := ckpt.Open(dir, ckpt.Options{Compress: ckpt.CompressZstd, Logger: silent})
 	if err == nil {
 		err = errors.Join(store.Save(1, vars...), store.Close())
 	}

@@ -170,7 +170,7 @@ func TestTwoWritersWithoutLocks(t *testing.T) {
 // operation of a reader, which may change nothing.
 func TestReaderBesideWriter(t *testing.T) {
 	dir, mine, theirs := t.TempDir(), newState(nil, tinyState), newState(nil, tinyState)
-	writer, err := ckpt.Open(dir, ckpt.Options{Keep: 1})
+	writer, err := ckpt.Open(dir, ckpt.Options{Keep: 1, Logger: silent})
 	check(t, err)
 	replace := func() {
 		step := theirs.step + 1
@@ -188,7 +188,7 @@ func TestReaderBesideWriter(t *testing.T) {
 	}
 	for in := range intrusions(replace) {
 		old := theirs.step
-		reader, err := openThrough(in.around(onlyReads), dir, ckpt.Options{ReadOnly: true})
+		reader, err := openThrough(in.around(onlyReads), dir, ckpt.Options{ReadOnly: true, Logger: silent})
 		check(t, err)
 		step, err := mine.restore(reader)
 		check(t, errors.Join(err, promise{Steps: []int{old, old + 1}}.check(step), reader.Close()))
@@ -347,7 +347,7 @@ var runLong = mpitest.Define("long run", func(r *mpitest.Rank, p longRun) {
 		return run()
 	})
 	s, c := newState(r.World, smallState), newCampaign(root, variants()...)
-	lasting := testkit.Open(r, filepath.Join(root, "lasting"), ckpt.Options{Incremental: ckpt.On})
+	lasting := testkit.Open(r, filepath.Join(root, "lasting"), ckpt.Options{Incremental: ckpt.On, Logger: silent})
 	var warm map[string]int
 	for step := 1; step <= p.Rounds; step++ {
 		for _, o := range c.Stores {

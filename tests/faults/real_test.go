@@ -88,14 +88,14 @@ var runShort = mpitest.Define("shortage", func(r *mpitest.Rank, p shortage) {
 	s := newState(r.World, p.Cells)
 	for _, v := range variants() {
 		dir, opts := filepath.Join(p.Root, v.String()), v.Options()
-		opts.Logger = silent
 		store := testkit.Open(r, dir, opts)
 		r.Check(v.Save(store, 1, s.at(1)...))
 		for left := 0; ; left += p.Stride {
 			relieve := squeezes[p.Kind](r, p, left)
 			err := v.Save(store, 2, s.at(2)...)
 			if relieve(); !anyRank(r, err != nil) {
-				if left == 0 {
+				// ext4 may reuse blocks that it freed too late for the trim.
+				if left == 0 && p.Kind != "device" {
 					r.Fatalf("%v: a save needed no %s", v, p.Kind)
 				}
 				break

@@ -38,7 +38,7 @@ func (v variant) String() string {
 // Options keeps one checkpoint, so that no older one can hide a loss.
 func (v variant) Options() ckpt.Options {
 	opts := v.Mode.Options()
-	opts.Keep = 1
+	opts.Keep, opts.Logger = 1, silent
 	if v.Incremental {
 		opts.Incremental = ckpt.On
 	}

@@ -81,7 +81,7 @@ func defineSweep(name string, body func(*trial)) mpitest.Program[sweep] {
 				dir: filepath.Join(p.Root, sharedVolume, "run", "store"), opts: sc.variant.Options(),
 				state: newState(r.World, cmp.Or(sc.cells, smallState)), cases: i + int(p.Seed),
 			}
-			if t.opts.Logger = silent; sc.adjust != nil {
+			if sc.adjust != nil {
 				sc.adjust(&t.opts, disk)
 			}
 			body(t)
