@@ -1,0 +1,66 @@
+package arena
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"testing"
+	"testing/fstest"
+)
+
+func TestRingIsSharedAndPrivate(t *testing.T) {
+	for _, create := range []func() (*Ring, error){Anonymous, Named} {
+		ring, err := create()
+		if err != nil {
+			t.Fatal(err)
+		}
+		handle, err := ring.Handle()
+		if info, statErr := os.Stat(handle.Path); err != nil || statErr != nil || info.Mode().Perm() != 0o600 {
+			t.Fatalf("%s has the mode %v: %v", handle.Path, info, errors.Join(err, statErr))
+		}
+		if _, err := Attach(Handle{handle.Path, handle.Device, handle.Inode + 1}); err == nil {
+			t.Error("another file was attached")
+		}
+		leader, err := Attach(handle)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := errors.Join(ring.Unlink(), ring.Grow(5<<20), leader.Follow()); err != nil {
+			t.Fatal(err)
+		}
+		for _, span := range [][2]int{{0, 1}, {3, 4096}, {64, 8192}, {1001, 1<<20 + 7}} {
+			want := bytes.Repeat([]byte{1, 2, 3, 4, 5, 6, 7}, span[1])[:span[1]]
+			clear(ring.Data())
+			Copy(ring.Data()[span[0]:][:span[1]], want)
+			if got := leader.Data(); !bytes.Equal(bytes.Trim(got, "\x00"), want) || got[span[0]] != 1 {
+				t.Errorf("the leader does not see %d bytes at %d", span[1], span[0])
+			}
+		}
+		if err := errors.Join(ring.Close(), leader.Close()); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestAvailableHonoursCgroups(t *testing.T) {
+	for want, files := range map[int64]map[string]string{
+		8 << 20: {},
+		3000: {
+			"proc/self/cgroup": "0::/job/step\n", "sys/fs/cgroup/job/step/memory.max": "max\n",
+			"sys/fs/cgroup/job/memory.max": "10000\n", "sys/fs/cgroup/job/memory.current": "9000\n",
+			"sys/fs/cgroup/job/memory.stat": "anon 1\ninactive_file 2000\n",
+		},
+		500: {
+			"proc/self/cgroup": "3:cpu:/\n2:memory:/job\n",
+			"sys/fs/cgroup/memory/job/memory.limit_in_bytes": "800\n", "sys/fs/cgroup/memory/job/memory.usage_in_bytes": "300\n",
+		},
+	} {
+		root := fstest.MapFS{"proc/meminfo": {Data: []byte("MemTotal: 99999 kB\nMemAvailable:    8192 kB\n")}}
+		for name, text := range files {
+			root[name] = &fstest.MapFile{Data: []byte(text)}
+		}
+		if got := Available(root); got != want {
+			t.Errorf("got %d, want %d", got, want)
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package grid
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+var shape = []int{4, 5, 3}
+
+func randomBox(rng *rand.Rand) layout.Box {
+	b := layout.Whole(shape)
+	for i, n := range shape {
+		if rng.IntN(2) == 0 {
+			b.Offset[i] = rng.IntN(n)
+			b.Size[i] = 1 + rng.IntN(n-b.Offset[i])
+		}
+	}
+	return b
+}
+
+// cells lists the cells of a box, as the model that the tests compare with.
+func cells(b layout.Box) (list []byte) {
+	for x := range b.Size[0] {
+		for y := range b.Size[1] {
+			for z := range b.Size[2] {
+				list = append(list, byte(((b.Offset[0]+x)*shape[1]+b.Offset[1]+y)*shape[2]+b.Offset[2]+z))
+			}
+		}
+	}
+	return list
+}
+
+func TestCopyAndContiguous(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	for range 5000 {
+		from, to := randomBox(rng), randomBox(rng)
+		region := from.Intersect(to).Intersect(randomBox(rng))
+		src, dst := View{cells(from), from, 1}, View{slices.Repeat([]byte{255}, to.Len()), to, 1}
+		Copy(dst, src, region)
+		for i, cell := range cells(to) {
+			if slices.Contains(cells(region), cell) != (dst.Data[i] == cell) || dst.Data[i] != cell && dst.Data[i] != 255 {
+				t.Fatalf("copying %v from %v to %v gave %v", region, from, to, dst.Data)
+			}
+		}
+		if region.Len() == 0 {
+			continue
+		}
+		if run, ok := src.Contiguous(region); ok && !slices.Equal(run, cells(region)) {
+			t.Fatalf("%v of %v is not the run %v", region, from, run)
+		}
+	}
+}
+
+func TestHolesOverlapsAndSearch(t *testing.T) {
+	rng, whole := rand.New(rand.NewPCG(2, 2)), layout.Whole(shape)
+	for range 3000 {
+		boxes, times := make([]layout.Box, rng.IntN(20)), make([]int, whole.Len())
+		var measure Measure
+		for i := range boxes {
+			boxes[i] = randomBox(rng).Intersect(randomBox(rng))
+			measure.Add(boxes[i])
+			for _, cell := range cells(boxes[i]) {
+				times[cell]++
+			}
+		}
+		hole, found := Hole(whole, boxes)
+		if found != slices.Contains(times, 0) || found && slices.ContainsFunc(cells(hole), func(c byte) bool { return times[c] > 0 }) {
+			t.Fatalf("the hole of %v is %v, %v", boxes, hole, found)
+		}
+		if once := slices.Min(times) == 1 && slices.Max(times) == 1; measure.Tiles(shape) != once {
+			t.Fatalf("%v tile the shape: %v", boxes, once)
+		}
+		probe, hit := randomBox(rng), make([]bool, len(boxes))
+		NewTree(boxes).Search(probe, func(i int) { hit[i] = true })
+		for i, b := range boxes {
+			if hit[i] != (b.Intersect(probe).Len() > 0) {
+				t.Fatalf("searching %v for %v gave %v", boxes, probe, hit)
+			}
+		}
+	}
+}
+
+func TestTilesCoverTheirBoxWithinTheLimit(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 3))
+	for range 2000 {
+		box, limit := randomBox(rng), 1+rng.IntN(70)
+		for _, tile := range [][]int{Slab(box.Size, limit), Brick(box.Size, limit, 1), Brick(box.Size, limit, 4)} {
+			var got []byte
+			for b := range Tiles(box, tile) {
+				if got = append(got, cells(b)...); b.Len() > limit {
+					t.Fatalf("tile %v exceeds %d cells", b, limit)
+				}
+			}
+			if slices.Sort(got); !slices.Equal(got, cells(box)) {
+				t.Fatalf("tiles of %v do not cover %v", tile, box)
+			}
+		}
+	}
+}
