@@ -179,6 +179,15 @@ func (c *Checkpoint) readShuffled(loads []*load, table [questions][]int64) error
 	return deal(r, columns)
 }
 
+// sourceMemory returns how much of a cap on memory is left for reading chunks,
+// beside the buffers that shuffle them.
+func sourceMemory(m *layout.Manifest, buffer int64) int64 {
+	if slices.ContainsFunc(m.Arrays, func(a layout.Array) bool { return hasKeys(a.Kind) || a.Kind == layout.KindRows }) {
+		return buffer / 2
+	}
+	return buffer
+}
+
 func hasKeys(kind layout.Kind) bool { return kind == layout.KindKeyed || kind == layout.KindBlocks }
 
 // survey returns what any rank asks of each stored array.

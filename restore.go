@@ -155,7 +155,7 @@ func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Ch
 			return m, err
 		}
 	}
-	reader, err := fetch.Open(s.team, src, s.opts.Buffer)
+	reader, err := fetch.Open(s.team, src, sourceMemory(src.Manifest, s.opts.Buffer))
 	if err != nil {
 		return m, err
 	}
