@@ -141,9 +141,9 @@ var crashSweep = defineSweep("crash", func(t *trial) {
 
 // spareSyncs matches the syncs that no promise rests on, in the model of faultfs.Disk.
 var spareSyncs = regexp.MustCompile(strings.Join([]string{
-	`\.Drain `,                          // only does Seal's work early
-	`\.Commit .*/ckpt-N/manifest\.json`, // for Lustre, which ignores the sync of a directory
-	`\.MarkDamaged `,                    // the next restore finds the damage again
+	`\.Drain `,                           // only does Seal's work early
+	`\.publish .*/ckpt-N/manifest\.json`, // for Lustre, which ignores the sync of a directory
+	`\.MarkDamaged `,                     // the next restore finds the damage again
 }, "|"))
 
 var numbers = regexp.MustCompile(`\b\d+\b`)
