@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
@@ -33,8 +35,31 @@ func (s *Store) Tick(step int, vars ...Var) (stop bool, err error) {
 		return true, s.saveToStop(step, vars)
 	case t.due:
 		return false, s.SaveAsync(step, vars...)
+	case !t.warmed:
+		s.warm(vars)
 	}
 	return false, nil
+}
+
+// warm grows the ring in the background, so that the first save does not stall
+// on fresh pages, which are ten times slower to fill. It is local.
+func (s *Store) warm(vars []Var) {
+	t, group := &s.ticker, s.group
+	if t.warmed = true; s.pending != nil || s.opts.Interval.Time == Never {
+		return
+	}
+	if s.tiers != nil {
+		group = s.tiers.group
+	}
+	shares, _ := sharesOf(vars) // the save will report what is wrong
+	var bytes int64
+	for _, sh := range shares {
+		bytes += int64(sh.count(s.team.Rank()) * sh.Type.Size)
+		for _, b := range sh.boxes {
+			bytes += int64(b.Box.Len() * sh.Type.Size)
+		}
+	}
+	t.warming.Go(func() { group.Prepare(aggregate.RingSize(bytes), s.opts.Buffer) })
 }
 
 // Due does the work of [Store.Tick] short of saving, and reports whether Tick
@@ -106,6 +131,9 @@ type ticker struct {
 	halted  atomic.Bool
 	quit    chan struct{}
 	clock   schedule // on rank 0
+
+	warmed  bool
+	warming sync.WaitGroup
 
 	ballot    []int64
 	counted   func(wait bool) (bool, error)
@@ -284,6 +312,7 @@ func (s *Store) saveToStop(step int, vars []Var) error {
 
 // close is collective, if the program has ticked.
 func (t *ticker) close() (err error) {
+	t.warming.Wait()
 	if t.signals != nil {
 		signal.Stop(t.signals)
 	}

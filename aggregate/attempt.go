@@ -87,7 +87,9 @@ func (a *Attempt) ChunkSize() int {
 
 // RingSize returns the ring that holds the given bytes all at once, with the
 // padding of their segments.
-func RingSize(bytes int64) int { return vfs.RoundUp(int(bytes+bytes/512)+1, vfs.PageSize) }
+func RingSize(bytes int64) int {
+	return vfs.RoundUp(int(bytes+bytes/512), vfs.PageSize) + 2*vfs.PageSize
+}
 
 // Reserve sizes the caller's ring for staging the given bytes, and returns the
 // most that its group will write. It is collective, and comes before Start.
@@ -96,7 +98,7 @@ func (a *Attempt) Reserve(bytes int64) (groupBytes int64, _ error) {
 	for i := range a.Manifest.Arrays {
 		a.chunk = max(a.chunk, a.Manifest.Arrays[i].Type.Size)
 	}
-	want := RingSize(bytes) + vfs.PageSize
+	want := RingSize(bytes)
 	least := min(want, vfs.RoundUp(2*a.chunk, vfs.PageSize)+vfs.PageSize)
 	if !a.Background {
 		want = min(want, streamingRing)
