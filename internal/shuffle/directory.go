@@ -41,13 +41,18 @@ func newHomes(asked []int64) homes {
 	return h
 }
 
-func (h *homes) of(id int64) int32 {
-	x := hash(id)
-	rank := h.guide[scale(x, len(h.guide))]
-	for x > h.last[rank] {
-		rank++
+// address sets p.to to the homes of ids.
+func (h *homes) address(p *post, ids []int64) {
+	to, guide, last := resize(p.to, len(ids)), h.guide, h.last
+	for i, id := range ids {
+		x := hash(id)
+		rank := guide[scale(x, len(guide))]
+		for x > last[rank] {
+			rank++
+		}
+		to[i] = rank
 	}
-	return rank
+	p.to = to
 }
 
 // repeats yields the index of each id that occurred shortly before, along with
@@ -77,7 +82,26 @@ type directory struct {
 	repeated []uint64 // a bit for each of those that is a repeat, or nil
 }
 
-func (d *directory) isRepeat(i int) bool { return d.repeated != nil && d.repeated[i/64]>>(i%64)&1 != 0 }
+// claimed returns the ids from lo up to hi that are no repeats, and their indexes.
+// It takes the memory of h.
+func (d *directory) claimed(h *held, lo, hi int) (ids, indexes []int64) {
+	h.claims = resize(h.claims, hi-lo)
+	indexes = viewAs[int64](bytesOf(h.claims))
+	if d.repeated == nil {
+		for i := range indexes {
+			indexes[i] = int64(lo + i)
+		}
+		return d.ids[lo:hi], indexes
+	}
+	h.values = resize(h.values, 8*(hi-lo))
+	ids, indexes = viewAs[int64](h.values)[:0], indexes[:0]
+	for i := lo; i < hi; i++ {
+		if d.repeated[i/64]>>(i%64)&1 == 0 {
+			ids, indexes = append(ids, d.ids[i]), append(indexes, int64(i))
+		}
+	}
+	return ids, indexes
+}
 
 func sameSlice(a, b []int64) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
@@ -97,9 +121,11 @@ func (r *Reader) enlist(ids, asked []int64) error {
 		d.repeated[i/64] |= 1 << (i % 64)
 	}
 	claims := make([]int64, r.team.Size())
-	for i, id := range ids {
-		if !d.isRepeat(i) {
-			claims[d.of(id)]++
+	for lo, batch := 0, r.batch(16); lo < len(ids); lo += batch {
+		some, _ := d.claimed(&r.held, lo, min(lo+batch, len(ids)))
+		d.address(&r.post, some)
+		for _, rank := range r.to {
+			claims[rank]++
 		}
 	}
 	if err := r.team.Allreduce(claims, team.Sum); err != nil {
@@ -112,27 +138,9 @@ func (r *Reader) enlist(ids, asked []int64) error {
 	return r.rounds(func() bool {
 		lo := next
 		next = min(lo+r.batch(16), len(ids))
-		d.arrangeClaims(&r.post, lo, next)
+		some, indexes := d.claimed(&r.held, lo, next)
+		d.address(&r.post, some)
+		r.arrangePairs(some, bytesOf(indexes), 8)
 		return next < len(ids)
 	}, d.add)
-}
-
-// arrangeClaims addresses the ids from lo up to hi to their homes.
-func (d *directory) arrangeClaims(p *post, lo, hi int) {
-	to := resize(p.to, hi-lo)[:0]
-	for i := lo; i < hi; i++ {
-		if !d.isRepeat(i) {
-			to = append(to, d.of(d.ids[i]))
-		}
-	}
-	p.to = to
-	out := p.arrange(16)
-	for i := lo; i < hi; i++ {
-		if !d.isRepeat(i) {
-			record := out.take(to[0], 16)
-			putInt(record, d.ids[i])
-			putInt(record[8:], int64(i))
-			to = to[1:]
-		}
-	}
 }

@@ -86,7 +86,7 @@ type held struct {
 // A pass is a held value on its way to one asker.
 type pass struct {
 	value int
-	index int64
+	claim claim
 }
 
 // run joins all stored ids. Values returns theirs, for one batch after another,
@@ -96,7 +96,7 @@ func (j *join) run(asked []int64, beside List, values func([]byte) []byte) error
 	if err == nil {
 		j.directory.found ^= parity
 		room := min(j.batch(8+j.size), j.stored.Len)
-		j.claims, j.values, j.passes = resize(j.claims, room), resize(j.values, room*j.size), resize(j.passes, room)
+		j.claims, j.values = resize(j.claims, room), resize(j.values, room*j.size)
 		// What the largest home gets from all ranks together must be one batch.
 		batch := max(1, int(float64(j.batch(8+j.size))*15/16/j.directory.skew))
 		err = j.scan([]List{j.stored, beside}, batch, func(_, _ int, rows [][]byte) error {
@@ -120,17 +120,8 @@ func (j *join) run(asked []int64, beside List, values func([]byte) []byte) error
 
 // relay takes a batch of values to their homes, and on to their askers.
 func (j *join) relay(ids []int64, values []byte) error {
-	to, homes := resize(j.to, len(ids)), &j.directory.homes
-	for i, id := range ids {
-		to[i] = homes.of(id)
-	}
-	j.to = to
-	out, size := j.arrange(8+j.size), j.size
-	for i, rank := range to {
-		record := out.take(rank, 8+size)
-		putInt(record, ids[i])
-		move(record[8:], values[i*size:][:size])
-	}
+	j.directory.address(&j.post, ids)
+	j.arrangePairs(ids, values, j.size)
 	j.claims, j.values = j.claims[:0], j.values[:0]
 	if err := j.deliver(j.hold); err != nil {
 		return err
@@ -144,23 +135,27 @@ func (j *join) relay(ids []int64, values []byte) error {
 
 // hold keeps the values that some rank asks for.
 func (j *join) hold(_ int, records []byte) {
-	t := &j.directory.table
-	j.values = slices.Grow(j.values, len(records)/(8+j.size)*j.size)
-	for record, at := range prefetched(t.buckets, records, 8+j.size) {
-		switch s := t.find(getInt(record), at); {
-		case s.claim == 0:
-			j.unasked = keepLeast(j.unasked, getInt(record))
-		case s.claim&parity == t.found:
-			j.twice = keepLeast(j.twice, s.id)
-		default:
-			s.claim ^= parity
-			j.found++
-			j.claims = append(j.claims, s.claim)
-			end := len(j.values)
-			j.values = j.values[:end+j.size]
-			move(j.values[end:], record[8:])
+	t, size, n := &j.directory.table, j.size, len(records)/(8+j.size)
+	j.claims, j.values = slices.Grow(j.claims, n), slices.Grow(j.values, n*size)
+	prefetched(t.buckets, records, 8+size, func(records []byte, places []int) {
+		kept, claims, values := len(j.claims), j.claims[:cap(j.claims)], j.values[:cap(j.values)]
+		for i, at := range places {
+			record := records[i*(8+size) : (i+1)*(8+size)]
+			switch s := t.find(getInt(record), at); {
+			case s.claim == 0:
+				j.unasked = keepLeast(j.unasked, getInt(record))
+			case s.claim&parity == t.found:
+				j.twice = keepLeast(j.twice, s.id)
+			default:
+				s.claim ^= parity
+				claims[kept] = s.claim
+				move(values[kept*size:], record[8:])
+				kept++
+			}
 		}
-	}
+		j.found += kept - len(j.claims)
+		j.claims, j.values = claims[:kept], values[:kept*size]
+	})
 }
 
 func keepLeast(least []int64, id int64) []int64 {
@@ -173,10 +168,21 @@ func keepLeast(least []int64, id int64) []int64 {
 // arrangePasses addresses a batch of held values, from next on, to their askers.
 // It returns the first that still has askers left.
 func (j *join) arrangePasses(next int) int {
-	to, passes, t := j.to[:0], j.passes[:0], &j.directory.table
-	for batch := j.batch(8 + j.size); next < len(j.claims) && len(to) < batch; {
-		rank, index, rest := t.pop(j.claims[next])
-		to, passes = append(to, rank), append(passes, pass{next, index})
+	t, batch := &j.directory.table, j.batch(8+j.size)
+	if t.links == 0 { // each value has one asker
+		claims := j.claims[next:min(next+batch, len(j.claims))]
+		to := resize(j.to, len(claims))
+		for i, c := range claims {
+			to[i] = c.rank()
+		}
+		j.to = to
+		j.arrangePairs(viewAs[int64](bytesOf(claims)), j.values[next*j.size:], j.size)
+		return next + len(claims)
+	}
+	to, passes := j.to[:0], resize(j.passes, min(batch, len(j.claims)+t.links))[:0]
+	for next < len(j.claims) && len(to) < batch {
+		first, rest := t.pop(j.claims[next])
+		to, passes = append(to, first.rank()), append(passes, pass{next, first})
 		if j.claims[next] = rest; rest == 0 {
 			next++
 		}
@@ -185,22 +191,24 @@ func (j *join) arrangePasses(next int) int {
 	out, values, size := j.arrange(8+j.size), j.values, j.size
 	for i, rank := range to {
 		record := out.take(rank, 8+size)
-		putInt(record, passes[i].index)
+		putInt(record, int64(passes[i].claim))
 		move(record[8:], values[passes[i].value*size:][:size])
 	}
 	return next
 }
 
-// accept stores records, each an index and a value.
+// accept stores records, each a claim and a value.
 func (j *join) accept(_ int, records []byte) {
 	if j.size == 8 && j.into.Convert == nil {
 		// The shorter the loop, the more of its cache misses overlap.
-		for dst := viewAs[[8]byte](j.into.Data); len(records) >= 16; records = records[16:] {
-			dst[getInt(records)] = [8]byte(records[8:])
+		dst := viewAs[int64](j.into.Data)
+		for _, p := range viewAs[pair](records) {
+			dst[claim(p.number).index()] = p.value
 		}
+		return
 	}
 	for size := 8 + j.size; len(records) > 0; records = records[size:] {
-		j.into.put(int(getInt(records)), records[8:size])
+		j.into.put(claim(getInt(records)).index(), records[8:size])
 	}
 }
 
@@ -213,8 +221,8 @@ func (j *join) verdict() error {
 		err = errs.Corrupt("variable %q: %s %d is stored twice", j.stored.Name, j.noun, j.twice[0])
 	case j.found < t.distinct:
 		s := t.leastMissing()
-		rank, _, _ := t.pop(s.claim)
-		err = errs.Mismatch("variable %q: rank %d asks for %s %d, which is not among the %d saved", j.stored.Name, rank, j.noun, s.id, j.stored.Len)
+		first, _ := t.pop(s.claim)
+		err = errs.Mismatch("variable %q: rank %d asks for %s %d, which is not among the %d saved", j.stored.Name, first.rank(), j.noun, s.id, j.stored.Len)
 	}
 	if err = team.Agree(j.team, err); err != nil || j.ask.Partial {
 		return err

@@ -55,6 +55,28 @@ func (s *sorter) take(rank int32, size int) []byte {
 	return s.data[at : at+size]
 }
 
+// A pair is a record whose value has eight bytes.
+type pair struct{ number, value int64 }
+
+// arrangePairs arranges and writes a record for each of p.to: a number, and a
+// value of the given size.
+func (p *post) arrangePairs(numbers []int64, values []byte, size int) {
+	out, to := p.arrange(8+size), p.to
+	if size != 8 {
+		for i, rank := range to {
+			record := out.take(rank, 8+size)
+			putInt(record, numbers[i])
+			copy(record[8:], values[i*size:][:size])
+		}
+		return
+	}
+	pairs, next, numbers, words := viewAs[pair](out.data), out.next, numbers[:len(to)], viewAs[int64](values)[:len(to)]
+	for i, rank := range to {
+		pairs[uint(next[rank])/16] = pair{numbers[i], words[i]}
+		next[rank] += 16
+	}
+}
+
 // deliver exchanges the arranged batches of all ranks. A rank that computes holds
 // up the transfers of others, so receive gets messages after the exchange, as far
 // as there is room to keep them.

@@ -7,12 +7,15 @@ import (
 	"unsafe"
 )
 
-// prefetch loads the cache lines at the given byte offsets from base. The loads
-// are independent, so their misses overlap.
-func prefetch(base unsafe.Pointer, offsets []int) {
+// prefetch loads some places of a table, each width bytes long. The loads are
+// independent, so their misses overlap.
+func prefetch(table unsafe.Pointer, width int, places []int) {
 	var sum byte
-	for _, offset := range offsets {
-		sum += *(*byte)(unsafe.Add(base, offset))
+	for _, at := range places {
+		sum += *(*byte)(unsafe.Add(table, at*width))
 	}
 	runtime.KeepAlive(sum)
 }
+
+// prefetchOverflow does nothing: a load would wait as long as the miss it spares.
+func prefetchOverflow(unsafe.Pointer, int, []int) {}

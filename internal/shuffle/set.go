@@ -21,11 +21,13 @@ func (s *set) add(records []byte) {
 	for s.count+len(records)/8 > len(s.slots)/4*3 {
 		s.grow()
 	}
-	for record, at := range prefetched(s.slots, records, 8) {
-		if id := getInt(record); !s.insert(id, at) {
-			s.twice = keepLeast(s.twice, id)
+	prefetched(s.slots, records, 8, func(records []byte, places []int) {
+		for i, id := range viewAs[int64](records)[:len(places)] {
+			if !s.insert(id, places[i]) {
+				s.twice = keepLeast(s.twice, id)
+			}
 		}
-	}
+	})
 }
 
 // insert reports whether id, whose place is at, is new.

@@ -166,7 +166,7 @@ func bytesOf[T any](s []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
 }
 
-// viewAs views aligned memory as values of a type without pointers.
+// viewAs views memory as values of a type without pointers.
 func viewAs[T any](b []byte) []T {
 	if len(b) == 0 {
 		return nil

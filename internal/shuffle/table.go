@@ -1,17 +1,19 @@
 package shuffle
 
 import (
+	"encoding/binary"
 	"fmt"
-	"iter"
 	"math/bits"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/ckpt-go/ckpt/internal/grid"
 )
 
-func hash(id int64) uint64 { return grid.Mix(uint64(id)) }
+// hash mixes well in all but its lowest bits, at half the cost of a full mixer.
+func hash(id int64) uint64 {
+	x := uint64(id) * 0x9e3779b97f4a7c15
+	return (x ^ x>>32) * 0xbf58476d1ce4e5b9
+}
 
 // scale maps a hash onto 0 up to n, by its high bits.
 func scale(h uint64, n int) int {
@@ -20,38 +22,35 @@ func scale(h uint64, n int) int {
 }
 
 // placeOf maps an id onto a table of n places. The high bits of its hash have
-// chosen the rank, so this takes the low ones.
-func placeOf(id int64, n int) int { return scale(bits.RotateLeft64(hash(id), 32), n) }
+// chosen the rank, so this takes the middle ones.
+func placeOf(id int64, n int) int { return scale(bits.RotateLeft64(hash(id), 24), n) }
 
-// prefetched yields each record, which starts with an id, along with the place of
-// that id in table. Nearly each place is a cache miss, so it fetches them two
-// groups ahead. One group ahead, it fetches the next place after those that are
-// full, which is when their last word is not zero.
-func prefetched[T any](table []T, records []byte, size int) iter.Seq2[[]byte, int] {
-	return func(yield func([]byte, int) bool) {
-		const group = 16
-		var ring [4][group]int // byte offsets
-		var overflows [group]int
-		base, words := unsafe.Pointer(&table[0]), viewAs[int64](bytesOf(table))
-		width, n := int(unsafe.Sizeof(table[0])), len(records)/size
-		offsetsOf := func(g int) []int { return ring[g&3][:max(0, min(group, n-g*group, (g+1)*group))] }
-		for g := -2; g*group < n; g++ {
-			far := offsetsOf(g + 2)
-			for k := range far {
-				far[k] = placeOf(getInt(records[((g+2)*group+k)*size:]), len(table)) * width
-			}
-			prefetch(base, far)
-			near := offsetsOf(g + 1)
-			for k, offset := range near {
-				overflows[k] = min(offset+width*int(bit(words[(offset+width)/8-1] != 0)), 8*len(words)-1)
-			}
-			prefetch(base, overflows[:len(near)])
-			for k, offset := range offsetsOf(g) {
-				if !yield(records[(g*group+k)*size:][:size], offset/width) {
-					return
-				}
-			}
+// group is how many places are fetched at a time.
+const group = 32
+
+// prefetched calls visit with groups of records, each of which starts with an id,
+// and the places of those ids in table. Nearly each place is a cache miss, so it
+// fetches them two groups ahead, and one group ahead the next after each full one.
+func prefetched[T any](table []T, records []byte, size int, visit func(records []byte, places []int)) {
+	var ring [4][group]int
+	base, width, n := unsafe.Pointer(&table[0]), int(unsafe.Sizeof(table[0])), len(records)/size
+	placesOf := func(g int) []int { return ring[g&3][:max(0, min(group, n-g*group, (g+1)*group))] }
+	for g := -2; g*group < n; g++ {
+		if far := placesOf(g + 2); len(far) > 0 {
+			locate(far, records[(g+2)*group*size:], size, len(table))
+			prefetch(base, width, far)
 		}
+		prefetchOverflow(base, width, placesOf(g+1))
+		if g >= 0 {
+			visit(records[g*group*size:], placesOf(g))
+		}
+	}
+}
+
+// locate sets the places of records in a table of n.
+func locate(places []int, records []byte, size, n int) {
+	for i := range places {
+		places[i] = placeOf(int64(binary.LittleEndian.Uint64(records[i*size:i*size+8])), n)
 	}
 }
 
@@ -68,6 +67,9 @@ const (
 	payload   = parity - 1
 	indexBits = 38
 )
+
+func (c claim) rank() int32 { return int32(c & payload >> indexBits) }
+func (c claim) index() int  { return int(c & (1<<indexBits - 1)) }
 
 type slot struct {
 	id    int64
@@ -86,6 +88,7 @@ func (b *bucket) free() int { return int(b[0].claim>>63+b[1].claim>>63+b[2].clai
 type table struct {
 	buckets  []bucket
 	distinct int
+	links    int
 	found    claim // the parity of the ids that the current list has
 }
 
@@ -144,15 +147,17 @@ func (t *table) find(id int64, at int) *slot {
 
 // add enters a rank's records, each an id and its index.
 func (t *table) add(rank int, records []byte) {
-	for record, at := range prefetched(t.buckets, records, 16) {
-		id, c := getInt(record), used|claim(rank)<<indexBits|claim(getInt(record[8:]))
-		if s := t.find(id, at); s.claim == 0 {
-			*s = slot{id, c}
-			t.distinct++
-		} else {
-			s.claim = t.chain(c, s.claim)
+	prefetched(t.buckets, records, 16, func(records []byte, places []int) {
+		for i, p := range viewAs[pair](records)[:len(places)] {
+			c := used | claim(rank)<<indexBits | claim(p.value)
+			if s := t.find(p.number, places[i]); s.claim == 0 {
+				*s = slot{p.number, c}
+				t.distinct++
+			} else {
+				s.claim = t.chain(c, s.claim)
+			}
 		}
-	}
+	})
 }
 
 // chain returns a claim that stands for first and rest.
@@ -161,18 +166,19 @@ func (t *table) chain(first, rest claim) claim {
 	for t.buckets[at][3].claim != 0 {
 		at = (at + 1) % len(t.buckets)
 	}
+	t.links++
 	i := t.buckets[at].free()
 	t.buckets[at][i] = slot{int64(rest), first | link}
 	return used | chained | claim(4*at+i)
 }
 
 // pop returns the first asker of a claim, and the claim of the others or zero.
-func (t *table) pop(c claim) (rank int32, index int64, rest claim) {
-	if c&chained != 0 {
-		s := t.buckets[c&payload/4][c%4]
-		c, rest = s.claim, claim(s.id)
+func (t *table) pop(c claim) (first, rest claim) {
+	if c&chained == 0 {
+		return c, 0
 	}
-	return int32(c & payload >> indexBits), int64(c & (1<<indexBits - 1)), rest
+	s := t.buckets[c&payload/4][c%4]
+	return s.claim, claim(s.id)
 }
 
 // leastMissing returns the slot of the least id that the current list lacks.

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
@@ -87,7 +88,7 @@ func digestsOf(vars []IDs) []int64 {
 		}
 		var sum uint64
 		for _, id := range v.IDs {
-			sum += hash(id)
+			sum += grid.Mix(uint64(id))
 		}
 		sums[2*i], sums[2*i+1] = int64(len(v.IDs)), int64(sum)
 	}
@@ -183,7 +184,8 @@ func findDuplicate(t team.Team, ids []int64, total int) (twice []int64, _ error)
 	return twice, t.Allreduce(twice, team.Min)
 }
 
-// pick fills dst with the first ids whose hash, under the mask, is class. It
+// pick fills dst with the first ids whose hash has class under the mask, in bits
+// that choose neither rank nor place. It
 // returns how many it found, and the ids that it has not looked at.
 func pick(dst, ids []int64, class, mask uint64) (n int, rest []int64) {
 	for i, id := range ids {
@@ -191,7 +193,7 @@ func pick(dst, ids []int64, class, mask uint64) (n int, rest []int64) {
 			return n, ids[i:]
 		}
 		dst[n] = id
-		n += int(((hash(id)&mask ^ class) - 1) >> 63) // one if they are equal, without a branch
+		n += int(((hash(id)>>40&mask ^ class) - 1) >> 63) // one if they are equal, without a branch
 	}
 	return n, nil
 }
