@@ -23,6 +23,8 @@ type output struct {
 	*shared.File
 	a *aggregate.Attempt
 
+	// The ring orders describe before the end of Drain, unseen by the race detector.
+	order             sync.Mutex
 	building, writing sync.WaitGroup
 	// These are valid once writing is done.
 	extras []layout.Extent // of the HDF5 file
@@ -33,6 +35,8 @@ type output struct {
 
 // describe starts to build and write the structure around the data.
 func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []layout.Extent) {
+	o.order.Lock()
+	defer o.order.Unlock()
 	o.building.Add(1)
 	o.writing.Go(func() {
 		s, err := h5.Describe(o.a.Manifest, sets, dataEnd)
@@ -57,6 +61,8 @@ func extentOf(data []byte, offset int64) layout.Extent {
 // Drain implements aggregate.Output. Segments end only after describe is called.
 func (o *output) Drain(segments <-chan *aggregate.Segment) error {
 	err := o.File.Drain(segments)
+	o.order.Lock()
+	defer o.order.Unlock()
 	o.writing.Wait()
 	o.End = o.end
 	return cmp.Or(err, o.errs[0], o.errs[1])
