@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -129,6 +130,7 @@ func dyingAt(suffix string) faultfs.Hook {
 func TestTwoWritersWithoutLocks(t *testing.T) {
 	var dir string
 	var saved []int
+	var mu sync.Mutex // the first job's pruning runs in the background
 	opts := ckpt.Options{Keep: 1, Fresh: true, Logger: silent}
 	job := func(hook faultfs.Hook, steps ...int) {
 		store, err := openThrough(hook, dir, opts)
@@ -137,7 +139,9 @@ func TestTwoWritersWithoutLocks(t *testing.T) {
 		}
 		for _, step := range steps {
 			if store.Save(step, newState(nil, tinyState).at(step)...) == nil {
+				mu.Lock()
 				saved = append(slices.DeleteFunc(saved, func(step int) bool { return step == 1 }), step)
+				mu.Unlock()
 			}
 		}
 		_ = store.Close() // only what is left on the disk counts
