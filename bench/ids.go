@@ -138,7 +138,7 @@ func (j *idsJob) restore() (err error) {
 
 // median times cold restarts, and checks each.
 func (j *idsJob) median(restore func() error) (float64, error) {
-	times := make([]float64, j.IDsConfig.Rounds)
+	times := make([]float64, j.Rounds)
 	for i := range times {
 		err := j.checked(j.state, func() (err error) {
 			if err := j.once(j.node, func() error { return errors.Join(host.Evict(j.dir), host.Warm(32*j.IDs*j.node.Size()/j.world.Size())) }); err != nil {

@@ -38,7 +38,8 @@ func (p *post) arrange(size int) sorter {
 	for c := range slices.Chunk(counts, 4) {
 		p.starts = append(p.starts, p.starts[len(p.starts)-1]+(c[0]+c[1]+c[2]+c[3])*size)
 	}
-	p.next, p.data = append(counts[:0], p.starts...), resize(p.data, len(p.to)*size)
+	p.next, p.data = counts[:ranks], resize(p.data, len(p.to)*size)
+	copy(p.next, p.starts)
 	return sorter{p.data, p.next}
 }
 
