@@ -20,12 +20,15 @@ func showCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeDirs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, src, err := openNewest(cmd, args[0])
+			all, err := committed(cmd, args[0])
 			if err != nil {
 				return err
 			}
-			d := c.Describe(src)
-			if err := output(cmd, d, describeCheckpoint); err != nil {
+			d, err := all[len(all)-1].Describe()
+			if err != nil {
+				return err
+			}
+			if err := output(cmd, d, describeCheckpoint); err != nil || d.Problem == "" {
 				return err
 			}
 			return worst(d.Health)
@@ -38,6 +41,7 @@ func describeCheckpoint(p page, d inspect.Description) {
 	p.row("step", d.Step)
 	p.row("saved", fmt.Sprintf("%s, by %s", d.Time.Local().Format(time.RFC3339), count(d.Ranks, "rank")))
 	p.row("layout", d.Layout+when(d.Incremental, ", incremental"))
+	p.row("tier", d.Tier)
 	p.row("size", fmt.Sprintf("%s, stored in %s (ratio %.2f)", size(d.Bytes), size(d.Stored), d.Ratio))
 	p.row("version", fmt.Sprintf("format %d, program %d", d.Version, d.ProgramVersion))
 	p.row("health", string(d.Health)+when(d.Problem != "", ": "+d.Problem))

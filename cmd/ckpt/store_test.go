@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -167,6 +168,34 @@ func TestBrokenCheckpoints(t *testing.T) {
 				t.Errorf("marked: %v", marked)
 			}
 		})
+	}
+}
+
+func TestIndexBlockLargerThanOneRead(t *testing.T) {
+	const n = 80000
+	store := save(t, fill(n, func(i int) ckpt.Var {
+		return ckpt.Array("u", []int{i}, []int{n}, layout.Box{Offset: []int{i}, Size: []int{1}})
+	})...)
+	call(t, 0, line("verify", store), "80000 chunks")
+	call(t, 0, line("diff", store, save(t, whole("u", fill(n, func(i int) int { return i }), n))), "1 equal")
+}
+
+func TestLocalTier(t *testing.T) {
+	t.Setenv("CKPT_LOCAL_DIR", t.TempDir())
+	t.Setenv("CKPT_FLUSH_EVERY", "1")
+	store := saveSteps(t, ckpt.Options{}, 1, fields)
+	if list := callJSON[[]inspect.Summary](t, 0, "ls", store); len(list) != 1 || !strings.HasSuffix(list[0].Tier, "), main") || list[0].Health != inspect.OK {
+		t.Errorf("ls gave %+v", list)
+	}
+	check(t, os.WriteFile(nth(store, 1)+".suspect", nil, 0o666))
+	call(t, 0, line("ls", store), "suspect")
+	check(t, errors.Join(os.Remove(nth(store, 1)+".suspect"), os.RemoveAll(nth(store, 1))))
+	for _, path := range line(store, nth(store, 1)+".local") {
+		call(t, 0, line("ls", path), "  local\n")
+		call(t, 0, line("show", path), os.Getenv("CKPT_LOCAL_DIR"), "[40 50]")
+		for _, args := range [][]string{{"verify", path}, {"diff", path, path}, {"export", path, "u"}} {
+			call(t, exitFailed, args, "ckscavenge")
+		}
 	}
 }
 

@@ -70,7 +70,7 @@ func worst(healths ...inspect.Health) error {
 	case slices.Contains(healths, inspect.Newer):
 		return exitNewer
 	case !slices.Contains(healths, inspect.OK):
-		return errors.New("all that was to be read has been pruned meanwhile")
+		return errors.New("no checkpoint was there to be read")
 	}
 	return nil
 }

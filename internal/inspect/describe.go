@@ -35,15 +35,21 @@ type Variable struct {
 	Value   string      `json:"value,omitempty"` // of a small Value
 }
 
-// Describe describes the checkpoint, open as src, and reads its small Values. If
-// it cannot, the description's health says why.
-func (c Checkpoint) Describe(src *fetch.Source) Description {
-	m := src.Manifest
-	d := Description{c.summarize(src), m.Version, m.ProgramVersion, m.Incremental, m.Attrs, variablesOf(m), m.Files}
-	if err := c.Explain(readValues(src, d.Variables)); err != nil && d.Health == OK {
+// Describe reads the manifest and the small Values. If only those cannot be
+// read, the description's health says why.
+func (c Checkpoint) Describe() (Description, error) {
+	m, err := c.Manifest()
+	if err != nil {
+		return Description{}, err
+	}
+	d := Description{c.summarize(m), m.Version, m.ProgramVersion, m.Incremental, m.Attrs, variablesOf(m), m.Files}
+	if m.Local != nil {
+		return d, nil
+	}
+	if err := c.Explain(readValues(c.source(m), d.Variables)); err != nil && d.Problem == "" {
 		d.Health, d.Problem = healthOf(err), err.Error()
 	}
-	return d
+	return d, nil
 }
 
 func variablesOf(m *layout.Manifest) []Variable {

@@ -8,11 +8,13 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/layout"
 )
 
 // A Target is what a user's path names: a store, or one checkpoint.
@@ -21,7 +23,8 @@ type Target struct {
 	// Store is the path itself or, for one checkpoint, the directory above it.
 	Store  catalog.Store
 	Single bool
-	// Checkpoints are the committed and the partial ones, oldest first.
+	// Checkpoints are the committed, local and partial ones, oldest first. One
+	// that is in a local tier and also committed here counts as committed.
 	Checkpoints []Checkpoint
 }
 
@@ -35,16 +38,16 @@ type Checkpoint struct {
 
 // Locate finds the checkpoints at a path.
 func Locate(fsys vfs.FS, path string) (*Target, error) {
-	names, err := fsys.ReadDir(path)
-	if err != nil {
-		return nil, err
-	}
 	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	t := &Target{Path: path, Store: catalog.Store{FS: fsys, Dir: path}}
 	entry, named := catalog.ParseName(filepath.Base(absolute))
+	names, err := fsys.ReadDir(path)
+	if record := entry.State == catalog.Local && errors.Is(err, syscall.ENOTDIR); err != nil && !record {
+		return nil, err
+	}
+	t := &Target{Path: path, Store: catalog.Store{FS: fsys, Dir: path}}
 	holdsEntries := slices.ContainsFunc(names, func(name string) bool {
 		_, ok := catalog.ParseName(name)
 		return ok
@@ -56,25 +59,26 @@ func Locate(fsys vfs.FS, path string) (*Target, error) {
 	}
 	entries, err := t.Store.Entries()
 	for _, e := range slices.Backward(entries) {
-		if e.State != catalog.Pruned {
+		flushed := e.State == catalog.Local && slices.Contains(entries, catalog.Entry{Sequence: e.Sequence})
+		if e.State != catalog.Pruned && !flushed {
 			t.Checkpoints = append(t.Checkpoints, Checkpoint{e, fsys, t.Store.PathOf(e)})
 		}
 	}
 	return t, err
 }
 
-// Committed returns the committed checkpoints, oldest first, and only those of
-// a step unless that is nil. It is ErrNoCheckpoint if there are none.
+// Committed returns the committed checkpoints of any tier, oldest first, and
+// only those of a step unless that is nil. It is ErrNoCheckpoint if there are none.
 func (t *Target) Committed(step *int) ([]Checkpoint, error) {
 	var found []Checkpoint
 	var unread error
 	for _, c := range t.Checkpoints {
-		if c.State != catalog.Committed {
+		if c.State != catalog.Committed && c.State != catalog.Local {
 			continue
 		}
 		if step != nil {
-			src, err := c.Open()
-			if unread = errors.Join(unread, err); err != nil || src.Manifest.Step != *step {
+			m, err := c.Manifest()
+			if unread = errors.Join(unread, err); err != nil || m.Step != *step {
 				continue
 			}
 		}
@@ -89,16 +93,40 @@ func (t *Target) Committed(step *int) ([]Checkpoint, error) {
 	return nil, fmt.Errorf("%s: %w has been committed there", t.Path, errs.ErrNoCheckpoint)
 }
 
-// Open reads the manifest.
-func (c Checkpoint) Open() (*fetch.Source, error) {
-	m, _, err := catalog.ReadManifest(c.FS, c.Dir)
-	if err != nil {
-		return nil, c.Explain(err)
+// Manifest reads the manifest, or the record of a local checkpoint.
+func (c Checkpoint) Manifest() (m *layout.Manifest, err error) {
+	if c.State == catalog.Local {
+		m, _, err = c.store().Manifest(c.Entry)
+	} else {
+		m, _, err = catalog.ReadManifest(c.FS, c.Dir)
 	}
-	return &fetch.Source{FS: c.FS, Dir: c.Dir, Manifest: m}, nil
+	return m, c.Explain(err)
 }
 
-var errPruned = errors.New("was pruned while it was being read")
+// Open prepares to read the data.
+func (c Checkpoint) Open() (*fetch.Source, error) {
+	m, err := c.Manifest()
+	if err != nil {
+		return nil, err
+	}
+	if m.Local != nil {
+		return nil, fmt.Errorf("%s (step %d) %w", c.Dir, m.Step, errLocal)
+	}
+	return c.source(m), nil
+}
+
+func (c Checkpoint) source(m *layout.Manifest) *fetch.Source {
+	return &fetch.Source{FS: c.FS, Dir: c.Dir, Manifest: m}
+}
+
+func (c Checkpoint) store() catalog.Store {
+	return catalog.Store{FS: c.FS, Dir: filepath.Join(c.Dir, "..")}
+}
+
+var (
+	errPruned = errors.New("was pruned while it was being read")
+	errLocal  = errors.New("lies only on the nodes' own storage; ckscavenge must bring it here first")
+)
 
 // Explain returns err, unless the checkpoint has been pruned. Then that is the
 // cause, whatever err looks like.

@@ -29,7 +29,7 @@ func (t *Target) Usage() Usage {
 	for _, c := range t.Checkpoints {
 		m, data, err := catalog.ReadManifest(c.FS, c.Dir)
 		if err != nil || c.State != catalog.Committed {
-			if !c.gone() {
+			if c.State != catalog.Local && !c.gone() {
 				u.Uncounted = append(u.Uncounted, c.Dir)
 			}
 			continue
@@ -88,20 +88,14 @@ func checkSurvivors(store catalog.Store, expired []int) error {
 	return err
 }
 
-// Remove deletes committed checkpoints of the store, and what an interrupted
-// removal has left. It returns those that are out of the store.
-func (t *Target) Remove(checkpoints []Checkpoint) ([]Checkpoint, error) {
-	for i, c := range checkpoints {
-		if err := t.Store.Retire(c.Entry); err != nil {
-			return checkpoints[:i], err
-		}
-	}
-	entries, err := t.Store.Entries()
+// Remove deletes committed checkpoints, and returns those that are out of the store.
+func (t *Target) Remove(checkpoints []Checkpoint) (_ []Checkpoint, err error) {
 	var retired []int
-	for _, e := range entries {
-		if e.State == catalog.Pruned {
-			retired = append(retired, e.Sequence)
+	for _, c := range checkpoints {
+		if err = t.Store.Retire(c.Entry); err != nil {
+			break
 		}
+		retired = append(retired, c.Sequence)
 	}
-	return checkpoints, errors.Join(err, t.Store.Erase(retired))
+	return checkpoints[:len(retired)], errors.Join(err, t.Store.Erase(retired))
 }

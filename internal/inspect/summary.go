@@ -3,12 +3,15 @@ package inspect
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/layout"
 )
 
 // Health is what is known of a checkpoint's condition.
@@ -22,6 +25,8 @@ const (
 	Unreadable Health = "unreadable" // an I/O error, which says nothing of the data
 	Partial    Health = "partial"    // being written, or left by a job that died
 	Pruned     Health = "pruned"
+	Suspect    Health = "suspect" // restoring it has crashed the program
+	Local      Health = "local"   // its data is on the nodes, and cannot be judged from here
 )
 
 func healthOf(err error) Health {
@@ -30,6 +35,8 @@ func healthOf(err error) Health {
 		return OK
 	case errors.Is(err, errPruned):
 		return Pruned
+	case errors.Is(err, errLocal):
+		return Local
 	case errors.Is(err, errs.ErrCorrupt):
 		return Damaged
 	case errors.Is(err, errs.ErrVersion):
@@ -77,16 +84,22 @@ func (c Checkpoint) Summarize() Summary {
 	if c.State == catalog.Partial {
 		return c.judge(Partial, nil)
 	}
-	src, err := c.Open()
+	m, err := c.Manifest()
 	if err != nil {
 		return c.judge(healthOf(err), err)
 	}
-	return c.summarize(src)
+	return c.summarize(m)
 }
 
-func (c Checkpoint) summarize(src *fetch.Source) Summary {
-	err := c.Explain(cmp.Or(c.mark(), checkFiles(src)))
-	s, m := c.judge(healthOf(err), err), src.Manifest
+func (c Checkpoint) summarize(m *layout.Manifest) Summary {
+	s := c.judge(Local, nil)
+	if m.Local == nil {
+		err := c.Explain(cmp.Or(c.mark(), checkFiles(c.source(m))))
+		s = c.judge(healthOf(err), err)
+	}
+	if s.Problem == "" && c.store().Suspect(c.Sequence) {
+		s.Health = Suspect
+	}
 	s.Facts = &Facts{m.Sequence, m.Step, m.Time, m.Ranks, m.Layout, m.Bytes, m.Stored, 1}
 	if m.Stored > 0 {
 		s.Ratio = float64(m.Bytes) / float64(m.Stored)
@@ -95,11 +108,23 @@ func (c Checkpoint) summarize(src *fetch.Source) Summary {
 }
 
 func (c Checkpoint) judge(health Health, cause error) Summary {
-	s := Summary{Path: c.Dir, Tier: control.MainTier, Health: health}
+	s := Summary{Path: c.Dir, Tier: c.tiers(), Health: health}
 	if cause != nil {
 		s.Problem = cause.Error()
 	}
 	return s
+}
+
+// tiers says where the checkpoint lies, as in "$TMPDIR (xor), main".
+func (c Checkpoint) tiers() string {
+	var tiers []string
+	if m, _, err := c.store().Manifest(catalog.Entry{Sequence: c.Sequence, State: catalog.Local}); err == nil {
+		tiers = append(tiers, fmt.Sprintf("%s (%s)", m.Local.Tier, m.Local.Scheme))
+	}
+	if c.State != catalog.Local {
+		tiers = append(tiers, control.MainTier)
+	}
+	return cmp.Or(strings.Join(tiers, ", "), "-")
 }
 
 // mark returns a mark of damage as an error.

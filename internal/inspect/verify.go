@@ -1,21 +1,16 @@
 package inspect
 
 import (
-	"errors"
-	"io"
 	"runtime"
 	"slices"
 	"sync"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/inspect/window"
 	"github.com/ckpt-go/ckpt/internal/plan"
-	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 const (
@@ -54,7 +49,7 @@ func (c Checkpoint) Verify(mark bool, progress func(bytes int64)) Verdict {
 	v := &verifier{Verdict: Verdict{Path: c.Dir, Health: OK, Problems: []Problem{}}, faulty: map[place]bool{}, progress: progress}
 	src, err := c.Open()
 	if err != nil {
-		v.report(Problem{File: catalog.ManifestName}, err)
+		v.report(Problem{File: c.manifestName()}, err)
 	} else {
 		v.src, v.Step = src, &src.Manifest.Step
 		v.run()
@@ -68,6 +63,13 @@ func (c Checkpoint) Verify(mark bool, progress func(bytes int64)) Verdict {
 	}
 	_, v.Marked, _ = catalog.Damage(c.FS, c.Dir)
 	return v.Verdict
+}
+
+func (c Checkpoint) manifestName() string {
+	if c.State == catalog.Local {
+		return c.Name()
+	}
+	return catalog.ManifestName
 }
 
 // A place is an array within a file, or with noArray the file itself.
@@ -92,12 +94,23 @@ func (v *verifier) run() {
 		v.blame(place{file, noArray}, v.src.CheckFile(file))
 	}
 	cells, complete := make([]int, len(m.Arrays)), true
-	for section := range m.Index {
-		complete = v.readSection(section, cells) && complete
+	queue := func(chunks []index.Chunk) error {
+		for _, c := range chunks {
+			cells[c.Array] += c.Box.Len()
+			if v.tasks = append(v.tasks, plan.Task{Chunk: c}); len(v.tasks) == verifyBatch {
+				v.checkChunks()
+			}
+		}
+		return nil
+	}
+	for _, section := range m.Index {
+		err := window.ReadSection(v.src, &section, queue)
+		v.blame(place{section.File, noArray}, err)
+		complete = complete && err == nil
 	}
 	v.checkChunks()
 	for _, e := range m.Extras {
-		v.blame(place{e.File, noArray}, checkExtent(v.src, e))
+		v.blame(place{e.File, noArray}, window.CheckExtra(v.src, e))
 	}
 	for i, a := range m.Arrays {
 		if complete && !a.Sparse && cells[i] != a.Len() {
@@ -105,27 +118,6 @@ func (v *verifier) run() {
 			v.report(Problem{File: catalog.ManifestName, Variable: a.Name}, err)
 		}
 	}
-}
-
-// readSection queues the chunks of every readable block, and adds up their cells.
-func (v *verifier) readSection(section int, cells []int) (complete bool) {
-	s := &v.src.Manifest.Index[section]
-	complete = true
-	for block := 0; block < s.Ranks; block++ {
-		err := v.src.Blocks(section, block, s.Ranks, func(chunks []index.Chunk) error {
-			block++
-			for _, c := range chunks {
-				cells[c.Array] += c.Box.Len()
-				if v.tasks = append(v.tasks, plan.Task{Chunk: c}); len(v.tasks) == verifyBatch {
-					v.checkChunks()
-				}
-			}
-			return nil
-		})
-		v.blame(place{s.File, noArray}, err)
-		complete = complete && err == nil
-	}
-	return complete
 }
 
 // checkChunks empties the queue. A pipeline stops at its first error, so what
@@ -192,26 +184,4 @@ func (v *verifier) report(p Problem, err error) {
 	}
 	p.Error = err.Error()
 	v.Problems = append(v.Problems, p)
-}
-
-func checkExtent(src *fetch.Source, e layout.Extent) (err error) {
-	f, err := src.FS.Open(src.Path(e.File), vfs.Read)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, f.Close()) }()
-	hash, buffer := xxh3.New(), make([]byte, min(e.Length, verifyRequest))
-	for done := int64(0); done < e.Length; done += int64(len(buffer)) {
-		buffer = buffer[:min(int64(len(buffer)), e.Length-done)]
-		if err := vfs.ReadFull(f, buffer, e.Offset+done); errors.Is(err, io.ErrUnexpectedEOF) {
-			return errs.Corrupt("%w", err)
-		} else if err != nil {
-			return err
-		}
-		_, _ = hash.Write(buffer) // never fails
-	}
-	if hash.Sum128().Bytes() != e.Sum {
-		return errs.Corrupt("%s: checksum mismatch in the file's structure, in the %d bytes at offset %d", f.Name(), e.Length, e.Offset)
-	}
-	return nil
 }

@@ -185,7 +185,7 @@ func (s scale) drawBar(plane draw.Canvas, label draw.TextStyle) {
 		c.SetLineStyle(line)
 		c.Stroke(c.Path())
 	}
-	label.XAlign = draw.XLeft
+	label.XAlign, label.YAlign = draw.XLeft, draw.YCenter
 	// Enough digits to tell the ticks of a narrow range apart.
 	digits := 3 + int(min(max(math.Log10(max(-s.low, s.high)/(s.high-s.low)), 0), 14))
 	for _, x := range roundValues(s.low, s.high, 0) {

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	streamWindow = 8 << 20 // smaller than Size, since a list may need six at once
+	maxRereads   = 1.5
+	streamWindow = 8 << 20  // smaller than Size, since a list may need six at once
 	goodWrite    = 16 << 10 // a longer write saves less than a reread costs
 )
 
@@ -41,11 +42,11 @@ func (a *Array) CopyTo(dst io.WriterAt, box layout.Box) error {
 // Stream returns the bytes of a box in row-major order, with zeros for holes.
 // If that order would read the chunks many times, it goes through a temporary file.
 func (a *Array) Stream(box layout.Box) (io.ReadCloser, error) {
-	tile := Tile(box, streamWindow, a)
-	if !slices.Equal(tile, grid.Slab(box.Size, max(streamWindow/a.Type.Size, 1))) {
+	slab := grid.Slab(box.Size, max(streamWindow/a.Type.Size, 1))
+	if rereads(box.Size, slab, [][]int{a.grain}) > maxRereads {
 		return a.spool(box)
 	}
-	s, err := a.Scan(box, tile)
+	s, err := a.Scan(box, slab)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package window
 import (
 	"slices"
 
-	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -19,8 +18,7 @@ func Tile(box layout.Box, bytes int, arrays ...*Array) []int {
 	return bestTile(box.Size, max(bytes/size, 1), grains)
 }
 
-// bestTile doubles the side that saves the most rereading, while it can. Slabs
-// come in row-major order, so they win unless they cost much more.
+// bestTile doubles the side that saves the most rereading, while it can.
 func bestTile(size []int, cells int, grains [][]int) []int {
 	tile := slices.Repeat([]int{1}, len(size))
 	for {
@@ -33,14 +31,10 @@ func bestTile(size []int, cells int, grains [][]int) []int {
 			}
 		}
 		if best == nil {
-			break
+			return tile
 		}
 		tile = best
 	}
-	if slab := grid.Slab(size, cells); rereads(size, slab, grains) <= 1.5*rereads(size, tile, grains) {
-		return slab
-	}
-	return tile
 }
 
 // rereads estimates how many windows a chunk meets, summed over the grains.
