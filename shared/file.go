@@ -19,6 +19,8 @@ type File struct {
 	// End is where this leader knows the data to end. The index follows the
 	// highest end of all leaders.
 	End int64
+	// Finish, if not nil, may write more once the size of the file is known.
+	Finish func(size int64) error
 }
 
 // Open opens a file that exists in the attempt's directory. It is collective
@@ -52,6 +54,9 @@ func (f *File) Seal(section []byte) (aggregate.Sealed, error) {
 	sealed, err := f.placeIndex(int64(len(section)))
 	if err == nil {
 		err = vfs.WriteFull(f.file, section, sealed.Index)
+	}
+	if err == nil && f.Finish != nil {
+		err = f.Finish(sealed.Size)
 	}
 	if leaders := f.a.Group.Leaders; err == nil && leaders.Rank() == leaders.Size()-1 {
 		err = f.file.Truncate(sealed.Size) // the last extent may have been too long

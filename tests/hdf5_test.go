@@ -268,3 +268,12 @@ func TestHDF5WorksWithoutMPI(t *testing.T) {
 		}
 	}
 }
+
+func TestOpeningHDF5ForWritingDoesNotDamageIt(t *testing.T) {
+	dir := t.TempDir()
+	s, u := openAlone(t, dir, ckpt.Options{Layout: ckpt.LayoutHDF5}), wholeField(30, 30)
+	saveSteps(t, s, u, 1)
+	h5Tool(t, cmp.Or(os.Getenv("PYTHON"), "/usr/bin/python3"), "-c", "import h5py, sys; h5py.File(sys.argv[1], 'r+').close()", dataFiles(newest(dir))[0])
+	checkEveryByteIsSummed(t, h5Source(t, dir))
+	must(t, u.Restores(s, 1))
+}

@@ -42,6 +42,11 @@ func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []layout.Exte
 		s, err := h5.Describe(o.a.Manifest, sets, dataEnd)
 		o.building.Done()
 		o.extras = append([]layout.Extent{extentOf(s.Head, 0), extentOf(s.Tail, dataEnd)}, extras...)
+		o.Finish = func(size int64) error {
+			h5.Extend(s.Head, size)
+			o.extras[0] = extentOf(s.Head, 0)
+			return vfs.WriteFull(o.Descriptor(), s.Head[:h5.SuperblockSize], 0)
+		}
 		o.end = dataEnd + int64(len(s.Tail))
 		if o.errs[0] = err; err == nil {
 			o.errs[0] = cmp.Or(vfs.WriteFull(o.Descriptor(), s.Head, 0), vfs.WriteFull(o.Descriptor(), s.Tail, dataEnd))
