@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"slices"
 
 	"github.com/ckpt-go/ckpt"
@@ -101,13 +100,8 @@ func tidy(dir string, opts ckpt.Options) error {
 	if opts.Incremental == ckpt.On {
 		most++ // one that shares no file with the newest
 	}
-	kept := 0
-	for _, e := range entries {
-		// A damaged checkpoint stays until enough newer ones are good.
-		if _, marked, _ := catalog.Damage(vfs.OS{}, filepath.Join(dir, e.Name())); !marked {
-			kept++
-		}
-		if e.State != catalog.Committed || kept > most {
+	for i, e := range entries {
+		if e.State != catalog.Committed || i >= most {
 			return fmt.Errorf("debris is left: %s among %v", e.Name(), entries)
 		}
 	}

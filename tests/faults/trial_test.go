@@ -193,8 +193,12 @@ func (t *trial) resume() {
 		t.play(restore)
 	}
 	t.play(save, shut)
+	opts := t.opts
+	if t.promise.Damaged != 0 {
+		opts.Keep++ // it stays until enough newer ones are good
+	}
 	if t.World.Rank() == 0 {
-		t.must(tidy(t.dir, t.opts))
+		t.must(tidy(t.dir, opts))
 	}
 }
 
