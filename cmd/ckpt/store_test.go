@@ -115,7 +115,7 @@ func TestVerifyChecksEveryByte(t *testing.T) {
 		dir := nth(saveSteps(t, opts, 1, func(int) []ckpt.Var { return []ckpt.Var{whole("u", []int32{1, 2, 3}, 3)} }), 1)
 		m, chunks := chunksOf(t, dir)
 		s, c := m.Index[0], chunks["u"]
-		ranges := append(m.Extras, s.Extent, layout.Extent{File: s.File, Offset: s.Offset + s.Length, Length: 20},
+		ranges := append(slices.Clone(m.Extras), s.Extent, layout.Extent{File: s.File, Offset: s.Offset + s.Length, Length: 20},
 			layout.Extent{File: c.File, Offset: c.Offset, Length: c.End() - c.Offset})
 		for _, e := range ranges {
 			path := filepath.Join(dir, m.Files[e.File].Name)

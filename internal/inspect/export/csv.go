@@ -149,7 +149,8 @@ func (t *table) writeElement(place []int64, element []byte) error {
 	for _, l := range t.leaves {
 		line = append(l.Append(line, element), ',')
 	}
-	t.line = append(line[:max(len(line)-1, 0)], '\n')
-	_, err := t.out.Write(t.line)
+	line = append(line[:max(len(line)-1, 0)], '\n')
+	t.line = line
+	_, err := t.out.Write(line)
 	return err
 }
