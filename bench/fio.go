@@ -57,6 +57,8 @@ func (f *fio) run(s fioSetting) (seconds float64, err error) {
 	if err := host.Warm(2 * int(f.bytes)); err != nil {
 		return 0, err
 	}
+	// Huge pages let the disk take larger requests, as ckpt's own buffers do.
+	cmd.Env = append(os.Environ(), "GLIBC_TUNABLES=glibc.malloc.hugetlb=1")
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	text, err := cmd.Output()

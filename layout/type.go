@@ -161,6 +161,9 @@ func (t *Type) validateFields(depth int) error {
 
 // MarshalJSON writes a scalar as its name, and an array or struct as an object.
 func (t *Type) MarshalJSON() ([]byte, error) {
+	if t.Class != Vector && t.Class != Struct {
+		return strconv.AppendQuote(nil, t.String()), nil
+	}
 	return json.Marshal(t.jsonTree())
 }
 
@@ -181,6 +184,11 @@ func (t *Type) jsonTree() any {
 
 // UnmarshalJSON accepts only a type that passes [Type.Validate].
 func (t *Type) UnmarshalJSON(data []byte) error {
+	// A manifest may hold a million types, and most are scalars.
+	if scalar, ok := scalarTypes[string(bytes.Trim(data, `"`))]; ok {
+		*t = scalar
+		return nil
+	}
 	// One generic parse: nested Unmarshalers would scan the text at each level.
 	var tree any
 	dec := json.NewDecoder(bytes.NewReader(data))

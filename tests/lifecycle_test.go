@@ -191,3 +191,17 @@ func recordOf(dir string) (*layout.Manifest, error) {
 	m, _, err := store.Manifest(entries[0])
 	return m, err
 }
+
+func TestIndexLargerThanItsReadBuffer(t *testing.T) {
+	const boxes = 60_000
+	shape, data := []int{boxes}, count(0, boxes)
+	vars := make([]ckpt.Var, boxes)
+	for i := range vars {
+		vars[i] = ckpt.Array("u", data[i:i+1], shape, layout.Split(shape, boxes, i))
+	}
+	s, got := openAlone(t, t.TempDir(), ckpt.Options{}), make([]int32, boxes)
+	must(t, s.Save(1, vars...))
+	if _, err := s.Restore(ckpt.Array("u", got, shape, layout.Whole(shape))); err != nil || !slices.Equal(got, data) {
+		t.Errorf("the cells differ: %v", err)
+	}
+}

@@ -63,53 +63,6 @@ func (s *Source) CheckFile(file int) error {
 	return nil
 }
 
-// Blocks calls visit with the chunks in blocks lo up to hi of an index section,
-// one block at a time.
-func (s *Source) Blocks(section, lo, hi int, visit func([]index.Chunk) error) (err error) {
-	sec := &s.Manifest.Index[section]
-	// Once the size is known to be true, it bounds every allocation.
-	if err := s.CheckFile(sec.File); err != nil {
-		return err
-	}
-	f, err := s.FS.Open(s.Path(sec.File), vfs.Read)
-	if err != nil {
-		return s.classify(err)
-	}
-	defer func() { err = errors.Join(err, f.Close()) }()
-	read := func(e layout.Extent) ([]byte, error) {
-		data := make([]byte, e.Length)
-		if err := vfs.ReadFull(f, data, e.Offset); err != nil {
-			return nil, s.classify(err)
-		}
-		if layout.Checksum(data) != e.Sum {
-			return nil, errs.Corrupt("%s: checksum mismatch in the index at offset %d", f.Name(), e.Offset)
-		}
-		return data, nil
-	}
-	table, err := read(sec.Extent)
-	if err != nil {
-		return err
-	}
-	blocks, err := index.DecodeTable(table, s.Manifest, sec)
-	if err != nil {
-		return errs.Corrupt("%s: %w", f.Name(), err)
-	}
-	for _, e := range blocks[lo:hi] {
-		block, err := read(e)
-		if err != nil {
-			return err
-		}
-		chunks, err := index.DecodeBlock(nil, block, s.Manifest, sec)
-		if err != nil {
-			return errs.Corrupt("%s: %w", f.Name(), err)
-		}
-		if err := visit(chunks); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // damaged describes a chunk that does not match its checksum or does not decode.
 func (s *Source) damaged(c *index.Chunk, cause error) error {
 	return errs.Corrupt("%s", s.describe(c, cause))

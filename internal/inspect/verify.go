@@ -9,7 +9,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/inspect/window"
 	"github.com/ckpt-go/ckpt/internal/plan"
 )
 
@@ -103,14 +102,14 @@ func (v *verifier) run() {
 		}
 		return nil
 	}
-	for _, section := range m.Index {
-		err := window.ReadSection(v.src, &section, queue)
+	for n, section := range m.Index {
+		err := v.src.Blocks(n, 0, section.Ranks, queue)
 		v.blame(place{section.File, noArray}, err)
 		complete = complete && err == nil
 	}
 	v.checkChunks()
 	for _, e := range m.Extras {
-		v.blame(place{e.File, noArray}, window.CheckExtra(v.src, e))
+		v.blame(place{e.File, noArray}, v.src.CheckExtra(e))
 	}
 	for i, a := range m.Arrays {
 		if complete && !a.Sparse && cells[i] != a.Len() {

@@ -34,6 +34,9 @@ func NewReader(data []byte) *Reader { return &Reader{rest: data} }
 // More reports whether there is something left to decode.
 func (r *Reader) More() bool { return len(r.rest) > 0 }
 
+// Len returns the number of bytes that are left.
+func (r *Reader) Len() int { return len(r.rest) }
+
 // Err returns the first failure.
 func (r *Reader) Err() error { return r.err }
 

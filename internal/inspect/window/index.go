@@ -84,8 +84,8 @@ func (x *Index) load(arrays []*Array) error {
 		}
 		return nil
 	}
-	for _, section := range x.Manifest.Index {
-		if err := ReadSection(x.Source, &section, add); err != nil {
+	for n, section := range x.Manifest.Index {
+		if err := x.Source.Blocks(n, 0, section.Ranks, add); err != nil {
 			return err
 		}
 	}
