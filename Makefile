@@ -2,16 +2,18 @@
 
 PKGS ?= ./...
 TESTFLAGS ?=
+KILLS ?= 1000
 GOTEST = go test -count=1 -timeout 20m $(TESTFLAGS)
 MPIS = ompio romio mpich openmpi5
 
-.PHONY: help build demo test test-race test-mpis $(MPIS:%=test-%) lint bench clean
-.PHONY: build-deps test-deps mpich-deps
+.PHONY: help build demo test test-race test-mpis $(MPIS:%=test-%) test-exchange
+.PHONY: test-cluster test-slurm test-container test-sweeps soak test-all lint bench clean
+.PHONY: build-deps test-deps mpich-deps cluster-deps
 # Jobs compete for cores, and installations for apt's lock.
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z].*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z].*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 build: build-deps ## Build the commands and examples into bin/
 	go build -o bin/ ./cmd/... ./examples/...
@@ -26,11 +28,31 @@ test: test-deps ## Run the tests (choose some with PKGS=./layout TESTFLAGS='-run
 test-race: test-deps ## Run the tests, ranks included, under the race detector
 	$(GOTEST) -race $(PKGS)
 
-test-mpis: $(MPIS:%=test-%) ## Run the tests on each MPI: test-ompio, test-romio, test-mpich, test-openmpi5
+test-mpis: $(MPIS:%=test-%) test-exchange ## Run the short tests on each MPI, then test-exchange
 
 test-mpich: mpich-deps
 $(MPIS:%=test-%): test-%: test-deps
-	scripts/with-mpi.sh $* $(GOTEST) $(PKGS)
+	scripts/with-mpi.sh $* $(GOTEST) -short $(PKGS)
+
+test-exchange: test-deps mpich-deps ## Restore under each MPI what the others wrote
+	scripts/test-exchange.sh $(MPIS)
+
+test-cluster: test-slurm ## Run jobs on several nodes over GlusterFS and under Slurm (needs root)
+	$(GOTEST) ./tests/portability -run '^TestCluster'
+
+test-slurm: test-deps cluster-deps
+	$(GOTEST) ./examples/slurm -cluster
+
+test-container: ## Build Dockerfile.mpi, test inside it, and restart a job across two containers
+	scripts/test-container.sh $(TESTFLAGS) -short $(PKGS)
+
+test-sweeps: test-deps ## Try every case of each fault sweep
+	$(GOTEST) ./tests/faults -timeout 0 -exhaustive
+
+soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restart
+	$(GOTEST) ./tests/faults -timeout 0 -run Soak -kills $(KILLS) -v
+
+test-all: lint demo test-cluster test test-race test-mpis test-container test-sweeps soak ## Run everything (needs root)
 
 lint: build-deps ## Run go vet and golangci-lint
 	go vet $(PKGS)
@@ -47,6 +69,11 @@ build-deps:
 
 test-deps:
 	@scripts/deps.sh mpi hdf5 nodes test
+	@go mod download
 
 mpich-deps:
 	@scripts/deps.sh mpich
+
+cluster-deps:
+	@test "$$(id -u)" = 0 || { echo "GlusterFS and Slurm need root." >&2; exit 1; }
+	@scripts/deps.sh gluster slurm

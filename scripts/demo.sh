@@ -19,12 +19,8 @@ die() {
 	exit 1
 }
 
-# Where namespaces are allowed, they keep the launcher's ports off the network.
-mpirun=(scripts/cluster.sh scripts/mpirun.sh)
-scripts/cluster.sh test -d "$work" 2>/dev/null || mpirun=(scripts/mpirun.sh)
-
 # heat RANKS DIR replaces the calling subshell with the solver's launcher.
-heat() { exec "${mpirun[@]}" -n "$1" bin/heat -dir "$2" -n 96 -steps 400 -every 50; }
+heat() { exec scripts/isolated.sh scripts/mpirun.sh -n "$1" bin/heat -dir "$2" -n 96 -steps 400 -every 50; }
 
 # ranks_below PID prints the ids of the solver's processes that descend from PID.
 ranks_below() {

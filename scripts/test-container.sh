@@ -30,9 +30,10 @@ engine "${build[@]}" -t ckpt-build --target build .
 engine "${build[@]}" -t ckpt .
 
 say "The tests, as an ordinary user with the default /dev/shm"
+# The shell stays, to reap orphans.
 # shellcheck disable=SC2016
-engine run --rm --init --network none ckpt-build \
-	sh -c 'id && df -h /dev/shm && exec go test -count=1 -timeout 30m "$@"' sh "$@"
+engine run --rm --network none ckpt-build \
+	bash -c 'id && df -h /dev/shm && go test -count=1 -timeout 30m "$@"; exit' bash "$@"
 
 name=ckpt-test-$$
 log=$(mktemp)
@@ -49,7 +50,7 @@ engine run --rm --network none -v "$name:/data" ckpt ssh-keygen -q -t ed25519 -N
 
 # start_node NODE starts a container that accepts the key, and prints its address.
 start_node() {
-	engine run -d --init --name "$name-$1" --hostname "$1" --network "$name" -v "$name:/data" ckpt \
+	engine run -d --name "$name-$1" --hostname "$1" --network "$name" -v "$name:/data" ckpt \
 		/usr/sbin/sshd -D -e -f /dev/null -p 2222 -h /data/key -o AuthorizedKeysFile=/data/key.pub \
 		-o StrictModes=no -o PasswordAuthentication=no -o PidFile=none >/dev/null
 	engine inspect -f '{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}' "$name-$1"

@@ -29,12 +29,7 @@ mpich)
 	export MPIRUN=mpirun.mpich GOFLAGS="${GOFLAGS:-} -tags=mpich"
 	;;
 openmpi5)
-	prefix=${OPENMPI5:-${XDG_CACHE_HOME:-$HOME/.cache}/ckpt/openmpi5}
-	if [[ ! -x $prefix/bin/mpirun ]]; then
-		command -v micromamba >/dev/null || die "install micromamba, or set OPENMPI5 to a prefix that holds Open MPI 5 and HDF5"
-		echo "Installing Open MPI 5 and HDF5 2 in $prefix" >&2
-		micromamba create -q -y -p "$prefix" -c conda-forge 'openmpi=5' 'hdf5=2.*=mpi_openmpi*' >&2
-	fi
+	prefix=${OPENMPI5:-$("$(dirname "$0")/conda.sh" openmpi5)} || die "set OPENMPI5 to a prefix that holds Open MPI 5 and HDF5"
 	export MPIRUN=$prefix/bin/mpirun GOFLAGS="${GOFLAGS:-} -tags=mpicc"
 	export CC=$prefix/bin/mpicc OMPI_CC=gcc PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 	;;

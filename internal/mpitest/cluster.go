@@ -39,7 +39,7 @@ type Cluster struct {
 
 	// Gluster is a directory that stores a GlusterFS volume, which each node
 	// mounts at GlusterPath. It adds seconds to the job, and the test is
-	// skipped without root or GlusterFS.
+	// skipped with -short, or without root or GlusterFS.
 	Gluster string
 
 	Env       []string      // NAME=value; the user's own CKPT_ variables never reach a job
@@ -72,6 +72,7 @@ func NeedNodes(t testing.TB) {
 
 func needGluster(t testing.TB) {
 	t.Helper()
+	Slow(t)
 	for _, path := range []string{"/usr/sbin/glusterd", "/dev/fuse"} {
 		if _, err := os.Stat(path); err != nil {
 			t.Skipf("needs GlusterFS (scripts/deps.sh gluster): %v", err)

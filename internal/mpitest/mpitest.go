@@ -154,3 +154,20 @@ func check(t testing.TB, err error) {
 		t.Fatalf("mpitest: %v", err)
 	}
 }
+
+// Slow leaves a test out of go test -short. That is the pass which is repeated
+// under each MPI, so it is for tests that take long and depend little on the MPI.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
+}
+
+// Scale returns n, or a fifth of it under go test -short. Ranks cannot call it.
+func Scale[N int | uint64](n N) N {
+	if testing.Short() {
+		return (n + 4) / 5
+	}
+	return n
+}

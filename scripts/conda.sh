@@ -1,0 +1,25 @@
+#!/bin/bash
+# Usage: conda.sh adios2|h5py|openmpi5
+#
+# Prints the prefix of an environment from conda-forge, which micromamba first
+# installs in ~/.cache/ckpt.
+set -euo pipefail
+
+die() {
+	echo "conda.sh: $*" >&2
+	exit 1
+}
+
+case ${1:-} in
+adios2) packages=('adios2=2.12.1=mpi_openmpi*') ;;
+h5py) packages=(h5py hdf5plugin) ;;
+openmpi5) packages=('openmpi=5' 'hdf5=2.*=mpi_openmpi*') ;;
+*) die "choose adios2, h5py or openmpi5" ;;
+esac
+prefix=${XDG_CACHE_HOME:-$HOME/.cache}/ckpt/$1
+if [[ ! -d $prefix/bin ]]; then
+	command -v micromamba >/dev/null || die "$1 needs micromamba"
+	echo "Installing ${packages[*]} in $prefix" >&2
+	micromamba create -q -y -p "$prefix" -c conda-forge "${packages[@]}" >&2
+fi
+echo "$prefix"
