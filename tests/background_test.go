@@ -63,7 +63,7 @@ var backgroundJob = inEveryMode("background", func(r *mpitest.Rank, m testkit.Mo
 		return
 	}
 	setHook, disk := hookWrites(), make(chan struct{})
-	u := testkit.SplitField("u", r.World, 60, 64, 64)
+	u := testkit.SplitField("u", r.World, 66, 64, 64) // in slabs, so that every leader writes
 	s := testkit.Open(r, dir, m.Options())
 
 	// The disk stands still, so SaveAsync can only have taken a snapshot.
@@ -86,7 +86,7 @@ var backgroundJob = inEveryMode("background", func(r *mpitest.Rank, m testkit.Mo
 		}
 		r.Check(s.SaveAsync(2, u.At(2).Var()))
 		testkit.SameError(r, r.World, next(), syscall.ENOSPC, "step 2", "rank 2", dir)
-		restoresOn(r, 2, dir, 1, 60, 64, 64)
+		restoresOn(r, 2, dir, 1, 66, 64, 64)
 	}
 })
 

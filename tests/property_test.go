@@ -215,6 +215,6 @@ func restoreRandomly(r *mpitest.Rank, rng *rand.Rand, comm *mpi.Comm, dir string
 func TestAnySaveRestoresExactlyOnAnyDecomposition(t *testing.T) {
 	for i, plain := range []bool{false, true} {
 		first := *firstSeed + uint64(i)**seedCount
-		propertyJob.Run(t, mpitest.Cluster{Nodes: []int{3, 2}, RoundRobin: plain, PlainInit: plain}, propertyParams{t.TempDir(), first, first + *seedCount})
+		propertyJob.Run(t, mpitest.Cluster{Nodes: []int{3, 2}, RoundRobin: plain, PlainInit: plain}, propertyParams{t.TempDir(), first, first + mpitest.Scale(*seedCount)})
 	}
 }

@@ -155,6 +155,7 @@ var hugeJob = mpitest.Define("2 GiB on one rank", func(r *mpitest.Rank, p hugePa
 })
 
 func TestSizesAroundTheLimitOfAnInt32(t *testing.T) {
+	mpitest.Slow(t)
 	if raced() {
 		t.Skip("the race detector needs many times the 2 GiB")
 	}

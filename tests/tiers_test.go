@@ -112,6 +112,7 @@ func survives(r *mpitest.Rank, dir, scheme string, mask, promised int) bool {
 }
 
 func TestEveryLossThatASchemePromisesAndOneMore(t *testing.T) {
+	mpitest.Slow(t)
 	for nodes, schemes := range map[int]map[string]int{
 		3: {"none": 0, "partner": 1, "xor": 1, "rs:2": 2},
 		4: {"partner": 1, "xor": 1, "rs:2": 2},

@@ -92,6 +92,7 @@ func TestEveryContender(t *testing.T) {
 }
 
 func TestSweepChart(t *testing.T) {
+	mpitest.Slow(t)
 	svg := filepath.Join(t.TempDir(), "sweep.svg")
 	out := mpitest.Command(t, mpitest.Cluster{Ranks: 2}, mpitest.Build(t, "."), "--dir", userDir(t),
 		"--sweep", "1M,64K", "--rounds", "1", "--contenders", "posix, node", "--svg", svg).Run()
@@ -142,6 +143,7 @@ func compare(t *testing.T, baseline string, args ...string) {
 }
 
 func TestCompareWithFio(t *testing.T) {
+	mpitest.Slow(t)
 	if _, err := exec.LookPath("fio"); err != nil {
 		t.Skip("fio is not installed")
 	}
@@ -149,6 +151,7 @@ func TestCompareWithFio(t *testing.T) {
 }
 
 func TestCompareWithADIOS2(t *testing.T) {
+	mpitest.Slow(t)
 	prefix := os.Getenv("ADIOS2_DIR")
 	if prefix == "" {
 		t.Skip("ADIOS2_DIR is not set")

@@ -41,6 +41,7 @@ var saveAll = mpitest.Define("save all", func(r *mpitest.Rank, root string) {
 // TestEveryByte alters each byte of a checkpoint in turn. The restore names the
 // damaged file or, if it never needs that byte, is exact.
 func TestEveryByte(t *testing.T) {
+	mpitest.Slow(t)
 	out := saveAll.Run(t, threeRanks, t.TempDir())
 	s, tally, n := newState(nil, tinyState), counts{}, int(*seed)
 	for i, files := range mpitest.ReportsOf[[]string](t, out, 0) {
@@ -124,7 +125,10 @@ var mangleFiles = mpitest.Define("mangle", func(r *mpitest.Rank, root string) {
 })
 
 // TestMangledFiles cuts, removes or replaces each file of a checkpoint.
-func TestMangledFiles(t *testing.T) { mangleFiles.Run(t, threeRanks, t.TempDir()) }
+func TestMangledFiles(t *testing.T) {
+	mpitest.Slow(t)
+	mangleFiles.Run(t, threeRanks, t.TempDir())
+}
 
 // FuzzRestore gives a real checkpoint any manifest, with a true checksum. No
 // reader may panic, hang or allocate by what the manifest alone claims.

@@ -165,6 +165,7 @@ func (c campaign) finish(t *testing.T, cluster mpitest.Cluster) {
 // TestKillInEachPhase keeps one checkpoint, and kills a leader at each stage of
 // writing the next and pruning the last.
 func TestKillInEachPhase(t *testing.T) {
+	mpitest.Slow(t)
 	phases := []struct {
 		name, at string
 		victim   int

@@ -142,6 +142,7 @@ func TestFullDisk(t *testing.T) {
 }
 
 func TestNoInodes(t *testing.T) {
+	mpitest.Slow(t)
 	root := newTmpfs(t, "nr_inodes=64")
 	runShort.Run(t, threeRanks, shortage{Kind: "inodes", Causes: noSpace, Root: root, Cells: smallState, Stride: 1})
 }
@@ -151,6 +152,7 @@ func TestFileSizeLimit(t *testing.T) {
 }
 
 func TestErrorOnlyAtFsync(t *testing.T) {
+	mpitest.Slow(t)
 	v := newVolume(t, 12, "extent")
 	failures := shortage{Kind: "device", Causes: append(noSpace, syscall.EIO), Root: v.dir, Host: v.host, Cells: 30_000, Stride: 16 << 10}.run(t)
 	if !slices.ContainsFunc(failures, func(err string) bool { return strings.Contains(err, ": sync ") }) {
@@ -197,6 +199,7 @@ func TestCollectiveWriteLosesData(t *testing.T) {
 // TestPowerCut shuts ext4 down, without its journal, under a job that saves in
 // every way.
 func TestPowerCut(t *testing.T) {
+	mpitest.Slow(t)
 	v := newVolume(t, 256, "extent")
 	rng := rand.New(rand.NewPCG(*seed, 2))
 	c := newCampaign(v.dir, variants()...)

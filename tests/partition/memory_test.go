@@ -98,5 +98,6 @@ var memoryJob = mpitest.Define("memory", func(r *mpitest.Rank, root string) {
 })
 
 func TestExtraMemoryStaysUnderTheCap(t *testing.T) {
+	mpitest.Slow(t)
 	t.Log(memoryJob.Run(t, mpitest.Cluster{Nodes: []int{4, 4}}, t.TempDir()).Output)
 }

@@ -302,5 +302,5 @@ var modelJob = mpitest.Define("model", func(r *mpitest.Rank, p modelParams) {
 })
 
 func TestAnyPartitionAgreesWithAMap(t *testing.T) {
-	modelJob.Run(t, mpitest.Cluster{Nodes: []int{3, 1}}, modelParams{t.TempDir(), *firstSeed, *firstSeed + *seedCount})
+	modelJob.Run(t, mpitest.Cluster{Nodes: []int{3, 1}}, modelParams{t.TempDir(), *firstSeed, *firstSeed + mpitest.Scale(*seedCount)})
 }
