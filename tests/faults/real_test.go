@@ -130,9 +130,11 @@ var noSpace = []syscall.Errno{syscall.ENOSPC}
 func TestFullDisk(t *testing.T) {
 	const cells, stride = 30_000, 8 << 10
 	t.Run("tmpfs", func(t *testing.T) {
+		mpitest.Slow(t)
 		shortage{Kind: "bytes", Causes: noSpace, Root: newTmpfs(t, "size=3m"), Cells: cells, Stride: stride}.run(t)
 	})
 	t.Run("ext4", func(t *testing.T) {
+		mpitest.Slow(t)
 		shortage{Kind: "bytes", Causes: noSpace, Root: newVolume(t, 12, "extent").dir, Cells: cells, Stride: stride}.run(t)
 	})
 	// As on NFS 3 and on Lustre over ZFS, MPI-IO itself then meets the full disk.
