@@ -16,6 +16,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/arena"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -137,6 +138,15 @@ func (g *Group) Prepare(size int, limit int64) int {
 		}
 	}
 	return min(size, len(g.ring.Data()))
+}
+
+// errDeserted fails an attempt in which a rank has given up waiting on a ring.
+var errDeserted = errors.New("a rank of the node has left in the middle of the save")
+
+// await waits for a slot of a ring, unless the other side may never set it.
+func (g *Group) await(ring *arena.Ring, slot *arena.Slot, state arena.State) bool {
+	shared := ring != g.ring || !g.Leads()
+	return slot.Await(state, func() bool { return mpiteam.Failed(g.All) || shared && ring.Deserted() })
 }
 
 // cores returns the cores that the caller can use without taking other ranks'.

@@ -49,15 +49,20 @@ type Sealed struct {
 	Shared bool
 }
 
-// segments returns the segments of all members as they become ready.
-func (g *Group) segments() <-chan *Segment {
+// segments returns the segments of all members as they become ready. It sets
+// deserted if some will never come.
+func (g *Group) segments(deserted *atomic.Bool) <-chan *Segment {
 	ready := make(chan *Segment)
 	var watchers sync.WaitGroup
 	for _, ring := range append([]*arena.Ring{g.ring}, g.others...) {
 		watchers.Go(func() {
 			for n := 0; ; n++ {
 				slot := ring.Slot(n)
-				if slot.Await(arena.Ready); slot.Length == 0 {
+				if !g.await(ring, slot, arena.Ready) {
+					deserted.Store(true)
+					return
+				}
+				if slot.Length == 0 {
 					slot.Set(arena.Free)
 					return
 				}

@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/ckpt-go/ckpt/internal/arena"
 	"github.com/ckpt-go/ckpt/internal/index"
@@ -29,6 +30,10 @@ type Stream struct {
 
 	pending     chan *segment // to the compressors
 	compressing sync.WaitGroup
+
+	// deserted is set once the leader is given up on. The rest of the data then
+	// passes through the ring unseen, and the slots stay as they are.
+	deserted atomic.Bool
 }
 
 type segment struct {
@@ -137,6 +142,10 @@ func (s *Stream) takeSlot() int {
 }
 
 func (s *Stream) publish(seg *segment) {
+	defer close(seg.published)
+	if s.deserted.Load() {
+		return
+	}
 	at, length := seg.start%len(s.data)+seg.skew, seg.length
 	if seg.offset == Anywhere {
 		length = vfs.RoundUp(length, vfs.PageSize)
@@ -146,7 +155,6 @@ func (s *Stream) publish(seg *segment) {
 	slot := s.ring.Slot(seg.number)
 	slot.Position, slot.Length, slot.Offset = int64(at), int64(length), seg.offset
 	slot.Set(arena.Ready)
-	close(seg.published)
 }
 
 // reclaim waits until the oldest segment is written, and learns where.
@@ -155,7 +163,10 @@ func (s *Stream) reclaim() {
 	s.flying = s.flying[1:]
 	<-seg.published
 	slot := s.ring.Slot(seg.number)
-	slot.Await(arena.Written)
+	if s.deserted.Load() || !s.a.Group.await(s.ring, slot, arena.Written) {
+		s.deserted.Store(true)
+		return
+	}
 	for _, c := range seg.chunks {
 		c.Offset += slot.Offset
 		s.chunks = append(s.chunks, c)
@@ -165,11 +176,12 @@ func (s *Stream) reclaim() {
 
 // close tells the leader that nothing more comes, and returns the chunks once
 // it has dealt with all of them.
-func (s *Stream) close() []index.Chunk {
+func (s *Stream) close() ([]index.Chunk, error) {
 	s.seal()
-	end := s.ring.Slot(s.takeSlot())
-	end.Length = 0
-	end.Set(arena.Ready)
+	if end := s.ring.Slot(s.takeSlot()); !s.deserted.Load() {
+		end.Length = 0
+		end.Set(arena.Ready)
+	}
 	if s.pending != nil {
 		close(s.pending)
 		s.compressing.Wait()
@@ -177,5 +189,8 @@ func (s *Stream) close() []index.Chunk {
 	for len(s.flying) > 0 {
 		s.reclaim()
 	}
-	return s.chunks
+	if s.deserted.Load() {
+		return nil, errDeserted
+	}
+	return s.chunks, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/index"
@@ -49,8 +50,8 @@ func (a *Attempt) Start(out Output, produce func(*Stream) error) *Transfer {
 	}
 	go func() {
 		err := stage()
-		t.chunks = s.close()
-		t.err = cmp.Or(err, <-drained)
+		chunks, closeErr := s.close()
+		t.chunks, t.err = chunks, cmp.Or(err, closeErr, <-drained)
 		t.took = time.Since(began)
 		close(t.written)
 	}()
@@ -66,8 +67,9 @@ func (a *Attempt) Run(out Output, produce func(*Stream) error) *Transfer {
 	go func() {
 		s := newStream(a)
 		err := produce(s)
-		t.chunks = s.close()
-		produced <- err
+		chunks, closeErr := s.close()
+		t.chunks = chunks
+		produced <- cmp.Or(err, closeErr)
 	}()
 	err := t.drain()
 	t.err, t.took = cmp.Or(<-produced, err), time.Since(began)
@@ -79,7 +81,11 @@ func (t *Transfer) drain() error {
 	if t.out == nil {
 		return nil
 	}
-	return t.out.Drain(t.a.Group.segments())
+	var deserted atomic.Bool
+	if err := t.out.Drain(t.a.Group.segments(&deserted)); err != nil || !deserted.Load() {
+		return err
+	}
+	return errDeserted
 }
 
 // Written is closed once the caller's part is written, or has failed. It is local.

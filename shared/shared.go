@@ -12,6 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/mpi"
 	"github.com/ckpt-go/ckpt/mpiio"
 )
 
@@ -107,6 +108,9 @@ func (l OneFile) reserve(f *File, bound int64, exact bool) error {
 func (l OneFile) Create(a *aggregate.Attempt, name string) (*mpiio.File, error) {
 	leaders, path := a.Group.Leaders, filepath.Join(a.Dir, name)
 	comm := mpiteam.Comm(leaders)
+	if comm != nil && mpi.FaultTolerant() {
+		comm = nil // no revocation frees the ranks that wait inside MPI-IO for a dead one
+	}
 	if unfit := mpiio.CheckPath(path); comm == nil || unfit != nil {
 		_, err := team.Decide(leaders, func() (struct{}, error) {
 			if comm != nil {

@@ -58,7 +58,7 @@ func Named() (*Ring, error) {
 }
 
 func (r *Ring) start() (*Ring, error) {
-	err := r.file.Chmod(0o600)
+	err := errors.Join(r.file.Chmod(0o600), r.attend())
 	if err == nil {
 		err = r.Grow(0)
 	}
@@ -94,10 +94,22 @@ func Attach(h Handle) (*Ring, error) {
 		return nil, err
 	}
 	r := &Ring{file: f}
-	if err := r.Follow(); err != nil {
+	if err := errors.Join(r.attend(), r.Follow()); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
+}
+
+// attend takes a shared lock, which the kernel drops when the process dies.
+func (r *Ring) attend() error {
+	return os.NewSyscallError("fcntl", unix.FcntlFlock(r.file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK}))
+}
+
+// Deserted reports whether the other side has closed the ring, has died, or has
+// never attached it.
+func (r *Ring) Deserted() bool {
+	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	return unix.FcntlFlock(r.file.Fd(), unix.F_OFD_GETLK, &lock) == nil && lock.Type == unix.F_UNLCK
 }
 
 // Unlink removes the ring's name, so that its memory goes with its processes.

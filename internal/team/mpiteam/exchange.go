@@ -52,7 +52,7 @@ func (t *Team) Exchange(out <-chan team.Message, receive func(int, []byte)) erro
 		busy := false
 		for _, step := range [...]func() (bool, error){x.post, x.accept, x.complete, x.conclude} {
 			progressed, err := step()
-			if err != nil {
+			if t.family.check(err) != nil {
 				x.abandon()
 				return err
 			}

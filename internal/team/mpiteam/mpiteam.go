@@ -3,6 +3,7 @@ package mpiteam
 
 import (
 	"encoding/binary"
+	"errors"
 
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/watchdog"
@@ -12,13 +13,17 @@ import (
 // A Team is a team.Team that owns an MPI communicator.
 type Team struct {
 	comm      *mpi.Comm
+	family    *family
 	dog       *watchdog.Watchdog
 	exchanges int
 	inbox     []byte
 }
 
 // New returns a team on a duplicate of comm. It is collective.
-func New(comm *mpi.Comm) (team.Team, error) { return new(Team).child(comm.Dup()) }
+func New(comm *mpi.Comm) (team.Team, error) {
+	origin := Team{comm: comm, family: newFamily(comm)}
+	return origin.child(comm.Dup())
+}
 
 // Watch has dog report the long waits of t, and of the teams split from it.
 func Watch(t team.Team, dog *watchdog.Watchdog) {
@@ -61,13 +66,13 @@ func (t *Team) Bcast(data []byte, root int) ([]byte, error) {
 		copy(inline, data)
 	}
 	if err := mpi.Bcast(t.comm, first, root); err != nil {
-		return nil, err
+		return nil, t.family.check(err)
 	}
 	if t.Rank() != root {
 		data = make([]byte, binary.LittleEndian.Uint64(first))
 		copy(data, inline)
 	}
-	return data, mpi.Bcast(t.comm, data[min(len(data), len(inline)):], root)
+	return data, t.family.check(mpi.Bcast(t.comm, data[min(len(data), len(inline)):], root))
 }
 
 var ops = [...]mpi.Op{team.Sum: mpi.Sum, team.Min: mpi.Min, team.Max: mpi.Max}
@@ -75,13 +80,14 @@ var ops = [...]mpi.Op{team.Sum: mpi.Sum, team.Min: mpi.Min, team.Max: mpi.Max}
 // Allreduce implements team.Team.
 func (t *Team) Allreduce(values []int64, op team.Op) error {
 	defer t.watch("Allreduce")()
-	return mpi.Allreduce(t.comm, values, ops[op])
+	return t.family.check(mpi.Allreduce(t.comm, values, ops[op]))
 }
 
 // Exscan implements team.Team.
 func (t *Team) Exscan(values []int64) ([]int64, error) {
 	defer t.watch("Exscan")()
-	return mpi.Exscan(t.comm, values)
+	sums, err := mpi.Exscan(t.comm, values)
+	return sums, t.family.check(err)
 }
 
 // StartMax implements team.Team.
@@ -90,11 +96,11 @@ func (t *Team) StartMax(values []int64) (func(wait bool) (bool, error), error) {
 	return func(wait bool) (bool, error) {
 		done, err := request.Test()
 		if done || !wait {
-			return done, err
+			return done, t.family.check(err)
 		}
 		defer t.watch("Iallreduce")()
-		return true, request.Wait()
-	}, err
+		return true, t.family.check(request.Wait())
+	}, t.family.check(err)
 }
 
 // Split implements team.Team.
@@ -111,10 +117,17 @@ func (t *Team) SplitNode() (team.Team, error) {
 
 func (t *Team) child(comm *mpi.Comm, err error) (team.Team, error) {
 	if err != nil {
-		return nil, err
+		return nil, t.family.check(err)
 	}
-	return &Team{comm: comm, dog: t.dog}, nil
+	child := &Team{comm: comm, family: t.family, dog: t.dog}
+	if err := t.family.adopt(comm, t.comm); err != nil {
+		return nil, errors.Join(err, child.Free())
+	}
+	return child, nil
 }
 
 // Free implements team.Team.
-func (t *Team) Free() error { return t.comm.Free() }
+func (t *Team) Free() error {
+	t.family.forget(t.comm)
+	return t.comm.Free()
+}

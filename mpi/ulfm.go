@@ -1,0 +1,121 @@
+package mpi
+
+/*
+#include "binding.h"
+#ifdef OPEN_MPI
+#include <mpi-ext.h>
+#endif
+
+#if defined(OMPI_HAVE_MPI_EXT_FTMPI) && OMPI_HAVE_MPI_EXT_FTMPI
+
+static int tolerant(void) {
+	int *on, found;
+	return MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_FT, &on, &found) == MPI_SUCCESS && found && *on;
+}
+
+static int is_failure(int class) {
+	return class == MPIX_ERR_PROC_FAILED || class == MPIX_ERR_PROC_FAILED_PENDING || class == MPIX_ERR_REVOKED;
+}
+
+static int revoke_comm(MPI_Fint c) { return MPIX_Comm_revoke(COMM(c)); }
+
+static int agree(MPI_Fint c, int *flag) { return MPIX_Comm_agree(COMM(c), flag); }
+
+static int shrink(MPI_Fint handle, MPI_Fint *out) {
+	MPI_Comm c;
+	int err = MPIX_Comm_shrink(COMM(handle), &c);
+	if (err != MPI_SUCCESS)
+		return err;
+	*out = MPI_Comm_c2f(c);
+	return MPI_Comm_set_errhandler(c, MPI_ERRORS_RETURN);
+}
+
+static int broken(MPI_Fint handle) {
+	MPI_Comm c = COMM(handle);
+	MPI_Group dead;
+	int revoked = 0, n = 0;
+	if (c == MPI_COMM_NULL || c == (MPI_Comm)0) // freed
+		return 0;
+	MPIX_Comm_is_revoked(c, &revoked);
+	if (MPIX_Comm_get_failed(c, &dead) == MPI_SUCCESS) {
+		MPI_Group_size(dead, &n);
+		MPI_Group_free(&dead);
+	}
+	return revoked || n > 0;
+}
+
+#else
+
+static int tolerant(void) { return 0; }
+static int is_failure(int class) { return 0; }
+static int revoke_comm(MPI_Fint c) { return MPI_ERR_OTHER; }
+static int agree(MPI_Fint c, int *flag) { return MPI_ERR_OTHER; }
+static int shrink(MPI_Fint c, MPI_Fint *out) { return MPI_ERR_OTHER; }
+static int broken(MPI_Fint c) { return 0; }
+
+#endif
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrRankFailed matches, through errors.Is, the error of a call that has met a
+// dead rank or a revoked communicator. The same call may succeed on other ranks.
+var ErrRankFailed = errors.New("mpi: a rank has died, or the communicator is revoked")
+
+var errIntolerant = fmt.Errorf("mpi: surviving a dead rank needs Open MPI 5 and mpirun --with-ft ulfm: %w", errors.ErrUnsupported)
+
+// Is reports whether target is [ErrRankFailed] and e is such a failure.
+func (e *Error) Is(target error) bool {
+	return target == ErrRankFailed && C.is_failure(C.int(e.Class)) != 0
+}
+
+// FaultTolerant reports whether the job outlives a dead rank (ULFM), which takes
+// Open MPI 5 and mpirun --with-ft ulfm. If not, [Comm.Revoke], [Comm.Shrink] and
+// [Comm.Agree] return errors.ErrUnsupported. It is local.
+//
+// An error on the world communicator still ends the job, so work on a [Comm.Dup].
+func FaultTolerant() bool { return Running() && C.tolerant() != 0 }
+
+// Revoke makes all calls on c but Shrink, Agree and Free fail on every rank,
+// those in progress too, so that no rank waits for one that has given up. It is
+// local.
+func (c *Comm) Revoke() error {
+	if !FaultTolerant() {
+		return errIntolerant
+	}
+	return check("Comm_revoke", C.revoke_comm(c.handle))
+}
+
+// Broken reports whether the caller has learned that c is revoked, or that one
+// of its ranks is dead. It is local.
+func (c *Comm) Broken() bool { return FaultTolerant() && C.broken(c.handle) != 0 }
+
+// Shrink returns a communicator of the ranks of c that are alive, in order. It
+// is collective over those.
+func (c *Comm) Shrink() (*Comm, error) {
+	if !FaultTolerant() {
+		return nil, errIntolerant
+	}
+	var handle C.MPI_Fint
+	code := C.shrink(c.handle, &handle)
+	return created("Comm_shrink", code, handle)
+}
+
+// Agree reports whether every living rank passes true. All of them get the same
+// answer, also beside [ErrRankFailed], which says that a dead one had no say. It
+// is collective over the living.
+func (c *Comm) Agree(ok bool) (bool, error) {
+	if !FaultTolerant() {
+		return false, errIntolerant
+	}
+	var flag C.int
+	if ok {
+		flag = 1
+	}
+	err := check("Comm_agree", C.agree(c.handle, &flag))
+	return flag != 0, err
+}
