@@ -43,7 +43,12 @@ func (s *Store) Flush() error {
 // flushUnlessDone flushes the newest local checkpoint and waits for it.
 func (s *Store) flushUnlessDone(find func() (*fetch.Source, error)) error {
 	newest := s.tiers.newest
-	done, err := team.Decide(s.team, func() (bool, error) { return newest == 0 || s.writer.Flushed(newest), nil })
+	done, err := team.Decide(s.team, func() (bool, error) {
+		if newest == 0 {
+			return true, nil
+		}
+		return s.writer.Flushed(newest)
+	})
 	if err != nil {
 		return err
 	}
@@ -102,6 +107,19 @@ func (f *flushes) activate(sequence int) (wanted bool) {
 	wanted, f.active = slices.Contains(f.wanted, sequence), sequence
 	f.wanted = slices.DeleteFunc(f.wanted, func(n int) bool { return n == sequence })
 	return wanted
+}
+
+// hurryFlushes lifts the cap on the rate and drops the flushes that wait, so that
+// the last one does not. It is local.
+func (s *Store) hurryFlushes() {
+	if s.tiers == nil {
+		return
+	}
+	f := &s.tiers.flushes
+	f.hurry.Store(true)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.wanted = nil
 }
 
 func (s *Store) queueFlush(job flushJob) {

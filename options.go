@@ -37,10 +37,10 @@ const (
 	On
 )
 
-// KeepAll, as [Options.Keep], never prunes.
+// KeepAll is the [Options.Keep] that never prunes.
 const KeepAll = -1
 
-// Never, as a duration or count in [Options], turns off what it would time.
+// Never is the duration or count that turns a setting of [Options] off.
 const Never = -1
 
 // An Interval is a number of steps or, if that is zero, a time. A Time of [Never]

@@ -66,7 +66,8 @@ func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) 
 
 var (
 	// errPruned sends a reader back to the list: a running job has moved on.
-	errPruned = errors.New("the checkpoint was pruned while it was read")
+	errPruned      = errors.New("the checkpoint was pruned while it was read")
+	errUnassembled = errors.New("cannot put a local checkpoint together")
 	// errOtherStep passes over a checkpoint that Options.RestoreStep rules out.
 	errOtherStep = errors.New("another step")
 )
@@ -95,6 +96,9 @@ func (s *Store) restoreNewest(load func(*Checkpoint) error, passed map[int]bool)
 			return m, nil
 		case errors.Is(err, ErrSkip):
 			skipped = e.Sequence
+		case errors.Is(err, errUnassembled) && i+1 < len(entries) && entries[i+1].Sequence == e.Sequence:
+			s.log.Warn("ckpt: taking the flushed copy of a local checkpoint", "reason", err)
+			continue
 		}
 		if err := s.reject(e, err); err != nil {
 			return m, err
@@ -152,7 +156,7 @@ func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Ch
 	src, exposed := &fetch.Source{FS: s.catalog.FS, Dir: s.catalog.PathOf(e), Manifest: m}, false
 	if e.State == catalog.Local {
 		if src, exposed, err = s.assemble(m); err != nil {
-			return m, err
+			return m, fmt.Errorf("%w: %w", errUnassembled, err)
 		}
 	}
 	reader, err := fetch.Open(s.team, src, sourceMemory(src.Manifest, s.opts.Buffer))

@@ -18,6 +18,7 @@ const (
 // A schedule is when rank 0's clock calls for a save or a stop.
 type schedule struct {
 	interval time.Duration // if fixed; Never, if the clock has no say
+	measures bool          // whether it may save to learn the cost
 	mtbf     time.Duration
 	safety   float64
 	began    time.Time
@@ -30,7 +31,7 @@ type costs struct{ stall, durable, flush time.Duration }
 
 func (s *Store) newSchedule(nodes int) schedule {
 	o := &s.opts
-	c := schedule{interval: o.Interval.Time, mtbf: o.MTBF, safety: o.Safety, began: time.Now(), deadline: o.Deadline}
+	c := schedule{interval: o.Interval.Time, measures: o.Interval.Time != Never, mtbf: o.MTBF, safety: o.Safety, began: time.Now(), deadline: o.Deadline}
 	if perNode := o.NodeMTBF / time.Duration(nodes); perNode > 0 && (c.mtbf == 0 || perNode < c.mtbf) {
 		c.mtbf = perNode
 	}
@@ -74,7 +75,7 @@ func (s *Store) costs() costs {
 // saveDue reports whether it is time for a save, given when the last one began.
 func (c *schedule) saveDue(last time.Time, cost costs) bool {
 	switch {
-	case cost.durable == 0 && time.Since(c.began) > c.deadline.Sub(c.began)/2:
+	case cost.durable == 0 && c.measures && time.Since(c.began) > c.deadline.Sub(c.began)/2:
 		return true // to learn how long the last save will take
 	case c.interval == Never:
 		return false

@@ -58,7 +58,7 @@ func (o *Options) storeSettings() []setting.Setting {
 		countSetting("CKPT_GROUP_SIZE", &o.GroupSize, 0),
 		setting.New("CKPT_RESTORE_STEP", &o.RestoreStep, nil, "the number of a step", setting.Step, nil),
 		setting.New("CKPT_WATCHDOG", &o.Watchdog, 5*time.Minute, "a duration such as 10m, or off",
-			setting.Or("off", Never, setting.Duration), func(d time.Duration) bool { return d > 0 || d == Never }),
+			setting.Off(Never, setting.Duration), func(d time.Duration) bool { return d > 0 || d == Never }),
 		switchSetting("CKPT_INCREMENTAL", &o.Incremental, Off),
 		countSetting("CKPT_FULL_EVERY", &o.FullEvery, 10),
 		switchSetting("CKPT_COLLECTIVE", &o.Collective, On),
@@ -83,7 +83,7 @@ func (o *Options) tierSettings() []setting.Setting {
 		setting.New("CKPT_SET_SIZE", &o.SetSize, 8, "a count from 2 to 128", setting.Int, func(n int) bool { return n >= 2 && n <= tier.MaxSet }),
 		setting.New("CKPT_DOMAINS", &o.Domains, "", "a name or pairs", setting.Text, nil),
 		setting.New("CKPT_FLUSH_EVERY", &o.FlushEvery, 1, "a count of 1 or more, or never",
-			setting.Or("never", Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
+			setting.Off(Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
 		setting.New("CKPT_FLUSH_RATE", &o.FlushRate, 0, "bytes a second, 1KiB or more, such as 200MiB/s", setting.Rate, setting.AtLeast[int64](1<<10)),
 	}
 }
@@ -101,7 +101,7 @@ func (o *Options) tickSettings() []setting.Setting {
 		return setting.New(name, field, 0, "a duration such as 10h, 30d or 5y", setting.Duration, setting.AtLeast[time.Duration](1))
 	}
 	deadline := setting.New("CKPT_DEADLINE", &o.Deadline, time.Time{}, "a time such as 2030-01-31T18:00:00, Unix seconds, a duration such as 4h, or off",
-		setting.Or("off", noDeadline, setting.Time), nil)
+		setting.Off(noDeadline, setting.Time), nil)
 	deadline.String = func() string { return "" } // clocks differ, and only rank 0's is used
 	return []setting.Setting{
 		setting.New("CKPT_INTERVAL", &o.Interval, Interval{}, "a count of steps, a duration such as 30m, auto or off", parseInterval,
@@ -113,7 +113,7 @@ func (o *Options) tickSettings() []setting.Setting {
 		setting.New("CKPT_SIGNALS", &o.Signals, nil, "signals that can be caught, such as USR1,USR2,TERM, or none",
 			setting.Or(none, []syscall.Signal{}, setting.Signals), setting.Catchable),
 		setting.New("CKPT_MAX_CRASHES", &o.MaxCrashes, Never, "a count of 1 or more, or off",
-			setting.Or("off", Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
+			setting.Off(Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
 		switchSetting("CKPT_CHECK_FINITE", &o.CheckFinite, Off),
 	}
 }
@@ -125,7 +125,7 @@ func parseInterval(text string) (Interval, error) {
 	if steps, err := setting.Int(strings.TrimSpace(strings.TrimSuffix(text, "steps"))); err == nil && steps > 0 {
 		return Interval{Steps: steps}, nil
 	}
-	d, err := setting.Or("auto", 0, setting.Or("off", Never, setting.Duration))(text)
+	d, err := setting.Or("auto", 0, setting.Off(Never, setting.Duration))(text)
 	return Interval{Time: d}, err
 }
 

@@ -242,7 +242,8 @@ func (s *Store) act() (err error) {
 	if stepTime := t.ballot[voteStepTime]; stepTime > 0 {
 		t.lag = min(max(int(int64(targetLag)/stepTime), 1), 2*t.lag, maxLag)
 	}
-	if t.castAfter != t.saves { // the rest is about a save before the last
+	// A stop settles by itself, and a vote about an earlier save is out of date.
+	if t.stop != Running || t.castAfter != t.saves {
 		return nil
 	}
 	t.due = t.due || t.ballot[voteDue] != 0
@@ -293,11 +294,10 @@ func (s *Store) cast(stepTime time.Duration) (err error) {
 func (s *Store) saveToStop(step int, vars []Var) error {
 	reason := s.ticker.stop
 	s.log.Info("ckpt: stopping", "reason", reason.String(), "step", step)
-	if s.tiers != nil {
-		s.tiers.flushes.hurry.Store(true)
-	}
 	// The last chance to save is not given up because a save before has failed.
+	s.hurryFlushes()
 	before := s.settle()
+	s.hurryFlushes() // that save may have queued one
 	err := s.Save(step, vars...)
 	if err == nil {
 		err = s.Flush()

@@ -109,7 +109,8 @@ func (s *Store) chooseTier(a *aggregate.Attempt, from int) (int, error) {
 		s.log.Warn("ckpt: a local tier is full or unusable on some node", "tier", s.tierName(from), "instead", s.tierName(tier), "step", a.Manifest.Step)
 	}
 	if tier == mainTier {
-		s.drainFlushes() // they use the same group
+		s.drainFlushes()                      // they use the same group
+		a.Buffer = min(a.Buffer, flushBuffer) // the tier's ring has had the cap already
 	}
 	return tier, nil
 }

@@ -58,6 +58,8 @@ var entryName = regexp.MustCompile(`^ckpt-(\d{8}|[1-9]\d{8,17})(\.partial|\.prun
 type Store struct {
 	FS  vfs.FS
 	Dir string
+	// locked says that a writer has made the store, which so cannot be empty.
+	locked bool
 }
 
 // Path returns the directory of a committed checkpoint.
@@ -67,11 +69,14 @@ func (s Store) Path(sequence int) string { return s.PathOf(Entry{sequence, Commi
 func (s Store) PathOf(e Entry) string { return filepath.Join(s.Dir, e.Name()) }
 
 // Entries lists the checkpoint directories in every state, newest first. A store
-// that does not exist has none.
+// that does not exist has none, unless it has vanished under its writer.
 func (s Store) Entries() ([]Entry, error) {
 	names, err := s.FS.ReadDir(s.Dir)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) && !s.locked {
 		return nil, nil
+	}
+	if err == nil && len(names) == 0 && s.locked {
+		err = fmt.Errorf("%s is no longer mounted, or was emptied", s.Dir)
 	}
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -52,4 +53,17 @@ func (w *Writer) NoteLoad(sequence, limit int) (allowed bool, _ error) {
 // ForgetLoads clears the count of a checkpoint that the program has outlived.
 func (w *Writer) ForgetLoads(sequence int) {
 	w.warn("cannot clear a count of loads", w.FS.Remove(w.Path(sequence)+loadsSuffix))
+}
+
+// forgetBeyond removes the guard's files of checkpoints that were deleted by hand,
+// and whose numbers are going to be used again.
+func (w *Writer) forgetBeyond(last int) error {
+	names, err := w.FS.ReadDir(w.Dir)
+	for _, name := range names {
+		suffix := filepath.Ext(name)
+		if e, ok := ParseName(strings.TrimSuffix(name, suffix)); ok && e.Sequence > last && (suffix == loadsSuffix || suffix == suspectSuffix) {
+			err = errors.Join(err, w.FS.Remove(filepath.Join(w.Dir, name)))
+		}
+	}
+	return err
 }

@@ -106,7 +106,7 @@ func (w *Writer) Reclaim(sequence int) error {
 		return err
 	}
 	if slices.ContainsFunc(entries, func(e Entry) bool { return e.Sequence == sequence && e.State != Local }) {
-		w.failed[sequence] = true
+		w.failed[sequence], w.known[sequence] = true, summary{damaged: true}
 		w.sweep()
 		w.erasing.Wait()
 	}
@@ -120,11 +120,11 @@ func (w *Writer) Reclaim(sequence int) error {
 
 // Flushed reports whether the main directory holds a checkpoint that is not known
 // to be damaged.
-func (w *Writer) Flushed(sequence int) bool {
+func (w *Writer) Flushed(sequence int) (bool, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	c, err := w.inspect(sequence, w.known)
-	return err == nil && !c.damaged
+	return err == nil && !c.damaged, err
 }
 
 // PruneLocal removes the records of local checkpoints that are not pinned, nor

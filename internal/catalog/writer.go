@@ -48,6 +48,7 @@ func (s Store) OpenWriter(log *slog.Logger) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.locked = true
 	entries, err := s.Entries()
 	if err != nil {
 		return nil, errors.Join(err, l.release())
@@ -55,6 +56,9 @@ func (s Store) OpenWriter(log *slog.Logger) (*Writer, error) {
 	w := &Writer{Store: s, log: log, lock: l, active: map[int]bool{}, failed: map[int]bool{}, lost: map[int]bool{}, known: map[int]summary{}}
 	if len(entries) > 0 {
 		w.inherited, w.last = entries[0].Sequence, entries[0].Sequence
+	}
+	if err := w.forgetBeyond(w.last); err != nil {
+		return nil, errors.Join(err, l.release())
 	}
 	w.sweep()
 	return w, nil
@@ -142,7 +146,8 @@ func (w *Writer) publish(m *layout.Manifest, from string, e Entry) error {
 	path := w.PathOf(e)
 	if err := w.FS.Rename(from, path); err != nil {
 		// NFS can report the failure of a rename that took place.
-		if found, _, readErr := w.Manifest(e); readErr != nil || found.Attempt != m.Attempt {
+		_, left := w.FS.Stat(from)
+		if found, _, readErr := w.Manifest(e); !errors.Is(left, fs.ErrNotExist) || readErr != nil || found.Attempt != m.Attempt {
 			return err
 		}
 	}

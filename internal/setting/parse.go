@@ -41,6 +41,11 @@ func Or[T any](word string, value T, parse func(string) (T, error)) func(string)
 	}
 }
 
+// Off parses "off" and "never" as the given value, and all else with parse.
+func Off[T any](value T, parse func(string) (T, error)) func(string) (T, error) {
+	return Or("off", value, Or("never", value, parse))
+}
+
 // Int parses a number without a sign.
 func Int(text string) (int, error) {
 	n, err := strconv.ParseUint(text, 10, strconv.IntSize-1)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
@@ -37,7 +38,7 @@ func (s *Site) Assemble(m *layout.Manifest) (_ *fetch.Source, exposed bool, _ er
 	if err != nil {
 		return nil, false, err
 	}
-	paths := s.survey(g)
+	paths, obstacle := s.survey(g)
 	var held []piece
 	for p := range paths {
 		held = append(held, p)
@@ -48,7 +49,8 @@ func (s *Site) Assemble(m *layout.Manifest) (_ *fetch.Source, exposed bool, _ er
 	}
 	place, err := team.Decide(s.all, func() (placement, error) { return s.place(g, holdings) })
 	if err != nil {
-		return nil, false, err
+		// What is only out of reach is not lost, and must not lead to an older checkpoint.
+		return nil, false, cmp.Or(team.Agree(s.all, obstacle), err)
 	}
 	if slices.Contains(place.Missing, true) && !s.ReadOnly {
 		if s.leaders != nil {
@@ -76,11 +78,11 @@ func (p placement) lacksData() bool {
 }
 
 // survey returns the paths of the whole pieces on the caller's node, in the
-// fastest tier that has each. One that cannot be read is as good as lost.
-func (s *Site) survey(g *geometry) map[piece]string {
-	paths := map[piece]string{}
-	if s.leaders == nil {
-		return paths
+// fastest tier that has each. One on a failing disk is as good as lost, but it
+// also returns any obstacle that may pass, such as a lack of descriptors.
+func (s *Site) survey(g *geometry) (paths map[piece]string, obstacle error) {
+	if paths = map[piece]string{}; s.leaders == nil {
+		return paths, nil
 	}
 	pieces := map[string]piece{}
 	for p, size := range g.sizes {
@@ -103,8 +105,13 @@ func (s *Site) survey(g *geometry) map[piece]string {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			s.Log.Warn("ckpt: a local piece is unusable", "node", s.nodes[s.node].Host, "err", err)
 		}
+		for _, passing := range []syscall.Errno{syscall.EACCES, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM} {
+			if errors.Is(err, passing) {
+				obstacle = err
+			}
+		}
 	}
-	return paths
+	return paths, obstacle
 }
 
 func (s *Site) check(g *geometry, p piece, path string) error {
