@@ -100,7 +100,7 @@ func (c *Checkpoint) Attrs() map[string]string { return maps.Clone(c.manifest.At
 func (c *Checkpoint) Vars() []layout.Array {
 	var vars []layout.Array
 	for _, a := range c.manifest.Arrays {
-		if v, ok := c.Var(a.Name); ok && a.Part == layout.PartData {
+		if v, ok := c.Var(a.Name); ok && a.Part == layout.PartData && !isReserved(a.Name) {
 			vars = append(vars, v)
 		}
 	}
@@ -144,6 +144,7 @@ const (
 	callReturn call = iota // the program's function has returned
 	callRead
 	callKeys
+	callFiles
 )
 
 var errReturned = errors.New("ckpt: the checkpoint is used after its function has returned")

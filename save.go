@@ -117,6 +117,7 @@ func (s *Store) prepare(step int, vars []Var) (a aggregate.Attempt, _ error) {
 	if err := s.writable(); err != nil {
 		return a, err
 	}
+	s.removeRestoredFiles()
 	s.ticker.warming.Wait()
 	shares, err := sharesOf(vars)
 	if shares, err = agreeOnShares(s.team, step, shares, err); err != nil {

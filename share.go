@@ -108,6 +108,9 @@ func (sh *share) count(rank int) (n int) {
 	case sh.Kind == layout.KindValue && rank != 0:
 		return 0
 	}
+	for _, b := range sh.boxes {
+		n += b.Box.Len()
+	}
 	for _, run := range sh.runs {
 		n += len(run) / sh.size
 	}
@@ -170,6 +173,11 @@ func place(t team.Team, shares []share) ([]layout.Array, []aggregate.Source, err
 func (sh *share) lay(offset int, contributes bool, dataEnd int64, p *packer) {
 	if !contributes {
 		return
+	}
+	for i := range sh.boxes { // in place of runs that are not in memory
+		b := &sh.boxes[i]
+		b.Box = grid.Span(offset, offset+b.Box.Len())
+		b.View.Box, offset = b.Box, offset+b.Box.Len()
 	}
 	if sh.Part == layout.PartEnds {
 		sh.runs = [][]byte{bytesOf([]int64{dataEnd})}

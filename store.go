@@ -33,6 +33,7 @@ type Store struct {
 
 	tiers   *tiers // nil without a local tier
 	journal journal
+	scratch scratchDirs
 
 	// These are for saving, and unset in a read-only store.
 	writer *catalog.Writer // on rank 0
@@ -197,6 +198,7 @@ func (s *Store) Close() error {
 
 func (s *Store) release() error {
 	s.closed = true
+	s.removeRestoredFiles()
 	err := s.ticker.close()
 	if s.tiers != nil {
 		err = errors.Join(err, s.tiers.close())

@@ -26,6 +26,7 @@ type Var struct {
 	sparse    bool
 	partial   bool
 	single    bool
+	reserved  bool    // it is the library's own
 	from      *int    // the old rank of a Local
 	lead      *string // the Rows that it follows
 }
@@ -67,6 +68,8 @@ func (v *Var) check() error {
 		return v.err
 	case v.state == nil:
 		return errors.New("the zero Var is not a variable")
+	case isReserved(v.name) && !v.reserved:
+		return errors.New("the name is reserved for SaveFiles")
 	case v.kind != layout.KindArray && (v.low != nil || v.high != nil || v.sparse):
 		return errors.New("only an Array can have a Halo or be Sparse")
 	case v.kind != layout.KindLocal && v.from != nil:
