@@ -30,6 +30,8 @@ type Config struct {
 	Contenders []string // some of Contenders, in the order of their turns; none means the usual ones
 	Skip       []string // steps to leave out: restart, reshape, memory
 	Readers    int      // ranks of the reshaping restart; 0 means three quarters, and at least 2
+	Tiers      []string // node-local directories, each of which adds contenders
+	Schemes    []string // the redundancies to measure in each of them
 }
 
 // The steps that Config.Skip names.
@@ -46,9 +48,12 @@ const minVarSize = 512
 func Workloads() []string { return slices.Sorted(maps.Keys(workloads)) }
 
 // Contenders lists the names of the contenders in this build.
-func Contenders() []string {
+func Contenders() []string { return Config{}.Choices() }
+
+// Choices lists the contenders in this build, and those that the tiers of c add.
+func (c Config) Choices() []string {
 	var names []string
-	for _, e := range entrants {
+	for _, e := range slices.Concat(entrants, c.tierEntrants()) {
 		names = append(names, e.name)
 	}
 	return names
@@ -73,7 +78,8 @@ func (c Config) Validate(ranks int) error {
 	}
 	return errors.Join(
 		among("workload", []string{c.Workload}, Workloads()),
-		among("contender", c.Contenders, Contenders()),
+		among("contender", c.Contenders, c.Choices()),
+		c.validateTiers(),
 		among("step", c.Skip, []string{stepRestart, stepReshape, stepMemory}))
 }
 
@@ -105,7 +111,7 @@ func (c Config) readerCount(ranks int) int {
 // entrants returns the contenders that c names, or else the usual ones that suit its workload.
 func (c Config) entrants() []entrant {
 	var chosen []entrant
-	for _, e := range entrants {
+	for _, e := range slices.Concat(entrants, c.tierEntrants()) {
 		if slices.Contains(c.Contenders, e.name) || len(c.Contenders) == 0 && e.usual && e.suits(c.Workload) {
 			chosen = append(chosen, e)
 		}

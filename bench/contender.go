@@ -35,6 +35,7 @@ type entrant struct {
 
 	usual      bool   // runs unless contenders are named
 	only       string // the one workload that it can run, if not all
+	nodes      int    // the fewest that it runs on
 	volatile   bool   // stores nothing: only its stall counts
 	background bool   // save returns early, and tidy reports the time until durable
 	restarts   bool   // its restart is timed each round, not just checked after the last

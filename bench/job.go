@@ -76,6 +76,10 @@ func withJob(ctx context.Context, world *mpi.Comm, c Config, progress io.Writer,
 		return err
 	}
 	for _, e := range c.entrants() {
+		if e.nodes > j.header.Nodes {
+			j.say("skipping %s, which needs %d nodes", e.name, e.nodes)
+			continue
+		}
 		p, err := j.open(e, e.name)
 		if err != nil {
 			return fmt.Errorf("%s: %w", e.name, err)

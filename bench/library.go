@@ -71,7 +71,11 @@ func (l *library) tidy(int) (map[measure]float64, error) {
 
 // restore opens the store anew, as a restarted job would.
 func (l *library) restore(comm *mpi.Comm, dst state, step int) error {
-	store, err := ckpt.Open(l.dir, ckpt.Options{Comm: comm, ReadOnly: true})
+	return l.restoreWith(ckpt.Options{Comm: comm, ReadOnly: true}, dst, step)
+}
+
+func (l *library) restoreWith(opts ckpt.Options, dst state, step int) error {
+	store, err := ckpt.Open(l.dir, opts)
 	if err != nil {
 		return err
 	}

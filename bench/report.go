@@ -99,7 +99,7 @@ func (r *Report) summarize() {
 	r.Ratios = []ratio{}
 	for _, c := range comparisons {
 		for _, res := range r.Results {
-			ours := slices.ContainsFunc(entrants, func(e entrant) bool { return e.library && e.name == res.Contender })
+			ours := res.isTier() || slices.ContainsFunc(entrants, func(e entrant) bool { return e.library && e.name == res.Contender })
 			if !ours || res.Median[c.measure] == 0 {
 				continue
 			}

@@ -63,6 +63,7 @@ func (r *Report) String() string {
 	}
 	b.WriteString(table(r.figures("save", saveColumns)))
 	b.WriteString(table(r.figures("restart", restartColumns)))
+	b.WriteString(table(r.tierFigures()))
 	for _, c := range comparisons {
 		b.WriteString(table(r.speedups(c)))
 	}

@@ -43,6 +43,7 @@ durability. It works in a fresh subdirectory of --dir, and removes nothing else.
 // runOptions are the flags of the commands that measure.
 type runOptions struct {
 	config    bench.Config
+	tiers     tierOptions
 	size, svg string
 	sweep     []string
 	json      bool
@@ -61,14 +62,16 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 	f.StringSliceVar(&o.sweep, "sweep", nil, "run each of these `sizes` in place of --size")
 	f.StringVar(&o.svg, "svg", "", "chart bandwidth against size in this `file`")
 	f.BoolVar(&o.json, "json", false, "print a JSON array with one report per size")
+	o.tiers.addFlags(cmd)
 }
 
 // configs returns one valid configuration per size, smallest first.
 func (o *runOptions) configs(ranks int) ([]bench.Config, error) {
 	c := o.config
 	c.Workload, c.Contenders, c.Skip = clean(c.Workload), cleanAll(c.Contenders), cleanAll(c.Skip)
+	o.tiers.apply(&c)
 	if slices.Equal(c.Contenders, []string{"all"}) {
-		c.Contenders = bench.Contenders()
+		c.Contenders = c.Choices()
 	}
 	sizes := o.sweep
 	if len(sizes) == 0 {
