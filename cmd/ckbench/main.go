@@ -27,6 +27,7 @@ const (
 	exitFailed = 1 + iota
 	exitUsage
 	exitWrongData
+	exitUnhealthy
 )
 
 const exitHelp = `
@@ -35,6 +36,7 @@ Exit codes:
   1  a contender or the system failed
   2  bad flag or setting
   3  a restart gave other values than were saved
+  4  a check of doctor failed
 `
 
 var subcommands []*cobra.Command
@@ -77,6 +79,8 @@ func exitCode(err error) int {
 		return 0
 	case errors.Is(err, bench.ErrWrongData):
 		return exitWrongData
+	case errors.Is(err, errUnhealthy):
+		return exitUnhealthy
 	case errors.Is(err, bench.ErrConfig):
 		return exitUsage
 	case errors.As(err, &job) && (job.ExitCode() == exitUsage || job.ExitCode() == exitWrongData):
