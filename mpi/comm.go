@@ -168,6 +168,10 @@ func (c *Comm) Free() error {
 	if !c.owned || !Running() {
 		return nil
 	}
-	c.owned = false
+	// Open MPI 5 crashes if a late notice of revocation finds a new communicator
+	// under the old one's number, so a broken one stays until MPI ends.
+	if c.owned = false; c.Broken() {
+		return nil
+	}
 	return check("Comm_free", C.release(c.handle))
 }

@@ -41,8 +41,11 @@ func (l OneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
 	if a.Group.Leads() {
 		out, err = l.open(a, bound)
 	}
-	if err := team.Agree(a.Group.All, err); err != nil {
-		return nil, err
+	if agreed := team.Agree(a.Group.All, err); agreed != nil {
+		if out != nil && err == nil { // a rank has died since
+			out.Abort()
+		}
+		return nil, agreed
 	}
 	if _, ok := out.(*collective); ok {
 		return a.Run(out, a.Stage), nil

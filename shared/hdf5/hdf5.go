@@ -56,6 +56,9 @@ func (l oneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
 		out = w.out
 	}
 	if err := team.Agree(a.Group.All, err); err != nil {
+		if w.out != nil { // a rank has died since
+			w.out.Abort()
+		}
 		return nil, err
 	}
 	if a.Detached {
