@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os/exec"
 	"regexp"
@@ -42,15 +43,12 @@ func TestSurvivesKill(t *testing.T) {
 		t.Fatalf("an undisturbed run ends with %q", want)
 	}
 
-	for _, c := range []struct{ mode, killed, resumed string }{
-		{"-async=false", "node", "shared"},
-		{"-async=true", "shared", "node"},
-	} {
-		t.Run(c.mode[1:], func(t *testing.T) {
+	for _, c := range []struct{ killed, resumed string }{{"node", "shared"}, {"shared", "node"}} {
+		t.Run(c.killed, func(t *testing.T) {
 			dir := t.TempDir()
 			cluster := mpitest.Cluster{Nodes: []int{2, 2}, Env: []string{"CKPT_LAYOUT=" + c.killed}}
 			// With no end in reach, the job cannot finish before the signal.
-			job := mpitest.Command(t, cluster, heat, args(dir, c.mode, "-steps", "1000000")...).Start()
+			job := mpitest.Command(t, cluster, heat, args(dir, "-steps", "1000000")...).Start()
 			job.WaitLine("starting on 4 ranks")
 			job.WaitLine("saved step 500")
 			job.Signal(3, syscall.SIGKILL)
@@ -59,7 +57,7 @@ func TestSurvivesKill(t *testing.T) {
 			}
 
 			cluster = mpitest.Cluster{Nodes: []int{1, 2}, Env: []string{"CKPT_LAYOUT=" + c.resumed}}
-			got := lines(mpitest.Command(t, cluster, heat, args(dir, c.mode)...).Run().Stdout)
+			got := lines(mpitest.Command(t, cluster, heat, args(dir)...).Run().Stdout)
 			var step int
 			if _, err := fmt.Sscanf(got[0], "resumed from step %d on 3 ranks", &step); err != nil || step < 500 {
 				t.Errorf("after step 500 was saved, the restart says %q", got[0])
@@ -68,6 +66,27 @@ func TestSurvivesKill(t *testing.T) {
 				t.Errorf("the restart ends with %q, an undisturbed run with %q", last(got), want)
 			}
 		})
+	}
+}
+
+func TestSignalAsksForAnotherRun(t *testing.T) {
+	heat, dir := mpitest.Build(t, "."), t.TempDir()
+	cluster := mpitest.Cluster{Ranks: 2, Env: []string{"CKPT_INTERVAL=7"}}
+	job := mpitest.Command(t, cluster, heat, args(dir, "-every", "0", "-steps", "1000000")...).Start()
+	job.WaitLine("saved step 14")
+	job.Signal(1, syscall.SIGUSR2)
+	result, err := job.Wait()
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != exitRequeue {
+		t.Fatalf("the job ends with %v, want status %d\n%s", err, exitRequeue, result.Output)
+	}
+	var step int
+	if _, err := fmt.Sscanf(result.Stdout[max(0, strings.Index(result.Stdout, "stopped")):], "stopped at step %d: signal", &step); err != nil {
+		t.Fatalf("%v\n%s", err, result.Output)
+	}
+	end := fmt.Sprint(step + 5)
+	got, want := alone(t, args(dir, "-steps", end)), alone(t, args(t.TempDir(), "-steps", end))
+	if got[0] != fmt.Sprintf("resumed from step %d on 1 ranks", step) || last(got) != last(want) {
+		t.Errorf("after a stop at step %d the next run says %q, and an undisturbed one %q", step, got, want)
 	}
 }
 
@@ -83,7 +102,7 @@ func TestWithoutLauncher(t *testing.T) {
 	if strings.Fields(last(early))[3] == strings.Fields(want)[3] {
 		t.Error("the checksum does not depend on the step")
 	}
-	got := alone(t, args(dir, "-steps", "70", "-every", "20", "-async"))
+	got := alone(t, args(dir, "-steps", "70", "-every", "20"))
 	if !slices.Equal(got, []string{"resumed from step 25 on 1 ranks", "saved step 40", "saved step 60", "saved step 70", want}) {
 		t.Errorf("the second run says %q, and 8 ranks end with %q", got, want)
 	}

@@ -3,12 +3,15 @@
 // with the checksum of a run that was never interrupted.
 //
 //	mpirun -n 4 heat -dir run -n 96 -steps 400 -every 50
+//
+// It exits with 75 if it has saved and stopped for a signal or a deadline, and
+// wants to be run again; with 0 if it has finished or `ckpt halt` has stopped
+// it; with 1 after an error, and with 2 for a bad flag.
 package main
 
 import (
 	"errors"
 	"flag"
-	"fmt"
 	"log"
 	"os"
 
@@ -16,44 +19,52 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
+const exitRequeue = 75 // EX_TEMPFAIL of sysexits.h
+
 var (
 	dir   = flag.String("dir", "heat-checkpoints", "checkpoint `directory`")
 	edge  = flag.Int("n", 96, "`cells` along each edge of the cube")
 	steps = flag.Int("steps", 400, "last time `step`")
-	every = flag.Int("every", 50, "`steps` between checkpoints")
-	async = flag.Bool("async", false, "write checkpoints in the background")
+	every = flag.Int("every", 50, "`steps` between checkpoints; 0 leaves that to CKPT_INTERVAL or CKPT_MTBF")
 )
 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	if *edge < 1 || *steps < 0 || *every < 1 || flag.NArg() > 0 {
-		log.Print("heat: -n and -every must be positive, -steps not negative, and there are no arguments")
+	if *edge < 1 || *steps < 0 || *every < 0 || flag.NArg() > 0 {
+		log.Print("heat: -n must be positive, -steps and -every not negative, and there are no arguments")
 		os.Exit(2)
 	}
 	world, err := mpi.Init()
 	if err != nil {
 		log.Fatal(err)
 	}
-	if err := run(world); err != nil {
+	stopped, err := run(world)
+	if err != nil {
 		log.Print("heat: ", err)
 		world.Abort(1)
 	}
 	if err := mpi.Finalize(); err != nil {
 		log.Fatal(err)
 	}
+	if stopped == ckpt.StopSignal || stopped == ckpt.StopDeadline {
+		os.Exit(exitRequeue)
+	}
 }
 
-func run(world *mpi.Comm) error {
+func run(world *mpi.Comm) (ckpt.StopReason, error) {
 	s, err := newSolver(world, *edge)
 	if err != nil {
-		return err
+		return ckpt.Running, err
 	}
-	store, err := ckpt.Open(*dir, ckpt.Options{Comm: world})
+	store, err := ckpt.Open(*dir, ckpt.Options{Comm: world, Interval: ckpt.Interval{Steps: *every}})
 	if err != nil {
-		return err
+		return ckpt.Running, err
 	}
-	return errors.Join(solve(s, store), store.Close())
+	if err := solve(s, store); err != nil {
+		return ckpt.Running, err // it may be this rank's alone, and Close is collective
+	}
+	return store.Stopped(), store.Close()
 }
 
 // state lists what a checkpoint holds. The same list saves and restores.
@@ -76,26 +87,21 @@ func solve(s *solver, store *ckpt.Store) error {
 		return err
 	}
 
-	for first := step; step < *steps; {
-		previous := step
-		for next := min(step+*every-step%*every, *steps); step < next; step++ {
-			if err := s.advance(); err != nil {
-				return err
-			}
+	for stop := false; step < *steps; {
+		if err := s.advance(); err != nil {
+			return err
 		}
-		if *async && previous > first { // that one was written while we computed
-			if err := store.Wait(); err != nil {
-				return err
-			}
-			s.say("saved step %d", previous)
-		}
-		if *async && step < *steps {
-			err = store.SaveAsync(step, s.state()...)
-		} else if err = store.Save(step, s.state()...); err == nil {
-			s.say("saved step %d", step)
+		if step++; step < *steps {
+			stop, err = store.Tick(step, s.state()...)
+		} else {
+			err = store.Save(step, s.state()...)
 		}
 		if err != nil {
 			return err
+		}
+		if s.saySaved(store); stop {
+			s.say("stopped at step %d: %v", step, store.Stopped())
+			return nil
 		}
 	}
 
@@ -104,11 +110,4 @@ func solve(s *solver, store *ckpt.Store) error {
 		s.say("step %d checksum %016x", step, sum)
 	}
 	return err
-}
-
-// say prints a line on rank 0.
-func (s *solver) say(format string, args ...any) {
-	if s.world.Rank() == 0 {
-		fmt.Printf(format+"\n", args...)
-	}
 }

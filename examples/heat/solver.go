@@ -22,6 +22,7 @@ type solver struct {
 	faces   []face
 	u, next []float64
 	time    float64
+	saved   int // the last step that was reported as saved
 }
 
 // A face is a layer of cells that goes to one neighbour, while the halo on the

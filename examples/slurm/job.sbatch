@@ -1,0 +1,42 @@
+#!/bin/bash
+# Runs a program that calls Tick through as many allocations as it needs:
+#
+#   sbatch job.sbatch ./heat -dir run -n 512 -steps 1000000 -every 0
+#
+# The program asks for another one by exiting with 75, which it does when
+# Store.Stopped is StopSignal or StopDeadline. Any other status ends the job.
+#
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=2
+#SBATCH --time=04:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+# Five minutes before the limit, to the ranks: with B: only this shell gets it.
+#SBATCH --signal=USR2@300
+set -u
+: "${1:?usage: sbatch job.sbatch PROGRAM [ARGUMENT]...}"
+restarts=${SLURM_RESTART_COUNT:-0}
+
+# Signals that are named are caught from Open on, so also during a long restore.
+export CKPT_SIGNALS=${CKPT_SIGNALS:-USR1,USR2,TERM}
+
+# Going back to a chosen step once must not undo the work of each allocation.
+((restarts == 0)) || unset CKPT_RESTORE_STEP
+
+# Slurm sets SLURM_JOB_END_TIME from 23.02 on. A job without a limit has no end.
+if [[ -z ${CKPT_DEADLINE:-}${SLURM_JOB_END_TIME:-} ]]; then
+	read -r limit end < <(SLURM_TIME_FORMAT=%s squeue -h -j "$SLURM_JOB_ID" -o '%l %e')
+	if [[ $limit != UNLIMITED && $end =~ ^[0-9]+$ ]]; then export CKPT_DEADLINE=$end; fi
+fi
+
+# Add your site's options, such as --mpi=pmix.
+srun "$@"
+status=$?
+((status == 75)) || exit "$status"
+
+# A limit keeps a job that makes no progress from using up the account.
+if ((restarts >= ${MAX_REQUEUES:-100})); then
+	echo "job.sbatch: giving up after $restarts requeues; raise MAX_REQUEUES" >&2
+	exit "$status"
+fi
+exec scontrol requeue "$SLURM_JOB_ID"
