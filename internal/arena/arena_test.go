@@ -64,3 +64,28 @@ func TestAvailableHonoursCgroups(t *testing.T) {
 		}
 	}
 }
+
+func TestWaitEndsWhenTheOtherSideLeaves(t *testing.T) {
+	ring, err := Anonymous()
+	if err != nil {
+		t.Fatal(err)
+	}
+	handle, _ := ring.Handle() // Attach refuses a bad one
+	leader, err := Attach(handle)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if ring.Deserted() || leader.Deserted() {
+		t.Error("a ring with both sides is deserted")
+	}
+	leader.Slot(0).Set(Written)
+	if err := leader.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if !ring.Slot(0).Await(Written, ring.Deserted) || ring.Slot(1).Await(Written, ring.Deserted) {
+		t.Error("want the first slot written, and the second given up")
+	}
+	if err := ring.Close(); err != nil {
+		t.Error(err)
+	}
+}
