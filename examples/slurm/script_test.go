@@ -65,7 +65,7 @@ func TestScript(t *testing.T) {
 				must(t, control.RequestHalt(vfs.Default, dir))
 				steps = "1000000000"
 			}
-			env := append(c.env, "SLURM_JOB_ID=7", "PATH="+bin+":"+os.Getenv("PATH"))
+			env := append([]string{"SLURM_JOB_ID=7", "PATH=" + bin + ":" + os.Getenv("PATH")}, c.env...)
 			cmd := command(t, env, "../../scripts/mpirun.sh", "./job.sbatch", heat, "-dir", dir, "-n", "8", "-steps", steps, "-every", "0")
 			cmd.Env = append(cmd.Env, "MPIRUN=bash") // only for the settings that start MPI quickly
 			out, _ := cmd.CombinedOutput()
