@@ -125,9 +125,10 @@ func (s *Store) configure(dir string) error {
 func (s *Store) prepareSaving() (err error) {
 	s.unrestored, err = team.Decide(s.team, func() (bool, error) {
 		var err error
-		if s.writer, err = s.catalog.OpenWriter(s.log); err != nil {
+		if s.writer, err = s.openWriter(); err != nil {
 			return false, err
 		}
+		s.catalog = s.writer.Store
 		s.journal.file = &control.History{FS: s.catalog.FS, Store: s.catalog.Dir}
 		entries, err := s.catalog.Restorable()
 		return len(entries) > 0, err
@@ -184,6 +185,10 @@ func (s *Store) usable() error {
 // Close finishes background work, returns its error, and releases the store. With
 // a local tier, it brings the newest checkpoint to the main directory. Call it
 // before MPI is finalized; further calls do nothing. It is collective.
+//
+// After a rank has died in a job that outlives it, Close waits for no other rank
+// to call it, releases everything, and returns an error that matches
+// [mpi.ErrRankFailed].
 func (s *Store) Close() error {
 	if s != nil && s.closed {
 		return nil
@@ -191,6 +196,7 @@ func (s *Store) Close() error {
 	if err := s.usable(); err != nil {
 		return err
 	}
+	s.noticeDeath()
 	err := errors.Join(s.Wait(), s.Flush())
 	s.outlive()
 	return errors.Join(err, s.release())
