@@ -1,17 +1,26 @@
 package aggregate
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ckpt-go/ckpt/internal/arena"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// writers is the number of requests that a leader keeps in flight.
-const writers = 8
+const (
+	// writers is the number of requests that a leader keeps in flight.
+	writers = 8
+	// Segments up to smallSegment are written together, up to batchSize.
+	smallSegment = 128 << 10
+	batchSize    = 1 << 20
+)
 
 // A Segment is a run of chunks in some member's ring, ready to be written.
 type Segment struct {
@@ -88,34 +97,55 @@ func Discard(segments <-chan *Segment) {
 // Write drains segments into f, several at a time. Those that may go anywhere
 // are packed into the given extent of f; Write returns where they end.
 func Write(f vfs.File, segments <-chan *Segment, extent layout.Extent) (end int64, _ error) {
-	var used atomic.Int64
-	var failure atomic.Pointer[error]
-	write := func(s *Segment) error {
-		if s.Offset == Anywhere {
-			n := int64(len(s.Data))
-			at := used.Add(n) - n
-			if s.Offset = extent.Offset + at; at+n > extent.Length {
-				return fmt.Errorf("%s: data overflows its extent of %d bytes", f.Name(), extent.Length)
+	writing, failed := errgroup.WithContext(context.Background())
+	writing.SetLimit(writers)
+	write := func(data []byte, offset int64, done func()) {
+		writing.Go(func() error {
+			defer done()
+			if failed.Err() != nil {
+				return nil
 			}
-		}
-		return vfs.WriteFull(f, s.Data, s.Offset)
-	}
-	var writing sync.WaitGroup
-	for range writers {
-		writing.Go(func() {
-			for s := range segments {
-				if failure.Load() == nil {
-					if err := write(s); err != nil {
-						failure.CompareAndSwap(nil, &err)
-					}
-				}
-				s.Done()
-			}
+			return vfs.WriteFull(f, data, offset)
 		})
 	}
-	writing.Wait()
-	if err := failure.Load(); err != nil {
-		return 0, *err
+	// Small segments are copied together, since a request to a file server costs
+	// more than the copy. The batch ends at end.
+	var batch []byte
+	spare := make(chan []byte, 2)
+	spare <- nil
+	spare <- nil
+	end = extent.Offset
+	flush := func() {
+		if full := batch; len(full) > 0 {
+			write(full, end-int64(len(full)), func() { spare <- full[:0] })
+			batch = nil
+		}
 	}
-	return extent.Offset + used.Load(), nil
+	var overflow error
+	for s := range segments {
+		n := int64(len(s.Data))
+		switch {
+		case s.Offset != Anywhere:
+			write(s.Data, s.Offset, s.Done)
+		case end+n > extent.Offset+extent.Length:
+			overflow = fmt.Errorf("%s: data overflows its extent of %d bytes", f.Name(), extent.Length)
+			s.Done()
+		case n > smallSegment:
+			flush()
+			s.Offset, end = end, end+n
+			write(s.Data, s.Offset, s.Done)
+		default:
+			if len(batch)+int(n) > cap(batch) {
+				flush()
+				if batch = <-spare; batch == nil {
+					batch = vfs.AlignedBuffer(int(min(batchSize, extent.Length)))[:0]
+				}
+			}
+			batch = append(batch, s.Data...)
+			s.Offset, end = end, end+n
+			s.Done()
+		}
+	}
+	flush()
+	return end, cmp.Or(writing.Wait(), overflow)
 }
