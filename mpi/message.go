@@ -5,8 +5,17 @@ package mpi
 
 static int peer(int rank) { return rank < 0 ? MPI_PROC_NULL : rank; }
 
+// MPICH's own MPI_Sendrecv spins, and starves a neighbour that shares the core.
 static int sendrecv(MPI_Fint c, void *out, int nout, int to, void *in, int nin, int from) {
-	return MPI_Sendrecv(out, nout, MPI_BYTE, peer(to), 0, in, nin, MPI_BYTE, peer(from), 0, COMM(c), MPI_STATUS_IGNORE);
+	MPI_Request receive, send;
+	int err = MPI_Irecv(in, nin, MPI_BYTE, peer(from), 0, COMM(c), &receive);
+	if (err != MPI_SUCCESS)
+		return err;
+	err = await(MPI_Isend(out, nout, MPI_BYTE, peer(to), 0, COMM(c), &send), &send);
+	if (err != MPI_SUCCESS)
+		MPI_Cancel(&receive); // MPI must be done with the buffer before Go has it back
+	int received = await(MPI_SUCCESS, &receive);
+	return err != MPI_SUCCESS ? err : received;
 }
 
 static int issend(MPI_Fint c, void *data, int n, int to, int tag, MPI_Fint *out) {
