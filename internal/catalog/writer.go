@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -266,6 +267,9 @@ func (w *Writer) sweep() {
 		}
 		delete(w.known, e.Sequence)
 		retired = append(retired, e.Sequence)
+	}
+	if slices.Contains(entries, Entry{reserved, Committed}) {
+		reserved = 0 // that one holds the number, and needs the name when it is retired
 	}
 	w.failed = stuck
 	w.erasing.Go(func() { w.warn("cannot delete an old checkpoint", w.eraseBut(retired, reserved)) })
