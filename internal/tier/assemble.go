@@ -12,7 +12,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -78,8 +77,8 @@ func (p placement) lacksData() bool {
 }
 
 // survey returns the paths of the whole pieces on the caller's node, in the
-// fastest tier that has each. One on a failing disk is as good as lost, but it
-// also returns any obstacle that may pass, such as a lack of descriptors.
+// fastest tier that has each. One that cannot be read is to be rebuilt, but it
+// also returns any obstacle that may pass, such as an I/O error.
 func (s *Site) survey(g *geometry) (paths map[piece]string, obstacle error) {
 	if paths = map[piece]string{}; s.leaders == nil {
 		return paths, nil
@@ -102,10 +101,13 @@ func (s *Site) survey(g *geometry) (paths map[piece]string, obstacle error) {
 				}
 			}
 		}
+		if len(names) > 0 && !s.ReadOnly {
+			err = errors.Join(err, s.syncNames(dir)) // a rebuild may have died before it could
+		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			s.Log.Warn("ckpt: a local piece is unusable", "node", s.nodes[s.node].Host, "err", err)
 		}
-		for _, passing := range []syscall.Errno{syscall.EACCES, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM} {
+		for _, passing := range []syscall.Errno{syscall.EIO, syscall.EACCES, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM} {
 			if errors.Is(err, passing) {
 				obstacle = err
 			}
@@ -225,13 +227,13 @@ func (s *Site) repair(g *geometry, place placement, paths map[piece]string) erro
 		}
 	}
 	tier := 0
-	for tier < len(s.roots)-1 && !s.fits(tier, bytes) {
+	for !s.fits(tier, bytes) && tier < len(s.roots)-1 {
 		tier++
 	}
 	dir, created := s.Dir(tier, g.m), map[piece]string{}
 	for _, p := range mine {
 		created[p] = filepath.Join(dir, g.name(p)+unfinished)
-		r.err = cmp.Or(r.err, vfs.MkdirAll(s.FS, dir))
+		r.err = cmp.Or(r.err, s.makeDir(tier, dir))
 		_ = s.FS.Remove(created[p]) // left by a rebuild that died; if it stays, creating it fails
 	}
 	// One rank's failure spoils the others' results, and must not look like damage.
@@ -248,7 +250,20 @@ func (s *Site) repair(g *geometry, place placement, paths map[piece]string) erro
 		}
 		paths[p] = final
 	}
-	return s.FS.SyncDir(dir)
+	return s.syncNames(dir)
+}
+
+// makeDir creates a checkpoint's directory in a tier, unless it exists.
+func (s *Site) makeDir(tier int, dir string) error {
+	if !s.made[tier] {
+		if err := s.makeRoot(tier); err != nil {
+			return err
+		}
+	}
+	if err := s.FS.Mkdir(dir); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
 }
 
 // sharePaths gives every rank the paths of the data files on its node.

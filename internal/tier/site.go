@@ -47,6 +47,7 @@ type Site struct {
 	scheme  Scheme
 	sets    [][]int
 	roots   []string // the store's directory in each tier of this node
+	made    []bool   // whether each of those is known to be durable and private
 
 	tidying sync.WaitGroup
 }
@@ -83,8 +84,9 @@ func Open(c Config, all, members, leaders team.Team) (*Site, error) {
 	if leaders == nil {
 		return s, nil
 	}
-	for _, root := range s.roots {
-		if err := s.makeRoot(root); err != nil {
+	s.made = make([]bool, len(s.roots))
+	for tier := range s.roots {
+		if err := s.makeRoot(tier); err != nil {
 			s.Log.Warn("ckpt: a local tier is unusable", "node", me.Host, "err", err)
 		}
 	}
@@ -156,11 +158,13 @@ func collect[T any](s *Site, value T) ([]T, error) {
 }
 
 // makeRoot creates the store's directory in a tier that other users share.
-func (s *Site) makeRoot(root string) error {
-	if err := vfs.MkdirAll(s.FS, root); err != nil {
-		return err
+func (s *Site) makeRoot(tier int) error {
+	err := vfs.MkdirAll(s.FS, s.roots[tier])
+	if err == nil {
+		err = os.Chmod(s.roots[tier], 0o700) // which also fails on a directory that is not ours
 	}
-	return os.Chmod(root, 0o700) // which also fails on a directory that is not ours
+	s.made[tier] = err == nil
+	return err
 }
 
 func (s *Site) mySet() int {
@@ -203,10 +207,11 @@ func (s *Site) Choose(from int, bytes int64) (int, error) {
 
 func (s *Site) fits(tier int, bytes int64) bool {
 	free, err := s.FS.Free(s.roots[tier])
-	if errors.Is(err, os.ErrNotExist) && s.makeRoot(s.roots[tier]) == nil { // it was wiped
+	// The directory may have been wiped, or have failed halfway through its making.
+	if (!s.made[tier] || errors.Is(err, os.ErrNotExist)) && s.makeRoot(tier) == nil {
 		free, err = s.FS.Free(s.roots[tier])
 	}
-	return err == nil && free >= bytes
+	return s.made[tier] && err == nil && free >= bytes
 }
 
 // Prepare creates the directory of an attempt on every node. It is collective.
