@@ -80,10 +80,14 @@ func (d *Disk) walk(dir node, prefix string, visit func(name string, n node)) {
 	}
 }
 
-// Key is the same for two states of one disk only if they hold the same.
-func (d *Disk) Key() string {
+// Key is the same for two states of one disk only if they hold the same, but for
+// files with the given base names.
+func (d *Disk) Key(ignored ...string) string {
 	var key strings.Builder
 	d.walk(node{}, "", func(name string, n node) {
+		if slices.Contains(ignored, path.Base(name)) {
+			return
+		}
 		fmt.Fprint(&key, "\n", name)
 		for i := range d.changes {
 			if c := &d.changes[i]; n.file && c.of == n {

@@ -78,6 +78,9 @@ func (j *Journal) Note(data []byte) error {
 	return j.locked(func() error { return j.append(Record{Op: Op{Kind: Note, Data: data}}) })
 }
 
+// Hold runs body while no process changes anything through the journal.
+func (j *Journal) Hold(body func() error) error { return j.locked(body) }
+
 // Hook is a [Hook] for the real file system.
 func (j *Journal) Hook(op *Op, run func() error) error {
 	name, inside := j.locate(op.Path)
@@ -159,13 +162,14 @@ func contents(f vfs.File) (data []byte, _ error) {
 	}
 }
 
-// caller returns the nearest function on the stack that lies above the seam.
+// caller returns the nearest function on the stack that lies above the seam,
+// and is no mere helper for syncing.
 func caller() string {
 	var pcs [32]uintptr
 	for frames := runtime.CallersFrames(pcs[:runtime.Callers(1, pcs[:])]); ; {
 		frame, more := frames.Next()
 		name := path.Base(frame.Function)
-		if !more || !strings.HasPrefix(name, "faultfs.") && !strings.HasPrefix(name, "vfs.") {
+		if !more || !strings.HasPrefix(name, "faultfs.") && !strings.HasPrefix(name, "vfs.") && !strings.HasSuffix(name, ".syncNames") {
 			return name
 		}
 	}

@@ -1,11 +1,14 @@
 package faults
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/faultfs"
@@ -23,7 +26,7 @@ func TestEveryFailingOperation(t *testing.T) {
 }
 
 var failSweep = defineSweep("fail", func(t *trial) {
-	kinds := t.operations()
+	ops := t.operations()
 	for _, fault := range []faultfs.Fault{
 		{Failure: faultfs.Broken}, {Failure: faultfs.Broken, Persistent: true},
 		{Failure: faultfs.Full}, {Failure: faultfs.Full, Persistent: true},
@@ -32,9 +35,10 @@ var failSweep = defineSweep("fail", func(t *trial) {
 	} {
 		for victim := range t.World.Size() {
 			fault.At = 0
-			for _, kind := range kinds[victim] {
-				if fault.Failure.Strikes(kind) {
-					if t.sampled() {
+			for _, op := range ops[victim] {
+				if fault.Failure.Strikes(op.Kind) {
+					always := fault.Failure == faultfs.Broken && !fault.Persistent && t.delicate(fmt.Sprint(op.Kind, " ", op.Path))
+					if t.thorough = always || t.Stride == 1; t.sampled() || always {
 						t.suffer(victim, fault)
 					}
 					fault.At++
@@ -45,20 +49,20 @@ var failSweep = defineSweep("fail", func(t *trial) {
 })
 
 // operations runs the script without a fault, and returns what each rank did.
-func (t *trial) operations() [][]faultfs.Kind {
+func (t *trial) operations() [][]faultfs.Op {
 	var mu sync.Mutex
-	var mine []faultfs.Kind
+	var mine []faultfs.Op
 	t.reset(new(faultfs.Disk), 0, nothingSaved)
 	t.record(func() {
 		vfs.Default = faultfs.Wrap(vfs.Default, func(op *faultfs.Op, run func() error) error {
 			mu.Lock()
-			mine = append(mine, op.Kind)
+			mine = append(mine, faultfs.Op{Kind: op.Kind, Path: op.Path})
 			mu.Unlock()
 			return run()
 		})
 		t.play(t.script...)
 	})
-	all := make([][]faultfs.Kind, t.World.Size())
+	all := make([][]faultfs.Op, t.World.Size())
 	for rank := range all {
 		var err error
 		all[rank], err = team.Announce(t.ranks, rank, mine, nil)
@@ -87,6 +91,9 @@ func (t *trial) suffer(victim int, fault faultfs.Fault) {
 		atFault = t.promise
 		t.must(t.inspect())
 		t.must(t.journal.Note(nil))
+		if t.store == nil && fault.Persistent {
+			testkit.Once(t.Rank, t.ageDebris)
+		}
 		t.must(t.World.Barrier())
 		t.resume()
 	})
@@ -98,7 +105,27 @@ func (t *trial) suffer(victim int, fault faultfs.Fault) {
 		healed := slices.IndexFunc(records, func(r faultfs.Record) bool { return r.Kind == faultfs.Note && len(r.Data) == 0 })
 		t.where += ", then a power cut"
 		t.cutAfter(records[:healed+1], atFault)
+		if t.disks { // before Close has flushed the next save
+			t.cutAfter(untilAcknowledged(records, atEnd.Last), promise{Steps: atEnd.Steps, Flushed: atFault.Flushed})
+		}
 		t.cutAfter(records, atEnd)
+	}
+}
+
+// untilAcknowledged returns the records until a step is promised.
+func untilAcknowledged(records []faultfs.Record, step int) []faultfs.Record {
+	i := slices.IndexFunc(records, func(r faultfs.Record) bool {
+		var p promise
+		return r.Kind == faultfs.Note && json.Unmarshal(r.Data, &p) == nil && slices.Equal(p.Steps, []int{step})
+	})
+	return records[:i+1]
+}
+
+// ageDebris stands in for the wait after a failed Close that has garbled the lock file.
+func (t *trial) ageDebris() {
+	then := time.Now().Add(-time.Hour)
+	for _, path := range append(testkit.Glob(t.dir, "*.partial", "*"), testkit.Glob(t.dir, "*.partial")...) {
+		t.must(os.Chtimes(path, then, then))
 	}
 }
 

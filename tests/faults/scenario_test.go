@@ -53,7 +53,7 @@ type scenario struct {
 	name    string
 	variant variant
 	// adjust, if not nil, changes the variant's options. It is given the node's
-	// private disk, if the suite has those.
+	// own disk, as a path with a variable, if the suite has those.
 	adjust func(opts *ckpt.Options, disk string)
 	cells  int // of the state; smallState by default
 	script []action
@@ -63,7 +63,7 @@ type scenario struct {
 type suite struct {
 	name      string
 	cluster   mpitest.Cluster
-	disks     bool // each node has a private disk, which faults strike too
+	disks     bool // each of the hosts has a disk of its own, which faults strike too
 	scenarios []scenario
 }
 
@@ -95,5 +95,5 @@ func suites() (all []suite) {
 		})
 		all = append(all, s)
 	}
-	return all
+	return append(all, tierSuites()...)
 }

@@ -30,6 +30,11 @@ type sweep struct {
 	Seed   uint64
 }
 
+func (p sweep) selects(s scenario) bool { return regexp.MustCompile(p.Only).MatchString(s.name) }
+
+// tierThinning is how much thinner the sample is with disks, where a case takes longer.
+const tierThinning = 2
+
 // counts says how many cases of each kind a sweep has tried.
 type counts map[string]int
 
@@ -38,11 +43,14 @@ func runSweep(t *testing.T, job mpitest.Program[sweep], stride int) counts {
 	total := counts{}
 	for _, s := range suites() {
 		t.Run(s.name, func(t *testing.T) {
-			root, cluster := t.TempDir(), patient(s.cluster)
-			if s.disks {
-				cluster.Disks = root
+			p := sweep{s.name, *only, t.TempDir(), stride, *seed}
+			if !slices.ContainsFunc(s.scenarios, p.selects) {
+				return
 			}
-			out := job.Run(t, cluster, sweep{s.name, *only, root, stride, *seed})
+			if s.disks && stride > 1 {
+				p.Stride = tierThinning*stride + 1
+			}
+			out := job.Run(t, patient(s.cluster), p)
 			for _, c := range mpitest.ReportsOf[counts](t, out, 0) {
 				for kind, n := range c {
 					total[kind] += n
@@ -59,32 +67,30 @@ func defineSweep(name string, body func(*trial)) mpitest.Program[sweep] {
 	return mpitest.Define(name, func(r *mpitest.Rank, p sweep) {
 		all := suites()
 		s := all[slices.IndexFunc(all, func(s suite) bool { return s.name == p.Suite })]
-		if !s.disks {
-			p.Root = cmp.Or(os.Getenv("CLUSTER_DIR"), p.Root) // in memory, where there is a cluster
-		}
+		p.Root = cmp.Or(os.Getenv("CLUSTER_DIR"), p.Root) // in memory, where there is a cluster
 		ranks, err := mpiteam.New(r.World)
 		r.Check(err)
 		volumes := map[string]string{filepath.Join(p.Root, sharedVolume): sharedVolume}
-		disk := os.Getenv(mpitest.DiskEnv)
-		if s.disks {
-			volumes[disk], err = os.Hostname()
-			r.Check(err)
+		for _, host := range s.cluster.Hosts {
+			volumes[filepath.Join(p.Root, host)] = host
 		}
+		host, err := os.Hostname()
+		r.Check(errors.Join(err, os.Setenv(hostEnv, host)))
 		journal, err := faultfs.OpenJournal(filepath.Join(p.Root, "journal"), r.World.Rank(), volumes)
 		r.Check(err)
 		for i, sc := range s.scenarios {
-			if !regexp.MustCompile(p.Only).MatchString(sc.name) {
+			if !p.selects(sc) {
 				continue
 			}
 			t := &trial{
 				Rank: r, sweep: p, scenario: sc, ranks: ranks, journal: journal, counts: counts{},
-				dir: filepath.Join(p.Root, sharedVolume, "run", "store"), opts: sc.variant.Options(),
+				dir: storeIn(p.Root), opts: sc.optionsIn(p.Root), volumes: volumes, disks: s.disks,
 				state: newState(r.World, cmp.Or(sc.cells, smallState)), cases: i + int(p.Seed),
 			}
-			if sc.adjust != nil {
-				sc.adjust(&t.opts, disk)
+			began := time.Now()
+			if body(t); r.World.Rank() == 0 && len(t.counts) > 0 {
+				r.Logf("%s: %v in %v", sc.name, t.counts, time.Since(began).Round(time.Millisecond))
 			}
-			body(t)
 			r.Report(t.counts)
 		}
 		r.Check(errors.Join(journal.Close(), ranks.Free()))
@@ -93,19 +99,34 @@ func defineSweep(name string, body func(*trial)) mpitest.Program[sweep] {
 
 const sharedVolume = "shared"
 
+func storeIn(root string) string { return filepath.Join(root, sharedVolume, "run", "store") }
+
+// optionsIn returns a scenario's options for the volumes under root.
+func (s scenario) optionsIn(root string) ckpt.Options {
+	opts := s.variant.Options()
+	if s.adjust != nil {
+		s.adjust(&opts, filepath.Join(root, "$"+hostEnv))
+	}
+	return opts
+}
+
 // A trial runs a scenario, again and again. Its methods are collective.
 type trial struct {
 	*mpitest.Rank
 	sweep
 	scenario
-	ranks   team.Team
-	journal *faultfs.Journal
-	dir     string
-	opts    ckpt.Options
-	state   *state
-	counts  counts
-	cases   int    // those offered to sampled
-	where   string // the case at hand, for messages
+	ranks    team.Team
+	journal  *faultfs.Journal
+	volumes  map[string]string // their names, by directory
+	disks    bool
+	dir      string
+	opts     ckpt.Options
+	state    *state
+	counts   counts
+	cases    int    // those offered to sampled
+	turn     int    // chooses the node to lose
+	thorough bool   // each node is lost in each state
+	where    string // the case at hand, for messages
 
 	store    *ckpt.Store // nil unless it is open
 	restored bool
@@ -118,6 +139,9 @@ type promise struct {
 	Steps   []int
 	Last    int // the last step begun
 	Damaged int // a step that the script has damaged, or 0
+	Flushed int // the main directory holds this step or a later one
+	// Exposed says that a node has been lost and not yet made up for.
+	Exposed bool
 }
 
 var nothingSaved = promise{Steps: []int{0}}
@@ -144,10 +168,9 @@ func (t *trial) must(err error) {
 // reset replaces all volumes by what rank 0's disk holds, last modified some time ago.
 func (t *trial) reset(disk *faultfs.Disk, age time.Duration, p promise) {
 	testkit.Once(t.Rank, func() {
-		for _, path := range append(testkit.Glob(t.Root, sharedVolume, "*"), testkit.Glob(t.Root, "n[0-9]*", "*")...) {
-			t.must(os.RemoveAll(path))
+		for dir := range t.volumes {
+			t.must(errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o777)))
 		}
-		t.must(os.MkdirAll(filepath.Join(t.Root, sharedVolume), 0o777))
 		t.must(disk.Extract(t.Root, time.Now().Add(-age)))
 	})
 	t.promise, t.restored = p, false
@@ -198,7 +221,7 @@ func (t *trial) resume() {
 		opts.Keep++ // it stays until enough newer ones are good
 	}
 	if t.World.Rank() == 0 {
-		t.must(tidy(t.dir, opts))
+		t.must(errors.Join(tidy(t.dir, opts), tidyNodes(t.Root, opts)))
 	}
 }
 
@@ -207,6 +230,9 @@ func (t *trial) resume() {
 func (t *trial) inspect() error {
 	defer func(fsys vfs.FS) { vfs.Default = fsys }(vfs.Default)
 	vfs.Default = vfs.OS{}
+	if t.disks {
+		return t.inspectTiers()
+	}
 	step, err := t.state.peek(t.dir, t.opts)
 	if err == nil {
 		err = t.promise.check(step)
@@ -229,7 +255,12 @@ func open(t *trial) (err error) {
 func shut(t *trial) error {
 	store := t.store
 	t.store = nil
-	return store.Close()
+	err := store.Close()
+	if err == nil && t.disks && t.restored {
+		t.promise.Flushed = t.promise.Steps[0]
+		t.pledge(t.promise.Steps...)
+	}
+	return err
 }
 
 func restore(t *trial) error {
@@ -237,7 +268,10 @@ func restore(t *trial) error {
 	if err != nil {
 		return err
 	}
-	t.restored = true
+	if t.restored = true; t.promise.Exposed {
+		t.promise.Exposed = false
+		t.pledge(t.promise.Steps...)
+	}
 	return t.promise.check(step)
 }
 
