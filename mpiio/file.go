@@ -100,7 +100,7 @@ func open(c *mpi.Comm, path string, create C.int, hints Hints) (*File, error) {
 	}
 	f := &File{path: path}
 	var handle C.MPI_Fint
-	code := C.open_file(C.MPI_Fint(c.Fortran()), args[0], create, unsafe.SliceData(args[1:]), C.int(len(args)-1), &handle)
+	code := C.open_file(C.MPI_Fint(c.Fortran()), args[0], create, unsafe.SliceData(args[1:]), C.int(len(args)-1), &handle) //nolint:gocritic // it flags the code that cgo generates
 	for _, s := range args {
 		C.free(unsafe.Pointer(s))
 	}
