@@ -137,7 +137,7 @@ func TestFullDisk(t *testing.T) {
 		mpitest.Slow(t)
 		shortage{Kind: "bytes", Causes: noSpace, Root: newVolume(t, 12, "extent").dir, Cells: cells, Stride: stride}.run(t)
 	})
-	// As on NFS 3 and on Lustre over ZFS, MPI-IO itself then meets the full disk.
+	// As on NFS 3 and on Lustre over ZFS, the writes themselves then meet the full disk.
 	t.Run("without fallocate", func(t *testing.T) {
 		shortage{Kind: "bytes", Causes: noSpace, Root: newVolume(t, 12, "^extent,^64bit").dir, Cells: cells, Stride: stride}.run(t)
 	})

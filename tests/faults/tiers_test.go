@@ -45,7 +45,7 @@ func tierSuites() []suite {
 			{name: "xor-flush", variant: node, adjust: tiered("xor", 1, "ssd"), script: threeSaves},
 			{name: "xor-background", variant: background, adjust: tiered("xor", 2, "ssd"), script: threeSaves},
 			{name: "partner", variant: node, adjust: tiered("partner", ckpt.Never, "ssd"), script: rebuilding(wipe("n1"))},
-			{name: "two-tiers", variant: node, adjust: tiered("xor", ckpt.Never, "memory", "ssd"), script: rebuilding(reboot)},
+			{name: "two-tiers", variant: node, adjust: tiered("xor", ckpt.Never, "memory", "ssd"), script: slices.Insert(rebuilding(), 3, reboot)},
 		},
 	}, {
 		name: "tiers-unthreaded", cluster: mpitest.Cluster{Nodes: []int{2, 1, 1}, Hosts: hosts, PlainInit: true}, disks: true,
@@ -58,7 +58,7 @@ func tierSuites() []suite {
 // delicateCases matches the faults and kills that no sample leaves out: the sync
 // of a tier's own name, an error that hides a second node's pieces, and a rebuilt
 // piece that has only just got its name.
-var delicateCases = regexp.MustCompile(`^syncdir .*/n3$|^readdir .*/n3/ssd/[^/]*/[^/]*$|: rename n2/\S*\.new `)
+var delicateCases = regexp.MustCompile(`^syncdir .*/n3/ssd$|^readdir .*/n3/ssd/[^/]*/[^/]*$|: rename n2/\S*\.new `)
 
 func (t *trial) delicate(what string) bool {
 	return t.name == "xor-rebuild" && delicateCases.MatchString(what)
@@ -96,6 +96,7 @@ func reboot(t *trial) error {
 	for _, host := range hosts {
 		t.lose(filepath.Join(t.Root, host), "memory")
 	}
+	t.pledge(t.promise.Steps...) // so that a likelyCrash falls here
 	return nil
 }
 

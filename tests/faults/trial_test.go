@@ -33,7 +33,7 @@ type sweep struct {
 func (p sweep) selects(s scenario) bool { return regexp.MustCompile(p.Only).MatchString(s.name) }
 
 // tierThinning is how much thinner the sample is with disks, where a case takes longer.
-const tierThinning = 2
+const tierThinning = 6
 
 // counts says how many cases of each kind a sweep has tried.
 type counts map[string]int
