@@ -60,8 +60,10 @@ func (l OneFile) open(a *aggregate.Attempt, bound int64) (aggregate.Output, erro
 	if err != nil {
 		return nil, err
 	}
-	if handle != nil && (a.Background || l.Independent) {
+	f, err := Open(a, name)
+	if handle != nil && err == nil && (a.Background || l.Independent || !canReserve(f)) {
 		if err := Agree(a, handle.Close()); err != nil {
+			f.Abort()
 			return nil, err
 		}
 		handle = nil
@@ -69,7 +71,6 @@ func (l OneFile) open(a *aggregate.Attempt, bound int64) (aggregate.Output, erro
 	// Sizes that are not known yet are packed as they come, if MPI is at hand.
 	exact := !a.Compress && a.History == nil
 	packed := handle != nil && !exact
-	f, err := Open(a, name)
 	if err == nil && !packed {
 		if err = l.reserve(f, bound, exact); err != nil {
 			f.Abort()
@@ -83,6 +84,21 @@ func (l OneFile) open(a *aggregate.Attempt, bound int64) (aggregate.Output, erro
 		return nil, err
 	}
 	return &collective{File: f, handle: handle, packed: packed}, nil
+}
+
+// canReserve reports whether the file system reserves space. Where it does not, a
+// collective write that finds the disk full can hang the other leaders. It is
+// collective over the leaders.
+func canReserve(f *File) bool {
+	leaders := f.a.Group.Leaders
+	can, err := team.Decide(leaders, func() (bool, error) {
+		if err := f.file.Allocate(0, 1); err != nil {
+			return false, err
+		}
+		info, err := f.a.FS.Stat(f.file.Name())
+		return err == nil && info.Size() > 0, err
+	})
+	return err == nil && can || leaders.Size() == 1
 }
 
 // reserve gives each leader an extent at the prefix sum of the bounds. Large
