@@ -6,10 +6,10 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -86,7 +86,7 @@ func (s *arrayState) shares(v *Var) ([]share, error) {
 		return nil, err
 	}
 	view, err := s.view(v)
-	sh.boxes = []aggregate.Source{{Box: s.box, View: view, Narrow: sh.narrow}}
+	sh.boxes = []stage.Source{{Box: s.box, View: view, Narrow: sh.narrow}}
 	return []share{sh}, err
 }
 

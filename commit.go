@@ -3,8 +3,8 @@ package ckpt
 import (
 	"crypto/rand"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
@@ -20,7 +20,7 @@ type claim struct {
 
 // startMain claims the attempt's directory and begins to fill it. An attempt
 // that has its sequence number already is a flush.
-func (s *Store) startMain(a *aggregate.Attempt) (*aggregate.Transfer, error) {
+func (s *Store) startMain(a *stage.Attempt) (*stage.Transfer, error) {
 	m := a.Manifest
 	last, oldest, saves := s.history.Span()
 	c, err := team.Decide(s.group.All, func() (c claim, err error) {
@@ -39,31 +39,31 @@ func (s *Store) startMain(a *aggregate.Attempt) (*aggregate.Transfer, error) {
 	m.Sequence, m.Attempt, m.Layout, m.Incremental = c.Sequence, c.Attempt, string(s.opts.Layout), s.opts.Incremental == On
 	a.Group, a.Dir = s.group, s.catalog.PathOf(catalog.Entry{Sequence: c.Sequence, State: catalog.Partial})
 	if c.Full {
-		s.history = aggregate.History{}
+		s.history = stage.History{}
 	}
 	if m.Incremental {
 		a.History = &s.history
 		err = s.history.Link(a, s.catalog.Path(last))
 	}
-	var transfer *aggregate.Transfer
+	var transfer *stage.Transfer
 	if err == nil {
 		transfer, err = s.layout().Begin(a)
 	}
 	if err != nil {
-		_, err = s.concludeMain(a, aggregate.Summary{}, err)
+		_, err = s.concludeMain(a, stage.Summary{}, err)
 	}
 	return transfer, err
 }
 
 // finishMain waits for the data to be durable, and commits it.
-func (s *Store) finishMain(a *aggregate.Attempt, transfer *aggregate.Transfer) (Stats, error) {
+func (s *Store) finishMain(a *stage.Attempt, transfer *stage.Transfer) (Stats, error) {
 	summary, err := transfer.Finish()
 	return s.concludeMain(a, summary, err)
 }
 
 // concludeMain commits an attempt and prunes or, if rank 0 passes an error,
 // removes it. All ranks get rank 0's figures and verdict.
-func (s *Store) concludeMain(a *aggregate.Attempt, summary aggregate.Summary, err error) (Stats, error) {
+func (s *Store) concludeMain(a *stage.Attempt, summary stage.Summary, err error) (Stats, error) {
 	stats, err := team.Decide(s.group.All, func() (Stats, error) {
 		if err == nil {
 			err = s.writer.Commit(a.Manifest)
@@ -76,7 +76,7 @@ func (s *Store) concludeMain(a *aggregate.Attempt, summary aggregate.Summary, er
 		return statsOf(a.Manifest, summary), err
 	})
 	if err != nil {
-		s.history = aggregate.History{}
+		s.history = stage.History{}
 	}
 	return stats, err
 }

@@ -11,11 +11,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/scratch"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -160,7 +160,7 @@ func (s treeState) shares(v *Var) ([]share, error) {
 	buffer, held := make([]byte, min(size, scratch.Piece)), -1
 	for offset := 0; offset < size; offset += scratch.Piece {
 		box := grid.Span(offset, min(offset+scratch.Piece, size))
-		sh.boxes = append(sh.boxes, aggregate.Source{Box: box, View: grid.View{Elem: 1}, Load: func() ([]byte, error) {
+		sh.boxes = append(sh.boxes, stage.Source{Box: box, View: grid.View{Elem: 1}, Load: func() ([]byte, error) {
 			data := buffer[:box.Len()]
 			if held != offset {
 				held = -1

@@ -7,13 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // flushBuffer caps the ring of a flush, which has no program to keep waiting.
@@ -196,7 +196,7 @@ func (s *Store) startQueued(job flushJob) *flush {
 	}
 	m, _, err := s.shareManifest(all, catalog.Entry{Sequence: job.sequence, State: catalog.Local})
 	if err != nil {
-		return s.startFlush(&fetch.Source{Manifest: new(layout.Manifest)}, err)
+		return s.startFlush(&fetch.Source{Manifest: new(meta.Manifest)}, err)
 	}
 	return s.startFlush(s.tiers.site.Fresh(job.tier, m), nil)
 }
@@ -218,7 +218,7 @@ func (s *Store) startFlush(src *fetch.Source, err error) *flush {
 	}
 	for i := range chunks {
 		c := &chunks[i]
-		a.Sources = append(a.Sources, aggregate.Source{
+		a.Sources = append(a.Sources, stage.Source{
 			Array: c.Array, Box: c.Box, View: grid.View{Box: c.Box, Elem: m.Arrays[c.Array].Type.Size},
 			Load: func() ([]byte, error) { return f.loader.Load(c) },
 		})

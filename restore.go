@@ -6,13 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // Restore loads vars from the newest good checkpoint and returns its step. The
@@ -40,12 +40,12 @@ func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) 
 	}
 	s.drainFlushes()
 	// What is restored, or found damaged, may not be what the history knows.
-	s.history = aggregate.History{}
+	s.history = stage.History{}
 	if load == nil {
 		load = func(*Checkpoint) error { return errors.New("the function is nil") }
 	}
 	began := time.Now()
-	var m *layout.Manifest
+	var m *meta.Manifest
 	passed := map[int]bool{}
 	for {
 		if m, err = s.restoreNewest(load, passed); !errors.Is(err, errPruned) {
@@ -74,7 +74,7 @@ var (
 
 // restoreNewest tries the checkpoints that are there now, newest first, and
 // notes those that it passes over.
-func (s *Store) restoreNewest(load func(*Checkpoint) error, passed map[int]bool) (*layout.Manifest, error) {
+func (s *Store) restoreNewest(load func(*Checkpoint) error, passed map[int]bool) (*meta.Manifest, error) {
 	entries, err := team.Decide(s.team, s.catalog.Restorable)
 	if err != nil {
 		return nil, err
@@ -142,7 +142,7 @@ func (s *Store) reject(e catalog.Entry, cause error) error {
 }
 
 // restoreOne offers one checkpoint to load. It returns the manifest, if it could be read.
-func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Checkpoint) error) (*layout.Manifest, error) {
+func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Checkpoint) error) (*meta.Manifest, error) {
 	m, marked, err := s.shareManifest(s.team, e)
 	if err != nil {
 		return nil, err
@@ -187,7 +187,7 @@ func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Ch
 
 // shareManifest reads a manifest on rank 0 and returns it on all ranks, along
 // with whether the checkpoint is marked as damaged.
-func (s *Store) shareManifest(t team.Team, e catalog.Entry) (m *layout.Manifest, marked bool, err error) {
+func (s *Store) shareManifest(t team.Team, e catalog.Entry) (m *meta.Manifest, marked bool, err error) {
 	var data []byte
 	marked, err = team.Decide(t, func() (marked bool, err error) {
 		if m, data, err = s.catalog.Manifest(e); err == nil && e.State == catalog.Committed {

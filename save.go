@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/control"
-	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/stage"
 )
 
 // Save writes a checkpoint of vars, and returns once it is committed and would
@@ -79,8 +79,8 @@ func (s *Store) Wait() error {
 
 // A saving is an attempt whose data is staged, and whose outcome is not yet reported.
 type saving struct {
-	attempt  *aggregate.Attempt
-	transfer *aggregate.Transfer
+	attempt  *stage.Attempt
+	transfer *stage.Transfer
 	tier     int
 	began    time.Time
 	stall    time.Duration
@@ -106,7 +106,7 @@ func (p *saving) ready() bool {
 func saveError(step int, err error) error { return fmt.Errorf("ckpt: save step %d: %w", step, err) }
 
 // prepare checks the variables, and returns an attempt that lacks a destination.
-func (s *Store) prepare(step int, vars []Var) (a aggregate.Attempt, _ error) {
+func (s *Store) prepare(step int, vars []Var) (a stage.Attempt, _ error) {
 	began := time.Now()
 	if err := s.usable(); err != nil {
 		return a, err
@@ -123,8 +123,8 @@ func (s *Store) prepare(step int, vars []Var) (a aggregate.Attempt, _ error) {
 	if shares, err = agreeOnShares(s.team, step, shares, err); err != nil {
 		return a, fmt.Errorf("ckpt: save: %w", err) // without the step, on which ranks may differ
 	}
-	a = s.newAttempt(&layout.Manifest{
-		Version: layout.Version, Step: step, Time: began, Ranks: s.team.Size(),
+	a = s.newAttempt(&meta.Manifest{
+		Version: meta.Version, Step: step, Time: began, Ranks: s.team.Size(),
 		ProgramVersion: s.opts.Version, Attrs: s.opts.Attrs,
 	})
 	if a.Manifest.Arrays, a.Sources, err = place(s.team, shares); err != nil {
@@ -148,24 +148,24 @@ func (s *Store) writable() error {
 	return nil
 }
 
-func (s *Store) newAttempt(m *layout.Manifest) aggregate.Attempt {
-	a := aggregate.Attempt{
+func (s *Store) newAttempt(m *meta.Manifest) stage.Attempt {
+	a := stage.Attempt{
 		FS: s.catalog.FS, Log: s.log, Watchdog: s.watchdog, Manifest: m,
 		Compress: s.opts.Compress == CompressZstd, Buffer: s.opts.Buffer,
 	}
 	// A local tier is cut as the main directory will be, so a flush reads in order.
 	switch {
 	case s.opts.Incremental == On:
-		a.Tiling = aggregate.Cubes
+		a.Tiling = stage.Cubes
 	case a.Compress && s.opts.Layout != LayoutHDF5:
-		a.Tiling = aggregate.Bricks
+		a.Tiling = stage.Bricks
 	}
 	return a
 }
 
 // begin stages a copy of a in the first tier, from the given one on, that has
 // room, and makes it the pending save. It returns that tier.
-func (s *Store) begin(a aggregate.Attempt, from int) (tier int, err error) {
+func (s *Store) begin(a stage.Attempt, from int) (tier int, err error) {
 	m := *a.Manifest
 	p := &saving{attempt: &a, began: m.Time}
 	a.Manifest, m.Time = &m, m.Time.UTC()

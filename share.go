@@ -7,10 +7,11 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/plan"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -21,9 +22,9 @@ import (
 type share struct {
 	layout.Array
 	// Digest is the checksum of a Value, which must be the same on all ranks.
-	Digest layout.Sum
+	Digest meta.Sum
 
-	boxes   []aggregate.Source
+	boxes   []stage.Source
 	runs    [][]byte
 	numbers []int64 // the one run of a companion
 	size    int     // of an element in memory
@@ -121,7 +122,7 @@ func (sh *share) count(rank int) (n int) {
 // the boxes tile their arrays and that no id is saved twice. All ranks pass shares
 // of the same arrays. It is collective, with two reductions however many arrays
 // there are, and two more if any has ids.
-func place(t team.Team, shares []share) ([]layout.Array, []aggregate.Source, error) {
+func place(t team.Team, shares []share) ([]layout.Array, []stage.Source, error) {
 	if err := checkUnique(t, shares); err != nil {
 		return nil, nil, err
 	}
@@ -145,7 +146,7 @@ func place(t team.Team, shares []share) ([]layout.Array, []aggregate.Source, err
 		return nil, nil, err
 	}
 	arrays := make([]layout.Array, len(shares))
-	sources := make([]aggregate.Source, 0, len(shares))
+	sources := make([]stage.Source, 0, len(shares))
 	suspect, dataEnd, packer := -1, int64(0), new(packer)
 	for i := range shares {
 		sh := &shares[i]
@@ -185,7 +186,7 @@ func (sh *share) lay(offset int, contributes bool, dataEnd int64, p *packer) {
 	for runs := sh.runs; len(runs) > 0; {
 		n, bytes := packable(runs)
 		box := grid.Span(offset, offset+bytes/sh.size)
-		source := aggregate.Source{Box: box, View: grid.View{Box: box, Elem: sh.size}, Narrow: sh.narrow}
+		source := stage.Source{Box: box, View: grid.View{Box: box, Elem: sh.size}, Narrow: sh.narrow}
 		if n == 1 {
 			source.View.Data = runs[0]
 		} else {
@@ -197,7 +198,7 @@ func (sh *share) lay(offset int, contributes bool, dataEnd int64, p *packer) {
 
 // checkTiling intersects the boxes that a sum cannot vouch for: those of sparse
 // arrays, and those of the suspect, if it is not negative, whose sum was wrong.
-func checkTiling(t team.Team, arrays []layout.Array, sources []aggregate.Source, suspect int) error {
+func checkTiling(t team.Team, arrays []layout.Array, sources []stage.Source, suspect int) error {
 	if suspect < 0 && !slices.ContainsFunc(arrays, func(a layout.Array) bool { return a.Sparse }) {
 		return nil
 	}

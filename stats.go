@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/control"
-	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/stage"
 )
 
 // Stats are the figures of one save, flush or restore. The same go to the log and
@@ -36,7 +36,7 @@ type Stats struct {
 func (s Stats) Ratio() float64 { return float64(max(s.Bytes, 1)) / float64(max(s.Stored, 1)) }
 
 // of adds what a checkpoint's manifest, which may be nil, tells.
-func (s Stats) of(m *layout.Manifest) Stats {
+func (s Stats) of(m *meta.Manifest) Stats {
 	if s.Tier = control.MainTier; m == nil {
 		return s
 	}
@@ -46,7 +46,7 @@ func (s Stats) of(m *layout.Manifest) Stats {
 	return s
 }
 
-func statsOf(m *layout.Manifest, summary aggregate.Summary) Stats {
+func statsOf(m *meta.Manifest, summary stage.Summary) Stats {
 	return Stats{Written: summary.Written, Files: summary.Files, SlowestNode: summary.Slowest}.of(m)
 }
 

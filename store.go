@@ -13,6 +13,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/registry"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -39,8 +40,8 @@ type Store struct {
 	writer *catalog.Writer // on rank 0
 	// group writes to the main directory. With a local tier it has a team of its
 	// own, since it then flushes beside the saves.
-	group      *aggregate.Group
-	history    aggregate.History
+	group      *stage.Group
+	history    stage.History
 	threaded   bool // a background goroutine may call MPI
 	unrestored bool // it held checkpoints at Open, and none has been restored
 	loaded     int  // the checkpoint whose load the guard has counted, or 0
@@ -151,13 +152,13 @@ func (s *Store) prepareSaving() (err error) {
 			return err
 		}
 	}
-	if s.group, err = aggregate.NewGroup(writers, s.opts.GroupSize); err != nil {
+	if s.group, err = stage.NewGroup(writers, s.opts.GroupSize); err != nil {
 		return err
 	}
 	return s.group.Share()
 }
 
-func (s *Store) layout() aggregate.Layout {
+func (s *Store) layout() stage.Layout {
 	one := shared.OneFile{
 		StripeSize: s.opts.StripeSize, StripeCount: s.opts.StripeCount,
 		Hints: s.opts.Hints, Independent: s.opts.Collective == Off,

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
@@ -59,7 +59,7 @@ func (s *Store) warm(vars []Var) {
 			bytes += int64(b.Box.Len() * sh.Type.Size)
 		}
 	}
-	t.warming.Go(func() { group.Prepare(aggregate.RingSize(bytes), s.opts.Buffer) })
+	t.warming.Go(func() { group.Prepare(stage.RingSize(bytes), s.opts.Buffer) })
 }
 
 // Due does the work of [Store.Tick] short of saving, and reports whether Tick

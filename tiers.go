@@ -12,9 +12,10 @@ import (
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // mainTier is the store's own directory. The local tiers count from 0.
@@ -23,7 +24,7 @@ const mainTier = -1
 // tiers is the part of a store that uses the nodes' own storage.
 type tiers struct {
 	site  *tier.Site
-	group *aggregate.Group // whole nodes, so that no two files share one
+	group *stage.Group // whole nodes, so that no two files share one
 	// newest is the local checkpoint that the program last saved or restored, or
 	// 0 if that one lies in the main directory.
 	newest int
@@ -58,7 +59,7 @@ func (s *Store) openTiers() error {
 		return err
 	}
 	t := &tiers{unflushed: first.Unflushed}
-	if t.group, err = aggregate.NewGroup(s.team, 0); err != nil {
+	if t.group, err = stage.NewGroup(s.team, 0); err != nil {
 		return err
 	}
 	s.tiers = t
@@ -97,7 +98,7 @@ func isDiskFault(err error) bool {
 }
 
 // chooseTier returns the first tier, from the given one on, that has room for a.
-func (s *Store) chooseTier(a *aggregate.Attempt, from int) (int, error) {
+func (s *Store) chooseTier(a *stage.Attempt, from int) (int, error) {
 	if s.tiers == nil {
 		return mainTier, nil
 	}
@@ -117,7 +118,7 @@ func (s *Store) chooseTier(a *aggregate.Attempt, from int) (int, error) {
 
 // startLocal claims a sequence number in the main directory, and begins to write
 // a file on each node.
-func (s *Store) startLocal(a *aggregate.Attempt, tier int) (*aggregate.Transfer, error) {
+func (s *Store) startLocal(a *stage.Attempt, tier int) (*stage.Transfer, error) {
 	c, err := team.Decide(s.team, func() (claim, error) {
 		sequence, err := s.writer.Claim()
 		return claim{Sequence: sequence, Attempt: rand.Text()}, err
@@ -128,23 +129,23 @@ func (s *Store) startLocal(a *aggregate.Attempt, tier int) (*aggregate.Transfer,
 	m := a.Manifest
 	m.Sequence, m.Attempt, m.Layout = c.Sequence, c.Attempt, string(LayoutNode)
 	a.Group, a.Dir = s.tiers.group, s.tiers.site.Dir(tier, m)
-	var transfer *aggregate.Transfer
+	var transfer *stage.Transfer
 	if err = s.tiers.site.Prepare(tier, m); err == nil {
 		transfer, err = aggregate.NodeFiles{}.Begin(a)
 	}
 	if err != nil {
-		_, err = s.concludeLocal(m, aggregate.Summary{}, err)
+		_, err = s.concludeLocal(m, stage.Summary{}, err)
 	}
 	return transfer, err
 }
 
 // finishLocal waits for the data, protects it, and records it in the main directory.
-func (s *Store) finishLocal(a *aggregate.Attempt, transfer *aggregate.Transfer, tier int) (Stats, error) {
+func (s *Store) finishLocal(a *stage.Attempt, transfer *stage.Transfer, tier int) (Stats, error) {
 	summary, err := transfer.Finish()
 	return s.concludeLocal(a.Manifest, summary, s.tiers.site.Protect(tier, a.Manifest, err))
 }
 
-func (s *Store) concludeLocal(m *layout.Manifest, summary aggregate.Summary, err error) (Stats, error) {
+func (s *Store) concludeLocal(m *meta.Manifest, summary stage.Summary, err error) (Stats, error) {
 	return team.Decide(s.team, func() (Stats, error) {
 		if err == nil {
 			err = s.writer.CommitLocal(m)
@@ -178,7 +179,7 @@ func (s *Store) retainLocal(p *saving, committed bool) error {
 }
 
 // tidyLocal prunes the local tiers, and copies m, if it is not nil, to the slower ones.
-func (s *Store) tidyLocal(keep, from int, m *layout.Manifest) error {
+func (s *Store) tidyLocal(keep, from int, m *meta.Manifest) error {
 	t := s.tiers
 	kept, err := team.Decide(s.team, func() (*tier.Retention, error) {
 		// Slower tiers keep one more, since their copy of the newest is yet to be made.
@@ -197,7 +198,7 @@ func (s *Store) tidyLocal(keep, from int, m *layout.Manifest) error {
 
 // assemble puts a local checkpoint together, and reports whether its redundancy
 // could not be restored.
-func (s *Store) assemble(m *layout.Manifest) (_ *fetch.Source, exposed bool, _ error) {
+func (s *Store) assemble(m *meta.Manifest) (_ *fetch.Source, exposed bool, _ error) {
 	if s.tiers == nil {
 		return nil, false, errs.Corrupt("step %d lies in the node-local tier %s, and CKPT_LOCAL_DIR is not set", m.Step, m.Local.Tier)
 	}

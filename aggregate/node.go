@@ -1,23 +1,26 @@
+// Package aggregate is the layout in which each node's leader writes one file for
+// all its ranks. Programs choose it with ckpt.LayoutNode, and need not import it.
 package aggregate
 
 import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // NodeFiles is the layout in which each leader writes a file of its own.
 type NodeFiles struct{}
 
-// Begin implements Layout.
-func (NodeFiles) Begin(a *Attempt) (*Transfer, error) {
+// Begin implements stage.Layout.
+func (NodeFiles) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 	bound, err := a.Reserve(a.Bytes())
 	if err != nil {
 		return nil, err
 	}
-	var out Output
+	var out stage.Output
 	if a.Group.Leads() {
 		name := fmt.Sprintf("node-%05d.%d.dat", a.Group.Leaders.Rank(), a.Manifest.Sequence)
 		out = &nodeFile{a: a, name: name, bound: bound}
@@ -26,7 +29,7 @@ func (NodeFiles) Begin(a *Attempt) (*Transfer, error) {
 }
 
 type nodeFile struct {
-	a          *Attempt
+	a          *stage.Attempt
 	name       string
 	file       vfs.File
 	bound, end int64
@@ -34,26 +37,26 @@ type nodeFile struct {
 
 // allocates reports whether the file is reserved first. Without that, ext4 and
 // XFS let only one direct write at a time extend it.
-func (n *nodeFile) allocates() bool { return n.bound > segmentSize }
+func (n *nodeFile) allocates() bool { return n.bound > stage.SegmentSize }
 
-func (n *nodeFile) Drain(segments <-chan *Segment) (err error) {
+func (n *nodeFile) Drain(segments <-chan *stage.Segment) (err error) {
 	n.file, err = n.a.FS.Open(filepath.Join(n.a.Dir, n.name), vfs.Create|vfs.Direct)
 	if err != nil {
-		Discard(segments)
+		stage.Discard(segments)
 		return err
 	}
 	if n.allocates() {
 		// The data may need far less than its bound. If not, the writes fail.
 		_ = n.file.Allocate(0, n.bound)
 	}
-	if n.end, err = Write(n.file, segments, layout.Extent{Length: n.bound}); err != nil || !n.a.Background {
+	if n.end, err = stage.Write(n.file, segments, meta.Extent{Length: n.bound}); err != nil || !n.a.Background {
 		return err
 	}
 	return n.file.Sync() // leaves little for Seal, which the program may wait for
 }
 
-func (n *nodeFile) Seal(section []byte) (Sealed, error) {
-	sealed := Sealed{Name: n.name, Size: n.end + int64(len(section)), Index: n.end}
+func (n *nodeFile) Seal(section []byte) (stage.Sealed, error) {
+	sealed := stage.Sealed{Name: n.name, Size: n.end + int64(len(section)), Index: n.end}
 	err := vfs.WriteFull(n.file, section, n.end)
 	if err == nil && n.allocates() {
 		err = n.file.Truncate(sealed.Size)

@@ -1,6 +1,5 @@
-// Package layout describes where data lies: boxes of global arrays, element
-// types, and the manifest of a checkpoint. It needs neither MPI nor cgo, and all
-// of it is local.
+// Package layout describes where data lies: boxes of global arrays, and the
+// types of their elements. It needs neither MPI nor cgo, and all of it is local.
 package layout
 
 import (

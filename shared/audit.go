@@ -9,9 +9,9 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // auditBuffer fits the cache of one core.
@@ -26,19 +26,19 @@ const auditBuffer = 128 << 10
 type audit struct {
 	fs       vfs.FS
 	path     string
-	queue    chan *aggregate.Segment
+	queue    chan *stage.Segment
 	stopped  chan struct{}
-	suspects []layout.Extent
+	suspects []meta.Extent
 }
 
 func startAudit(fsys vfs.FS, path string) *audit {
-	a := &audit{fs: fsys, path: path, queue: make(chan *aggregate.Segment, 64), stopped: make(chan struct{})}
+	a := &audit{fs: fsys, path: path, queue: make(chan *stage.Segment, 64), stopped: make(chan struct{})}
 	go a.run()
 	return a
 }
 
 // check takes over a written segment.
-func (a *audit) check(s *aggregate.Segment) { a.queue <- s }
+func (a *audit) check(s *stage.Segment) { a.queue <- s }
 
 func (a *audit) stop() {
 	close(a.queue)
@@ -57,13 +57,13 @@ func (a *audit) run() {
 			f.StartSync(s.Offset, int64(len(s.Data))) // so the disk works meanwhile
 		}
 		if err != nil || !holds(f, s, buffer) {
-			a.suspects = append(a.suspects, layout.Extent{Offset: s.Offset, Length: int64(len(s.Data)), Sum: layout.Checksum(s.Data)})
+			a.suspects = append(a.suspects, meta.Extent{Offset: s.Offset, Length: int64(len(s.Data)), Sum: meta.Checksum(s.Data)})
 		}
 		s.Done()
 	}
 }
 
-func holds(f vfs.File, s *aggregate.Segment, buffer []byte) bool {
+func holds(f vfs.File, s *stage.Segment, buffer []byte) bool {
 	offset := s.Offset
 	for want := range slices.Chunk(s.Data, len(buffer)) {
 		got := buffer[:len(want)]
@@ -91,7 +91,7 @@ func (a *audit) conclude() error {
 			buffer = vfs.AlignedBuffer(int(e.Length))
 		}
 		got := buffer[:e.Length]
-		if err = vfs.ReadFull(f, got, e.Offset); errors.Is(err, io.ErrUnexpectedEOF) || err == nil && layout.Checksum(got) != e.Sum {
+		if err = vfs.ReadFull(f, got, e.Offset); errors.Is(err, io.ErrUnexpectedEOF) || err == nil && meta.Checksum(got) != e.Sum {
 			err = explain(a.fs, a.path, fmt.Errorf("%s: MPI-IO reported success but lost data at offset %d: %w", a.path, e.Offset, syscall.EIO))
 		}
 		if err != nil {

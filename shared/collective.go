@@ -3,7 +3,7 @@ package shared
 import (
 	"cmp"
 
-	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/mpiio"
 )
@@ -17,12 +17,12 @@ type collective struct {
 	packed bool
 }
 
-// Drain implements aggregate.Output. It is collective over the leaders.
-func (c *collective) Drain(segments <-chan *aggregate.Segment) error {
+// Drain implements stage.Output. It is collective over the leaders.
+func (c *collective) Drain(segments <-chan *stage.Segment) error {
 	c.End = c.extent.Offset
 	audit := startAudit(c.a.FS, c.file.Name())
 	err := c.rounds(segments, audit)
-	aggregate.Discard(segments)
+	stage.Discard(segments)
 	audit.stop()
 	if err == nil {
 		err = c.call("MPI_File_sync", c.handle.Sync)
@@ -35,7 +35,7 @@ func (c *collective) Drain(segments <-chan *aggregate.Segment) error {
 }
 
 // rounds writes until no leader has more, and fails on all leaders or none.
-func (c *collective) rounds(segments <-chan *aggregate.Segment, audit *audit) (err error) {
+func (c *collective) rounds(segments <-chan *stage.Segment, audit *audit) (err error) {
 	for {
 		var data []byte
 		s := <-segments

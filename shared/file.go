@@ -3,19 +3,19 @@ package shared
 import (
 	"path/filepath"
 
-	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // A File is one leader's own descriptor of a file that all leaders write. As an
-// aggregate.Output it writes without MPI, and so can in the background.
+// stage.Output it writes without MPI, and so can in the background.
 type File struct {
-	a      *aggregate.Attempt
+	a      *stage.Attempt
 	name   string
 	file   vfs.File
-	extent layout.Extent // for segments that may go anywhere
+	extent meta.Extent // for segments that may go anywhere
 	// End is where this leader knows the data to end. The index follows the
 	// highest end of all leaders.
 	End int64
@@ -25,7 +25,7 @@ type File struct {
 
 // Open opens a file that exists in the attempt's directory. It is collective
 // over the leaders, and fails on all or none.
-func Open(a *aggregate.Attempt, name string) (*File, error) {
+func Open(a *stage.Attempt, name string) (*File, error) {
 	file, err := a.FS.Open(filepath.Join(a.Dir, name), vfs.Write|vfs.Direct)
 	if agreed := Agree(a, err); agreed != nil {
 		if err == nil {
@@ -39,18 +39,18 @@ func Open(a *aggregate.Attempt, name string) (*File, error) {
 // Descriptor returns the open file. It is local.
 func (f *File) Descriptor() vfs.File { return f.file }
 
-// Drain implements aggregate.Output.
-func (f *File) Drain(segments <-chan *aggregate.Segment) error {
-	end, err := aggregate.Write(f.file, segments, f.extent)
+// Drain implements stage.Output.
+func (f *File) Drain(segments <-chan *stage.Segment) error {
+	end, err := stage.Write(f.file, segments, f.extent)
 	if f.End = max(f.End, end); err != nil || !f.a.Background {
 		return err
 	}
 	return f.file.Sync() // leaves little for Seal, which the program may wait for
 }
 
-// Seal implements aggregate.Output. Every leader syncs its own descriptor, since
+// Seal implements stage.Output. Every leader syncs its own descriptor, since
 // MPI's sync does not reach every node's cache on every file system.
-func (f *File) Seal(section []byte) (aggregate.Sealed, error) {
+func (f *File) Seal(section []byte) (stage.Sealed, error) {
 	sealed, err := f.placeIndex(int64(len(section)))
 	if err == nil {
 		err = vfs.WriteFull(f.file, section, sealed.Index)
@@ -64,16 +64,16 @@ func (f *File) Seal(section []byte) (aggregate.Sealed, error) {
 	return sealed, vfs.Seal(f.file, err)
 }
 
-func (f *File) placeIndex(length int64) (aggregate.Sealed, error) {
+func (f *File) placeIndex(length int64) (stage.Sealed, error) {
 	leaders := f.a.Group.Leaders
 	before, err := leaders.Exscan([]int64{length})
 	if err != nil {
-		return aggregate.Sealed{}, err
+		return stage.Sealed{}, err
 	}
 	most := []int64{f.End, before[0] + length}
 	err = leaders.Allreduce(most, team.Max)
-	return aggregate.Sealed{Name: f.name, Size: most[0] + most[1], Index: most[0] + before[0], Shared: true}, err
+	return stage.Sealed{Name: f.name, Size: most[0] + most[1], Index: most[0] + before[0], Shared: true}, err
 }
 
-// Abort implements aggregate.Output.
+// Abort implements stage.Output.
 func (f *File) Abort() { _ = f.file.Close() }

@@ -8,7 +8,7 @@ import (
 	"maps"
 	"path/filepath"
 
-	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -31,13 +31,13 @@ type OneFile struct {
 	Independent bool
 }
 
-// Begin implements aggregate.Layout.
-func (l OneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
+// Begin implements stage.Layout.
+func (l OneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 	bound, err := a.Reserve(a.Bytes())
 	if err != nil {
 		return nil, err
 	}
-	var out aggregate.Output
+	var out stage.Output
 	if a.Group.Leads() {
 		out, err = l.open(a, bound)
 	}
@@ -54,7 +54,7 @@ func (l OneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
 }
 
 // open is collective over the leaders, and fails on all or none.
-func (l OneFile) open(a *aggregate.Attempt, bound int64) (aggregate.Output, error) {
+func (l OneFile) open(a *stage.Attempt, bound int64) (stage.Output, error) {
 	name := fmt.Sprintf("shared.%d.dat", a.Manifest.Sequence)
 	handle, err := l.Create(a, name)
 	if err != nil {
@@ -124,7 +124,7 @@ func (l OneFile) reserve(f *File, bound int64, exact bool) error {
 // Create creates the named file in the attempt's directory with the layout's
 // striping. It returns MPI's handle, or nil if MPI-IO cannot serve the file. It
 // is collective over the leaders, and fails on all or none.
-func (l OneFile) Create(a *aggregate.Attempt, name string) (*mpiio.File, error) {
+func (l OneFile) Create(a *stage.Attempt, name string) (*mpiio.File, error) {
 	leaders, path := a.Group.Leaders, filepath.Join(a.Dir, name)
 	comm := mpiteam.Comm(leaders)
 	if comm != nil && mpi.FaultTolerant() {
@@ -160,7 +160,7 @@ func (l OneFile) Create(a *aggregate.Attempt, name string) (*mpiio.File, error) 
 }
 
 // Agree is team.Agree over the leaders, naming ranks as the program numbers them.
-func Agree(a *aggregate.Attempt, err error) error {
+func Agree(a *stage.Attempt, err error) error {
 	if err != nil {
 		err = team.Blame(a.Group.All.Rank(), err)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testkit"
 	"github.com/ckpt-go/ckpt/layout"
@@ -115,11 +116,11 @@ var fixtureJob = mpitest.Define("write fixtures", func(r *mpitest.Rank, root str
 func TestStoresOfEveryFormatVersionRestore(t *testing.T) {
 	root, err := filepath.Abs(filepath.Join("testdata", "format"))
 	if must(t, err); *writeFixtures {
-		current := filepath.Join(root, fmt.Sprint("v", layout.Version))
+		current := filepath.Join(root, fmt.Sprint("v", meta.Version))
 		must(t, errors.Join(os.MkdirAll(root, 0o777), os.Mkdir(current, 0o777)))
 		fixtureJob.Run(t, mpitest.Cluster{Nodes: slices.Repeat([]int{1}, fixtureRanks), Disks: t.TempDir()}, current)
 	}
-	for version := 1; version <= layout.Version; version++ {
+	for version := 1; version <= meta.Version; version++ {
 		for name := range fixtureOptions {
 			t.Run(fmt.Sprint("v", version, "/", name), func(t *testing.T) {
 				dir, opts := t.TempDir(), ckpt.Options{}

@@ -19,6 +19,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/h5export"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -164,14 +165,14 @@ func checkEveryByteIsSummed(t *testing.T, src *fetch.Source) {
 	m := src.Manifest
 	ranges := slices.Clone(m.Extras)
 	for _, e := range m.Extras {
-		if data, err := os.ReadFile(src.Path(e.File)); err != nil || layout.Checksum(data[e.Offset:][:e.Length]) != e.Sum {
+		if data, err := os.ReadFile(src.Path(e.File)); err != nil || meta.Checksum(data[e.Offset:][:e.Length]) != e.Sum {
 			t.Fatalf("%s: extent %+v does not match: %v", src.Dir, e, err)
 		}
 	}
 	for i, section := range m.Index {
 		err := src.Blocks(i, 0, section.Ranks, func(chunks []index.Chunk) error {
 			for _, c := range chunks {
-				ranges = append(ranges, layout.Extent{File: c.File, Offset: c.Offset, Length: c.End() - c.Offset})
+				ranges = append(ranges, meta.Extent{File: c.File, Offset: c.Offset, Length: c.End() - c.Offset})
 			}
 			return nil
 		})
@@ -179,7 +180,7 @@ func checkEveryByteIsSummed(t *testing.T, src *fetch.Source) {
 			t.Fatal(err)
 		}
 	}
-	slices.SortFunc(ranges, func(a, b layout.Extent) int { return cmp.Compare(a.Offset, b.Offset) })
+	slices.SortFunc(ranges, func(a, b meta.Extent) int { return cmp.Compare(a.Offset, b.Offset) })
 	ends := make([]int64, len(m.Files))
 	for _, e := range ranges {
 		if e.Offset != ends[e.File] {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -136,7 +137,7 @@ var hugeJob = mpitest.Define("2 GiB on one rank", func(r *mpitest.Rank, p hugePa
 	if len(data) > 0 {
 		stamp(data, func(at int, want byte) { data[at] = want })
 	}
-	saved := layout.Checksum(data)
+	saved := meta.Checksum(data)
 	opts := p.Mode.Options()
 	opts.Buffer = 32 << 20
 	s := testkit.Open(r, p.Dir, opts)
@@ -148,7 +149,7 @@ var hugeJob = mpitest.Define("2 GiB on one rank", func(r *mpitest.Rank, p hugePa
 		stamp(data, func(at int, _ byte) { data[at] = 0 })
 	}
 	_, err := s.Restore(ckpt.Array("bytes", data, []int{p.Size}, box))
-	if r.Check(err); layout.Checksum(data) != saved {
+	if r.Check(err); meta.Checksum(data) != saved {
 		r.Fatalf("the %d bytes differ", len(data))
 	}
 	r.Check(s.Close())

@@ -14,6 +14,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/index"
 	"github.com/ckpt-go/ckpt/internal/inspect"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
@@ -42,7 +43,7 @@ func fields(step int) []ckpt.Var {
 func nth(store string, sequence int) string { return catalog.Store{Dir: store}.Path(sequence) }
 
 // chunksOf returns the manifest in a directory, and a chunk of each variable.
-func chunksOf(t *testing.T, dir string) (*layout.Manifest, map[string]index.Chunk) {
+func chunksOf(t *testing.T, dir string) (*meta.Manifest, map[string]index.Chunk) {
 	t.Helper()
 	src, err := inspect.Checkpoint{FS: vfs.Default, Dir: dir}.Open()
 	check(t, err)
@@ -56,7 +57,7 @@ func chunksOf(t *testing.T, dir string) (*layout.Manifest, map[string]index.Chun
 	return src.Manifest, chunks
 }
 
-func rewrite(t *testing.T, dir string, change func(*layout.Manifest)) {
+func rewrite(t *testing.T, dir string, change func(*meta.Manifest)) {
 	t.Helper()
 	m, _ := chunksOf(t, dir)
 	change(m)
@@ -115,8 +116,8 @@ func TestVerifyChecksEveryByte(t *testing.T) {
 		dir := nth(saveSteps(t, opts, 1, func(int) []ckpt.Var { return []ckpt.Var{whole("u", []int32{1, 2, 3}, 3)} }), 1)
 		m, chunks := chunksOf(t, dir)
 		s, c := m.Index[0], chunks["u"]
-		ranges := append(slices.Clone(m.Extras), s.Extent, layout.Extent{File: s.File, Offset: s.Offset + s.Length, Length: 20},
-			layout.Extent{File: c.File, Offset: c.Offset, Length: c.End() - c.Offset})
+		ranges := append(slices.Clone(m.Extras), s.Extent, meta.Extent{File: s.File, Offset: s.Offset + s.Length, Length: 20},
+			meta.Extent{File: c.File, Offset: c.Offset, Length: c.End() - c.Offset})
 		for _, e := range ranges {
 			path := filepath.Join(dir, m.Files[e.File].Name)
 			for _, offset := range []int64{e.Offset, e.Offset + e.Length/2, e.Offset + e.Length - 1} {
@@ -143,11 +144,11 @@ func TestBrokenCheckpoints(t *testing.T) {
 		"missing manifest":   {func(dir string) error { return os.Remove(manifest(dir)) }, exitDamaged, "manifest.json"},
 		"foreign manifest":   {func(dir string) error { return os.WriteFile(manifest(dir), []byte("{}"), 0o666) }, exitDamaged, "not a ckpt manifest"},
 		"newer format": {func(dir string) error {
-			rewrite(t, dir, func(m *layout.Manifest) { m.Version++ })
+			rewrite(t, dir, func(m *meta.Manifest) { m.Version++ })
 			return nil
 		}, exitNewer, "needs a newer ckpt"},
 		"false shapes": {func(dir string) error {
-			rewrite(t, dir, func(m *layout.Manifest) {
+			rewrite(t, dir, func(m *meta.Manifest) {
 				m.Arrays[0].Shape[0], m.Arrays[1].Shape[0] = 2, 1<<40
 			})
 			return nil

@@ -20,8 +20,8 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // Names in a checkpoint's directory.
@@ -126,11 +126,11 @@ func (s Store) Lacks(e Entry) bool {
 }
 
 // ReadManifest returns the manifest in a checkpoint's directory, and its bytes.
-func ReadManifest(fsys vfs.FS, dir string) (*layout.Manifest, []byte, error) {
+func ReadManifest(fsys vfs.FS, dir string) (*meta.Manifest, []byte, error) {
 	return readManifest(fsys, filepath.Join(dir, ManifestName), false)
 }
 
-func readManifest(fsys vfs.FS, path string, local bool) (*layout.Manifest, []byte, error) {
+func readManifest(fsys vfs.FS, path string, local bool) (*meta.Manifest, []byte, error) {
 	data, err := vfs.ReadFile(fsys, path, index.MaxManifest)
 	for _, damage := range [...]error{fs.ErrNotExist, vfs.ErrTooLarge, syscall.EISDIR, syscall.ENOTDIR} {
 		if errors.Is(err, damage) {

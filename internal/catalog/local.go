@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 const identityName = "ckpt.id"
@@ -32,7 +32,7 @@ func (s Store) Restorable() ([]Entry, error) {
 }
 
 // Manifest returns the manifest of a restorable entry, and its bytes.
-func (s Store) Manifest(e Entry) (*layout.Manifest, []byte, error) {
+func (s Store) Manifest(e Entry) (*meta.Manifest, []byte, error) {
 	if e.State != Local {
 		return ReadManifest(s.FS, s.PathOf(e))
 	}
@@ -77,7 +77,7 @@ func (w *Writer) Identify() (string, error) {
 
 // CommitLocal makes a claimed attempt, which is safe in a local tier, the newest
 // checkpoint: its manifest becomes the record. After an error, Abort it.
-func (w *Writer) CommitLocal(m *layout.Manifest) error {
+func (w *Writer) CommitLocal(m *meta.Manifest) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	partial, record := w.PathOf(Entry{m.Sequence, Partial}), Entry{m.Sequence, Local}

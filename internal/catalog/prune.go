@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/internal/meta"
 )
 
 // A summary is what retention needs to know of a checkpoint.
@@ -20,7 +20,7 @@ type summary struct {
 	sequence, oldest int // as in its manifest
 }
 
-func summarize(m *layout.Manifest) summary {
+func summarize(m *meta.Manifest) summary {
 	return summary{incremental: m.Incremental, sequence: m.Sequence, oldest: m.Oldest()}
 }
 

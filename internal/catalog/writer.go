@@ -12,8 +12,8 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // abandonedAfter is how long an attempt must lie untouched before it is cleared
@@ -116,7 +116,7 @@ func (w *Writer) checkAlone(claimed int) error {
 
 // Commit makes a claimed attempt, whose data files are durable, the newest
 // checkpoint. After an error, Abort it.
-func (w *Writer) Commit(m *layout.Manifest) error {
+func (w *Writer) Commit(m *meta.Manifest) error {
 	partial := w.PathOf(Entry{m.Sequence, Partial})
 	if err := w.writeManifest(m, partial); err != nil {
 		return err
@@ -134,7 +134,7 @@ func (w *Writer) Commit(m *layout.Manifest) error {
 	return nil
 }
 
-func (w *Writer) writeManifest(m *layout.Manifest, dir string) error {
+func (w *Writer) writeManifest(m *meta.Manifest, dir string) error {
 	data, err := index.EncodeManifest(m)
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func (w *Writer) writeManifest(m *layout.Manifest, dir string) error {
 }
 
 // publish durably renames what holds the manifest m to its entry.
-func (w *Writer) publish(m *layout.Manifest, from string, e Entry) error {
+func (w *Writer) publish(m *meta.Manifest, from string, e Entry) error {
 	path := w.PathOf(e)
 	if err := w.FS.Rename(from, path); err != nil {
 		// NFS can report the failure of a rename that took place.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
@@ -42,7 +43,7 @@ func (s *Source) Blocks(section, lo, hi int, visit func([]index.Chunk) error) er
 	})
 }
 
-func (s *Source) readBlock(f vfs.File, e layout.Extent, sec *layout.Section, visit func([]index.Chunk) error) error {
+func (s *Source) readBlock(f vfs.File, e meta.Extent, sec *meta.Section, visit func([]index.Chunk) error) error {
 	buffer, err := s.checkExtent(f, e, "the index")
 	for done := int64(0); done < e.Length && err == nil; {
 		piece := buffer[:min(e.Length-done, extentPiece)]
@@ -75,7 +76,7 @@ func wholeEntries(piece []byte, arrays []layout.Array) []byte {
 }
 
 // CheckExtra checks one of the manifest's extras against its checksum.
-func (s *Source) CheckExtra(e layout.Extent) error {
+func (s *Source) CheckExtra(e meta.Extent) error {
 	return s.withFile(e.File, func(f vfs.File) error {
 		_, err := s.checkExtent(f, e, "the file's structure")
 		return err
@@ -83,7 +84,7 @@ func (s *Source) CheckExtra(e layout.Extent) error {
 }
 
 // checkExtent returns the buffer through which it has read.
-func (s *Source) checkExtent(f vfs.File, e layout.Extent, what string) ([]byte, error) {
+func (s *Source) checkExtent(f vfs.File, e meta.Extent, what string) ([]byte, error) {
 	var hash xxh3.Hasher
 	buffer := make([]byte, min(e.Length, extentPiece))
 	for done := int64(0); done < e.Length; done += extentPiece {

@@ -14,6 +14,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
@@ -137,7 +138,7 @@ var (
 func (w *worker) decode(c *index.Chunk, t *layout.Type, padded []byte) ([]byte, error) {
 	stored := padded[:c.Length]
 	switch {
-	case layout.Checksum(stored) != c.Sum:
+	case meta.Checksum(stored) != c.Sum:
 		return nil, errChecksum
 	case slices.ContainsFunc(padded[c.Length:], func(b byte) bool { return b != 0 }):
 		return nil, errPadding
@@ -149,7 +150,7 @@ func (w *worker) decode(c *index.Chunk, t *layout.Type, padded []byte) ([]byte, 
 	if err := w.decoder.Decode(w.raw, stored, c.Codec, codec.Shape{Dims: c.Box.Size, Elem: t.Size, Word: elem.Word(t)}); err != nil {
 		return nil, err
 	}
-	if layout.Checksum(w.raw) != c.RawSum {
+	if meta.Checksum(w.raw) != c.RawSum {
 		return nil, errChecksum
 	}
 	return w.raw, nil

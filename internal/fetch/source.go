@@ -12,16 +12,16 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // A Source is a checkpoint on disk. Its methods are local.
 type Source struct {
 	FS       vfs.FS
 	Dir      string
-	Manifest *layout.Manifest
+	Manifest *meta.Manifest
 	// Holders, if not nil, says which ranks can open each file.
 	Holders plan.Holders
 	// Paths has the files that do not lie in Dir.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/ckpt-go/ckpt/internal/codec"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -28,8 +29,8 @@ type Chunk struct {
 	Length int // as stored
 	Pad    int // zero bytes that follow, so that no byte of a file goes unchecked
 	Codec  codec.ID
-	Sum    layout.Sum // of the stored bytes
-	RawSum layout.Sum // of the decoded bytes; the same as Sum for codec.Raw
+	Sum    meta.Sum // of the stored bytes
+	RawSum meta.Sum // of the decoded bytes; the same as Sum for codec.Raw
 }
 
 // End returns the file offset after the chunk and its padding.
@@ -84,7 +85,7 @@ func EncodeBlock(chunks []Chunk) []byte {
 
 // DecodeBlock appends the chunks of a block in section s of m. Each is checked
 // against m, and its file is an index into m.Files.
-func DecodeBlock(dst []Chunk, block []byte, m *layout.Manifest, s *layout.Section) ([]Chunk, error) {
+func DecodeBlock(dst []Chunk, block []byte, m *meta.Manifest, s *meta.Section) ([]Chunk, error) {
 	files := make(map[int]int, len(s.Files))
 	for _, f := range s.Files {
 		files[m.Files[f].Generation] = f

@@ -15,11 +15,12 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/codec"
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
 func sampleChunks() []Chunk {
-	raw, packed := layout.Checksum([]byte("raw")), layout.Checksum([]byte("packed"))
+	raw, packed := meta.Checksum([]byte("raw")), meta.Checksum([]byte("packed"))
 	return []Chunk{
 		{Box: layout.Box{Offset: []int{0, 0}, Size: []int{2, 8}}, File: 7, Length: 128, Pad: 3968, Sum: raw, RawSum: raw},
 		{Box: layout.Box{Offset: []int{2, 0}, Size: []int{2, 8}}, File: 6, Offset: 4096, Length: 50, Codec: codec.Raw + 1, Sum: packed, RawSum: raw},
@@ -27,19 +28,19 @@ func sampleChunks() []Chunk {
 }
 
 // sample returns a manifest and the bytes of its one section.
-func sample() (*layout.Manifest, []byte) {
+func sample() (*meta.Manifest, []byte) {
 	data, section := EncodeSection([][]byte{EncodeBlock(sampleChunks()), nil})
 	section.Offset, section.Files = 4096, []int{0, 1}
-	return &layout.Manifest{
-		Version: layout.Version, Sequence: 7, Attempt: "A", Step: 20, Ranks: 2, Layout: "node",
+	return &meta.Manifest{
+		Version: meta.Version, Sequence: 7, Attempt: "A", Step: 20, Ranks: 2, Layout: "node",
 		Attrs:  map[string]string{"note": "<é\n>"},
 		Arrays: []layout.Array{{Name: "u", Kind: layout.KindArray, Type: &layout.Type{Class: layout.Int, Size: 8}, Shape: []int{4, 8}}},
-		Files:  []layout.File{{Name: "new", Size: 4096 + int64(len(data)), Generation: 7}, {Name: "old", Size: 8192, Generation: 6}},
-		Index:  []layout.Section{section},
+		Files:  []meta.File{{Name: "new", Size: 4096 + int64(len(data)), Generation: 7}, {Name: "old", Size: 8192, Generation: 6}},
+		Index:  []meta.Section{section},
 	}, data
 }
 
-func encode(t testing.TB, m *layout.Manifest) []byte {
+func encode(t testing.TB, m *meta.Manifest) []byte {
 	t.Helper()
 	data, err := EncodeManifest(m)
 	if err != nil {
@@ -96,24 +97,24 @@ func TestNewerVersionIsNotDamage(t *testing.T) {
 }
 
 func TestManifestLimits(t *testing.T) {
-	edits := map[string]func(*layout.Manifest){
-		"no ranks":          func(m *layout.Manifest) { m.Ranks = 0 },
-		"negative bytes":    func(m *layout.Manifest) { m.Bytes = -1 },
-		"long name":         func(m *layout.Manifest) { m.Arrays[0].Name = strings.Repeat("n", layout.MaxName+1) },
-		"many axes":         func(m *layout.Manifest) { m.Arrays[0].Shape = make([]int, layout.MaxAxes+1) },
-		"overflowing shape": func(m *layout.Manifest) { m.Arrays[0].Shape = []int{1 << 32, 1 << 32} },
-		"negative shape":    func(m *layout.Manifest) { m.Arrays[0].Shape = []int{-4, -8} },
-		"no type":           func(m *layout.Manifest) { m.Arrays[0].Type = nil },
-		"empty type":        func(m *layout.Manifest) { m.Arrays[0].Type = &layout.Type{Class: layout.Struct} },
-		"twice":             func(m *layout.Manifest) { m.Arrays = append(m.Arrays, m.Arrays[0]) },
-		"negative size":     func(m *layout.Manifest) { m.Files[1].Size = -1 },
-		"index outside":     func(m *layout.Manifest) { m.Index[0].Offset = math.MaxInt64 },
-		"index in no file":  func(m *layout.Manifest) { m.Index[0].File = 2 },
-		"chunks in no file": func(m *layout.Manifest) { m.Index[0].Files[1] = -1 },
-		"extra outside":     func(m *layout.Manifest) { m.Extras = []layout.Extent{{File: 1, Offset: 1, Length: math.MaxInt64}} },
+	edits := map[string]func(*meta.Manifest){
+		"no ranks":          func(m *meta.Manifest) { m.Ranks = 0 },
+		"negative bytes":    func(m *meta.Manifest) { m.Bytes = -1 },
+		"long name":         func(m *meta.Manifest) { m.Arrays[0].Name = strings.Repeat("n", layout.MaxName+1) },
+		"many axes":         func(m *meta.Manifest) { m.Arrays[0].Shape = make([]int, layout.MaxAxes+1) },
+		"overflowing shape": func(m *meta.Manifest) { m.Arrays[0].Shape = []int{1 << 32, 1 << 32} },
+		"negative shape":    func(m *meta.Manifest) { m.Arrays[0].Shape = []int{-4, -8} },
+		"no type":           func(m *meta.Manifest) { m.Arrays[0].Type = nil },
+		"empty type":        func(m *meta.Manifest) { m.Arrays[0].Type = &layout.Type{Class: layout.Struct} },
+		"twice":             func(m *meta.Manifest) { m.Arrays = append(m.Arrays, m.Arrays[0]) },
+		"negative size":     func(m *meta.Manifest) { m.Files[1].Size = -1 },
+		"index outside":     func(m *meta.Manifest) { m.Index[0].Offset = math.MaxInt64 },
+		"index in no file":  func(m *meta.Manifest) { m.Index[0].File = 2 },
+		"chunks in no file": func(m *meta.Manifest) { m.Index[0].Files[1] = -1 },
+		"extra outside":     func(m *meta.Manifest) { m.Extras = []meta.Extent{{File: 1, Offset: 1, Length: math.MaxInt64}} },
 	}
 	for _, name := range []string{"", ".", "..", "../x", "/etc/passwd", "a/b", `..\x`, "a\x00", strings.Repeat("n", 256)} {
-		edits[fmt.Sprintf("file %.20q", name)] = func(m *layout.Manifest) { m.Files[1].Name = name }
+		edits[fmt.Sprintf("file %.20q", name)] = func(m *meta.Manifest) { m.Files[1].Name = name }
 	}
 	for name, edit := range edits {
 		m, _ := sample()
@@ -141,7 +142,7 @@ func TestLongListsCostNoMemory(t *testing.T) {
 func TestLargeManifest(t *testing.T) {
 	m, _ := sample()
 	for i := range 20_000 {
-		m.Files = append(m.Files, layout.File{Name: fmt.Sprint(i)}) // shorter than any real entry
+		m.Files = append(m.Files, meta.File{Name: fmt.Sprint(i)}) // shorter than any real entry
 	}
 	if got, err := DecodeManifest(encode(t, m), "path"); err != nil || len(got.Files) != len(m.Files) {
 		t.Fatal(err)
@@ -176,7 +177,7 @@ func FuzzManifest(f *testing.F) {
 	if err := json.Unmarshal([]byte(`{"len":3,"elem":"float32"}`), m.Arrays[0].Type); err != nil {
 		f.Fatal(err)
 	}
-	m.Extras = []layout.Extent{{Length: 1}}
+	m.Extras = []meta.Extent{{Length: 1}}
 	f.Add(encode(f, m)[manifestHeader:])
 	f.Fuzz(func(t *testing.T, body []byte) {
 		m, err := DecodeManifest(sign(body), "path")
@@ -229,7 +230,7 @@ func FuzzTable(f *testing.F) {
 	f.Add(section[:m.Index[0].Length])
 	f.Fuzz(func(t *testing.T, table []byte) {
 		s := m.Index[0]
-		s.Ranks, s.Length, s.Sum = len(table)/rowSize, int64(len(table)), layout.Checksum(table)
+		s.Ranks, s.Length, s.Sum = len(table)/rowSize, int64(len(table)), meta.Checksum(table)
 		blocks, _ := DecodeTable(table, m, &s)
 		end := s.Offset + s.Length
 		for _, b := range blocks {

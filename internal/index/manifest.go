@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -23,11 +24,11 @@ const (
 )
 
 func header(body []byte) []byte {
-	return fmt.Appendf(nil, `%s%x",`, manifestOpening, layout.Checksum(body))
+	return fmt.Appendf(nil, `%s%x",`, manifestOpening, meta.Checksum(body))
 }
 
 // EncodeManifest returns the contents of a manifest file.
-func EncodeManifest(m *layout.Manifest) ([]byte, error) {
+func EncodeManifest(m *meta.Manifest) ([]byte, error) {
 	object, err := json.Marshal(m)
 	if err != nil {
 		return nil, err
@@ -42,14 +43,14 @@ func EncodeManifest(m *layout.Manifest) ([]byte, error) {
 
 // DecodeManifest is the inverse of EncodeManifest. Its errors match ErrCorrupt
 // or ErrVersion, and name the given path.
-func DecodeManifest(data []byte, path string) (*layout.Manifest, error) {
+func DecodeManifest(data []byte, path string) (*meta.Manifest, error) {
 	if len(data) < manifestHeader || !bytes.HasPrefix(data, []byte(manifestOpening)) {
 		return nil, errs.Corrupt("%s: not a ckpt manifest", path)
 	}
 	if !bytes.HasPrefix(data, header(data[manifestHeader:])) {
 		return nil, errs.Corrupt("%s: checksum mismatch", path)
 	}
-	m := new(layout.Manifest)
+	m := new(meta.Manifest)
 	err := checkCounts(data)
 	if err == nil {
 		err = json.Unmarshal(data, m)
@@ -60,8 +61,8 @@ func DecodeManifest(data []byte, path string) (*layout.Manifest, error) {
 		_ = json.Unmarshal(data, &v) // if this fails too, err tells why
 		m.Version = v.Version
 	}
-	if m.Version > layout.Version {
-		return nil, fmt.Errorf("%w: %s has format version %d, and this release reads up to %d", errs.ErrVersion, path, m.Version, layout.Version)
+	if m.Version > meta.Version {
+		return nil, fmt.Errorf("%w: %s has format version %d, and this release reads up to %d", errs.ErrVersion, path, m.Version, meta.Version)
 	}
 	if err == nil {
 		err = checkManifest(m)
@@ -99,7 +100,7 @@ func (c *count) UnmarshalJSON(list []byte) error {
 	return err
 }
 
-func checkManifest(m *layout.Manifest) error {
+func checkManifest(m *meta.Manifest) error {
 	if m.Version < 1 || m.Ranks < 1 || m.Ranks > math.MaxInt32 || m.Sequence < 1 || len(m.Arrays) > layout.MaxArrays {
 		return fmt.Errorf("version %d, sequence %d, %d ranks and %d arrays are out of range", m.Version, m.Sequence, m.Ranks, len(m.Arrays))
 	}
@@ -125,7 +126,7 @@ func checkManifest(m *layout.Manifest) error {
 	return checkSections(m)
 }
 
-func checkArrays(m *layout.Manifest) error {
+func checkArrays(m *meta.Manifest) error {
 	type key struct {
 		name string
 		part layout.Part
@@ -151,7 +152,7 @@ func checkArrays(m *layout.Manifest) error {
 	return nil
 }
 
-func checkSections(m *layout.Manifest) error {
+func checkSections(m *meta.Manifest) error {
 	for i, s := range m.Index {
 		if s.Ranks < 1 || s.Ranks > math.MaxInt32 || s.Length != int64(s.Ranks)*rowSize || !inFile(m, s.File, s.Offset, s.Length) {
 			return fmt.Errorf("index section %d lies outside its file", i)
@@ -165,7 +166,7 @@ func checkSections(m *layout.Manifest) error {
 	return nil
 }
 
-func inFile(m *layout.Manifest, file int, offset, length int64) bool {
+func inFile(m *meta.Manifest, file int, offset, length int64) bool {
 	return file >= 0 && file < len(m.Files) && offset >= 0 && length >= 0 &&
 		offset <= m.Files[file].Size && length <= m.Files[file].Size-offset
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/internal/meta"
 )
 
 // A section starts with a table of one row for each block:
@@ -19,17 +19,17 @@ const MaxBlock = 1 << 30
 
 // EncodeSection returns the bytes of a section, and its description with the
 // files and the offset left to the caller.
-func EncodeSection(blocks [][]byte) ([]byte, layout.Section) {
+func EncodeSection(blocks [][]byte) ([]byte, meta.Section) {
 	size := 0
 	for _, block := range blocks {
 		size += rowSize + len(block)
 	}
 	data := make([]byte, 0, size)
 	for _, block := range blocks {
-		sum := layout.Checksum(block)
+		sum := meta.Checksum(block)
 		data = append(binary.LittleEndian.AppendUint32(data, uint32(len(block))), sum[:]...)
 	}
-	s := layout.Section{Ranks: len(blocks), Extent: layout.Extent{Length: int64(len(data)), Sum: layout.Checksum(data)}}
+	s := meta.Section{Ranks: len(blocks), Extent: meta.Extent{Length: int64(len(data)), Sum: meta.Checksum(data)}}
 	for _, block := range blocks {
 		data = append(data, block...)
 	}
@@ -37,11 +37,11 @@ func EncodeSection(blocks [][]byte) ([]byte, layout.Section) {
 }
 
 // DecodeTable checks the table of section s of m, and returns where its blocks lie.
-func DecodeTable(table []byte, m *layout.Manifest, s *layout.Section) ([]layout.Extent, error) {
-	if len(table) != s.Ranks*rowSize || layout.Checksum(table) != s.Sum {
+func DecodeTable(table []byte, m *meta.Manifest, s *meta.Section) ([]meta.Extent, error) {
+	if len(table) != s.Ranks*rowSize || meta.Checksum(table) != s.Sum {
 		return nil, errors.New("checksum mismatch in the index")
 	}
-	blocks := make([]layout.Extent, s.Ranks)
+	blocks := make([]meta.Extent, s.Ranks)
 	offset := s.Offset + s.Length
 	for i := range blocks {
 		row := table[i*rowSize:][:rowSize]
@@ -49,7 +49,7 @@ func DecodeTable(table []byte, m *layout.Manifest, s *layout.Section) ([]layout.
 		if length > MaxBlock || !inFile(m, s.File, offset, length) {
 			return nil, fmt.Errorf("index block %d lies outside the file", i)
 		}
-		blocks[i] = layout.Extent{File: s.File, Offset: offset, Length: length, Sum: layout.Sum(row[4:])}
+		blocks[i] = meta.Extent{File: s.File, Offset: offset, Length: length, Sum: meta.Sum(row[4:])}
 		offset += length
 	}
 	return blocks, nil

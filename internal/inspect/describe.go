@@ -5,6 +5,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/inspect/window"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -19,7 +20,7 @@ type Description struct {
 	Incremental    bool              `json:"incremental"`
 	Attrs          map[string]string `json:"attrs,omitempty"`
 	Variables      []Variable        `json:"variables"`
-	Files          []layout.File     `json:"files"`
+	Files          []meta.File       `json:"files"`
 }
 
 // A Variable describes one variable.
@@ -52,7 +53,7 @@ func (c Checkpoint) Describe() (Description, error) {
 	return d, nil
 }
 
-func variablesOf(m *layout.Manifest) []Variable {
+func variablesOf(m *meta.Manifest) []Variable {
 	keys := map[string]*int{}
 	for _, a := range m.Arrays {
 		if a.Part == layout.PartKeys {

@@ -13,8 +13,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // A Target is what a user's path names: a store, or one checkpoint.
@@ -94,7 +94,7 @@ func (t *Target) Committed(step *int) ([]Checkpoint, error) {
 }
 
 // Manifest reads the manifest, or the record of a local checkpoint.
-func (c Checkpoint) Manifest() (m *layout.Manifest, err error) {
+func (c Checkpoint) Manifest() (m *meta.Manifest, err error) {
 	if c.State == catalog.Local {
 		m, _, err = c.store().Manifest(c.Entry)
 	} else {
@@ -115,7 +115,7 @@ func (c Checkpoint) Open() (*fetch.Source, error) {
 	return c.source(m), nil
 }
 
-func (c Checkpoint) source(m *layout.Manifest) *fetch.Source {
+func (c Checkpoint) source(m *meta.Manifest) *fetch.Source {
 	return &fetch.Source{FS: c.FS, Dir: c.Dir, Manifest: m}
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/internal/meta"
 )
 
 // Usage is the space that committed checkpoints take, manifests included.
@@ -25,7 +25,7 @@ func (t *Target) Usage() Usage {
 	u := Usage{Path: t.Path, Uncounted: []string{}}
 	// A checkpoint shares files only from its own last full save on, so those
 	// of earlier generations can be forgotten.
-	seen := map[layout.File]bool{}
+	seen := map[meta.File]bool{}
 	for _, c := range t.Checkpoints {
 		m, data, err := catalog.ReadManifest(c.FS, c.Dir)
 		if err != nil || c.State != catalog.Committed {

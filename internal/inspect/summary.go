@@ -11,7 +11,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
-	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/internal/meta"
 )
 
 // Health is what is known of a checkpoint's condition.
@@ -91,7 +91,7 @@ func (c Checkpoint) Summarize() Summary {
 	return c.summarize(m)
 }
 
-func (c Checkpoint) summarize(m *layout.Manifest) Summary {
+func (c Checkpoint) summarize(m *meta.Manifest) Summary {
 	s := c.judge(Local, nil)
 	if m.Local == nil {
 		err := c.Explain(cmp.Or(c.mark(), checkFiles(c.source(m))))

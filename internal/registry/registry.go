@@ -3,8 +3,9 @@
 package registry
 
 import (
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/shared"
@@ -13,7 +14,7 @@ import (
 // These are nil unless the program imports shared/hdf5.
 var (
 	// HDF5Layout returns the HDF5 layout, given the settings of a shared file.
-	HDF5Layout func(shared.OneFile) aggregate.Layout
+	HDF5Layout func(shared.OneFile) stage.Layout
 	// OpenHDF5 opens a foreign file for the requests of all ranks. It is
 	// collective, and fails on all ranks or none.
 	OpenHDF5 func(t team.Team, path string, requests []Request) (Foreign, error)
@@ -30,7 +31,7 @@ type Request struct {
 // A Foreign is a file that some other program wrote, in the guise of a
 // checkpoint. Its methods are those of a fetch.Reader, and Close is collective too.
 type Foreign interface {
-	Manifest() *layout.Manifest
+	Manifest() *meta.Manifest
 	Read(wants []fetch.Want, whole []bool) error
 	Verify() error
 	Close() error

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/wire"
@@ -47,7 +48,7 @@ func (p *post) most() int { return p.messages[busiest(p.messages)] }
 // A restart has the state of all its ranks, and their first error.
 type restart struct {
 	*simulation
-	m      *layout.Manifest
+	m      *meta.Manifest
 	census plan.Census
 	first  []int // for each section, the blocks before it
 	err    error

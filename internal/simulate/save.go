@@ -5,6 +5,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -27,7 +28,7 @@ func (s *simulation) block(rank int, offset int64, coverage []grid.Measure) (blo
 }
 
 func (s *simulation) save() (err error) {
-	m := &layout.Manifest{Version: layout.Version, Sequence: 1, Ranks: s.Ranks, Layout: "node", Arrays: s.arrays}
+	m := &meta.Manifest{Version: meta.Version, Sequence: 1, Ranks: s.Ranks, Layout: "node", Arrays: s.arrays}
 	coverage := make([]grid.Measure, s.Vars)
 	var firstBlocks [][]byte // the first node is never the smaller
 	for node := range s.Nodes {
@@ -40,7 +41,7 @@ func (s *simulation) save() (err error) {
 		}
 		data, section := index.EncodeSection(blocks)
 		section.File, section.Offset, section.Files = node, end, []int{node}
-		m.Files = append(m.Files, layout.File{Name: fmt.Sprintf("node-%05d.1.dat", node), Size: end + int64(len(data)), Generation: 1})
+		m.Files = append(m.Files, meta.File{Name: fmt.Sprintf("node-%05d.1.dat", node), Size: end + int64(len(data)), Generation: 1})
 		m.Index, s.sections = append(m.Index, section), append(s.sections, data)
 		if s.Bytes, s.IndexBytes = s.Bytes+end, s.IndexBytes+int64(len(data)); node == 0 {
 			firstBlocks = blocks

@@ -13,8 +13,8 @@ import (
 	"sync"
 
 	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/mpi"
 	_ "github.com/ckpt-go/ckpt/shared/hdf5" // the HDF5 layout
 )
@@ -107,8 +107,8 @@ func SameError(r *mpitest.Rank, comm *mpi.Comm, err, target error, parts ...stri
 			r.Fatalf("error %q does not contain %q", err, part)
 		}
 	}
-	mine := layout.Checksum([]byte(err.Error()))
-	all, failure := mpi.Allgather(comm, []layout.Sum{mine})
+	mine := meta.Checksum([]byte(err.Error()))
+	all, failure := mpi.Allgather(comm, []meta.Sum{mine})
 	r.Check(failure)
 	if all[0] != mine {
 		r.Fatalf("error %q differs from rank 0's", err)

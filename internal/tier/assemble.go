@@ -11,12 +11,12 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // Fresh returns the source of a checkpoint that this job has saved. It is local.
-func (s *Site) Fresh(tier int, m *layout.Manifest) *fetch.Source {
+func (s *Site) Fresh(tier int, m *meta.Manifest) *fetch.Source {
 	return &fetch.Source{FS: s.FS, Dir: s.Dir(tier, m), Manifest: m, Holders: func(file int) []int { return s.nodes[file].Ranks }}
 }
 
@@ -31,7 +31,7 @@ type placement struct {
 // Assemble finds the pieces of a checkpoint wherever they now are, and rebuilds
 // those that are missing or damaged. It is ErrCorrupt if too much is lost. It
 // also reports whether the redundancy could not be restored. It is collective.
-func (s *Site) Assemble(m *layout.Manifest) (_ *fetch.Source, exposed bool, _ error) {
+func (s *Site) Assemble(m *meta.Manifest) (_ *fetch.Source, exposed bool, _ error) {
 	s.tidying.Wait()
 	g, err := newGeometry(m)
 	if err != nil {

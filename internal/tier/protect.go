@@ -8,22 +8,22 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // Protect computes the parity of a checkpoint whose data files are written, and
 // makes it and all names durable. It takes the files from rank 0's manifest, along
 // with that rank's error so far, and adds the redundancy there. It is collective,
 // but only rank 0's error is the verdict.
-func (s *Site) Protect(tier int, m *layout.Manifest, err error) error {
+func (s *Site) Protect(tier int, m *meta.Manifest, err error) error {
 	if m.Files, err = team.Announce(s.all, 0, m.Files, err); err != nil || s.leaders == nil {
 		return err
 	}
-	m.Local = &layout.Local{Store: s.Store, Tier: s.Tiers[tier], Scheme: s.Scheme, Sets: s.sets}
+	m.Local = &meta.Local{Store: s.Store, Tier: s.Tiers[tier], Scheme: s.Scheme, Sets: s.sets}
 	var mine struct {
-		Sums [2]layout.Sum
+		Sums [2]meta.Sum
 		Err  *team.Error
 	}
 	mine.Sums, err = s.encode(s.Dir(tier, m), m)
@@ -39,7 +39,7 @@ func (s *Site) Protect(tier int, m *layout.Manifest, err error) error {
 }
 
 // encode returns the checksums of the caller's data and parity.
-func (s *Site) encode(dir string, m *layout.Manifest) (sums [2]layout.Sum, _ error) {
+func (s *Site) encode(dir string, m *meta.Manifest) (sums [2]meta.Sum, _ error) {
 	g, err := newGeometry(m)
 	if err != nil {
 		return sums, err
@@ -107,7 +107,7 @@ func (s *Site) scan(path string, size int64, visit func(block []byte, offset int
 	return err
 }
 
-func (s *Site) checksum(path string, size int64) (layout.Sum, error) {
+func (s *Site) checksum(path string, size int64) (meta.Sum, error) {
 	var h xxh3.Hasher
 	err := s.scan(path, size, func(block []byte, _ int64) error {
 		_, err := h.Write(block)

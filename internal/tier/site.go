@@ -13,9 +13,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // A Config describes the tiers of one store.
@@ -174,8 +174,8 @@ func (s *Site) mySet() int {
 // Dir returns the directory of a checkpoint in a tier of the caller's node. The
 // attempt is in its name, so pieces of another attempt are never taken for its
 // own. It is local.
-func (s *Site) Dir(tier int, m *layout.Manifest) string {
-	return filepath.Join(s.roots[tier], fmt.Sprintf("%08d-%x", m.Sequence, layout.Checksum([]byte(m.Attempt))))
+func (s *Site) Dir(tier int, m *meta.Manifest) string {
+	return filepath.Join(s.roots[tier], fmt.Sprintf("%08d-%x", m.Sequence, meta.Checksum([]byte(m.Attempt))))
 }
 
 // Choose returns the first tier, from the given one on, in which every node has
@@ -215,7 +215,7 @@ func (s *Site) fits(tier int, bytes int64) bool {
 }
 
 // Prepare creates the directory of an attempt on every node. It is collective.
-func (s *Site) Prepare(tier int, m *layout.Manifest) error {
+func (s *Site) Prepare(tier int, m *meta.Manifest) error {
 	var err error
 	if s.leaders != nil {
 		err = s.FS.Mkdir(s.Dir(tier, m))

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 const unfinished = ".new"
@@ -28,7 +28,7 @@ type Retention struct {
 // Tidy starts to copy the checkpoint m, if it is not nil, from its tier to the
 // slower ones, and to delete what is not kept. A failure costs only space or a
 // spare copy, so it is logged. It is local.
-func (s *Site) Tidy(keep Retention, tier int, m *layout.Manifest) {
+func (s *Site) Tidy(keep Retention, tier int, m *meta.Manifest) {
 	if s.leaders == nil {
 		return
 	}

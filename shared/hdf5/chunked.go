@@ -10,6 +10,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/internal/wire"
@@ -34,7 +35,7 @@ type packer struct {
 	// These are for rank 0: for each tile its array, number, offset and length,
 	// and the ranges that only HDF5 reads.
 	places []byte
-	extras []layout.Extent
+	extras []meta.Extent
 }
 
 type tile struct {
@@ -82,7 +83,7 @@ func (p *packer) flush() error {
 		return err
 	}
 	if extra > 0 {
-		p.extras = append(p.extras, layout.Extent{Offset: offset, Length: int64(extra), Sum: layout.Checksum(p.packed[:extra])})
+		p.extras = append(p.extras, meta.Extent{Offset: offset, Length: int64(extra), Sum: meta.Checksum(p.packed[:extra])})
 	}
 	for _, t := range tiles {
 		for _, n := range [...]int{t.array, t.number, int(offset) + t.at, t.length} {
@@ -146,9 +147,9 @@ func (p *packer) encode(t *tile) {
 
 func (p *packer) packWhole(t *tile) index.Chunk {
 	p.encode(t)
-	c := index.Chunk{Array: t.array, Box: p.arrays[t.array].slab(t.number), Offset: int64(t.at), Length: t.length, Sum: layout.Checksum(p.packed[t.at:])}
+	c := index.Chunk{Array: t.array, Box: p.arrays[t.array].slab(t.number), Offset: int64(t.at), Length: t.length, Sum: meta.Checksum(p.packed[t.at:])}
 	if c.RawSum = c.Sum; p.compress {
-		c.Codec, c.RawSum = codec.Shuffle, layout.Checksum(t.Data[:c.Box.Len()*t.Elem])
+		c.Codec, c.RawSum = codec.Shuffle, meta.Checksum(t.Data[:c.Box.Len()*t.Elem])
 	}
 	return c
 }
@@ -157,7 +158,7 @@ func (p *packer) packPiece(t *tile, box layout.Box) index.Chunk {
 	at, n := len(p.packed), box.Len()*t.Elem
 	p.packed = slices.Grow(p.packed, n)[:at+n]
 	grid.Copy(grid.View{Data: p.packed[at:], Box: box, Elem: t.Elem}, t.View, box)
-	sum := layout.Checksum(p.packed[at:])
+	sum := meta.Checksum(p.packed[at:])
 	return index.Chunk{Array: t.array, Box: box, Offset: int64(at), Length: n, Sum: sum, RawSum: sum}
 }
 
@@ -176,7 +177,7 @@ func (p *packer) claim(n int) (int64, error) {
 
 // gather gives rank 0's datasets their chunks, and returns there the ranges that
 // only HDF5 reads. It is collective.
-func (p *packer) gather() (extras []layout.Extent, _ error) {
+func (p *packer) gather() (extras []meta.Extent, _ error) {
 	message := wire.AppendInt(nil, len(p.extras))
 	for _, e := range p.extras {
 		message = append(wire.AppendInt(wire.AppendInt(message, e.Offset), e.Length), e.Sum[:]...)
@@ -185,7 +186,7 @@ func (p *packer) gather() (extras []layout.Extent, _ error) {
 	for _, message := range messages {
 		r := wire.NewReader(message)
 		for range r.Int() {
-			e := layout.Extent{Offset: int64(r.Int()), Length: int64(r.Int())}
+			e := meta.Extent{Offset: int64(r.Int()), Length: int64(r.Int())}
 			copy(e.Sum[:], r.Bytes(len(e.Sum)))
 			extras = append(extras, e)
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -22,7 +23,7 @@ func (w *writer) chunk(array int, run layout.Box) index.Chunk {
 // list completes and indexes a raw chunk, whose bytes begin data.
 func (w *writer) list(c index.Chunk, data []byte) {
 	clear(data[c.Length:][:c.Pad])
-	c.Sum = layout.Checksum(data[:c.Length])
+	c.Sum = meta.Checksum(data[:c.Length])
 	c.RawSum = c.Sum
 	w.stream.List(c)
 }

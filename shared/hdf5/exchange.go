@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
@@ -128,7 +128,7 @@ func (w *writer) newMessage(to, size int, flying chan struct{}) team.Message {
 	}}
 }
 
-func (w *writer) copyFrom(src *aggregate.Source, dst grid.View, region layout.Box) {
+func (w *writer) copyFrom(src *stage.Source, dst grid.View, region layout.Box) {
 	if w.failure != nil {
 		return
 	}

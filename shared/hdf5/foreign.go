@@ -14,6 +14,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -26,7 +27,7 @@ import (
 type foreign struct {
 	team     team.Team
 	file     *h5.File
-	manifest layout.Manifest
+	manifest meta.Manifest
 	texts    map[string][]byte // on rank 0, which alone reads Values
 }
 
@@ -35,7 +36,7 @@ func openForeign(t team.Team, path string, requests []registry.Request) (registr
 	if failure != nil {
 		failure = fmt.Errorf("not a readable HDF5 or netCDF-4 file: %w", failure)
 	}
-	f := &foreign{team: t, file: file, manifest: layout.Manifest{Ranks: 1}, texts: map[string][]byte{}}
+	f := &foreign{team: t, file: file, manifest: meta.Manifest{Ranks: 1}, texts: map[string][]byte{}}
 	err := team.Agree(t, failure)
 	if err == nil {
 		requests, err = gatherRequests(t, requests)
@@ -132,7 +133,7 @@ func arrayOf(r registry.Request, c *h5.Contents) (a layout.Array, err error) {
 }
 
 // Manifest implements registry.Foreign.
-func (f *foreign) Manifest() *layout.Manifest { return &f.manifest }
+func (f *foreign) Manifest() *meta.Manifest { return &f.manifest }
 
 // Read implements registry.Foreign.
 func (f *foreign) Read(wants []fetch.Want, whole []bool) error {

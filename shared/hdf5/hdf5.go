@@ -11,9 +11,9 @@ package hdf5
 import (
 	"cmp"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/registry"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/mpi"
@@ -21,7 +21,7 @@ import (
 )
 
 func init() {
-	registry.HDF5Layout = func(one shared.OneFile) aggregate.Layout { return oneFile{one} }
+	registry.HDF5Layout = func(one shared.OneFile) stage.Layout { return oneFile{one} }
 	registry.OpenHDF5 = openForeign
 }
 
@@ -34,8 +34,8 @@ func init() {
 //	the chunk index, which HDF5 ignores
 type oneFile struct{ shared.OneFile }
 
-// Begin implements aggregate.Layout.
-func (l oneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
+// Begin implements stage.Layout.
+func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 	p, err := newScheme(a)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func (l oneFile) Begin(a *aggregate.Attempt) (*aggregate.Transfer, error) {
 		return nil, err
 	}
 	w := &writer{scheme: p, team: a.Group.All, sources: a.Sources}
-	var out aggregate.Output
+	var out stage.Output
 	if a.Group.Leads() {
 		w.out, err = l.open(p)
 		out = w.out
@@ -115,9 +115,9 @@ func (l oneFile) open(p *scheme) (*output, error) {
 type writer struct {
 	*scheme
 	team    team.Team
-	sources []aggregate.Source
+	sources []stage.Source
 	out     *output // nil on all but leaders
-	stream  *aggregate.Stream
+	stream  *stage.Stream
 	// failure is the first in reading a source. The rank still takes part in all
 	// rounds, and only the goroutine that reads the sources sets it.
 	failure error
@@ -125,7 +125,7 @@ type writer struct {
 
 // detach copies the sources, and leaves all else to the background, on a team of
 // its own. It is collective.
-func (w *writer) detach(out aggregate.Output) (_ *aggregate.Transfer, err error) {
+func (w *writer) detach(out stage.Output) (_ *stage.Transfer, err error) {
 	if w.team, err = w.team.Split(0); err != nil {
 		if out != nil {
 			out.Abort()
@@ -133,11 +133,11 @@ func (w *writer) detach(out aggregate.Output) (_ *aggregate.Transfer, err error)
 		return nil, err
 	}
 	w.sources, w.failure = w.a.Hold()
-	return w.a.Start(out, func(s *aggregate.Stream) error { return cmp.Or(w.produce(s), w.team.Free()) }), nil
+	return w.a.Start(out, func(s *stage.Stream) error { return cmp.Or(w.produce(s), w.team.Free()) }), nil
 }
 
 // produce is collective.
-func (w *writer) produce(s *aggregate.Stream) error {
+func (w *writer) produce(s *stage.Stream) error {
 	w.stream = s
 	describes := w.team.Rank() == 0
 	if describes {

@@ -5,10 +5,10 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/h5"
+	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/shared"
 )
 
@@ -21,27 +21,27 @@ const (
 // HDF5, and the XDMF file.
 type output struct {
 	*shared.File
-	a *aggregate.Attempt
+	a *stage.Attempt
 
 	// The ring orders describe before the end of Drain, unseen by the race detector.
 	order             sync.Mutex
 	building, writing sync.WaitGroup
 	// These are valid once writing is done.
-	extras []layout.Extent // of the HDF5 file
+	extras []meta.Extent // of the HDF5 file
 	end    int64
 	xdmf   []byte
 	errs   [2]error
 }
 
 // describe starts to build and write the structure around the data.
-func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []layout.Extent) {
+func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []meta.Extent) {
 	o.order.Lock()
 	defer o.order.Unlock()
 	o.building.Add(1)
 	o.writing.Go(func() {
 		s, err := h5.Describe(o.a.Manifest, sets, dataEnd)
 		o.building.Done()
-		o.extras = append([]layout.Extent{extentOf(s.Head, 0), extentOf(s.Tail, dataEnd)}, extras...)
+		o.extras = append([]meta.Extent{extentOf(s.Head, 0), extentOf(s.Tail, dataEnd)}, extras...)
 		o.Finish = func(size int64) error {
 			h5.Extend(s.Head, size)
 			o.extras[0] = extentOf(s.Head, 0)
@@ -59,12 +59,12 @@ func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []layout.Exte
 	})
 }
 
-func extentOf(data []byte, offset int64) layout.Extent {
-	return layout.Extent{Offset: offset, Length: int64(len(data)), Sum: layout.Checksum(data)}
+func extentOf(data []byte, offset int64) meta.Extent {
+	return meta.Extent{Offset: offset, Length: int64(len(data)), Sum: meta.Checksum(data)}
 }
 
-// Drain implements aggregate.Output. Segments end only after describe is called.
-func (o *output) Drain(segments <-chan *aggregate.Segment) error {
+// Drain implements stage.Output. Segments end only after describe is called.
+func (o *output) Drain(segments <-chan *stage.Segment) error {
 	err := o.File.Drain(segments)
 	o.order.Lock()
 	defer o.order.Unlock()
@@ -73,13 +73,13 @@ func (o *output) Drain(segments <-chan *aggregate.Segment) error {
 	return cmp.Or(err, o.errs[0], o.errs[1])
 }
 
-// Annotate implements aggregate.Annotator. The HDF5 file is the manifest's first.
-func (o *output) Annotate(m *layout.Manifest) {
+// Annotate implements stage.Annotator. The HDF5 file is the manifest's first.
+func (o *output) Annotate(m *meta.Manifest) {
 	m.Extras = o.extras
 	if o.xdmf != nil {
 		whole := extentOf(o.xdmf, 0)
 		whole.File = len(m.Files)
-		m.Files = append(m.Files, layout.File{Name: xdmfName, Size: whole.Length, Generation: m.Sequence})
+		m.Files = append(m.Files, meta.File{Name: xdmfName, Size: whole.Length, Generation: m.Sequence})
 		m.Extras = append(m.Extras, whole)
 	}
 }

@@ -3,9 +3,9 @@ package hdf5
 import (
 	"slices"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/h5"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
@@ -55,7 +55,7 @@ type pool struct {
 // A scheme says who writes what, and where. All ranks compute the same, apart from
 // staged, and its size does not depend on that of the data.
 type scheme struct {
-	a      *aggregate.Attempt
+	a      *stage.Attempt
 	sets   []h5.Dataset
 	arrays []array
 	pools  []*pool
@@ -69,7 +69,7 @@ type scheme struct {
 }
 
 // newScheme is collective, and fails on all ranks or none.
-func newScheme(a *aggregate.Attempt) (*scheme, error) {
+func newScheme(a *stage.Attempt) (*scheme, error) {
 	sets, err := h5.Datasets(a.Manifest.Arrays)
 	if err != nil {
 		return nil, team.Blame(0, err) // all ranks have the same names

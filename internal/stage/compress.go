@@ -1,11 +1,11 @@
-package aggregate
+package stage
 
 import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/codec"
 	"github.com/ckpt-go/ckpt/internal/elem"
-	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/internal/meta"
 )
 
 // maxCompressors bounds the memory of a rank that has many cores.
@@ -30,7 +30,7 @@ func (s *Stream) compress(c *compressor) {
 			c.scratch = slices.Grow(c.scratch[:0], len(stored))[:len(stored)]
 			if n, id := c.encoder.Encode(c.scratch, stored, codec.Shape{Dims: chunk.Box.Size, Elem: t.Size, Word: elem.Word(t)}); id != codec.Raw {
 				stored = c.scratch[:n]
-				chunk.Codec, chunk.Length, chunk.Sum = id, n, layout.Checksum(stored)
+				chunk.Codec, chunk.Length, chunk.Sum = id, n, meta.Checksum(stored)
 			}
 			chunk.Offset = int64(seg.length)
 			seg.length += copy(data[seg.length:], stored)

@@ -1,4 +1,4 @@
-package layout
+package meta
 
 import (
 	"encoding/hex"

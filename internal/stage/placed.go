@@ -1,4 +1,4 @@
-package aggregate
+package stage
 
 import (
 	"fmt"
@@ -6,8 +6,8 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // Widen lets Stream.Next return room for n bytes, even if that is more than a
@@ -62,5 +62,5 @@ func (s *Stream) List(c index.Chunk) {
 // An Annotator is an Output that has written more than chunks and their index.
 type Annotator interface {
 	// Annotate adds that to the finished manifest, on rank 0.
-	Annotate(m *layout.Manifest)
+	Annotate(m *meta.Manifest)
 }

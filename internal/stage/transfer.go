@@ -1,4 +1,4 @@
-package aggregate
+package stage
 
 import (
 	"cmp"
@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // A Transfer is an attempt whose data is staged, and on its way to the disk.
@@ -41,15 +41,15 @@ func (a *Attempt) Start(out Output, produce func(*Stream) error) *Transfer {
 		drained <- t.drain()
 	}()
 	s := newStream(a)
-	stage := sync.OnceValue(func() error {
+	fill := sync.OnceValue(func() error {
 		defer close(staged)
 		return produce(s)
 	})
 	if !a.Detached {
-		_ = stage() // the transfer reports it
+		_ = fill() // the transfer reports it
 	}
 	go func() {
-		err := stage()
+		err := fill()
 		chunks, closeErr := s.close()
 		t.chunks, t.err = chunks, cmp.Or(err, closeErr, <-drained)
 		t.took = time.Since(began)
@@ -104,8 +104,8 @@ type Summary struct {
 type report struct {
 	Err     *team.Error `json:",omitempty"`
 	Sealed  Sealed
-	Section layout.Section
-	Carried []layout.File `json:",omitempty"`
+	Section meta.Section
+	Carried []meta.File `json:",omitempty"`
 	Host    string
 	Took    time.Duration
 }
@@ -179,12 +179,12 @@ func (t *Transfer) total() (totals, error) {
 	return totals{sums[raw], sums[stored], sums[written], sums[references:]}, err
 }
 
-func (t *Transfer) seal(blocks [][]byte, carried []layout.File) report {
+func (t *Transfer) seal(blocks [][]byte, carried []meta.File) report {
 	began := time.Now()
 	data, section := index.EncodeSection(blocks)
 	sealed, err := t.out.Seal(data)
 	if !sealed.Shared || t.a.Group.All.Rank() == 0 {
-		t.a.History.own(layout.File{Name: sealed.Name, Size: sealed.Size, Generation: t.a.Manifest.Sequence})
+		t.a.History.own(meta.File{Name: sealed.Name, Size: sealed.Size, Generation: t.a.Manifest.Sequence})
 	}
 	host, _ := os.Hostname()
 	return report{
@@ -194,7 +194,7 @@ func (t *Transfer) seal(blocks [][]byte, carried []layout.File) report {
 }
 
 // assemble adds the leaders' files and sections to m.
-func assemble(m *layout.Manifest, messages [][]byte) (summary Summary, _ error) {
+func assemble(m *meta.Manifest, messages [][]byte) (summary Summary, _ error) {
 	var files []int // of the current section, its new one first
 	for i, message := range messages {
 		var r report
@@ -207,7 +207,7 @@ func assemble(m *layout.Manifest, messages [][]byte) (summary Summary, _ error) 
 		if i == 0 || !r.Sealed.Shared {
 			files = nil
 			summary.Files++
-			for _, f := range append([]layout.File{{Name: r.Sealed.Name, Size: r.Sealed.Size, Generation: m.Sequence}}, r.Carried...) {
+			for _, f := range append([]meta.File{{Name: r.Sealed.Name, Size: r.Sealed.Size, Generation: m.Sequence}}, r.Carried...) {
 				files = append(files, len(m.Files))
 				m.Files = append(m.Files, f)
 			}

@@ -1,10 +1,9 @@
-// Package aggregate moves a checkpoint's data from the ranks of a node to one
-// leader, which writes it. It holds the layout of one file per node, and the
-// parts that the other layouts are built from. Programs use package ckpt instead.
+// Package stage moves a checkpoint's data from the ranks of a node to one leader,
+// which writes it. All layouts are built from it.
 //
 // Ranks copy, checksum and compress their own chunks into rings of shared
 // memory. The leader only writes, while they still copy.
-package aggregate
+package stage
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package aggregate
+package stage
 
 import (
 	"fmt"
@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/internal/watchdog"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 const (
@@ -20,7 +20,8 @@ const (
 	chunkSize = 1 << 20
 	// incrementalChunkSize is smaller, so that a local change rewrites little.
 	incrementalChunkSize = 256 << 10
-	segmentSize          = 4 << 20
+	// SegmentSize is the usual size of a write.
+	SegmentSize = 4 << 20
 )
 
 // A Layout decides where chunks go.
@@ -41,7 +42,7 @@ type Attempt struct {
 	Dir string
 	// Manifest has all but the files, the index and the sizes, which
 	// Transfer.Finish adds on rank 0.
-	Manifest *layout.Manifest
+	Manifest *meta.Manifest
 	Sources  []Source
 
 	// Background says that the program goes on once Begin has returned. Until
@@ -107,7 +108,7 @@ func (a *Attempt) Reserve(bytes int64) (groupBytes int64, _ error) {
 	if a.ring = a.Group.Prepare(want, a.Buffer); a.ring < least {
 		a.ring, err = least, a.Group.ring.Grow(least)
 	}
-	a.segment = max(segmentSize, a.ring/2048)
+	a.segment = max(SegmentSize, a.ring/2048)
 	if int64(a.ring) < bytes {
 		a.segment = min(a.segment, a.ring/4)
 	}

@@ -1,4 +1,4 @@
-package aggregate
+package stage
 
 import (
 	"errors"
@@ -8,6 +8,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -17,19 +18,19 @@ import (
 // valid only if every attempt that used it was committed.
 type History struct {
 	chunks      map[fingerprint]index.Chunk
-	generations []int         // whose files that checkpoint holds, oldest first
-	files       []layout.File // those of them that this rank wrote
-	saves       int           // since the last full write, that one included
+	generations []int       // whose files that checkpoint holds, oldest first
+	files       []meta.File // those of them that this rank wrote
+	saves       int         // since the last full write, that one included
 }
 
 // A fingerprint identifies a chunk by its content and by all else that decoding
 // depends on. Its place is not part of it: rows that only moved are unchanged.
 type fingerprint struct {
-	sum   layout.Sum
+	sum   meta.Sum
 	shape uint64
 }
 
-func fingerprintOf(a *layout.Array, box layout.Box, sum layout.Sum) fingerprint {
+func fingerprintOf(a *layout.Array, box layout.Box, sum meta.Sum) fingerprint {
 	shape := grid.Mix(uint64(a.Type.Size<<4 | elem.Word(a.Type)))
 	for _, n := range box.Size {
 		shape = grid.Mix(shape ^ uint64(n))
@@ -76,7 +77,7 @@ func (h *History) Link(a *Attempt, dir string) error {
 	return nil
 }
 
-func (h *History) find(a *layout.Array, box layout.Box, sum layout.Sum) (index.Chunk, bool) {
+func (h *History) find(a *layout.Array, box layout.Box, sum meta.Sum) (index.Chunk, bool) {
 	if h == nil {
 		return index.Chunk{}, false
 	}
@@ -98,7 +99,7 @@ func (h *History) positions() map[int]int {
 // advance makes the attempt the last checkpoint, given the references of all
 // ranks to each generation. It unlinks the caller's files that nothing refers
 // to, and returns the others.
-func (h *History) advance(a *Attempt, chunks []index.Chunk, references []int64) (carried []layout.File) {
+func (h *History) advance(a *Attempt, chunks []index.Chunk, references []int64) (carried []meta.File) {
 	if h == nil {
 		return nil
 	}
@@ -125,7 +126,7 @@ func (h *History) advance(a *Attempt, chunks []index.Chunk, references []int64) 
 }
 
 // own records the file that the caller wrote.
-func (h *History) own(f layout.File) {
+func (h *History) own(f meta.File) {
 	if h != nil {
 		h.files = append(h.files, f)
 	}

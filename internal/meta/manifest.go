@@ -1,6 +1,12 @@
-package layout
+// Package meta holds the types that describe a stored checkpoint. Package index
+// encodes them.
+package meta
 
-import "time"
+import (
+	"time"
+
+	"github.com/ckpt-go/ckpt/layout"
+)
 
 // Version is the format version that this release writes.
 const Version = 1
@@ -23,9 +29,9 @@ type Manifest struct {
 	Bytes  int64 `json:"bytes"`  // of all chunks, decoded
 	Stored int64 `json:"stored"` // of all chunks, as they lie in the files
 
-	Arrays []Array   `json:"arrays"`
-	Files  []File    `json:"files"`
-	Index  []Section `json:"index"`
+	Arrays []layout.Array `json:"arrays"`
+	Files  []File         `json:"files"`
+	Index  []Section      `json:"index"`
 	// Extras are ranges that other readers need and a restore does not, such as
 	// the structure of an HDF5 file.
 	Extras []Extent `json:"extras,omitempty"`

@@ -1,4 +1,4 @@
-package aggregate
+package stage
 
 import (
 	"sync"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/arena"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -82,21 +83,21 @@ func (s *Stream) Next(n int, offset int64) []byte {
 
 // Add takes the room from Next, filled with a box of an array, as a chunk.
 func (s *Stream) Add(array int, box layout.Box, room []byte) {
-	if sum := layout.Checksum(room); !s.unchanged(array, box, sum) {
+	if sum := meta.Checksum(room); !s.unchanged(array, box, sum) {
 		s.push(array, box, len(room), sum)
 	}
 }
 
 // Put is Next, a copy and Add, for a chunk that is one run of the caller's memory.
 func (s *Stream) Put(array int, box layout.Box, data []byte, offset int64) {
-	if sum := layout.Checksum(data); !s.unchanged(array, box, sum) {
+	if sum := meta.Checksum(data); !s.unchanged(array, box, sum) {
 		arena.Copy(s.Next(len(data), offset), data)
 		s.push(array, box, len(data), sum)
 	}
 }
 
 // unchanged lists a chunk as it is, if the last checkpoint holds it.
-func (s *Stream) unchanged(array int, box layout.Box, sum layout.Sum) bool {
+func (s *Stream) unchanged(array int, box layout.Box, sum meta.Sum) bool {
 	old, found := s.a.History.find(&s.a.Manifest.Arrays[array], box, sum)
 	if found {
 		old.Array, old.Box = array, box
@@ -105,7 +106,7 @@ func (s *Stream) unchanged(array int, box layout.Box, sum layout.Sum) bool {
 	return found
 }
 
-func (s *Stream) push(array int, box layout.Box, length int, sum layout.Sum) {
+func (s *Stream) push(array int, box layout.Box, length int, sum meta.Sum) {
 	seg := s.open
 	seg.chunks = append(seg.chunks, index.Chunk{
 		Array: array, Box: box, File: s.a.Manifest.Sequence,

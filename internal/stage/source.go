@@ -1,4 +1,4 @@
-package aggregate
+package stage
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package aggregate
+package stage
 
 import (
 	"cmp"
@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ckpt-go/ckpt/internal/arena"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 const (
@@ -96,7 +96,7 @@ func Discard(segments <-chan *Segment) {
 
 // Write drains segments into f, several at a time. Those that may go anywhere
 // are packed into the given extent of f; Write returns where they end.
-func Write(f vfs.File, segments <-chan *Segment, extent layout.Extent) (end int64, _ error) {
+func Write(f vfs.File, segments <-chan *Segment, extent meta.Extent) (end int64, _ error) {
 	writing, failed := errgroup.WithContext(context.Background())
 	writing.SetLimit(writers)
 	write := func(data []byte, offset int64, done func()) {
