@@ -15,6 +15,11 @@ func TestSettingsAsUsersWriteThem(t *testing.T) {
 		"CKPT_BUFFER":      {"4GiB", "4G", "4g", "4 GB", "4096m", "4294967296"},
 		"CKPT_INCREMENTAL": {"true", "1", "Yes", "ON"},
 		"CKPT_WATCHDOG":    {"90m", "1h 30m", "1.5H"},
+		"CKPT_MTBF":        {"720h", "30d", "30 D"},
+		"CKPT_INTERVAL":    {"100", "100 steps"},
+		"CKPT_FLUSH_EVERY": {"never", "Off"},
+		"CKPT_FLUSH_RATE":  {"200MiB", "200 MB/s"},
+		"CKPT_SIGNALS":     {"USR2,TERM", "sigusr2, SIGTERM"},
 		"CKPT_HINTS":       {"a=1,b=2", "b = 2, a = 1,"},
 	} {
 		var defaults, clean Options
@@ -47,6 +52,11 @@ func TestBadSettingsListTheChoices(t *testing.T) {
 		"CKPT_INCREMENTAL=maybe": "true or false",
 		"CKPT_STRIPE_SIZE=100K":  "multiple of 64KiB",
 		"CKPT_WATCHDOG=10":       "such as 10m",
+		"CKPT_INTERVAL=0":        "count of steps",
+		"CKPT_NODE_MTBF=999y":    "such as 10h",
+		"CKPT_DEADLINE=3600":     "Unix seconds",
+		"CKPT_SIGNALS=KILL":      "can be caught",
+		"CKPT_REDUNDANCY=rs":     "rs:K",
 		"CKPT_HINTS=cb_nodes":    "key=value",
 	} {
 		name, value, _ := strings.Cut(setting, "=")

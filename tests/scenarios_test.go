@@ -204,7 +204,7 @@ var damageJob = inEveryMode("silent damage", func(r *mpitest.Rank, m testkit.Mod
 		var log testkit.Log
 		s := testkit.Open(r, dir, ckpt.Options{Logger: log.Logger()})
 		r.Check(u.Restores(s, 1))
-		if text := log.String(); r.World.Rank() == 0 && !(strings.Contains(text, at.path) && strings.Contains(text, "checksum mismatch")) {
+		if text := log.String(); r.World.Rank() == 0 && (!strings.Contains(text, at.path) || !strings.Contains(text, "checksum mismatch")) {
 			r.Fatalf("the log does not blame %s: %s", at.path, text)
 		}
 		testkit.Once(r, func() { r.Check(testkit.Flip(at.path, at.offset)) })

@@ -2,6 +2,7 @@ package setting
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -70,17 +71,17 @@ func Rate(text string) (int64, error) { return Size(strings.TrimSuffix(strings.T
 // Duration parses a positive time such as 90s or 1h 30m, or whole or fractional
 // days or years such as 30d and 2.5y.
 func Duration(text string) (time.Duration, error) {
-	text, hours := strings.ToLower(strings.ReplaceAll(text, " ", "")), time.Duration(1)
-	for suffix, n := range map[string]time.Duration{"d": 24, "y": 24 * 365} {
+	text, hours := strings.ToLower(strings.ReplaceAll(text, " ", "")), 1.0
+	for suffix, n := range map[string]float64{"d": 24, "y": 24 * 365} {
 		if number, found := strings.CutSuffix(text, suffix); found && strings.Trim(number, "0123456789.") == "" {
 			text, hours = number+"h", n
 		}
 	}
 	d, err := time.ParseDuration(text)
-	if err == nil && (d <= 0 || d*hours/hours != d) {
+	if err == nil && (d <= 0 || float64(d)*hours >= math.MaxInt64) {
 		err = errBadValue
 	}
-	return d * hours, err
+	return time.Duration(float64(d) * hours), err
 }
 
 // Time parses RFC 3339, local time as squeue prints it, Unix seconds, or a

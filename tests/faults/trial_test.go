@@ -40,6 +40,7 @@ type counts map[string]int
 
 // runSweep runs a job for each suite, and returns the sum of their counts.
 func runSweep(t *testing.T, job mpitest.Program[sweep], stride int) counts {
+	mpitest.Slow(t)
 	total := counts{}
 	for _, s := range suites() {
 		t.Run(s.name, func(t *testing.T) {

@@ -85,7 +85,7 @@ func (x *Index) load(arrays []*Array) error {
 		return nil
 	}
 	for n, section := range x.Manifest.Index {
-		if err := x.Source.Blocks(n, 0, section.Ranks, add); err != nil {
+		if err := x.Blocks(n, 0, section.Ranks, add); err != nil {
 			return err
 		}
 	}
