@@ -230,7 +230,8 @@ type stall struct {
 var stalling = mpitest.Define("stalling", func(r *mpitest.Rank, p stall) {
 	vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
 		err := run()
-		if op.Kind == p.After && strings.HasSuffix(op.Path, ".dat") {
+		// An allocation of one byte only asks whether the file system can reserve.
+		if op.Kind == p.After && op.Size != 1 && strings.HasSuffix(op.Path, ".dat") {
 			fmt.Println("paused")
 			for len(testkit.Glob(p.Resume)) == 0 {
 				time.Sleep(time.Millisecond)
