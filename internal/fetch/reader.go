@@ -12,8 +12,8 @@ import (
 
 // What a reader uses unless its memory is capped lower.
 const (
-	readWorkers    = 4
-	readRequest    = 4 << 20
+	readWorkers    = 3
+	readRequest    = 2 << 20
 	messageBuffers = 12
 	messageSize    = 1 << 20
 )
