@@ -92,6 +92,15 @@ func RingSize(bytes int64) int {
 	return vfs.RoundUp(int(bytes+bytes/512), vfs.PageSize) + 2*vfs.PageSize
 }
 
+// streamingSize returns the ring of a foreground save. The leader maps the rings of
+// all members, so by default they are smaller in a larger group.
+func (a *Attempt) streamingSize() int {
+	if a.Buffer > 0 {
+		return streamingRing
+	}
+	return min(max(3*streamingRing/a.Group.Members.Size()&^(1<<20-1), 6<<20), streamingRing)
+}
+
 // Reserve sizes the caller's ring for staging the given bytes, and returns the
 // most that its group will write. It is collective, and comes before Start.
 func (a *Attempt) Reserve(bytes int64) (groupBytes int64, _ error) {
@@ -102,7 +111,7 @@ func (a *Attempt) Reserve(bytes int64) (groupBytes int64, _ error) {
 	want := RingSize(bytes)
 	least := min(want, vfs.RoundUp(2*a.chunk, vfs.PageSize)+vfs.PageSize)
 	if !a.Background {
-		want = min(want, streamingRing)
+		want = min(want, a.streamingSize())
 	}
 	var err error
 	if a.ring = a.Group.Prepare(want, a.Buffer); a.ring < least {
