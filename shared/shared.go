@@ -5,8 +5,10 @@ package shared
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
+	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -145,7 +147,7 @@ func (l OneFile) Create(a *stage.Attempt, name string) (*mpiio.File, error) {
 	}
 	// An open that fails on some nodes alone can strand the others inside MPI.
 	_, err := a.FS.Stat(a.Dir)
-	if err := Agree(a, err); err != nil {
+	if err := Agree(a, cmp.Or(err, checkSizeLimit(path))); err != nil {
 		return nil, err
 	}
 	hints := mpiio.Striping(l.StripeSize, cmp.Or(l.StripeCount, min(leaders.Size(), maxStripeCount)))
@@ -157,6 +159,16 @@ func (l OneFile) Create(a *stage.Attempt, name string) (*mpiio.File, error) {
 		return nil, err // closing is collective, so a handle that only some got is lost
 	}
 	return handle, nil
+}
+
+// checkSizeLimit refuses a limit on file sizes under which Open MPI 5 cannot write
+// the small file of its shared pointer, and hangs in the open.
+func checkSizeLimit(path string) error {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit) == nil && limit.Cur < vfs.PageSize {
+		return &fs.PathError{Op: "create", Path: path, Err: syscall.EFBIG}
+	}
+	return nil
 }
 
 // Agree is team.Agree over the leaders, naming ranks as the program numbers them.
