@@ -173,8 +173,5 @@ func checkSizeLimit(path string) error {
 
 // Agree is team.Agree over the leaders, naming ranks as the program numbers them.
 func Agree(a *stage.Attempt, err error) error {
-	if err != nil {
-		err = team.Blame(a.Group.All.Rank(), err)
-	}
-	return team.Agree(a.Group.Leaders, err)
+	return team.AgreeAs(a.Group.Leaders, a.Group.All.Rank(), err)
 }

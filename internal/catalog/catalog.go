@@ -116,9 +116,6 @@ func (s Store) List() ([]int, error) {
 	return sequences, err
 }
 
-// Gone reports whether a checkpoint that was listed has since been pruned.
-func (s Store) Gone(sequence int) bool { return s.Lacks(Entry{sequence, Committed}) }
-
 // Lacks reports whether an entry is known not to be in the store.
 func (s Store) Lacks(e Entry) bool {
 	entries, err := s.Entries()
