@@ -14,27 +14,27 @@ static int barrier(MPI_Fint c) {
 	return await(MPI_Ibarrier(COMM(c), &r), &r);
 }
 
-static int bcast(MPI_Fint c, void *data, int n, int root) {
+static int bcast(MPI_Fint c, char *data, int n, int root) {
 	MPI_Request r;
 	return await(MPI_Ibcast(data, n, MPI_BYTE, root, COMM(c), &r), &r);
 }
 
-static int allreduce(MPI_Fint c, void *data, int n, int t, int op) {
+static int allreduce(MPI_Fint c, char *data, int n, int t, int op) {
 	MPI_Request r;
 	return await(MPI_Iallreduce(MPI_IN_PLACE, data, n, datatype(t), operation(op), COMM(c), &r), &r);
 }
 
-static int iallreduce(MPI_Fint c, void *data, int n, int t, int op, MPI_Fint *out) {
+static int iallreduce(MPI_Fint c, char *data, int n, int t, int op, MPI_Fint *out) {
 	MPI_Request r;
 	return started(MPI_Iallreduce(MPI_IN_PLACE, data, n, datatype(t), operation(op), COMM(c), &r), &r, out);
 }
 
-static int exscan(MPI_Fint c, void *dst, void *src, int n, int t) {
+static int exscan(MPI_Fint c, char *dst, char *src, int n, int t) {
 	MPI_Request r;
 	return await(MPI_Iexscan(src, dst, n, datatype(t), MPI_SUM, COMM(c), &r), &r);
 }
 
-static int allgather(MPI_Fint c, void *dst, void *src, int n) {
+static int allgather(MPI_Fint c, char *dst, char *src, int n) {
 	MPI_Request r;
 	return await(MPI_Iallgather(src, n, MPI_BYTE, dst, n, MPI_BYTE, COMM(c), &r), &r);
 }
@@ -76,7 +76,9 @@ func bytesOf[T any](s []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
 }
 
-func address[T any](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(s)) }
+// address is not an unsafe.Pointer, which cgo refuses if it leads into a struct
+// that also holds pointers.
+func address[T any](s []T) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(s))) }
 
 func checkLength(n int) error {
 	if n > maxMessage {

@@ -37,6 +37,11 @@ static int split(MPI_Fint handle, int color, int key, MPI_Fint *out) {
 	return adopt(MPI_Comm_split(COMM(handle), color, key, &c), &c, out);
 }
 
+static int stand_aside(MPI_Fint handle) {
+	MPI_Comm none;
+	return MPI_Comm_split(COMM(handle), MPI_UNDEFINED, 0, &none);
+}
+
 static int split_node(MPI_Fint handle, MPI_Fint *out) {
 	MPI_Comm c;
 	return adopt(MPI_Comm_split_type(COMM(handle), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &c), &c, out);
@@ -63,7 +68,9 @@ static void abort_job(MPI_Fint handle, int code) { MPI_Abort(COMM(handle), code)
 import "C"
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -144,10 +151,12 @@ func (c *Comm) Dup() (*Comm, error) {
 }
 
 // Split returns the communicator of the ranks that pass the same color, which
-// must not be negative, ordered by key. It is collective.
+// must not be negative, ordered by key. Both must fit an int32. It is collective;
+// a rank with bad arguments gets an error, and the others go on without it.
 func (c *Comm) Split(color, key int) (*Comm, error) {
-	if color < 0 {
-		return nil, fmt.Errorf("mpi: negative color %d", color)
+	if color < 0 || color > math.MaxInt32 || key != int(int32(key)) {
+		err := fmt.Errorf("mpi: color %d or key %d is out of range", color, key)
+		return nil, errors.Join(err, check("Comm_split", C.stand_aside(c.handle)))
 	}
 	var handle C.MPI_Fint
 	code := C.split(c.handle, C.int(color), C.int(key), &handle)

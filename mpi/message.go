@@ -6,7 +6,7 @@ package mpi
 static int peer(int rank) { return rank < 0 ? MPI_PROC_NULL : rank; }
 
 // MPICH's own MPI_Sendrecv spins, and starves a neighbour that shares the core.
-static int sendrecv(MPI_Fint c, void *out, int nout, int to, void *in, int nin, int from) {
+static int sendrecv(MPI_Fint c, char *out, int nout, int to, char *in, int nin, int from) {
 	MPI_Request receive, send;
 	int err = MPI_Irecv(in, nin, MPI_BYTE, peer(from), 0, COMM(c), &receive);
 	if (err != MPI_SUCCESS)
@@ -18,7 +18,7 @@ static int sendrecv(MPI_Fint c, void *out, int nout, int to, void *in, int nin, 
 	return err != MPI_SUCCESS ? err : received;
 }
 
-static int issend(MPI_Fint c, void *data, int n, int to, int tag, MPI_Fint *out) {
+static int issend(MPI_Fint c, char *data, int n, int to, int tag, MPI_Fint *out) {
 	MPI_Request r;
 	return started(MPI_Issend(data, n, MPI_BYTE, to, tag, COMM(c), &r), &r, out);
 }
@@ -48,7 +48,7 @@ static int probe(MPI_Fint c, int tag, int *from, int *n) {
 	return MPI_Get_count(&s, MPI_BYTE, n);
 }
 
-static int receive(MPI_Fint c, void *data, int n, int from, int tag) {
+static int receive(MPI_Fint c, char *data, int n, int from, int tag) {
 	MPI_Request r;
 	return await(MPI_Irecv(data, n, MPI_BYTE, from, tag, COMM(c), &r), &r);
 }
@@ -73,12 +73,16 @@ func Sendrecv[T any](c *Comm, out []T, to int, in []T, from int) error {
 	return check("Sendrecv", C.sendrecv(c.handle, address(out), C.int(nout), C.int(to), address(in), C.int(nin), C.int(from)))
 }
 
-// A Request is an operation in progress. Call Test until it is done.
+// A Request is an operation in progress. Call Test until it is done, or Wait. One
+// that is dropped before then never frees its buffer, since MPI may still use it.
 type Request struct {
 	handle C.MPI_Fint
 	done   bool
 	buffer runtime.Pinner // MPI uses it after the call that started the request
 }
+
+// unfinished keeps requests, and so their buffers, from the garbage collector.
+var unfinished sync.Map
 
 // Issend starts to send data, which must not change until the request is done.
 // That is not before the receiver has begun to take it. It is local.
@@ -108,7 +112,14 @@ func (r *Request) start(call string, code C.int, handle C.MPI_Fint) (*Request, e
 		return nil, err
 	}
 	r.handle = handle
+	unfinished.Store(r, nil)
 	return r, nil
+}
+
+func (r *Request) finish() {
+	r.done = true
+	r.buffer.Unpin()
+	unfinished.Delete(r)
 }
 
 // Test advances the request and reports whether it is done; a failed one is.
@@ -119,8 +130,8 @@ func (r *Request) Test() (bool, error) {
 	}
 	var done C.int
 	err := check("Test", C.test(r.handle, &done))
-	if r.done = done != 0 || err != nil; r.done {
-		r.buffer.Unpin()
+	if done != 0 || err != nil {
+		r.finish()
 	}
 	return r.done, err
 }
@@ -130,20 +141,8 @@ func (r *Request) Wait() error {
 	if r.done {
 		return nil
 	}
-	defer r.buffer.Unpin()
-	r.done = true
+	defer r.finish()
 	return check("Wait", C.wait_for(r.handle))
-}
-
-// abandoned keeps the buffers of requests that will never be done.
-var abandoned sync.Map
-
-// Abandon gives up on a request after its communicator has failed. Its buffer
-// is never freed, since MPI may still use it. It is local.
-func (r *Request) Abandon() {
-	if !r.done {
-		abandoned.Store(r, nil)
-	}
 }
 
 // Probe returns the sender and the size of a waiting message with the given

@@ -61,6 +61,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -109,12 +110,15 @@ func Finalize() error {
 // finalized. It is local.
 func Running() bool { return running() == nil }
 
+// mixed can also result from another binding, which links an MPI of its own.
+var mixed = sync.OnceValue(func() bool { return C.links_header_library() == 0 })
+
 func running() error {
 	var started, finalized C.int
 	C.MPI_Initialized(&started)
 	C.MPI_Finalized(&finalized)
 	switch {
-	case started == 0 && C.links_header_library() == 0:
+	case mixed():
 		return errMixed
 	case finalized != 0:
 		return errFinalized

@@ -84,6 +84,28 @@ var messagesJob = mpitest.Define("messages", func(r *mpitest.Rank, _ bool) {
 
 func TestMessages(t *testing.T) { afterEachInit(t, messagesJob) }
 
+var buffersJob = mpitest.Define("buffers", func(r *mpitest.Rank, _ bool) {
+	// A buffer may be a field beside pointers.
+	c, me := r.World, r.World.Rank()
+	solver := &struct {
+		grid      []float64
+		sum, edge [1]int64
+	}{grid: make([]float64, 100), sum: [1]int64{1}}
+	want(r, solver.sum[:], mpi.Allreduce(c, solver.sum[:], mpi.Sum), 3)
+	want(r, solver.edge[:], mpi.Sendrecv(c, solver.sum[:], me, solver.edge[:], me), 3)
+
+	// A request may be dropped, as with a store that is never closed.
+	ones := []int64{1}
+	_, err := mpi.Iallreduce(c, ones, mpi.Sum)
+	r.Check(err)
+	for range 5 {
+		runtime.GC()
+		r.Check(c.Barrier())
+	}
+})
+
+func TestBuffersNeverPanic(t *testing.T) { buffersJob.Run(t, mpitest.Cluster{Ranks: 3}, false) }
+
 var communicatorsJob = mpitest.Define("communicators", func(r *mpitest.Rank, plain bool) {
 	if mpi.ThreadMultiple() == plain {
 		r.Errorf("ThreadMultiple is %v", plain)
@@ -100,6 +122,13 @@ var communicatorsJob = mpitest.Define("communicators", func(r *mpitest.Rank, pla
 	for _, bad := range []int32{-1, 12345} {
 		if _, err := mpi.FromFortran(bad); err == nil {
 			r.Errorf("FromFortran accepts %d", bad)
+		}
+	}
+	for _, bad := range [][2]int{{-1, 0}, {1 << 32, 0}, {0, 1 << 32}} {
+		args := [][2]int{{}, bad, {}}[me]
+		rest, err := r.World.Split(args[0], args[1])
+		if (err != nil) != (me == 1) || err == nil && (rest.Size() != 2 || rest.Free() != nil) {
+			r.Errorf("Split with %v on rank 1 gives %v, %v", bad, rest, err)
 		}
 	}
 	if me == 1 {

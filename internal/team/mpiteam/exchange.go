@@ -157,7 +157,6 @@ func (x *exchange) conclude() (progressed bool, err error) {
 // open sends, so their buffers stay pinned for good.
 func (x *exchange) abandon() {
 	for _, s := range x.sends {
-		s.request.Abandon()
 		s.Release()
 	}
 	if x.out != nil {
