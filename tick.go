@@ -55,9 +55,6 @@ func (s *Store) warm(vars []Var) {
 	var bytes int64
 	for _, sh := range shares {
 		bytes += int64(sh.count(s.team.Rank()) * sh.Type.Size)
-		for _, b := range sh.boxes {
-			bytes += int64(b.Box.Len() * sh.Type.Size)
-		}
 	}
 	t.warming.Go(func() { group.Prepare(stage.RingSize(bytes), s.opts.Buffer) })
 }
