@@ -43,12 +43,10 @@ func (s *Store) Flush() error {
 // flushUnlessDone flushes the newest local checkpoint and waits for it.
 func (s *Store) flushUnlessDone(find func() (*fetch.Source, error)) error {
 	newest := s.tiers.newest
-	done, err := team.Decide(s.team, func() (bool, error) {
-		if newest == 0 {
-			return true, nil
-		}
-		return s.writer.Flushed(newest)
-	})
+	if newest == 0 {
+		return nil
+	}
+	done, err := team.Decide(s.team, func() (bool, error) { return s.writer.Flushed(newest) })
 	if err != nil {
 		return err
 	}
@@ -60,9 +58,6 @@ func (s *Store) flushUnlessDone(find func() (*fetch.Source, error)) error {
 		if err := s.finishFlush(s.startFlush(src, nil)); err != nil {
 			return err
 		}
-	}
-	if newest == 0 {
-		return nil
 	}
 	s.tiers.unflushed = 0
 	return s.tidyLocal(s.opts.LocalKeep, mainTier, nil) // what the flushes had pinned

@@ -353,6 +353,60 @@ func TestDamagedPiecesAreRepaired(t *testing.T) {
 	damagedPieceJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1, 1, 1}, Disks: t.TempDir()}, t.TempDir())
 }
 
+// spoilingFS calls a function when the record of a local checkpoint is about to
+// appear: after its pieces were summed and protected, and before its flush.
+type spoilingFS struct {
+	vfs.FS
+	record string
+	spoil  func() error
+}
+
+func (f spoilingFS) Rename(from, to string) error {
+	if to == f.record {
+		if err := f.spoil(); err != nil {
+			return err
+		}
+	}
+	return f.FS.Rename(from, to)
+}
+
+var damagedFlushJob = inEveryMode("damaged flush", func(r *mpitest.Rank, m testkit.Mode, root string) {
+	if m.Background { // a flush does not depend on how its source was saved
+		return
+	}
+	for _, scheme := range []string{"none", "partner"} {
+		dir, opts := filepath.Join(root, scheme), m.Options()
+		opts.LocalDir, opts.Redundancy, opts.Keep, opts.Logger = ownDisk, scheme, 1, new(testkit.Log).Logger()
+		vfs.Default = spoilingFS{vfs.OS{}, filepath.Join(dir, "ckpt-00000002.local"), func() error {
+			return testkit.Flip(testkit.Glob(os.ExpandEnv(ownDisk), "ckpt-*", "00000002-*", "*.dat")[0], 5000)
+		}}
+		s, u := testkit.Open(r, dir, opts), testkit.SplitField("u", r.World, 20_000)
+		r.Check(errors.Join(s.Save(1, u.At(1).Var()), s.Flush(), s.Save(2, u.At(2).Var())))
+		// The flush that was due has only the chunks' checksums. Close tries again, and can rebuild.
+		err, want := s.Close(), 2
+		if scheme == "none" {
+			testkit.SameError(r, r.World, err, ckpt.ErrCorrupt)
+			err, want = nil, 1
+		}
+		r.Check(err)
+		history := s.History()
+		due := history[slices.IndexFunc(history, func(s ckpt.Stats) bool { return s.Op == "flush" && s.Step == 2 })]
+		testkit.SameError(r, r.World, due.Err, ckpt.ErrCorrupt, `variable "u"`)
+		if !slices.Equal(stepsIn(dir), []int{want}) || len(testkit.Glob(dir, "*.partial")) > 0 {
+			r.Fatalf("with %s, the main directory holds %v", scheme, testkit.Glob(dir, "*"))
+		}
+		wipe(r, 0b11)
+		s = testkit.Open(r, dir, ckpt.Options{ReadOnly: true, Logger: opts.Logger})
+		r.Check(errors.Join(u.Restores(s, want), s.Close()))
+	}
+})
+
+func TestFlushRefusesADamagedChunk(t *testing.T) {
+	for _, plain := range []bool{false, true} {
+		damagedFlushJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1}, Disks: t.TempDir(), PlainInit: plain}, t.TempDir())
+	}
+}
+
 var domainsJob = mpitest.Define("failure domains", func(r *mpitest.Rank, dir string) {
 	refused := func(opts ckpt.Options, says ...string) {
 		r.Helper()
