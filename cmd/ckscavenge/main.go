@@ -7,8 +7,13 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
@@ -21,41 +26,76 @@ Exit codes: 0 if the newest checkpoint is now in DIR, 1 after an error, 2 for ba
 usage, and 3 if the newest is lost and an older one is in DIR.
 `
 
+const (
+	exitFailed = 1 + iota
+	exitUsage
+	exitLost
+)
+
 func main() {
 	if slices.Contains(os.Args, "-h") || slices.Contains(os.Args, "--help") {
 		fmt.Print(usage)
 		return
 	}
-	if len(os.Args) != 2 {
+	if len(os.Args) != 2 || strings.HasPrefix(os.Args[1], "-") {
 		fmt.Fprint(os.Stderr, usage)
-		os.Exit(2)
+		os.Exit(exitUsage)
 	}
-	world, err := mpi.Init()
+	all, err := join()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "ckscavenge:", err)
-		os.Exit(1)
+		os.Exit(exitFailed)
 	}
-	code, message := scavenge(os.Args[1])
-	if world.Rank() == 0 {
+	code, message := scavenge(all, os.Args[1])
+	if all.Rank() == 0 {
 		out := map[bool]*os.File{true: os.Stdout, false: os.Stderr}[code == 0]
 		_, _ = fmt.Fprintln(out, "ckscavenge:", message)
 	}
-	if mpi.Finalize() != nil {
-		code = 1
+	if errors.Join(all.Free(), mpi.Finalize()) != nil {
+		code = exitFailed
 	}
 	os.Exit(code)
 }
 
+func join() (team.Team, error) {
+	world, err := mpi.Init()
+	if err != nil {
+		return nil, err
+	}
+	return mpiteam.New(world)
+}
+
 // scavenge is collective, and returns the exit code and what to say.
-func scavenge(dir string) (code int, message string) {
+func scavenge(all team.Team, dir string) (code int, message string) {
+	if _, err := team.Decide(all, func() (struct{}, error) { return struct{}{}, prepare(dir) }); err != nil {
+		return exitFailed, err.Error()
+	}
 	step, newest, err := restoreAndFlush(dir)
 	switch {
 	case err != nil:
-		return 1, err.Error()
+		return exitFailed, err.Error()
 	case !newest:
-		return 3, fmt.Sprintf("the newest checkpoint is lost; step %d is in %s", step, dir)
+		return exitLost, fmt.Sprintf("the newest checkpoint is lost; step %d is in %s", step, dir)
 	}
 	return 0, fmt.Sprintf("step %d is in %s", step, dir)
+}
+
+// prepare runs on rank 0, whose environment a store obeys. It catches what opening
+// would hide: a mistyped store would be created, and a forgotten tier look lost.
+func prepare(dir string) error {
+	entries, err := catalog.Store{FS: vfs.Default, Dir: dir}.Restorable()
+	if err != nil {
+		return err
+	}
+	if len(entries) == 0 {
+		return fmt.Errorf("%s holds %w", dir, ckpt.ErrNoCheckpoint)
+	}
+	flushed := slices.Contains(entries, catalog.Entry{Sequence: entries[0].Sequence, State: catalog.Committed})
+	if !flushed && strings.TrimSpace(os.Getenv("CKPT_LOCAL_DIR")) == "" {
+		return errors.New("the newest checkpoint lies in a node-local tier, and CKPT_LOCAL_DIR is not set")
+	}
+	// The job may have begun at an old step, and no program is left to make way for.
+	return errors.Join(os.Unsetenv("CKPT_RESTORE_STEP"), os.Unsetenv("CKPT_FLUSH_RATE"))
 }
 
 func restoreAndFlush(dir string) (step int, newest bool, _ error) {
