@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -34,9 +35,22 @@ func completeVariables(dirs int) cobra.CompletionFunc {
 	}
 }
 
+// A decimal is the value of an integer flag. The usual one reads 0100, as scripts
+// write a step, as octal.
+type decimal int
+
+func (d *decimal) Set(text string) error {
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	*d = decimal(n)
+	return err
+}
+
+func (d *decimal) String() string { return strconv.Itoa(int(*d)) }
+func (*decimal) Type() string     { return "int" }
+
 // takesStep gives a command the flag that committed obeys.
 func takesStep(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().Int("step", 0, "choose by step `N` in a store")
+	cmd.Flags().Var(new(decimal), "step", "choose by step `N` in a store")
 	return cmd
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -25,14 +26,14 @@ func writeOutput(cmd *cobra.Command, path string, write func(io.Writer) error) e
 	return writeFile(path, func(f *os.File) error { return write(f) })
 }
 
-// writeFile makes or replaces a file, which is whole or absent.
+// writeFile makes or replaces a file, which is whole or absent, even after a power cut.
 func writeFile(path string, write func(*os.File) error) error {
 	dir := filepath.Dir(path)
 	if info, err := os.Stat(path); err == nil {
 		if !info.Mode().IsRegular() {
 			return usagef("%s is not a regular file", path)
 		}
-		if m, _, _ := catalog.ReadManifest(vfs.Default, dir); m != nil {
+		if inCheckpoint(path) {
 			return usagef("will not replace %s, which is in a checkpoint", path)
 		}
 	}
@@ -41,11 +42,22 @@ func writeFile(path string, write func(*os.File) error) error {
 		pathErr.Path = path
 		return pathErr
 	}
-	if err = errors.Join(write(f), f.Close()); err == nil {
+	if err = errors.Join(write(f), f.Sync(), f.Close()); err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(f.Name()) // err matters more
+		return err
 	}
-	return err
+	return vfs.Default.SyncDir(dir)
+}
+
+// inCheckpoint reports whether a file is the record of a checkpoint, or lies in
+// the directory of one, readable or not.
+func inCheckpoint(path string) bool {
+	dir := filepath.Dir(path)
+	_, record := catalog.ParseName(filepath.Base(path))
+	_, named := catalog.ParseName(filepath.Base(dir))
+	m, _, err := catalog.ReadManifest(vfs.Default, dir)
+	return record || named || m != nil || errors.Is(err, errs.ErrVersion)
 }

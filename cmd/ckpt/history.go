@@ -105,7 +105,7 @@ The cost is --cost, or else the median stall of the latest saves in DIR's histor
 	durationFlag(cmd, &cost, "cost", "`time` for which a save holds up the job")
 	durationFlag(cmd, &mtbf, "mtbf", "mean `time` between failures of the whole job")
 	durationFlag(cmd, &nodeMTBF, "node-mtbf", "mean `time` between failures of one node")
-	cmd.Flags().IntVar(&nodes, "nodes", 0, "number of nodes in the job")
+	cmd.Flags().Var((*decimal)(&nodes), "nodes", "number of nodes in the job")
 	cmd.MarkFlagsRequiredTogether("node-mtbf", "nodes")
 	cmd.MarkFlagsMutuallyExclusive("mtbf", "node-mtbf")
 	return reports(cmd)

@@ -46,7 +46,7 @@ If none is running, the request waits for the next one.`,
 
 func runCommand() *cobra.Command {
 	var store string
-	var job relaunch.Job
+	job := relaunch.Job{Retries: 3}
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run a command, and relaunch it when it fails",
@@ -80,7 +80,7 @@ Exit codes:
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.StringVar(&store, "dir", "", "the job's `store`, watched for a halt request")
-	flags.IntVar(&job.Retries, "retries", 3, "relaunch at most `N` times")
+	flags.Var((*decimal)(&job.Retries), "retries", "relaunch at most `N` times")
 	flags.DurationVar(&job.Backoff, "backoff", 5*time.Second, "first pause, which then doubles")
 	flags.DurationVar(&job.MaxBackoff, "max-backoff", 5*time.Minute, "where the doubling stops")
 	flags.IntSliceVar(&job.Final, "final", nil, "exit `statuses` that are not worth a relaunch")

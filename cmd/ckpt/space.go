@@ -65,7 +65,7 @@ func pruneCommand() *cobra.Command {
 rule that a job applies. Given one checkpoint, remove it if that rule allows.
 
 It is safe beside a running job, and never touches a partial checkpoint or a file
-that the library did not write.`,
+that the library did not write. It reads no data: run "ckpt verify" first.`,
 		Example:           "  ckpt prune --keep 3 --dry-run run/checkpoints\n  ckpt prune --keep 1 run/checkpoints",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeDirs,
@@ -91,7 +91,7 @@ that the library did not write.`,
 			return errors.Join(output(cmd, result, describePruning), err)
 		},
 	}
-	cmd.Flags().IntVar(&keep, "keep", 0, "keep the `N` newest good checkpoints (required)")
+	cmd.Flags().Var((*decimal)(&keep), "keep", "keep the `N` newest good checkpoints (required)")
 	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, "only say what would be removed")
 	return reports(cmd)
 }

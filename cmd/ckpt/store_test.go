@@ -271,6 +271,43 @@ func TestPrune(t *testing.T) {
 	}
 }
 
+func TestZeroPaddedNumbersAreDecimal(t *testing.T) {
+	store := saveSteps(t, ckpt.Options{}, 10, func(step int) []ckpt.Var { return []ckpt.Var{ckpt.Value("n", &step)} })
+	call(t, 0, line("show", "--step", "0010", store), "ckpt-00000010")
+	call(t, 0, line("show", "--step", " 0009\r", store), "ckpt-00000009")
+	call(t, 0, line("prune", "--keep", "010", store), "removed nothing")
+	call(t, 0, line("interval", "--cost", "1s", "--node-mtbf", "100s", "--nodes", "010"), "MTBF      10 s")
+}
+
+func TestDotDotAfterALinkPrunesNoOtherStore(t *testing.T) {
+	meant, other := saveSteps(t, ckpt.Options{}, 2, fields), saveSteps(t, ckpt.Options{}, 2, fields)
+	link := filepath.Join(filepath.Dir(other), "latest")
+	check(t, os.Symlink(meant, link))
+	call(t, 0, line("prune", "--keep", "1", link+"/../"+filepath.Base(meant)))
+	if exists(nth(meant, 1)) || !exists(nth(other, 1)) {
+		t.Errorf("left %v and %v", testkit.Glob(meant, "ckpt-*"), testkit.Glob(other, "ckpt-*"))
+	}
+}
+
+func TestEmptyStoreNamedLikeACheckpoint(t *testing.T) {
+	store := filepath.Join(t.TempDir(), "ckpt-20300131")
+	check(t, os.Rename(saveSteps(t, ckpt.Options{}, 0, nil), store))
+	call(t, 0, line("halt", store), "writes "+store+" to")
+	call(t, exitFailed, line("verify", store), "no checkpoint")
+}
+
+func TestOutputSparesWhatCannotBeRead(t *testing.T) {
+	store := saveSteps(t, ckpt.Options{LocalDir: t.TempDir()}, 4, fields)
+	moved := filepath.Join(t.TempDir(), "from a later release")
+	rewrite(t, nth(store, 1), func(m *meta.Manifest) { m.Version++ })
+	check(t, errors.Join(os.Rename(nth(store, 1), moved), os.Rename(nth(store, 2), nth(store, 2)+".partial"),
+		os.Remove(filepath.Join(nth(store, 2)+".partial", catalog.ManifestName)), os.Truncate(filepath.Join(nth(store, 3), catalog.ManifestName), 9)))
+	for _, path := range line(nth(store, 4)+".local", testkit.Glob(moved, "*.dat")[0],
+		testkit.Glob(nth(store, 2)+".partial", "*.dat")[0], testkit.Glob(nth(store, 3), "*.dat")[0]) {
+		call(t, exitUsage, line("plot", store, "u", "-o", path), "will not replace")
+	}
+}
+
 func TestDuCountsSharedFilesOnce(t *testing.T) {
 	store := saveSteps(t, ckpt.Options{Incremental: ckpt.On}, 3, fields)
 	var distinct []os.FileInfo
