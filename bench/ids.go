@@ -105,7 +105,7 @@ func (j *idsJob) save() (err error) {
 }
 
 func saveTwice(comm *mpi.Comm, dir string, s state) (took [2]float64, _ error) {
-	store, err := ckpt.Open(dir, ckpt.Options{Comm: comm, Keep: 2, Incremental: ckpt.Off})
+	store, err := openStore(dir, ckpt.Options{Comm: comm, Keep: 2, Incremental: ckpt.Off})
 	if err != nil {
 		return took, err
 	}
@@ -167,7 +167,7 @@ func (j *idsJob) throughMap(dst *keyed) error {
 	if err != nil {
 		return err
 	}
-	store, err := ckpt.Open(j.dir, ckpt.Options{Comm: alone, ReadOnly: true})
+	store, err := openStore(j.dir, ckpt.Options{Comm: alone, ReadOnly: true})
 	if err != nil {
 		return errors.Join(err, alone.Free())
 	}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -31,10 +32,17 @@ func libraryEntrant(e entrant, opts ckpt.Options) entrant {
 	e.open = func(s site) (contender, error) {
 		opts := opts
 		opts.Comm, opts.Keep = s.world, 1
-		store, err := ckpt.Open(s.dir, opts)
+		store, err := openStore(s.dir, opts)
 		return &library{site: s, store: store, vars: s.state.vars(), background: e.background}, err
 	}
 	return e
+}
+
+// openStore opens a store with only the local tier that opts names. One from the
+// environment would be measured in place of dir, and keep data after the run.
+func openStore(dir string, opts ckpt.Options) (*ckpt.Store, error) {
+	opts.LocalDir, opts.Redundancy = cmp.Or(opts.LocalDir, "none"), cmp.Or(opts.Redundancy, "none")
+	return ckpt.Open(dir, opts)
 }
 
 // library is the contender that calls ckpt.
@@ -75,7 +83,7 @@ func (l *library) restore(comm *mpi.Comm, dst state, step int) error {
 }
 
 func (l *library) restoreWith(opts ckpt.Options, dst state, step int) error {
-	store, err := ckpt.Open(l.dir, opts)
+	store, err := openStore(l.dir, opts)
 	if err != nil {
 		return err
 	}

@@ -90,7 +90,7 @@ func openTiered(s site, dir, scheme string, background bool) (contender, error) 
 	if err := agree(s.world, err); err != nil {
 		return nil, err
 	}
-	t.store, err = ckpt.Open(s.dir, ckpt.Options{
+	t.store, err = openStore(s.dir, ckpt.Options{
 		Comm: s.world, Layout: ckpt.LayoutNode, Compress: ckpt.CompressNone, Incremental: ckpt.Off, Keep: 1,
 		LocalDir: t.local, LocalKeep: 1, Redundancy: scheme, FlushEvery: ckpt.Never,
 	})

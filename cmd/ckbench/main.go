@@ -34,7 +34,7 @@ const exitHelp = `
 Exit codes:
   0  success
   1  a contender or the system failed
-  2  bad flag or setting
+  2  bad flag
   3  a restart gave other values than were saved
   4  a check of doctor failed
 `
