@@ -90,7 +90,8 @@ func linkColumns(vars []Var, loads []*load) (absent []follower, _ error) {
 // zeroColumns gives absent columns as many zeros as their leads now have rows.
 func (c *Checkpoint) zeroColumns(absent []follower) {
 	for _, f := range absent {
-		c.fallback.undos = append(c.fallback.undos, f.own.keep())
+		old := reflect.ValueOf(f.own.rows.Interface())
+		c.fallback.undos = append(c.fallback.undos, func() { f.own.rows.Set(old) })
 		f.own.rows.Set(reflect.MakeSlice(f.own.rows.Type(), f.led.rows.Len(), f.led.rows.Len()))
 	}
 }

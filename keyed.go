@@ -103,21 +103,32 @@ func (s *blocksState) load(_ *Var, stored *variable) (*load, error) {
 			}
 			return holding(target, block)
 		},
-		keep: s.keep,
+		keep: s.keep, size: s.size(),
 	}, err
 }
 
-// keep sets the blocks aside, so that a read takes new memory.
+// size returns the bytes of all blocks.
+func (s *blocksState) size() (n int) {
+	block := reflect.New(s.blocks.Type().Elem()).Elem()
+	for entries := s.blocks.MapRange(); entries.Next(); {
+		block.SetIterValue(entries)
+		n += len(memoryOf(block))
+	}
+	return n
+}
+
+// keep notes the blocks and their contents, since a read may change either.
 func (s *blocksState) keep() (undo func()) {
 	keys := s.blocks.MapKeys()
-	old := make([]reflect.Value, len(keys))
+	old, contents := make([]reflect.Value, len(keys)), make([]byte, 0, s.size())
 	for i, key := range keys {
 		old[i] = s.blocks.MapIndex(key)
-		s.blocks.SetMapIndex(key, old[i].Slice3(0, 0, 0))
+		contents = append(contents, memoryOf(old[i])...)
 	}
 	return func() {
 		for i, key := range keys {
 			s.blocks.SetMapIndex(key, old[i])
+			contents = contents[copy(memoryOf(old[i]), contents):]
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package ckpt
 
 import (
+	"bytes"
 	"errors"
 	"reflect"
 	"unsafe"
@@ -88,12 +89,15 @@ func (s *rowsState) load(_ *Var, stored *variable) (*load, error) {
 		column: column,
 		owner:  shuffle.Owner{Row: row, Rank: s.owner},
 		keep:   s.keep,
+		size:   len(memoryOf(s.rows)),
 	}, err
 }
 
-// keep sets the rows aside, so that a read takes new memory.
+// keep notes the slice and its contents, since a read may change either.
 func (s *rowsState) keep() (undo func()) {
-	old := reflect.ValueOf(s.rows.Interface())
-	s.rows.Set(old.Slice3(0, 0, 0))
-	return func() { s.rows.Set(old) }
+	old, contents := reflect.ValueOf(s.rows.Interface()), bytes.Clone(memoryOf(s.rows))
+	return func() {
+		s.rows.Set(old)
+		copy(memoryOf(old), contents)
+	}
 }

@@ -3,6 +3,7 @@ package ckpt
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
@@ -93,11 +94,17 @@ func (s *valueState) load(v *Var, stored *variable) (*load, error) {
 	return l, nil
 }
 
+// keep copies the value, and encodes it for the sake of what a read changes in
+// place, behind pointers.
 func (s *valueState) keep() (undo func()) {
-	old, err := value.Encode(s.pointer)
+	v := reflect.ValueOf(s.pointer).Elem()
+	old := reflect.New(v.Type()).Elem()
+	old.Set(v)
+	encoded, err := value.Encode(s.pointer)
 	return func() {
-		if err == nil { // what cannot be encoded is not decoded into either
-			_ = value.Decode(s.pointer, old)
+		if err == nil {
+			_ = value.Decode(s.pointer, encoded) // it fits, being of this very type
 		}
+		v.Set(old)
 	}
 }
