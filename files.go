@@ -183,10 +183,10 @@ func (treeState) load(*Var, *variable) (*load, error) { return nil, errors.ErrUn
 // Close, unless the checkpoint is rejected. It is collective; ranks may pass
 // different old ranks.
 func (c *Checkpoint) Files(oldRanks ...int) (*Files, error) {
-	ranks, err := c.oldRanks(oldRanks)
-	var stored scratch.Stored
+	stored, err := c.storedFiles() // first, since it proves the number of old ranks
+	var ranks []int
 	if err == nil {
-		stored, err = c.storedFiles()
+		ranks, err = c.oldRanks(oldRanks)
 	}
 	var dir *scratch.Dir
 	if err == nil {
@@ -245,12 +245,13 @@ type scratchDirs struct {
 // newScratch makes a directory in the first local tier that allows it, or else in
 // the node's temporary directory.
 func (s *Store) newScratch() (dir *scratch.Dir, err error) {
-	bases := []string{os.TempDir()}
+	var bases []string
 	if s.tiers != nil {
-		bases = slices.Concat(s.tiers.site.Tiers, bases)
+		for _, tier := range s.tiers.site.Tiers {
+			bases = append(bases, os.ExpandEnv(tier))
+		}
 	}
-	for _, base := range bases {
-		base = os.ExpandEnv(base)
+	for _, base := range append(bases, os.TempDir()) {
 		if !s.scratch.swept {
 			if err := scratch.Sweep(base); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				s.ownLog.Warn("ckpt: cannot clear the scratch files of dead jobs", "err", err)

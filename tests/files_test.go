@@ -10,11 +10,13 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/index"
 	"github.com/ckpt-go/ckpt/internal/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testkit"
 	"github.com/ckpt-go/ckpt/mpi"
@@ -260,4 +262,52 @@ var largeFileJob = mpitest.Define("a large file", func(r *mpitest.Rank, root str
 
 func TestFilesNeedLittleMemory(t *testing.T) {
 	largeFileJob.Run(t, mpitest.Cluster{Ranks: 2}, t.TempDir())
+}
+
+func TestFilesDirectoryCannotBeReplaced(t *testing.T) {
+	s := openAlone(t, t.TempDir(), ckpt.Options{})
+	for name, replace := range map[string]func(path string) error{
+		"link": func(path string) error { return os.Symlink(t.TempDir(), path) },
+		"file": func(path string) error { return os.WriteFile(path, []byte("state"), 0o666) },
+	} {
+		err := s.SaveFiles(1, func(f *ckpt.Files) error {
+			path, err := f.Path(".")
+			return errors.Join(err, os.Remove(path), replace(path))
+		})
+		if err == nil || !strings.Contains(err.Error(), "no longer a directory") {
+			t.Errorf("a %s in its place gives %v", name, err)
+		}
+	}
+}
+
+func TestTemporaryDirectoryIsTakenAsItIsWritten(t *testing.T) {
+	s, temp := openAlone(t, t.TempDir(), ckpt.Options{}), filepath.Join(t.TempDir(), "a$b")
+	t.Setenv("TMPDIR", temp)
+	must(t, s.SaveFiles(1, func(f *ckpt.Files) error {
+		path, err := f.Path(".")
+		if filepath.Dir(path) != temp {
+			t.Errorf("%s is not in %s", path, temp)
+		}
+		return err
+	}))
+}
+
+func TestFilesDoNotAllocateByTheManifestsRanks(t *testing.T) {
+	dir := t.TempDir()
+	s := openAlone(t, dir, ckpt.Options{})
+	must(t, s.Save(1))
+	path := filepath.Join(newest(dir), "manifest.json")
+	data, err := os.ReadFile(path)
+	must(t, err)
+	m, err := index.DecodeManifest(data, path)
+	must(t, err)
+	m.Ranks = 1 << 24
+	data, err = index.EncodeManifest(m)
+	must(t, errors.Join(err, os.WriteFile(path, data, 0o666)))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err = s.RestoreFunc(func(c *ckpt.Checkpoint) error { _, err := c.Files(); return err })
+	if runtime.ReadMemStats(&after); !errors.Is(err, ckpt.ErrMismatch) || after.TotalAlloc-before.TotalAlloc > 16<<20 {
+		t.Errorf("allocated %d bytes, and got %v", after.TotalAlloc-before.TotalAlloc, err)
+	}
 }

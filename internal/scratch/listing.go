@@ -32,6 +32,9 @@ func Clean(name string) (string, error) {
 // Scan describes what is in dir.
 func Scan(dir string) (l Listing, _ error) {
 	err := filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
+		if err == nil && path == dir && !e.IsDir() {
+			err = fmt.Errorf("%s is no longer a directory; links are not followed", dir)
+		}
 		if err != nil || path == dir {
 			return err
 		}
