@@ -251,6 +251,7 @@ var smallShmJob = mpitest.Define("small shm", func(r *mpitest.Rank, root string)
 	for _, m := range []testkit.Mode{
 		{Layout: ckpt.LayoutNode, Compress: ckpt.CompressNone, Background: true},
 		{Layout: ckpt.LayoutShared, Compress: ckpt.CompressZstd},
+		{Layout: ckpt.LayoutHDF5, Compress: ckpt.CompressNone, Background: true},
 	} {
 		for i := range u {
 			u[i] = int64(r.World.Rank()*cells + i)

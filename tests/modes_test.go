@@ -1,0 +1,163 @@
+package tests
+
+// This file takes through every mode the scenarios whose own tests, being about
+// something else, use few.
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// everyKind returns a variable of each kind, as views of the given memory.
+func everyKind(r *mpitest.Rank, m []int64) []ckpt.Var {
+	const n = 6000 // a long block, then short ones, which are joined
+	rank, ranks := r.World.Rank(), r.World.Size()
+	shape, key := []int{ranks * n}, int64(3*rank)
+	return []ckpt.Var{
+		ckpt.Array("array", m[:n], shape, layout.Split(shape, ranks, rank)),
+		ckpt.Blocks("blocks", map[int64][]int64{key: m[n : 2*n], key + 1: m[2*n:][:5], key + 2: m[2*n+5:][:5]}),
+		ckpt.Keyed("keyed", []int64{key, key + 1}, m[2*n+10:][:2]),
+		ckpt.Local("local", &m[2*n+12]),
+		ckpt.Rows("rows", new(m[2*n+13:])),
+	}
+}
+
+var snapshotJob = inEveryMode("no snapshot", func(r *mpitest.Rank, m testkit.Mode, dir string) {
+	if !m.Background {
+		return
+	}
+	want := make([]int64, 40_000)
+	for i := range want {
+		want[i] = int64(i*r.World.Size() + r.World.Rank() + 1)
+	}
+	for _, buffer := range []int64{0, 64 << 10} { // the state fits, or streams
+		opts := m.Options()
+		opts.Buffer, opts.Fresh = buffer, true
+		s, memory := testkit.Open(r, dir, opts), slices.Clone(want)
+		r.Check(s.SaveAsync(1, everyKind(r, memory)...))
+		clear(memory)
+		_, err := s.Restore(everyKind(r, memory)...)
+		if r.Check(errors.Join(err, s.Close())); !slices.Equal(memory, want) {
+			r.Fatalf("with a buffer of %d, the values from before SaveAsync did not come back", buffer)
+		}
+	}
+})
+
+func TestEveryKindIsASnapshot(t *testing.T) { snapshotJob.Run(t, twoNodes, t.TempDir()) }
+
+var haloJob = inEveryMode("halos", func(r *mpitest.Rank, m testkit.Mode, dir string) {
+	shape, rank, ranks := []int{30, 41, 23}, r.World.Rank(), r.World.Size()
+	saved := blockOf[float64]("u", shape, layout.Split(shape, ranks, rank), []int{1, 0, 2}, []int{0, 3, rank})
+	saved.fill(shape, 1)
+	opts := m.Options()
+	opts.CheckFinite = ckpt.On // which a NaN from the halo would fail
+	s := testkit.Open(r, dir, opts)
+	r.Check(m.Save(s, 1, saved.variable))
+	other := func() block {
+		return blockOf[float64]("u", shape, layout.Split(shape, 2, rank%2), []int{0, 2, 1}, []int{2, 0, 1})
+	}
+	got, want := other(), other()
+	want.fill(shape, 1)
+	_, err := s.Restore(got.variable)
+	if r.Check(errors.Join(err, s.Close())); !slices.Equal(got.view.Data, want.view.Data) {
+		r.Fatalf("box %v, or its halo, is not as it should be", got.box)
+	}
+})
+
+func TestHalosInEveryMode(t *testing.T) { haloJob.Run(t, twoNodes, t.TempDir()) }
+
+// One rank is signalled twice, just as a save has begun.
+var signalJob = inEveryMode("signal", func(r *mpitest.Rank, m testkit.Mode, dir string) {
+	s, u := testkit.Open(r, dir, m.Options()), testkit.SplitField("u", r.World, 30, 30)
+	step := 0
+	for stop := false; !stop; time.Sleep(time.Millisecond) {
+		step++
+		var err error
+		stop, err = s.Tick(step, u.At(step).Var())
+		if r.Check(err); step > 1 {
+			continue
+		}
+		save := map[bool]func(int, ...ckpt.Var) error{false: s.Save, true: s.SaveAsync}[m.Background]
+		if r.Check(save(step, u.Var())); r.World.Rank() == 1 {
+			r.Check(errors.Join(syscall.Kill(os.Getpid(), syscall.SIGUSR2), syscall.Kill(os.Getpid(), syscall.SIGUSR2)))
+		}
+	}
+	restoresOn(r, r.World.Size(), dir, step, 30, 30)
+	r.Check(s.Close())
+})
+
+func TestSignalInEveryMode(t *testing.T) { signalJob.Run(t, twoNodes, t.TempDir()) }
+
+// loadAllJob loads the store of every mode, and dies if that was step 20.
+var loadAllJob = mpitest.Define("restart loop in every mode", func(r *mpitest.Rank, root string) {
+	u, step := testkit.SplitField("u", r.World, 9), 0
+	for _, m := range testkit.Modes() {
+		opts := m.Options()
+		opts.MaxCrashes, opts.Logger = 1, new(testkit.Log).Logger()
+		s := testkit.Open(r, m.Dir(root), opts)
+		var err error
+		step, err = s.Restore(u.Var())
+		r.Check(errors.Join(err, u.Check(step)))
+		if r.Report(step); step != 20 {
+			r.Check(errors.Join(m.Save(s, 11, u.At(11).Var()), s.Close()))
+		}
+	}
+	if r.Check(r.World.Barrier()); step == 20 {
+		r.World.Abort(9)
+	}
+})
+
+func TestRestartLoopInEveryMode(t *testing.T) {
+	root, modes := t.TempDir(), testkit.Modes()
+	for _, m := range modes {
+		s := openAlone(t, m.Dir(root), m.Options())
+		saveSteps(t, s, wholeField(9), 10, 20)
+		must(t, s.Close())
+	}
+	for _, want := range []int{20, 10} {
+		out, err := loadAllJob.Start(t, mpitest.Cluster{Ranks: 2}, root).Wait()
+		if got := mpitest.ReportsOf[int](t, out, 0); !slices.Equal(got, slices.Repeat([]int{want}, len(modes))) || (err != nil) != (want == 20) {
+			t.Fatalf("restored %v, want %d: %v", got, want, err)
+		}
+	}
+	for _, m := range modes {
+		if dir := m.Dir(root); !slices.Contains(stepsIn(dir), 20) || len(testkit.Glob(dir, "ckpt-00000002.suspect")) != 1 {
+			t.Errorf("%v: step 20 is not kept and marked: %v", m, testkit.Glob(dir, "*"))
+		}
+	}
+}
+
+var replacedNodeJob = inEveryMode("replaced node", func(r *mpitest.Rank, m testkit.Mode, dir string) {
+	var log testkit.Log
+	opts, u := tiered(&log, "xor"), unevenField(r)
+	opts.Layout, opts.Compress = m.Layout, m.Compress
+	s := testkit.Open(r, dir, opts)
+	r.Check(errors.Join(m.Save(s, 1, u.At(1).Var()), s.Flush(), m.Save(s, 2, u.At(2).Var())))
+	// The loss of one node is rebuilt, and that of two leaves the flushed step.
+	for _, loss := range []struct {
+		nodes, step int
+		says        string
+	}{{0b100, 2, "rebuilding"}, {0b110, 1, "has lost more than"}} {
+		closeUnflushed(r, s, dir)
+		wipe(r, loss.nodes)
+		s = testkit.Open(r, dir, opts)
+		if r.Check(u.Restores(s, loss.step)); r.World.Rank() == 0 && !strings.Contains(log.String(), loss.says) {
+			r.Fatalf("the log lacks %q: %s", loss.says, log.String())
+		}
+	}
+	r.Check(s.Close())
+})
+
+func TestReplacedNodeInEveryMode(t *testing.T) {
+	replacedNodeJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1, 1}, Disks: t.TempDir()}, t.TempDir())
+}
