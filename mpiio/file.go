@@ -23,7 +23,7 @@ static int open_file(MPI_Fint comm, char *path, int create, char **hints, int nh
 	return err;
 }
 
-static int transfer(MPI_Fint handle, int write, long long offset, void *data, int n, int *count) {
+static int transfer(MPI_Fint handle, int write, long long offset, char *data, int n, int *count) {
 	MPI_File f = MPI_File_f2c(handle);
 	MPI_Status s;
 	int err = write ? MPI_File_write_at_all(f, offset, data, n, MPI_BYTE, &s)
@@ -126,7 +126,7 @@ func (f *File) transfer(call string, write C.int, data []byte, offset int64, sho
 	// An oversized request still joins the collective, and ends as a short one.
 	n := min(len(data), MaxTransfer)
 	var count C.int
-	code := C.transfer(f.handle, write, C.longlong(offset), unsafe.Pointer(unsafe.SliceData(data)), C.int(n), &count)
+	code := C.transfer(f.handle, write, C.longlong(offset), (*C.char)(unsafe.Pointer(unsafe.SliceData(data))), C.int(n), &count)
 	if err := f.check(call, code); err != nil || int(count) == len(data) {
 		return err
 	}

@@ -27,7 +27,7 @@ type OneFile struct {
 	// one storage target for each leader.
 	StripeSize  int64
 	StripeCount int
-	// Hints go to MPI-IO, and override those for striping.
+	// Hints go to MPI-IO, and override the layout's own.
 	Hints mpiio.Hints
 	// Independent makes leaders write by themselves in the foreground too.
 	Independent bool
@@ -63,7 +63,7 @@ func (l OneFile) open(a *stage.Attempt, bound int64) (stage.Output, error) {
 		return nil, err
 	}
 	f, err := Open(a, name)
-	if handle != nil && err == nil && (a.Background || l.Independent || !canReserve(f)) {
+	if handle != nil && err == nil && (a.Background || l.Independent || !failsCleanly(f)) {
 		if err := Agree(a, handle.Close()); err != nil {
 			f.Abort()
 			return nil, err
@@ -88,19 +88,26 @@ func (l OneFile) open(a *stage.Attempt, bound int64) (stage.Output, error) {
 	return &collective{File: f, handle: handle, packed: packed}, nil
 }
 
-// canReserve reports whether the file system reserves space. Where it does not, a
-// collective write that finds the disk full can hang the other leaders. It is
+// failsCleanly reports whether a collective write that fails can be trusted to
+// return on all leaders: MPI must be free to follow the hints against aggregation
+// and, since users may override those, the file system must reserve space. It is
 // collective over the leaders.
-func canReserve(f *File) bool {
+func failsCleanly(f *File) bool {
 	leaders := f.a.Group.Leaders
-	can, err := team.Decide(leaders, func() (bool, error) {
+	if leaders.Size() == 1 {
+		return true
+	}
+	clean, err := team.Decide(leaders, func() (bool, error) {
+		if mpiio.AlgorithmChosen() {
+			return false, nil
+		}
 		if err := f.file.Allocate(0, 1); err != nil {
 			return false, err
 		}
 		info, err := f.a.FS.Stat(f.file.Name())
 		return err == nil && info.Size() > 0, err
 	})
-	return err == nil && can || leaders.Size() == 1
+	return err == nil && clean
 }
 
 // reserve gives each leader an extent at the prefix sum of the bounds. Large
@@ -117,7 +124,7 @@ func (l OneFile) reserve(f *File, bound int64, exact bool) error {
 	}
 	f.extent.Offset, f.extent.Length = before[0], bound
 	if exact {
-		// A collective write that finds the disk full can hang, so find out now.
+		// MPI-IO reports a full disk badly, if at all, so find out now.
 		err = f.file.Allocate(before[0], bound)
 	}
 	return Agree(f.a, err)
@@ -151,6 +158,7 @@ func (l OneFile) Create(a *stage.Attempt, name string) (*mpiio.File, error) {
 		return nil, err
 	}
 	hints := mpiio.Striping(l.StripeSize, cmp.Or(l.StripeCount, min(leaders.Size(), maxStripeCount)))
+	maps.Copy(hints, mpiio.Unaggregated()) // leaders are aggregators already
 	maps.Copy(hints, l.Hints)
 	done := a.Watchdog.Watch("MPI_File_open", path)
 	handle, err := mpiio.Create(comm, path, hints)

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -20,6 +22,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/mpi"
 )
 
 // A shortage is a real resource that a save runs out of.
@@ -162,30 +165,74 @@ func TestErrorOnlyAtFsync(t *testing.T) {
 	}
 }
 
-// loseData lets the rank that writes for all in MPI-IO write only its own part.
+// refuseWrite limits the file size of each leader in turn, once its space is reserved.
+var refuseWrite = mpitest.Define("refuse write", func(r *mpitest.Rank, root string) {
+	var armed atomic.Bool
+	var lift func()
+	vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
+		err := run()
+		reserved := op.Kind == faultfs.Allocate && op.Size != 1 // one byte is only a probe
+		if reserved && armed.CompareAndSwap(true, false) {
+			lift = limitFileSize(r, 2*vfs.PageSize)
+		}
+		return err
+	})
+	s := newState(r.World, 1_000_000) // several rounds
+	store := testkit.Open(r, root, ckpt.Options{Layout: ckpt.LayoutShared, Keep: 1, Buffer: 1 << 20})
+	r.Check(store.Save(1, s.at(1)...))
+	for victim := range r.World.Size() {
+		lift = func() {}
+		armed.Store(r.World.Rank() == victim)
+		err := store.Save(2, s.at(2)...)
+		lift()
+		testkit.SameError(r, r.World, err, nil, root)
+		s.holds(r, root, 1)
+	}
+	r.Check(errors.Join(store.Save(3, s.at(3)...), store.Close()))
+	s.holds(r, root, 3)
+})
+
+// TestFailedWriteHangsNobody fails the write of each leader in turn. With three
+// or more, Open MPI would let one write for the others, who never hear of its failure.
+func TestFailedWriteHangsNobody(t *testing.T) {
+	for name, env := range map[string][]string{"default": nil, "vulcan chosen": {"OMPI_MCA_fcoll=vulcan"}} {
+		t.Run(name, func(t *testing.T) {
+			refuseWrite.Run(t, mpitest.Cluster{Nodes: []int{1, 1, 1}, Env: env, Timeout: time.Minute}, t.TempDir())
+		})
+	}
+}
+
+// aggregating undoes the library's hints, except in Open MPI 5, where any failure
+// of an aggregator hangs. Open MPI 4 takes "false" for true.
+var aggregating = map[string]string{"cb_nodes": "1", "romio_cb_write": "enable", "collective_buffering": "false"}
+
+// loseData stops the rank that writes for all in MPI-IO early in its write.
 // The limit is gone before the library writes or syncs anything itself, so only
 // MPI's result and the read-back can tell.
 var loseData = mpitest.Define("lose data", func(r *mpitest.Rank, root string) {
 	var mu sync.Mutex
 	lift := func() {}
 	vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
-		if mu.Lock(); op.Kind == faultfs.Write || op.Kind == faultfs.Sync {
+		if mu.Lock(); (op.Kind == faultfs.Write || op.Kind == faultfs.Sync) && strings.HasSuffix(op.Path, ".dat") {
 			lift()
 		}
 		mu.Unlock()
 		return run()
 	})
 	s := newState(r.World, 30_000)
-	store := testkit.Open(r, root, ckpt.Options{Layout: ckpt.LayoutShared, Keep: 1, Hints: map[string]string{"cb_nodes": "1", "romio_cb_write": "enable"}})
+	store := testkit.Open(r, root, ckpt.Options{Layout: ckpt.LayoutShared, Keep: 1, Hints: aggregating})
 	r.Check(store.Save(1, s.at(1)...))
 	if mu.Lock(); r.World.Rank() == 0 {
-		lift = limitFileSize(r, 200<<10)
+		lift = limitFileSize(r, 64<<10)
 	}
 	mu.Unlock()
 	err := store.Save(2, s.at(2)...)
 	lift()
 	testkit.SameError(r, r.World, err, nil, root)
-	r.Report(err.Error())
+	hidden := strings.HasPrefix(mpi.Library(), "Open MPI v4") && cmp.Or(os.Getenv("OMPI_MCA_io"), "ompio") == "ompio"
+	if hidden && !strings.Contains(err.Error(), "reported success but lost data") {
+		r.Fatalf("the read-back was not what found the loss: %v", err)
+	}
 	s.holds(r, root, 1)
 	r.Check(errors.Join(store.Save(3, s.at(3)...), store.Close()))
 	s.holds(r, root, 3)
@@ -194,8 +241,8 @@ var loseData = mpitest.Define("lose data", func(r *mpitest.Rank, root string) {
 // TestCollectiveWriteLosesData provokes the write that Open MPI's own MPI-IO
 // reports as a success. Other implementations report the error themselves.
 func TestCollectiveWriteLosesData(t *testing.T) {
-	cluster := mpitest.Cluster{Ranks: 2, Timeout: time.Minute, Env: []string{"CKPT_GROUP_SIZE=1", "OMPI_MCA_fcoll=vulcan"}}
-	t.Log(mpitest.Reports[string](t, loseData.Run(t, cluster, t.TempDir()))[0])
+	cluster := mpitest.Cluster{Ranks: 3, Timeout: time.Minute, Env: []string{"CKPT_GROUP_SIZE=1"}}
+	loseData.Run(t, cluster, t.TempDir())
 }
 
 // TestPowerCut shuts ext4 down, without its journal, under a job that saves in
