@@ -1,14 +1,17 @@
 package catalog
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -81,9 +84,9 @@ func (w *Writer) CommitLocal(m *meta.Manifest) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	partial, record := w.PathOf(Entry{m.Sequence, Partial}), Entry{m.Sequence, Local}
-	err := w.writeManifest(m, partial)
+	head, err := w.writeManifest(m, partial)
 	if err == nil {
-		err = w.publish(m, filepath.Join(partial, ManifestName), record)
+		err = w.publish(head, filepath.Join(partial, ManifestName), record)
 	}
 	if err != nil {
 		w.lost[m.Sequence] = true
@@ -97,7 +100,7 @@ func (w *Writer) CommitLocal(m *meta.Manifest) error {
 }
 
 // Reclaim creates the directory into which a local checkpoint is flushed. It
-// replaces what an earlier flush of it has left, whole or not.
+// replaces what an earlier flush of it has left, unless that is a sound checkpoint.
 func (w *Writer) Reclaim(sequence int) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -105,12 +108,23 @@ func (w *Writer) Reclaim(sequence int) error {
 	if err != nil {
 		return err
 	}
+	if slices.Contains(entries, Entry{sequence, Committed}) {
+		if c, err := w.inspect(sequence, w.known); err != nil || !c.damaged {
+			return cmp.Or(err, fmt.Errorf("%w: it has flushed %s", errs.ErrLocked, w.Path(sequence)))
+		}
+		w.known[sequence] = summary{damaged: true}
+	}
 	if slices.ContainsFunc(entries, func(e Entry) bool { return e.Sequence == sequence && e.State != Local }) {
-		w.failed[sequence], w.known[sequence] = true, summary{damaged: true}
+		w.failed[sequence] = true
 		w.sweep()
 		w.erasing.Wait()
 	}
-	if err := w.FS.Mkdir(w.PathOf(Entry{sequence, Partial})); err != nil {
+	dir := w.PathOf(Entry{sequence, Partial})
+	if err := w.FS.Mkdir(dir); err != nil {
+		return err
+	}
+	if err := w.stake(dir); err != nil {
+		w.failed[sequence] = true
 		return err
 	}
 	delete(w.failed, sequence)

@@ -13,7 +13,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-const lockName = "ckpt.lock"
+// LockName is the file that every store has.
+const LockName = "ckpt.lock"
 
 // A lock refuses a second writer early. It dies with its process, so it never
 // blocks a restart. Safety does not rest on it: locks may be local to a node, or
@@ -26,7 +27,7 @@ type lock struct {
 }
 
 func (s Store) lock() (*lock, error) {
-	path := filepath.Join(s.Dir, lockName)
+	path := filepath.Join(s.Dir, LockName)
 	f, err := s.FS.Open(path, vfs.Create)
 	if errors.Is(err, fs.ErrExist) {
 		f, err = s.FS.Open(path, vfs.Write)

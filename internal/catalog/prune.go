@@ -79,7 +79,11 @@ func (s Store) inspect(sequence int, known map[int]summary) (summary, error) {
 // Retire takes a directory out of the store, at once and as a whole. If a writer
 // still works in it, that writer's commit fails. Erase frees its space.
 func (s Store) Retire(e Entry) error {
-	err := s.FS.Rename(s.PathOf(e), s.PathOf(Entry{e.Sequence, Pruned}))
+	from, to := s.PathOf(e), s.PathOf(Entry{e.Sequence, Pruned})
+	err := s.FS.Rename(from, to)
+	if errors.Is(err, fs.ErrExist) && s.Erase([]int{e.Sequence}) == nil { // an earlier attempt of that number
+		err = s.FS.Rename(from, to)
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // someone else was faster
 	}

@@ -1,18 +1,14 @@
 package catalog
 
 import (
+	"crypto/rand"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -26,7 +22,8 @@ type Writer struct {
 	Store
 	log       *slog.Logger
 	lock      *lock
-	inherited int // the highest sequence number at opening
+	token     []byte // tells its attempts from another writer's
+	inherited int    // the highest sequence number at opening
 
 	mu      sync.Mutex
 	last    int          // the highest sequence number that it has seen or claimed
@@ -54,7 +51,7 @@ func (s Store) OpenWriter(log *slog.Logger) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(err, l.release())
 	}
-	w := &Writer{Store: s, log: log, lock: l, active: map[int]bool{}, failed: map[int]bool{}, lost: map[int]bool{}, known: map[int]summary{}}
+	w := &Writer{Store: s, log: log, lock: l, token: []byte(rand.Text()), active: map[int]bool{}, failed: map[int]bool{}, lost: map[int]bool{}, known: map[int]summary{}}
 	if len(entries) > 0 {
 		w.inherited, w.last = entries[0].Sequence, entries[0].Sequence
 	}
@@ -75,106 +72,6 @@ func (w *Writer) Close() error {
 func (w *Writer) Wait() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.erasing.Wait()
-}
-
-// Claim creates the directory of a new attempt and returns its sequence number.
-func (w *Writer) Claim() (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.erasing.Wait()
-	sequence := w.last + 1
-	dir := w.PathOf(Entry{sequence, Partial})
-	err := w.FS.Mkdir(dir)
-	if errors.Is(err, fs.ErrExist) {
-		return 0, fmt.Errorf("%w: it has created %s", errs.ErrLocked, dir)
-	}
-	if err == nil {
-		err = w.checkAlone(sequence)
-	}
-	if err != nil {
-		_ = w.FS.Remove(dir) // if it stays, the next claim goes past it
-		if !errors.Is(err, errs.ErrLocked) {
-			w.last, w.failed[sequence] = sequence, true
-		}
-		return 0, err
-	}
-	w.last, w.active[sequence] = sequence, true
-	return sequence, nil
-}
-
-// checkAlone notices a writer that the lock did not keep out.
-func (w *Writer) checkAlone(claimed int) error {
-	entries, err := w.Entries()
-	for _, e := range entries {
-		if e.Sequence >= claimed && e != (Entry{claimed, Partial}) {
-			return fmt.Errorf("%w: it has created %s", errs.ErrLocked, w.PathOf(e))
-		}
-	}
-	return err
-}
-
-// Commit makes a claimed attempt, whose data files are durable, the newest
-// checkpoint. After an error, Abort it.
-func (w *Writer) Commit(m *meta.Manifest) error {
-	partial := w.PathOf(Entry{m.Sequence, Partial})
-	if err := w.writeManifest(m, partial); err != nil {
-		return err
-	}
-	if err := w.FS.SyncDir(partial); err != nil {
-		return err
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if err := w.publish(m, partial, Entry{m.Sequence, Committed}); err != nil {
-		return err
-	}
-	w.known[m.Sequence] = summarize(m)
-	delete(w.active, m.Sequence)
-	return nil
-}
-
-func (w *Writer) writeManifest(m *meta.Manifest, dir string) error {
-	data, err := index.EncodeManifest(m)
-	if err != nil {
-		return err
-	}
-	return vfs.WriteFile(w.FS, filepath.Join(dir, ManifestName), data)
-}
-
-// publish durably renames what holds the manifest m to its entry.
-func (w *Writer) publish(m *meta.Manifest, from string, e Entry) error {
-	path := w.PathOf(e)
-	if err := w.FS.Rename(from, path); err != nil {
-		// NFS can report the failure of a rename that took place.
-		_, left := w.FS.Stat(from)
-		if found, _, readErr := w.Manifest(e); !errors.Is(left, fs.ErrNotExist) || readErr != nil || found.Attempt != m.Attempt {
-			return err
-		}
-	}
-	if err := w.FS.SyncDir(w.Dir); err != nil {
-		return err
-	}
-	// Lustre 2.16 ignores the fsync of a directory, but commits the metadata
-	// server's journal for that of a file.
-	if e.State == Committed {
-		path = filepath.Join(path, ManifestName)
-	}
-	if f, err := w.FS.Open(path, vfs.Read); err == nil {
-		_ = vfs.Seal(f, nil)
-	}
-	return nil
-}
-
-// Abort removes a failed attempt. What it cannot remove, a later call clears.
-func (w *Writer) Abort(sequence int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.active, sequence)
-	w.failed[sequence] = true
-	// It is whole, if it got as far as its name, but perhaps not durable.
-	w.known[sequence] = summary{damaged: true}
-	w.sweep()
 	w.erasing.Wait()
 }
 

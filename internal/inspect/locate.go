@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
@@ -37,16 +36,13 @@ type Checkpoint struct {
 	Dir string
 }
 
-// lockName tells a store that is still empty from a checkpoint, whatever its name.
-const lockName = "ckpt.lock"
-
 // Locate finds the checkpoints at a path.
 func Locate(fsys vfs.FS, path string) (*Target, error) {
-	path, err := resolveParents(path)
+	path, err := vfs.Clean(path)
 	if err != nil {
 		return nil, err
 	}
-	absolute, err := filepath.Abs(path)
+	absolute, err := vfs.Abs(path)
 	if err != nil {
 		return nil, err
 	}
@@ -58,11 +54,11 @@ func Locate(fsys vfs.FS, path string) (*Target, error) {
 	t := &Target{Path: path, Store: catalog.Store{FS: fsys, Dir: path}}
 	isStore := slices.ContainsFunc(names, func(name string) bool {
 		_, ok := catalog.ParseName(name)
-		return ok || name == lockName
+		return ok || name == catalog.LockName // an empty store has that
 	})
 	if !isStore && (named || slices.Contains(names, catalog.ManifestName)) {
 		t.Single, t.Store.Dir = true, filepath.Join(path, "..")
-		t.Checkpoints = []Checkpoint{{entry, fsys, filepath.Clean(path)}}
+		t.Checkpoints = []Checkpoint{{entry, fsys, path}}
 		return t, nil
 	}
 	entries, err := t.Store.Entries()
@@ -73,18 +69,6 @@ func Locate(fsys vfs.FS, path string) (*Target, error) {
 		}
 	}
 	return t, err
-}
-
-// resolveParents follows the links before a "..". Joining a name to the path
-// would cancel the two, and so lead to another directory than the one listed.
-func resolveParents(path string) (string, error) {
-	i := strings.LastIndex(path+"/", "/../")
-	if i < 0 {
-		return path, nil
-	}
-	end := i + len("/..")
-	parent, err := filepath.EvalSymlinks(path[:end])
-	return filepath.Join(parent, path[end:]), err
 }
 
 // Committed returns the committed checkpoints of any tier, oldest first, and

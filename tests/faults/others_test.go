@@ -19,6 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/faultfs"
 	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/mpitest"
@@ -83,6 +84,7 @@ type intrusion struct {
 	n       int64
 	seen    atomic.Int64
 	intrude func()
+	before  string // the operation, for messages
 }
 
 // intrusions yields an intrusion for each n, until one is not reached.
@@ -97,6 +99,7 @@ func intrusions(intrude func()) iter.Seq[*intrusion] {
 func (in *intrusion) around(hook faultfs.Hook) faultfs.Hook {
 	return func(op *faultfs.Op, run func() error) error {
 		if in.seen.Add(1) == in.n {
+			in.before = fmt.Sprint(op.Kind, " ", op.Path)
 			in.intrude()
 		}
 		return hook(op, run)
@@ -164,7 +167,110 @@ func TestTwoWritersWithoutLocks(t *testing.T) {
 				t.Errorf("a job that was alone left step %d", step)
 			}
 			if err := errors.Join(err, whole(dir, 0), promise{Steps: saved}.check(step)); err != nil {
-				t.Fatalf("%s, before operation %d: %v", name, in.n, err)
+				t.Fatalf("%s, before %s: %v", name, in.before, err)
+			}
+		}
+	}
+}
+
+// TestStaleClaim takes a job's attempt for debris before each of its operations,
+// and lets a writer from before that attempt create a directory of the same name.
+// The job must not commit that directory as its own.
+func TestStaleClaim(t *testing.T) {
+	opts := ckpt.Options{Keep: 1, Fresh: true, Logger: silent}
+	var dir string
+	mustOpen := func(hook faultfs.Hook) *ckpt.Store {
+		store, err := openThrough(hook, dir, opts)
+		check(t, err)
+		return store
+	}
+	var stale *ckpt.Store
+	var claimed atomic.Bool
+	dyingAfterClaim := func(op *faultfs.Op, run func() error) error {
+		if claimed.Load() && op.Kind != faultfs.Close {
+			return syscall.EIO
+		}
+		claimed.Store(op.Kind == faultfs.Mkdir && strings.HasSuffix(op.Path, ".partial"))
+		return withoutLocks(op, run)
+	}
+	for in := range intrusions(func() {
+		for range 2 { // the second finds the store cleanly closed
+			if store, err := openThrough(withoutLocks, dir, opts); err == nil {
+				_ = store.Close()
+			}
+		}
+		if stale.Save(3, newState(nil, tinyState).at(3)...) == nil {
+			t.Error("a dead job has saved")
+		}
+	}) {
+		dir = filepath.Join(t.TempDir(), "store")
+		claimed.Store(false)
+		first := mustOpen(withoutLocks)
+		check(t, errors.Join(first.Save(1, newState(nil, tinyState).at(1)...), first.Close()))
+		stale = mustOpen(dyingAfterClaim)
+		want := []int{1}
+		if store, err := openThrough(in.around(withoutLocks), dir, opts); err == nil {
+			if store.Save(2, newState(nil, tinyState).at(2)...) == nil {
+				want = []int{2}
+			}
+			_ = store.Close()
+		}
+		_ = stale.Close()
+		step, err := newState(nil, tinyState).peek(dir, opts)
+		if err := errors.Join(err, whole(dir, 0), promise{Steps: want}.check(step)); err != nil {
+			t.Fatalf("before %s: %v", in.before, err)
+		}
+	}
+}
+
+// TestTwoFlushes lets a second job, such as a scavenger that no lock keeps out,
+// flush the same checkpoint before each operation of the first.
+func TestTwoFlushes(t *testing.T) {
+	source := t.TempDir()
+	store, err := ckpt.Open(source, ckpt.Options{Keep: 2, Logger: silent})
+	check(t, err)
+	s := newState(nil, tinyState)
+	check(t, errors.Join(store.Save(1, s.at(1)...), store.Save(2, s.at(2)...), store.Close()))
+	second := catalog.Store{Dir: source}.Path(2)
+	m, _, err := catalog.ReadManifest(vfs.OS{}, second)
+	check(t, err)
+	data, err := os.ReadFile(filepath.Join(second, m.Files[0].Name))
+	check(t, err)
+
+	var dir string
+	var flushed atomic.Bool
+	flush := func(hook faultfs.Hook) {
+		w, err := catalog.Store{FS: faultfs.Wrap(vfs.OS{}, hook), Dir: dir}.OpenWriter(silent)
+		if err != nil {
+			return
+		}
+		if w.Reclaim(2) == nil {
+			path := filepath.Join(w.PathOf(catalog.Entry{Sequence: 2, State: catalog.Partial}), m.Files[0].Name)
+			if vfs.WriteFile(w.FS, path, data) == nil && w.Commit(m) == nil {
+				flushed.Store(true)
+				w.Prune(1)
+			} else {
+				w.Abort(2)
+			}
+		}
+		_ = w.Close()
+	}
+	for name, other := range map[string]func(){
+		"finishes": func() { flush(withoutLocks) },
+		"dies":     func() { flush(dyingAt(".dat")) },
+	} {
+		for in := range intrusions(other) {
+			dir = t.TempDir()
+			check(t, os.CopyFS(catalog.Store{Dir: dir}.Path(1), os.DirFS(catalog.Store{Dir: source}.Path(1))))
+			flushed.Store(false)
+			flush(in.around(withoutLocks))
+			want := promise{Steps: []int{2}}
+			if !flushed.Load() && in.seen.Load() >= in.n {
+				want.Steps = []int{1, 2}
+			}
+			step, err := s.peek(dir, ckpt.Options{})
+			if err := errors.Join(err, whole(dir, 0), want.check(step)); err != nil {
+				t.Fatalf("another that %s, before %s: %v", name, in.before, err)
 			}
 		}
 	}

@@ -1,0 +1,173 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+// Without working locks, another writer may take an attempt for debris and make a
+// directory of the same name. So an attempt's manifest holds its writer's token
+// from the claim on, and a commit makes sure that it has renamed its own.
+
+// Claim creates the directory of a new attempt and returns its sequence number.
+func (w *Writer) Claim() (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.erasing.Wait()
+	sequence := w.last + 1
+	dir := w.PathOf(Entry{sequence, Partial})
+	err := w.FS.Mkdir(dir)
+	if errors.Is(err, fs.ErrExist) {
+		return 0, fmt.Errorf("%w: it has created %s", errs.ErrLocked, dir)
+	}
+	if err == nil {
+		err = w.checkAlone(sequence)
+	}
+	if err == nil {
+		err = w.stake(dir)
+	}
+	if err != nil {
+		_ = w.FS.Remove(dir) // if it stays, the next claim goes past it
+		if !errors.Is(err, errs.ErrLocked) {
+			w.last, w.failed[sequence] = sequence, true
+		}
+		return 0, err
+	}
+	w.last, w.active[sequence] = sequence, true
+	return sequence, nil
+}
+
+// checkAlone notices a writer that the lock did not keep out.
+func (w *Writer) checkAlone(claimed int) error {
+	entries, err := w.Entries()
+	for _, e := range entries {
+		if e.Sequence >= claimed && e != (Entry{claimed, Partial}) {
+			return fmt.Errorf("%w: it has created %s", errs.ErrLocked, w.PathOf(e))
+		}
+	}
+	return err
+}
+
+// stake marks the directory of a new attempt as this writer's.
+func (w *Writer) stake(dir string) error {
+	f, err := w.FS.Open(filepath.Join(dir, ManifestName), vfs.Create)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(vfs.WriteFull(f, w.token, 0), f.Close())
+}
+
+// errReplaced says that an attempt's directory is no longer its own.
+var errReplaced = fmt.Errorf("%w: it has cleared or replaced this attempt", errs.ErrLocked)
+
+// openOwn opens a manifest that must begin with the given bytes.
+func (w *Writer) openOwn(path string, mode vfs.Mode, want []byte) (vfs.File, error) {
+	f, err := w.FS.Open(path, mode)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: %w", path, errReplaced)
+	}
+	if err != nil {
+		return nil, err
+	}
+	got := make([]byte, len(want))
+	err = vfs.ReadFull(f, got, 0)
+	if errors.Is(err, io.ErrUnexpectedEOF) || err == nil && !bytes.Equal(got, want) {
+		err = fmt.Errorf("%s: %w", path, errReplaced)
+	}
+	if err != nil {
+		return nil, cmp.Or(err, f.Close())
+	}
+	return f, nil
+}
+
+// Commit makes a claimed attempt, whose data files are durable, the newest
+// checkpoint. After an error, Abort it.
+func (w *Writer) Commit(m *meta.Manifest) error {
+	partial := w.PathOf(Entry{m.Sequence, Partial})
+	head, err := w.writeManifest(m, partial)
+	if err != nil {
+		return err
+	}
+	if err := w.FS.SyncDir(partial); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.publish(head, partial, Entry{m.Sequence, Committed}); err != nil {
+		// It may have its name and not be durable, unless another writer has that name.
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
+			w.known[m.Sequence] = summary{damaged: true}
+		}
+		return err
+	}
+	w.known[m.Sequence] = summarize(m)
+	delete(w.active, m.Sequence)
+	return nil
+}
+
+// headSize is enough of a manifest to hold its checksum.
+const headSize = 64
+
+// writeManifest replaces the token in dir, and returns the manifest's first bytes.
+func (w *Writer) writeManifest(m *meta.Manifest, dir string) (head []byte, _ error) {
+	data, err := index.EncodeManifest(m)
+	if err != nil {
+		return nil, err
+	}
+	f, err := w.openOwn(filepath.Join(dir, ManifestName), vfs.Write, w.token)
+	if err != nil {
+		return nil, err
+	}
+	return data[:headSize], vfs.Seal(f, vfs.WriteFull(f, data, 0))
+}
+
+// publish durably renames what holds the manifest that begins with head to its entry.
+func (w *Writer) publish(head []byte, from string, e Entry) error {
+	path := w.PathOf(e)
+	manifest := path
+	if e.State == Committed {
+		manifest = filepath.Join(path, ManifestName)
+	}
+	if err := w.FS.Rename(from, path); err != nil {
+		// NFS can report the failure of a rename that took place.
+		if _, left := w.FS.Stat(from); !errors.Is(left, fs.ErrNotExist) {
+			return err
+		}
+		f, unread := w.openOwn(manifest, vfs.Read, head)
+		if unread != nil || f.Close() != nil {
+			return err
+		}
+	}
+	if err := w.FS.SyncDir(w.Dir); err != nil {
+		return err
+	}
+	switch f, err := w.openOwn(manifest, vfs.Read, head); {
+	case errors.Is(err, errReplaced):
+		return err
+	case err == nil:
+		// Lustre 2.16 ignores the fsync of a directory, but commits the metadata
+		// server's journal for that of a file.
+		_ = vfs.Seal(f, nil)
+	}
+	return nil
+}
+
+// Abort removes a failed attempt. What it cannot remove, a later call clears.
+func (w *Writer) Abort(sequence int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.active, sequence)
+	w.failed[sequence] = true
+	w.sweep()
+	w.erasing.Wait()
+}
