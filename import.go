@@ -8,6 +8,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -40,7 +41,7 @@ func (s *Store) Import(path string, vars ...Var) error {
 func (s *Store) agreeOnFile(path string) (string, error) {
 	type paths struct{ Given, Absolute []byte } // a path need not be UTF-8
 	first, err := team.Decide(s.team, func() (paths, error) {
-		absolute, err := filepath.Abs(path)
+		absolute, err := vfs.Abs(path)
 		return paths{[]byte(path), []byte(absolute)}, err
 	})
 	switch {

@@ -102,7 +102,7 @@ func (s *Store) configure(dir string) error {
 		for _, name := range unknown {
 			s.log.Warn("ckpt: ignoring an unknown setting", "name", name)
 		}
-		path, pathErr := filepath.Abs(dir)
+		path, pathErr := vfs.Abs(dir)
 		return decision{[]byte(path), env, describe()}, cmp.Or(err, pathErr)
 	})
 	if s.catalog.Dir = string(first.Dir); err != nil {

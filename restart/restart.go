@@ -34,6 +34,10 @@ var (
 
 // List returns the directories of the committed checkpoints in a store, newest first.
 func List(store string) ([]string, error) {
+	store, err := vfs.Clean(store)
+	if err != nil {
+		return nil, err
+	}
 	s := catalog.Store{FS: vfs.Default, Dir: store}
 	if _, err := s.FS.Stat(store); err != nil {
 		return nil, err
@@ -53,11 +57,24 @@ type Checkpoint struct {
 	reader *fetch.Reader // opened by the first read
 }
 
+// isStore tells a store from a checkpoint, even one that has lost its manifest.
+func isStore(dir string) bool {
+	if _, err := vfs.Default.Stat(filepath.Join(dir, catalog.LockName)); err == nil {
+		return true
+	}
+	_, named := catalog.ParseName(filepath.Base(dir))
+	_, err := vfs.Default.Stat(filepath.Join(dir, catalog.ManifestName))
+	return !named && errors.Is(err, fs.ErrNotExist)
+}
+
 // Open opens the checkpoint in dir or, if dir is a store, its newest one. It
 // reads only the manifest, and never falls back to an older checkpoint.
 func Open(dir string) (*Checkpoint, error) {
-	_, named := catalog.ParseName(filepath.Base(dir))
-	if _, err := vfs.Default.Stat(filepath.Join(dir, catalog.ManifestName)); errors.Is(err, fs.ErrNotExist) && !named {
+	dir, err := vfs.Clean(dir)
+	if err != nil {
+		return nil, err
+	}
+	if isStore(dir) {
 		dirs, err := List(dir)
 		if err != nil {
 			return nil, err

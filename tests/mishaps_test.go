@@ -11,6 +11,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/restart"
 )
 
 // The tests in this file are of what happens to a store behind the library's back.
@@ -28,6 +29,21 @@ func TestFlushReplacesADamagedCopy(t *testing.T) {
 		s = openAlone(t, dir, opts)
 		must(t, errors.Join(u.Restores(s, 1), s.Close()))
 		must(t, u.Restores(openAlone(t, dir, ckpt.Options{ReadOnly: true}), 1))
+	}
+}
+
+func TestParentOfALinkIsTheOneThatTheShellMeans(t *testing.T) {
+	root, u := t.TempDir(), wholeField(999)
+	run, link := filepath.Join(root, "scratch", "run"), filepath.Join(root, "run")
+	must(t, errors.Join(os.MkdirAll(run, 0o700), os.Symlink(run, link)))
+	const name = "ckpt-20300131" // a store, though named like a checkpoint
+	t.Chdir(link)
+	s := openAlone(t, "../"+name, ckpt.Options{})
+	must(t, errors.Join(s.Save(1, u.At(1).Var()), s.Close()))
+	for _, dir := range []string{filepath.Join(root, "scratch", name), link + "/../" + name} {
+		must(t, u.Restores(openAlone(t, dir, ckpt.Options{ReadOnly: true}), 1))
+		_, err := restart.Open(dir)
+		must(t, err)
 	}
 }
 

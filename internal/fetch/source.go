@@ -53,14 +53,29 @@ func (s *Source) classify(err error) error {
 
 // CheckFile returns an error if a file is missing or has the wrong size.
 func (s *Source) CheckFile(file int) error {
-	info, err := s.FS.Stat(s.Path(file))
+	path, want := s.Path(file), s.Manifest.Files[file].Size
+	info, err := s.FS.Stat(path)
+	if err == nil && info.Mode().IsRegular() && info.Size() != want {
+		info, err = statAfresh(s.FS, path)
+	}
 	if err != nil {
 		return s.classify(err)
 	}
-	if want := s.Manifest.Files[file].Size; info.Size() != want || !info.Mode().IsRegular() {
-		return errs.Corrupt("%s has %d bytes, not %d", s.Path(file), info.Size(), want)
+	if info.Size() != want || !info.Mode().IsRegular() {
+		return errs.Corrupt("%s has %d bytes, not %d", path, info.Size(), want)
 	}
 	return nil
+}
+
+// statAfresh opens the file first, which makes NFS forget a size that it cached
+// while another node was still writing.
+func statAfresh(fsys vfs.FS, path string) (fs.FileInfo, error) {
+	f, err := fsys.Open(path, vfs.Read)
+	if err != nil {
+		return nil, err
+	}
+	info, err := fsys.Stat(path)
+	return info, errors.Join(err, f.Close())
 }
 
 // damaged describes a chunk that does not match its checksum or does not decode.

@@ -107,7 +107,7 @@ func (s *Site) describeNode() (me node, err error) {
 		return me, err
 	}
 	for _, tier := range s.Tiers {
-		dir, absErr := filepath.Abs(expand("CKPT_LOCAL_DIR", tier))
+		dir, absErr := vfs.Abs(expand("CKPT_LOCAL_DIR", tier))
 		err = cmp.Or(err, absErr)
 		s.roots = append(s.roots, filepath.Join(dir, fmt.Sprintf("ckpt-%d-%s", os.Getuid(), s.Store)))
 	}
