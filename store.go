@@ -12,6 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -159,15 +160,12 @@ func (s *Store) prepareSaving() (err error) {
 }
 
 func (s *Store) layout() stage.Layout {
-	one := shared.OneFile{
-		StripeSize: s.opts.StripeSize, StripeCount: s.opts.StripeCount,
-		Hints: s.opts.Hints, Independent: s.opts.Collective == Off,
-	}
+	tuning := onefile.Tuning{StripeSize: s.opts.StripeSize, StripeCount: s.opts.StripeCount, Hints: s.opts.Hints}
 	switch s.opts.Layout {
 	case LayoutShared:
-		return one
+		return shared.OneFile{Tuning: tuning, Independent: s.opts.Collective == Off}
 	case LayoutHDF5:
-		return registry.HDF5Layout(one)
+		return registry.HDF5Layout(tuning)
 	}
 	return aggregate.NodeFiles{}
 }

@@ -2,7 +2,6 @@ package mpiio
 
 import (
 	"fmt"
-	"os"
 	"strconv"
 )
 
@@ -25,21 +24,6 @@ func Striping(size int64, count int) Hints {
 		"striping_unit": unit, "striping_factor": factor,
 	}
 }
-
-// Unaggregated returns the hints under which each rank writes its own data in a
-// collective write. Without them some ranks write for others, and if one of
-// those fails, the rest can wait for it for ever.
-func Unaggregated() Hints {
-	return Hints{
-		"romio_cb_write": "disable",
-		// Open MPI 4 has its test backwards, and obeys anything but "false".
-		"collective_buffering": "FALSE",
-	}
-}
-
-// AlgorithmChosen reports whether the job has chosen Open MPI's algorithm for
-// collective writes, which overrules [Unaggregated]. It is local.
-func AlgorithmChosen() bool { return os.Getenv("OMPI_MCA_fcoll") != "" }
 
 // Check returns an error if a hint is empty or too long for MPI. It is local.
 func (h Hints) Check() error {

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -92,7 +93,7 @@ func (a *audit) conclude() error {
 		}
 		got := buffer[:e.Length]
 		if err = vfs.ReadFull(f, got, e.Offset); errors.Is(err, io.ErrUnexpectedEOF) || err == nil && meta.Checksum(got) != e.Sum {
-			err = explain(a.fs, a.path, fmt.Errorf("%s: MPI-IO reported success but lost data at offset %d: %w", a.path, e.Offset, syscall.EIO))
+			err = onefile.Explain(a.fs, a.path, fmt.Errorf("%s: MPI-IO reported success but lost data at offset %d: %w", a.path, e.Offset, syscall.EIO))
 		}
 		if err != nil {
 			break

@@ -3,6 +3,7 @@ package shared
 import (
 	"cmp"
 
+	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/mpiio"
@@ -11,7 +12,8 @@ import (
 // A collective is an output that writes through MPI-IO, in rounds of one segment
 // from each leader.
 type collective struct {
-	*File
+	*onefile.File
+	a      *stage.Attempt
 	handle *mpiio.File
 	// packed lays the segments of each round side by side, in place of extents.
 	packed bool
@@ -19,8 +21,8 @@ type collective struct {
 
 // Drain implements stage.Output. It is collective over the leaders.
 func (c *collective) Drain(segments <-chan *stage.Segment) error {
-	c.End = c.extent.Offset
-	audit := startAudit(c.a.FS, c.file.Name())
+	c.End = c.Extent.Offset
+	audit := startAudit(c.a.FS, c.Descriptor().Name())
 	err := c.rounds(segments, audit)
 	stage.Discard(segments)
 	audit.stop()
@@ -28,7 +30,7 @@ func (c *collective) Drain(segments <-chan *stage.Segment) error {
 		err = c.call("MPI_File_sync", c.handle.Sync)
 	}
 	err = cmp.Or(err, c.call("MPI_File_close", c.handle.Close))
-	if err := Agree(c.a, err); err != nil {
+	if err := onefile.Agree(c.a, err); err != nil {
 		return err
 	}
 	return audit.conclude()
@@ -68,7 +70,7 @@ func (c *collective) place(n int64, last error) (offset int64, more bool, err er
 	case err != nil:
 		return 0, false, err
 	case sums[1] > 0:
-		return 0, false, Agree(c.a, last)
+		return 0, false, onefile.Agree(c.a, last)
 	case sums[0] == 0:
 		return 0, false, nil
 	case !c.packed:
@@ -81,11 +83,11 @@ func (c *collective) place(n int64, last error) (offset int64, more bool, err er
 	}
 	offset = c.End + before[0]
 	c.End += sums[0]
-	err = Agree(c.a, c.file.Allocate(offset, n))
+	err = onefile.Agree(c.a, c.Descriptor().Allocate(offset, n))
 	return offset, err == nil, err
 }
 
 func (c *collective) call(name string, call func() error) error {
-	defer c.a.Watchdog.Watch(name, c.file.Name())()
-	return explain(c.a.FS, c.file.Name(), call())
+	defer c.a.Watchdog.Watch(name, c.Descriptor().Name())()
+	return onefile.Explain(c.a.FS, c.Descriptor().Name(), call())
 }

@@ -1,34 +1,19 @@
-// Package shared holds the layout in which all leaders write one file, and the
-// parts that the HDF5 layout shares with it. Programs use package ckpt instead.
+// Package shared is the layout in which all leaders write one file. Programs
+// choose it with ckpt.LayoutShared, and need not import it.
 package shared
 
 import (
-	"cmp"
 	"fmt"
-	"io/fs"
-	"maps"
-	"path/filepath"
-	"syscall"
 
+	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/mpi"
-	"github.com/ckpt-go/ckpt/mpiio"
 )
-
-// maxStripeCount bounds the default; Lustre lowers it to the targets it has.
-const maxStripeCount = 128
 
 // OneFile is the layout in which each leader writes its extent of one file.
 type OneFile struct {
-	// StripeSize and StripeCount spread a new Lustre file. A zero count means
-	// one storage target for each leader.
-	StripeSize  int64
-	StripeCount int
-	// Hints go to MPI-IO, and override the layout's own.
-	Hints mpiio.Hints
+	Tuning onefile.Tuning
 	// Independent makes leaders write by themselves in the foreground too.
 	Independent bool
 }
@@ -58,13 +43,13 @@ func (l OneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 // open is collective over the leaders, and fails on all or none.
 func (l OneFile) open(a *stage.Attempt, bound int64) (stage.Output, error) {
 	name := fmt.Sprintf("shared.%d.dat", a.Manifest.Sequence)
-	handle, err := l.Create(a, name)
+	handle, err := l.Tuning.Create(a, name)
 	if err != nil {
 		return nil, err
 	}
-	f, err := Open(a, name)
-	if handle != nil && err == nil && (a.Background || l.Independent || !failsCleanly(f)) {
-		if err := Agree(a, handle.Close()); err != nil {
+	f, err := onefile.Open(a, name)
+	if handle != nil && err == nil && (a.Background || l.Independent || !failsCleanly(a, f)) {
+		if err := onefile.Agree(a, handle.Close()); err != nil {
 			f.Abort()
 			return nil, err
 		}
@@ -74,7 +59,7 @@ func (l OneFile) open(a *stage.Attempt, bound int64) (stage.Output, error) {
 	exact := !a.Compress && a.History == nil
 	packed := handle != nil && !exact
 	if err == nil && !packed {
-		if err = l.reserve(f, bound, exact); err != nil {
+		if err = l.reserve(a, f, bound, exact); err != nil {
 			f.Abort()
 		}
 	}
@@ -85,26 +70,26 @@ func (l OneFile) open(a *stage.Attempt, bound int64) (stage.Output, error) {
 		_ = handle.Close()
 		return nil, err
 	}
-	return &collective{File: f, handle: handle, packed: packed}, nil
+	return &collective{File: f, a: a, handle: handle, packed: packed}, nil
 }
 
 // failsCleanly reports whether a collective write that fails can be trusted to
 // return on all leaders: MPI must be free to follow the hints against aggregation
 // and, since users may override those, the file system must reserve space. It is
 // collective over the leaders.
-func failsCleanly(f *File) bool {
-	leaders := f.a.Group.Leaders
+func failsCleanly(a *stage.Attempt, f *onefile.File) bool {
+	leaders := a.Group.Leaders
 	if leaders.Size() == 1 {
 		return true
 	}
 	clean, err := team.Decide(leaders, func() (bool, error) {
-		if mpiio.AlgorithmChosen() {
+		if onefile.AggregationForced() {
 			return false, nil
 		}
-		if err := f.file.Allocate(0, 1); err != nil {
+		if err := f.Descriptor().Allocate(0, 1); err != nil {
 			return false, err
 		}
-		info, err := f.a.FS.Stat(f.file.Name())
+		info, err := a.FS.Stat(f.Descriptor().Name())
 		return err == nil && info.Size() > 0, err
 	})
 	return err == nil && clean
@@ -112,74 +97,20 @@ func failsCleanly(f *File) bool {
 
 // reserve gives each leader an extent at the prefix sum of the bounds. Large
 // extents start on a stripe, so that no two nodes contend for a stripe's lock.
-func (l OneFile) reserve(f *File, bound int64, exact bool) error {
+func (l OneFile) reserve(a *stage.Attempt, f *onefile.File, bound int64, exact bool) error {
 	length := bound
-	if bound >= 8*l.StripeSize {
-		length = vfs.RoundUp(bound, l.StripeSize)
+	if bound >= 8*l.Tuning.StripeSize {
+		length = vfs.RoundUp(bound, l.Tuning.StripeSize)
 	}
-	leaders := f.a.Group.Leaders
+	leaders := a.Group.Leaders
 	before, err := leaders.Exscan([]int64{length})
 	if err != nil {
 		return err
 	}
-	f.extent.Offset, f.extent.Length = before[0], bound
+	f.Extent.Offset, f.Extent.Length = before[0], bound
 	if exact {
 		// MPI-IO reports a full disk badly, if at all, so find out now.
-		err = f.file.Allocate(before[0], bound)
+		err = f.Descriptor().Allocate(before[0], bound)
 	}
-	return Agree(f.a, err)
-}
-
-// Create creates the named file in the attempt's directory with the layout's
-// striping. It returns MPI's handle, or nil if MPI-IO cannot serve the file. It
-// is collective over the leaders, and fails on all or none.
-func (l OneFile) Create(a *stage.Attempt, name string) (*mpiio.File, error) {
-	leaders, path := a.Group.Leaders, filepath.Join(a.Dir, name)
-	comm := mpiteam.Comm(leaders)
-	if comm != nil && mpi.FaultTolerant() {
-		comm = nil // no revocation frees the ranks that wait inside MPI-IO for a dead one
-	}
-	if unfit := mpiio.CheckPath(path); comm == nil || unfit != nil {
-		_, err := team.Decide(leaders, func() (struct{}, error) {
-			if comm != nil {
-				a.Log.Warn("ckpt: writing without MPI-IO and its striping hints", "reason", unfit)
-			}
-			f, err := a.FS.Open(path, vfs.Create)
-			if err == nil {
-				err = f.Close()
-			}
-			return struct{}{}, err
-		})
-		return nil, err
-	}
-	// An open that fails on some nodes alone can strand the others inside MPI.
-	_, err := a.FS.Stat(a.Dir)
-	if err := Agree(a, cmp.Or(err, checkSizeLimit(path))); err != nil {
-		return nil, err
-	}
-	hints := mpiio.Striping(l.StripeSize, cmp.Or(l.StripeCount, min(leaders.Size(), maxStripeCount)))
-	maps.Copy(hints, mpiio.Unaggregated()) // leaders are aggregators already
-	maps.Copy(hints, l.Hints)
-	done := a.Watchdog.Watch("MPI_File_open", path)
-	handle, err := mpiio.Create(comm, path, hints)
-	done()
-	if err := Agree(a, explain(a.FS, path, err)); err != nil {
-		return nil, err // closing is collective, so a handle that only some got is lost
-	}
-	return handle, nil
-}
-
-// checkSizeLimit refuses a limit on file sizes under which Open MPI 5 cannot write
-// the small file of its shared pointer, and hangs in the open.
-func checkSizeLimit(path string) error {
-	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit) == nil && limit.Cur < vfs.PageSize {
-		return &fs.PathError{Op: "create", Path: path, Err: syscall.EFBIG}
-	}
-	return nil
-}
-
-// Agree is team.Agree over the leaders, naming ranks as the program numbers them.
-func Agree(a *stage.Attempt, err error) error {
-	return team.AgreeAs(a.Group.Leaders, a.Group.All.Rank(), err)
+	return onefile.Agree(a, err)
 }

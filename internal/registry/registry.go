@@ -5,16 +5,16 @@ package registry
 import (
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
-	"github.com/ckpt-go/ckpt/shared"
 )
 
 // These are nil unless the program imports shared/hdf5.
 var (
 	// HDF5Layout returns the HDF5 layout, given the settings of a shared file.
-	HDF5Layout func(shared.OneFile) stage.Layout
+	HDF5Layout func(onefile.Tuning) stage.Layout
 	// OpenHDF5 opens a foreign file for the requests of all ranks. It is
 	// collective, and fails on all ranks or none.
 	OpenHDF5 func(t team.Team, path string, requests []Request) (Foreign, error)

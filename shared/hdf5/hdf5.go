@@ -12,16 +12,16 @@ import (
 	"cmp"
 
 	"github.com/ckpt-go/ckpt/internal/h5"
+	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/mpi"
-	"github.com/ckpt-go/ckpt/shared"
 )
 
 func init() {
-	registry.HDF5Layout = func(one shared.OneFile) stage.Layout { return oneFile{one} }
+	registry.HDF5Layout = func(t onefile.Tuning) stage.Layout { return oneFile{t} }
 	registry.OpenHDF5 = openForeign
 }
 
@@ -32,7 +32,7 @@ func init() {
 //	the chunks of compressed and sparse datasets, packed as they come
 //	the rest of HDF5's structure, which rank 0 builds in memory
 //	the chunk index, which HDF5 ignores
-type oneFile struct{ shared.OneFile }
+type oneFile struct{ onefile.Tuning }
 
 // Begin implements stage.Layout.
 func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
@@ -91,12 +91,12 @@ func (p *scheme) reserve() (detached bool, _ error) {
 func (l oneFile) open(p *scheme) (*output, error) {
 	handle, err := l.Create(p.a, fileName)
 	if err == nil && handle != nil {
-		err = shared.Agree(p.a, handle.Close())
+		err = onefile.Agree(p.a, handle.Close())
 	}
 	if err != nil {
 		return nil, err
 	}
-	f, err := shared.Open(p.a, fileName)
+	f, err := onefile.Open(p.a, fileName)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func (l oneFile) open(p *scheme) (*output, error) {
 		// Without this, ext4 and XFS let only one direct write at a time extend it.
 		err = f.Descriptor().Allocate(0, p.end)
 	}
-	if err := shared.Agree(p.a, err); err != nil {
+	if err := onefile.Agree(p.a, err); err != nil {
 		f.Abort()
 		return nil, err
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/shared"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 // An output is a leader's side of the file. Rank 0's also writes what makes it
 // HDF5, and the XDMF file.
 type output struct {
-	*shared.File
+	*onefile.File
 	a *stage.Attempt
 
 	// The ring orders describe before the end of Drain, unseen by the race detector.

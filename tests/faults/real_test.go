@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -165,31 +164,50 @@ func TestErrorOnlyAtFsync(t *testing.T) {
 	}
 }
 
-// refuseWrite limits the file size of each leader in turn, once its space is reserved.
-var refuseWrite = mpitest.Define("refuse write", func(r *mpitest.Rank, root string) {
-	var armed atomic.Bool
-	var lift func()
+// A refusal is a limit on the file size of one leader, set once its space is reserved.
+type refusal struct {
+	Root    string
+	Cells   int
+	Victims []int
+	Hints   map[string]string
+	// OnlyMPI lifts the limit before the library writes or syncs the file itself, so
+	// that only MPI's result and the read-back can tell.
+	OnlyMPI bool
+}
+
+var refuseWrite = mpitest.Define("refuse write", func(r *mpitest.Rank, p refusal) {
+	var mu sync.Mutex
+	armed, lift := false, func() {}
 	vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if p.OnlyMPI && (op.Kind == faultfs.Write || op.Kind == faultfs.Sync) {
+			lift()
+		}
 		err := run()
-		reserved := op.Kind == faultfs.Allocate && op.Size != 1 // one byte is only a probe
-		if reserved && armed.CompareAndSwap(true, false) {
-			lift = limitFileSize(r, 2*vfs.PageSize)
+		if armed && op.Kind == faultfs.Allocate && op.Size != 1 { // one byte is only a probe
+			armed, lift = false, limitFileSize(r, 64<<10)
 		}
 		return err
 	})
-	s := newState(r.World, 1_000_000) // several rounds
-	store := testkit.Open(r, root, ckpt.Options{Layout: ckpt.LayoutShared, Keep: 1, Buffer: 1 << 20})
+	s := newState(r.World, p.Cells)
+	store := testkit.Open(r, p.Root, ckpt.Options{Layout: ckpt.LayoutShared, Keep: 1, Buffer: 1 << 20, Hints: p.Hints})
 	r.Check(store.Save(1, s.at(1)...))
-	for victim := range r.World.Size() {
-		lift = func() {}
-		armed.Store(r.World.Rank() == victim)
+	for _, victim := range p.Victims {
+		mu.Lock()
+		armed = r.World.Rank() == victim
+		mu.Unlock()
 		err := store.Save(2, s.at(2)...)
 		lift()
-		testkit.SameError(r, r.World, err, nil, root)
-		s.holds(r, root, 1)
+		testkit.SameError(r, r.World, err, nil, p.Root)
+		hidden := p.OnlyMPI && strings.HasPrefix(mpi.Library(), "Open MPI v4") && cmp.Or(os.Getenv("OMPI_MCA_io"), "ompio") == "ompio"
+		if hidden && !strings.Contains(err.Error(), "reported success but lost data") {
+			r.Fatalf("the read-back was not what found the loss: %v", err)
+		}
+		s.holds(r, p.Root, 1)
 	}
 	r.Check(errors.Join(store.Save(3, s.at(3)...), store.Close()))
-	s.holds(r, root, 3)
+	s.holds(r, p.Root, 3)
 })
 
 // TestFailedWriteHangsNobody fails the write of each leader in turn. With three
@@ -197,52 +215,20 @@ var refuseWrite = mpitest.Define("refuse write", func(r *mpitest.Rank, root stri
 func TestFailedWriteHangsNobody(t *testing.T) {
 	for name, env := range map[string][]string{"default": nil, "vulcan chosen": {"OMPI_MCA_fcoll=vulcan"}} {
 		t.Run(name, func(t *testing.T) {
-			refuseWrite.Run(t, mpitest.Cluster{Nodes: []int{1, 1, 1}, Env: env, Timeout: time.Minute}, t.TempDir())
+			cluster := mpitest.Cluster{Nodes: []int{1, 1, 1}, Env: env, Timeout: time.Minute}
+			refuseWrite.Run(t, cluster, refusal{Root: t.TempDir(), Cells: 1_000_000, Victims: []int{0, 1, 2}})
 		})
 	}
 }
 
-// aggregating undoes the library's hints, except in Open MPI 5, where any failure
-// of an aggregator hangs. Open MPI 4 takes "false" for true.
-var aggregating = map[string]string{"cb_nodes": "1", "romio_cb_write": "enable", "collective_buffering": "false"}
-
-// loseData stops the rank that writes for all in MPI-IO early in its write.
-// The limit is gone before the library writes or syncs anything itself, so only
-// MPI's result and the read-back can tell.
-var loseData = mpitest.Define("lose data", func(r *mpitest.Rank, root string) {
-	var mu sync.Mutex
-	lift := func() {}
-	vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
-		if mu.Lock(); (op.Kind == faultfs.Write || op.Kind == faultfs.Sync) && strings.HasSuffix(op.Path, ".dat") {
-			lift()
-		}
-		mu.Unlock()
-		return run()
-	})
-	s := newState(r.World, 30_000)
-	store := testkit.Open(r, root, ckpt.Options{Layout: ckpt.LayoutShared, Keep: 1, Hints: aggregating})
-	r.Check(store.Save(1, s.at(1)...))
-	if mu.Lock(); r.World.Rank() == 0 {
-		lift = limitFileSize(r, 64<<10)
-	}
-	mu.Unlock()
-	err := store.Save(2, s.at(2)...)
-	lift()
-	testkit.SameError(r, r.World, err, nil, root)
-	hidden := strings.HasPrefix(mpi.Library(), "Open MPI v4") && cmp.Or(os.Getenv("OMPI_MCA_io"), "ompio") == "ompio"
-	if hidden && !strings.Contains(err.Error(), "reported success but lost data") {
-		r.Fatalf("the read-back was not what found the loss: %v", err)
-	}
-	s.holds(r, root, 1)
-	r.Check(errors.Join(store.Save(3, s.at(3)...), store.Close()))
-	s.holds(r, root, 3)
-})
-
-// TestCollectiveWriteLosesData provokes the write that Open MPI's own MPI-IO
+// TestCollectiveWriteLosesData provokes the write that Open MPI 4's own MPI-IO
 // reports as a success. Other implementations report the error themselves.
 func TestCollectiveWriteLosesData(t *testing.T) {
+	// These let rank 0 write for all, except in Open MPI 5, where its failure would
+	// hang the others. Open MPI 4 takes "false" for true.
+	hints := map[string]string{"cb_nodes": "1", "romio_cb_write": "enable", "collective_buffering": "false"}
 	cluster := mpitest.Cluster{Ranks: 3, Timeout: time.Minute, Env: []string{"CKPT_GROUP_SIZE=1"}}
-	loseData.Run(t, cluster, t.TempDir())
+	refuseWrite.Run(t, cluster, refusal{Root: t.TempDir(), Cells: 30_000, Victims: []int{0}, Hints: hints, OnlyMPI: true})
 }
 
 // TestPowerCut shuts ext4 down, without its journal, under a job that saves in

@@ -1,4 +1,4 @@
-package shared
+package onefile
 
 import (
 	"errors"
@@ -12,10 +12,10 @@ import (
 // probeSize is more than a full disk has left over.
 const probeSize = 1 << 20
 
-// explain adds the system's own reason to a failure of MPI-IO on a file, which
+// Explain adds the system's own reason to a failure of MPI-IO on a file, which
 // seldom tells a full disk or a limit from any other fault. It finds out by
 // writing to the file, so the attempt must be lost already.
-func explain(fsys vfs.FS, path string, failure error) error {
+func Explain(fsys vfs.FS, path string, failure error) error {
 	if failure == nil {
 		return nil
 	}

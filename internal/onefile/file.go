@@ -1,4 +1,4 @@
-package shared
+package onefile
 
 import (
 	"path/filepath"
@@ -9,13 +9,14 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// A File is one leader's own descriptor of a file that all leaders write. As an
+// A File is one leader's own descriptor of a file that all leaders write. As a
 // stage.Output it writes without MPI, and so can in the background.
 type File struct {
-	a      *stage.Attempt
-	name   string
-	file   vfs.File
-	extent meta.Extent // for segments that may go anywhere
+	a    *stage.Attempt
+	name string
+	file vfs.File
+	// Extent is for the segments that may go anywhere.
+	Extent meta.Extent
 	// End is where this leader knows the data to end. The index follows the
 	// highest end of all leaders.
 	End int64
@@ -41,7 +42,7 @@ func (f *File) Descriptor() vfs.File { return f.file }
 
 // Drain implements stage.Output.
 func (f *File) Drain(segments <-chan *stage.Segment) error {
-	end, err := stage.Write(f.file, segments, f.extent)
+	end, err := stage.Write(f.file, segments, f.Extent)
 	if f.End = max(f.End, end); err != nil || !f.a.Background {
 		return err
 	}

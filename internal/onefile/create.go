@@ -1,0 +1,98 @@
+// Package onefile is what the layouts shared and hdf5 have in common: one file
+// that all leaders create together and write.
+package onefile
+
+import (
+	"cmp"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/ckpt-go/ckpt/internal/stage"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/mpi"
+	"github.com/ckpt-go/ckpt/mpiio"
+)
+
+// maxStripeCount bounds the default; Lustre lowers it to the targets it has.
+const maxStripeCount = 128
+
+// Tuning is what MPI-IO is told about a new file.
+type Tuning struct {
+	// StripeSize and StripeCount spread a new Lustre file. A zero count means
+	// one storage target for each leader.
+	StripeSize  int64
+	StripeCount int
+	// Hints override all others.
+	Hints mpiio.Hints
+}
+
+// unaggregated makes each leader write its own data in a collective write. Where
+// one writes for others and fails, those can wait for it for ever.
+var unaggregated = mpiio.Hints{
+	"romio_cb_write": "disable",
+	// Open MPI 4 has its test backwards, and takes anything but "false" for false.
+	"collective_buffering": "FALSE",
+}
+
+// AggregationForced reports whether the job has chosen Open MPI's algorithm for
+// collective writes, which hints then cannot change. It is local.
+func AggregationForced() bool { return os.Getenv("OMPI_MCA_fcoll") != "" }
+
+// Create creates the named file in the attempt's directory with the given
+// striping. It returns MPI's handle, or nil if MPI-IO cannot serve the file. It
+// is collective over the leaders, and fails on all or none.
+func (t Tuning) Create(a *stage.Attempt, name string) (*mpiio.File, error) {
+	leaders, path := a.Group.Leaders, filepath.Join(a.Dir, name)
+	comm := mpiteam.Comm(leaders)
+	if comm != nil && mpi.FaultTolerant() {
+		comm = nil // no revocation frees the ranks that wait inside MPI-IO for a dead one
+	}
+	if unfit := mpiio.CheckPath(path); comm == nil || unfit != nil {
+		_, err := team.Decide(leaders, func() (struct{}, error) {
+			if comm != nil {
+				a.Log.Warn("ckpt: writing without MPI-IO and its striping hints", "reason", unfit)
+			}
+			f, err := a.FS.Open(path, vfs.Create)
+			if err == nil {
+				err = f.Close()
+			}
+			return struct{}{}, err
+		})
+		return nil, err
+	}
+	// An open that fails on some nodes alone can strand the others inside MPI.
+	_, err := a.FS.Stat(a.Dir)
+	if err := Agree(a, cmp.Or(err, checkSizeLimit(path))); err != nil {
+		return nil, err
+	}
+	hints := mpiio.Striping(t.StripeSize, cmp.Or(t.StripeCount, min(leaders.Size(), maxStripeCount)))
+	maps.Copy(hints, unaggregated)
+	maps.Copy(hints, t.Hints)
+	done := a.Watchdog.Watch("MPI_File_open", path)
+	handle, err := mpiio.Create(comm, path, hints)
+	done()
+	if err := Agree(a, Explain(a.FS, path, err)); err != nil {
+		return nil, err // closing is collective, so a handle that only some got is lost
+	}
+	return handle, nil
+}
+
+// checkSizeLimit refuses a limit on file sizes under which Open MPI 5 cannot write
+// the small file of its shared pointer, and hangs in the open.
+func checkSizeLimit(path string) error {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit) == nil && limit.Cur < vfs.PageSize {
+		return &fs.PathError{Op: "create", Path: path, Err: syscall.EFBIG}
+	}
+	return nil
+}
+
+// Agree is team.Agree over the leaders, naming ranks as the program numbers them.
+func Agree(a *stage.Attempt, err error) error {
+	return team.AgreeAs(a.Group.Leaders, a.Group.All.Rank(), err)
+}
