@@ -55,7 +55,7 @@ func writeFile(path string, write func(*os.File) error) error {
 // inCheckpoint reports whether a file is the record of a checkpoint, or lies in
 // the directory of one, readable or not.
 func inCheckpoint(path string) bool {
-	dir := filepath.Dir(path)
+	dir, _ := vfs.Abs(filepath.Dir(path)) // if that fails, so does the writing
 	_, record := catalog.ParseName(filepath.Base(path))
 	_, named := catalog.ParseName(filepath.Base(dir))
 	m, _, err := catalog.ReadManifest(vfs.Default, dir)

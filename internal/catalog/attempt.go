@@ -19,6 +19,14 @@ import (
 // directory of the same name. So an attempt's manifest holds its writer's token
 // from the claim on, and a commit makes sure that it has renamed its own.
 
+// A tenure says who can commit a checkpoint under an attempt's number.
+type tenure int
+
+const (
+	common tenure = iota + 1 // other writers too, as when they flush a local one
+	sole
+)
+
 // Claim creates the directory of a new attempt and returns its sequence number.
 func (w *Writer) Claim() (int, error) {
 	w.mu.Lock()
@@ -39,11 +47,12 @@ func (w *Writer) Claim() (int, error) {
 	if err != nil {
 		_ = w.FS.Remove(dir) // if it stays, the next claim goes past it
 		if !errors.Is(err, errs.ErrLocked) {
-			w.last, w.failed[sequence] = sequence, true
+			w.last = sequence
+			w.discard(sequence)
 		}
 		return 0, err
 	}
-	w.last, w.active[sequence] = sequence, true
+	w.last, w.active[sequence] = sequence, sole
 	return sequence, nil
 }
 
@@ -103,16 +112,41 @@ func (w *Writer) Commit(m *meta.Manifest) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err := w.publish(head, partial, Entry{m.Sequence, Committed}); err != nil {
-		// It may have its name and not be durable, unless another writer has that name.
-		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
-			w.known[m.Sequence] = summary{damaged: true}
+	if w.active[m.Sequence] == common {
+		if err := w.makeWay(m.Sequence); err != nil {
+			return err
 		}
+	}
+	if err := w.publish(head, partial, Entry{m.Sequence, Committed}); err != nil {
+		w.known[m.Sequence] = summary{damaged: true} // it may have its name, and not be durable
 		return err
 	}
 	w.known[m.Sequence] = summarize(m)
 	delete(w.active, m.Sequence)
 	return nil
+}
+
+// makeWay retires the damaged copy that a flush is to replace.
+func (w *Writer) makeWay(sequence int) error {
+	if exists, err := w.replaceable(sequence); !exists || err != nil {
+		return err
+	}
+	return w.Retire(Entry{sequence, Committed})
+}
+
+// replaceable reports whether the main directory has a copy of a local checkpoint,
+// and returns an error unless that is known to be damaged.
+func (w *Writer) replaceable(sequence int) (exists bool, _ error) {
+	if _, err := w.FS.Stat(w.Path(sequence)); errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	c, err := w.inspect(sequence, w.known)
+	if err == nil && !c.damaged {
+		err = fmt.Errorf("%w: it has flushed %s", errs.ErrLocked, w.Path(sequence))
+	}
+	return true, err
 }
 
 // headSize is enough of a manifest to hold its checksum.
@@ -151,14 +185,13 @@ func (w *Writer) publish(head []byte, from string, e Entry) error {
 	if err := w.FS.SyncDir(w.Dir); err != nil {
 		return err
 	}
-	switch f, err := w.openOwn(manifest, vfs.Read, head); {
-	case errors.Is(err, errReplaced):
+	f, err := w.openOwn(manifest, vfs.Read, head)
+	if err != nil {
 		return err
-	case err == nil:
-		// Lustre 2.16 ignores the fsync of a directory, but commits the metadata
-		// server's journal for that of a file.
-		_ = vfs.Seal(f, nil)
 	}
+	// Lustre 2.16 ignores the fsync of a directory, but commits the metadata
+	// server's journal for that of a file.
+	_ = vfs.Seal(f, nil)
 	return nil
 }
 
@@ -166,8 +199,12 @@ func (w *Writer) publish(head []byte, from string, e Entry) error {
 func (w *Writer) Abort(sequence int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.discard(sequence)
+}
+
+func (w *Writer) discard(sequence int) {
+	w.failed[sequence] = max(w.active[sequence], common)
 	delete(w.active, sequence)
-	w.failed[sequence] = true
 	w.sweep()
 	w.erasing.Wait()
 }

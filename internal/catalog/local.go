@@ -1,17 +1,14 @@
 package catalog
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -84,6 +81,7 @@ func (w *Writer) CommitLocal(m *meta.Manifest) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	partial, record := w.PathOf(Entry{m.Sequence, Partial}), Entry{m.Sequence, Local}
+	w.active[m.Sequence] = common // whoever sees the record may flush it
 	head, err := w.writeManifest(m, partial)
 	if err == nil {
 		err = w.publish(head, filepath.Join(partial, ManifestName), record)
@@ -94,41 +92,35 @@ func (w *Writer) CommitLocal(m *meta.Manifest) error {
 		return err
 	}
 	if delete(w.active, m.Sequence); w.FS.Remove(partial) != nil {
-		w.failed[m.Sequence] = true
+		w.failed[m.Sequence] = common
 	}
 	return nil
 }
 
-// Reclaim creates the directory into which a local checkpoint is flushed. It
-// replaces what an earlier flush of it has left, unless that is a sound checkpoint.
+// Reclaim creates the directory into which a local checkpoint is flushed, in place
+// of any that an earlier flush has left. A damaged copy stays until the commit.
 func (w *Writer) Reclaim(sequence int) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	entries, err := w.Entries()
-	if err != nil {
+	if _, err := w.replaceable(sequence); err != nil {
 		return err
 	}
-	if slices.Contains(entries, Entry{sequence, Committed}) {
-		if c, err := w.inspect(sequence, w.known); err != nil || !c.damaged {
-			return cmp.Or(err, fmt.Errorf("%w: it has flushed %s", errs.ErrLocked, w.Path(sequence)))
-		}
-		w.known[sequence] = summary{damaged: true}
-	}
-	if slices.ContainsFunc(entries, func(e Entry) bool { return e.Sequence == sequence && e.State != Local }) {
-		w.failed[sequence] = true
-		w.sweep()
-		w.erasing.Wait()
-	}
+	w.erasing.Wait()
 	dir := w.PathOf(Entry{sequence, Partial})
-	if err := w.FS.Mkdir(dir); err != nil {
-		return err
+	err := w.FS.Mkdir(dir)
+	if errors.Is(err, fs.ErrExist) {
+		w.discard(sequence)
+		err = w.FS.Mkdir(dir)
 	}
-	if err := w.stake(dir); err != nil {
-		w.failed[sequence] = true
+	if err == nil {
+		err = w.stake(dir)
+	}
+	if err != nil {
+		w.discard(sequence)
 		return err
 	}
 	delete(w.failed, sequence)
-	w.active[sequence] = true
+	w.active[sequence] = common
 	return nil
 }
 

@@ -26,10 +26,10 @@ type Writer struct {
 	inherited int    // the highest sequence number at opening
 
 	mu      sync.Mutex
-	last    int          // the highest sequence number that it has seen or claimed
-	active  map[int]bool // its own attempts in progress
-	failed  map[int]bool // those that may have left debris
-	lost    map[int]bool // local checkpoints that cannot be put together
+	last    int            // the highest sequence number that it has seen or claimed
+	active  map[int]tenure // its own attempts in progress
+	failed  map[int]tenure // those that may have left debris
+	lost    map[int]bool   // local checkpoints that cannot be put together
 	known   map[int]summary
 	erasing sync.WaitGroup
 }
@@ -51,7 +51,10 @@ func (s Store) OpenWriter(log *slog.Logger) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(err, l.release())
 	}
-	w := &Writer{Store: s, log: log, lock: l, token: []byte(rand.Text()), active: map[int]bool{}, failed: map[int]bool{}, lost: map[int]bool{}, known: map[int]summary{}}
+	w := &Writer{
+		Store: s, log: log, lock: l, token: []byte(rand.Text()),
+		active: map[int]tenure{}, failed: map[int]tenure{}, lost: map[int]bool{}, known: map[int]summary{},
+	}
 	if len(entries) > 0 {
 		w.inherited, w.last = entries[0].Sequence, entries[0].Sequence
 	}
@@ -139,17 +142,17 @@ func (w *Writer) sweep() {
 		return
 	}
 	var retired []int
-	stuck := map[int]bool{}
+	stuck := map[int]tenure{}
 	// A job that was taken for dead may yet commit or abort its attempt. So that
 	// nobody claims that number again, its directory stays until there is a later one.
 	reserved := 0
 	for _, e := range entries {
-		// A claim that failed gives no right to another job's checkpoint of its number.
-		own := w.failed[e.Sequence] && (e.State != Committed || w.known[e.Sequence].damaged)
-		if !own && !w.active[e.Sequence] {
+		active, failed := w.active[e.Sequence] != 0, w.failed[e.Sequence]
+		own := failed == sole || failed == common && e.State != Committed
+		if !own && !active {
 			reserved = max(reserved, e.Sequence)
 		}
-		if e.State == Local || w.active[e.Sequence] {
+		if e.State == Local || active {
 			continue
 		}
 		if e.State != Pruned {
@@ -158,11 +161,13 @@ func (w *Writer) sweep() {
 			}
 			if err := w.Retire(e); err != nil {
 				w.warn("cannot clear debris", err)
-				stuck[e.Sequence] = true
+				stuck[e.Sequence] = max(failed, common)
 				continue
 			}
 		}
-		delete(w.known, e.Sequence)
+		if e.State == Committed || !slices.Contains(entries, Entry{e.Sequence, Committed}) {
+			delete(w.known, e.Sequence)
+		}
 		retired = append(retired, e.Sequence)
 	}
 	if slices.Contains(entries, Entry{reserved, Committed}) {

@@ -171,9 +171,10 @@ func TestKillInEachPhase(t *testing.T) {
 		victim   int
 		want     int // the step that restores, counted from the one before
 	}{
+		{"claim", `^write .*manifest`, 0, 0},
 		{"write", `^write .*\.(dat|h5)$`, 2, 0},
 		{"sync", `^sync .*\.(dat|h5)$`, 2, 0},
-		{"manifest", `^write .*manifest`, 0, 0},
+		{"manifest", `^sync .*manifest`, 0, 0},
 		{"commit", `^rename .*\.partial$`, 0, 0},
 		{"publish", `^syncdir .*/store$`, 0, 1},
 		{"retire", `^rename .*\d$`, 0, 1},

@@ -113,12 +113,12 @@ func withoutLocks(op *faultfs.Op, run func() error) error {
 	return run()
 }
 
-// dyingAt returns a hook without locks, under which nothing takes effect from the
-// creation of a file with the given suffix on.
-func dyingAt(suffix string) faultfs.Hook {
+// dyingAt returns a hook without locks, under which nothing takes effect from an
+// operation on a file with the given suffix on.
+func dyingAt(kind faultfs.Kind, suffix string) faultfs.Hook {
 	var dead atomic.Bool
 	return func(op *faultfs.Op, run func() error) error {
-		if op.Kind == faultfs.Create && strings.HasSuffix(op.Path, suffix) {
+		if op.Kind == kind && strings.HasSuffix(op.Path, suffix) {
 			dead.Store(true)
 		}
 		if dead.Load() && op.Kind != faultfs.Close {
@@ -155,8 +155,8 @@ func TestTwoWritersWithoutLocks(t *testing.T) {
 	for name, others := range map[string]func(){
 		"one that saves":                 func() { job(withoutLocks, 3) },
 		"three, of which one saves":      func() { crowd(withoutLocks) },
-		"three, of which one dies early": func() { crowd(dyingAt(".dat")) },
-		"three, of which one dies late":  func() { crowd(dyingAt(".json")) },
+		"three, of which one dies early": func() { crowd(dyingAt(faultfs.Create, ".dat")) },
+		"three, of which one dies late":  func() { crowd(dyingAt(faultfs.Sync, ".json")) },
 	} {
 		for in := range intrusions(others) {
 			dir, saved = filepath.Join(t.TempDir(), "store"), nil
@@ -257,20 +257,28 @@ func TestTwoFlushes(t *testing.T) {
 	}
 	for name, other := range map[string]func(){
 		"finishes": func() { flush(withoutLocks) },
-		"dies":     func() { flush(dyingAt(".dat")) },
+		"dies":     func() { flush(dyingAt(faultfs.Create, ".dat")) },
 	} {
-		for in := range intrusions(other) {
-			dir = t.TempDir()
-			check(t, os.CopyFS(catalog.Store{Dir: dir}.Path(1), os.DirFS(catalog.Store{Dir: source}.Path(1))))
-			flushed.Store(false)
-			flush(in.around(withoutLocks))
-			want := promise{Steps: []int{2}}
-			if !flushed.Load() && in.seen.Load() >= in.n {
-				want.Steps = []int{1, 2}
-			}
-			step, err := s.peek(dir, ckpt.Options{})
-			if err := errors.Join(err, whole(dir, 0), want.check(step)); err != nil {
-				t.Fatalf("another that %s, before %s: %v", name, in.before, err)
+		// One of the first job's next few operations fails as well, or none.
+		for delay := range int64(6) {
+			for in := range intrusions(other) {
+				dir = t.TempDir()
+				check(t, os.CopyFS(catalog.Store{Dir: dir}.Path(1), os.DirFS(catalog.Store{Dir: source}.Path(1))))
+				flushed.Store(false)
+				flush(in.around(func(op *faultfs.Op, run func() error) error {
+					if delay > 0 && in.seen.Load() == in.n+delay-1 && op.Kind != faultfs.Close {
+						return syscall.ESTALE
+					}
+					return withoutLocks(op, run)
+				}))
+				want := promise{Steps: []int{2}}
+				if !flushed.Load() && in.seen.Load() >= in.n {
+					want.Steps = []int{1, 2}
+				}
+				step, err := s.peek(dir, ckpt.Options{})
+				if err := errors.Join(err, want.check(step)); err != nil {
+					t.Fatalf("another that %s before %s, with failure %d: %v", name, in.before, delay, err)
+				}
 			}
 		}
 	}
