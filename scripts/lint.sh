@@ -15,4 +15,6 @@ if [[ ! -x $prefix/bin/golangci-lint ]]; then
 		GOBIN=$prefix/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
 	fi
 fi
+# Cached findings name their files, so two checkouts must not share them.
+export GOLANGCI_LINT_CACHE=$PWD/bin/.lint-cache
 exec "$prefix/bin/golangci-lint" run "$@"
