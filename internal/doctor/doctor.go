@@ -122,7 +122,7 @@ func (e *exam) check(name, dir string, do func(*notes) error) {
 		return
 	}
 	n, done := new(notes), make(chan error, 1)
-	go func() { done <- do(n) }()
+	go func(n *notes) { done <- do(n) }(n)
 	var err error
 	select {
 	case err = <-done:
