@@ -54,13 +54,13 @@ func (f *File) Drain(segments <-chan *stage.Segment) error {
 func (f *File) Seal(section []byte) (stage.Sealed, error) {
 	sealed, err := f.placeIndex(int64(len(section)))
 	if err == nil {
+		err = f.resize(sealed.Size)
+	}
+	if err == nil {
 		err = vfs.WriteFull(f.file, section, sealed.Index)
 	}
 	if err == nil && f.Finish != nil {
 		err = f.Finish(sealed.Size)
-	}
-	if leaders := f.a.Group.Leaders; err == nil && leaders.Rank() == leaders.Size()-1 {
-		err = f.file.Truncate(sealed.Size) // the last extent may have been too long
 	}
 	return sealed, vfs.Seal(f.file, err)
 }
@@ -74,6 +74,16 @@ func (f *File) placeIndex(length int64) (stage.Sealed, error) {
 	most := []int64{f.End, before[0] + length}
 	err = leaders.Allreduce(most, team.Max)
 	return stage.Sealed{Name: f.name, Size: most[0] + most[1], Index: most[0] + before[0], Shared: true}, err
+}
+
+// resize gives the file its final size before any leader's last write. A network
+// file system caches the size that a node saw then, and a restore there would
+// take a stale one for damage. It is collective over the leaders.
+func (f *File) resize(size int64) (err error) {
+	if leaders := f.a.Group.Leaders; leaders.Rank() == leaders.Size()-1 {
+		err = f.file.Truncate(size)
+	}
+	return Agree(f.a, err)
 }
 
 // Abort implements stage.Output.

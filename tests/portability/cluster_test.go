@@ -6,10 +6,13 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/faultfs"
 	"github.com/ckpt-go/ckpt/internal/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
 // gluster returns a cluster whose nodes each have a client of a new volume.
@@ -132,6 +135,27 @@ func localTierFlushes(r *mpitest.Rank, root string) {
 	}
 }
 
+// noNodeKeepsAStaleSize holds back the leader that writes the end of a shared
+// file, and restores while the others' clients still cache what they saw of it.
+func noNodeKeepsAStaleSize(r *mpitest.Rank, root string) {
+	defer func() { vfs.Default = vfs.OS{} }()
+	if r.World.Rank() == r.World.Size()-1 {
+		vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
+			if op.Kind == faultfs.Write || op.Kind == faultfs.Truncate {
+				time.Sleep(20 * time.Millisecond)
+			}
+			return run()
+		})
+	}
+	for _, m := range testkit.Modes() {
+		if m.Layout != ckpt.LayoutNode {
+			store := testkit.Open(r, m.Dir(root), m.Options())
+			r.Check(errors.Join(m.Save(store, 1, newState(r.World).at(1)...), store.Close()))
+			restoreExactly(r, m.Dir(root), 1)
+		}
+	}
+}
+
 // One job holds them all, since the volume takes seconds to start.
 var featuresJob = mpitest.Define("features", func(r *mpitest.Rank, root string) {
 	node, err := r.World.SplitNode()
@@ -141,6 +165,7 @@ var featuresJob = mpitest.Define("features", func(r *mpitest.Rank, root string) 
 	secondWriterIsRefused(r, filepath.Join(root, "locked"))
 	incrementalSavesOutlivePruning(r, filepath.Join(root, "incremental"))
 	localTierFlushes(r, filepath.Join(root, "flushed"))
+	noNodeKeepsAStaleSize(r, filepath.Join(root, "sizes"))
 })
 
 func TestClusterLocksIncrementsAndFlushes(t *testing.T) {

@@ -4,7 +4,6 @@ package portability
 
 import (
 	"errors"
-	"log/slog"
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
@@ -68,7 +67,7 @@ func restore(r *mpitest.Rank, store *ckpt.Store) int {
 // restoreExactly fails the job unless the newest checkpoint in dir is exact and of the given step.
 func restoreExactly(r *mpitest.Rank, dir string, want int) {
 	r.Helper()
-	store := testkit.Open(r, dir, ckpt.Options{ReadOnly: true, Logger: slog.New(slog.DiscardHandler)})
+	store := testkit.Open(r, dir, ckpt.Options{ReadOnly: true})
 	if step := restore(r, store); step != want {
 		r.Fatalf("%s: restored step %d, want %d", dir, step, want)
 	}
