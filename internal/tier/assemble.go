@@ -92,10 +92,11 @@ func (s *Site) survey(g *geometry) (paths map[piece]string, obstacle error) {
 	for tier := range s.roots {
 		dir := s.Dir(tier, g.m)
 		names, err := s.FS.ReadDir(dir)
+		obstacle = cmp.Or(obstacle, passing(err))
 		for _, name := range names {
 			if p, known := pieces[name]; known && paths[p] == "" {
 				if damage := s.check(g, p, filepath.Join(dir, name)); damage != nil {
-					err = errors.Join(err, damage)
+					err, obstacle = errors.Join(err, damage), cmp.Or(obstacle, passing(damage))
 				} else {
 					paths[p] = filepath.Join(dir, name)
 				}
@@ -107,13 +108,17 @@ func (s *Site) survey(g *geometry) (paths map[piece]string, obstacle error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			s.Log.Warn("ckpt: a local piece is unusable", "node", s.nodes[s.node].Host, "err", err)
 		}
-		for _, passing := range []syscall.Errno{syscall.EIO, syscall.EACCES, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM} {
-			if errors.Is(err, passing) {
-				obstacle = err
-			}
-		}
 	}
 	return paths, obstacle
+}
+
+// passing returns err if it is a failure of the system that proves no piece lost.
+func passing(err error) error {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	if !ok || errno == syscall.ENOENT || errno == syscall.ENOTDIR || errno == syscall.EISDIR {
+		return nil
+	}
+	return err
 }
 
 func (s *Site) check(g *geometry, p piece, path string) error {

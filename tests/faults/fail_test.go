@@ -37,7 +37,7 @@ var failSweep = defineSweep("fail", func(t *trial) {
 			fault.At = 0
 			for _, op := range ops[victim] {
 				if fault.Failure.Strikes(op.Kind) {
-					always := fault.Failure == faultfs.Broken && !fault.Persistent && t.delicate(fmt.Sprint(op.Kind, " ", op.Path))
+					always := fault.Failure.Errno() != 0 && !fault.Persistent && t.delicate(fmt.Sprint(op.Kind, " ", op.Path))
 					if t.thorough = always || t.Stride == 1; t.sampled() || always {
 						t.suffer(victim, fault)
 					}

@@ -56,9 +56,9 @@ func tierSuites() []suite {
 }
 
 // delicateCases matches the faults and kills that no sample leaves out: the sync
-// of a tier's own name, an error that hides a second node's pieces, and a rebuilt
+// of a tier's own name, errors that hide a second node's pieces, and a rebuilt
 // piece that has only just got its name.
-var delicateCases = regexp.MustCompile(`^syncdir .*/n3/ssd$|^readdir .*/n3/ssd/[^/]*/[^/]*$|: rename n2/\S*\.new `)
+var delicateCases = regexp.MustCompile(`^syncdir .*/n3/ssd$|^readdir .*/n3/ssd/[^/]*/[^/]*$|^close .*/n3/ssd/.*\.parity$|: rename n2/\S*\.new `)
 
 func (t *trial) delicate(what string) bool {
 	return t.name == "xor-rebuild" && delicateCases.MatchString(what)
