@@ -89,10 +89,13 @@ type Options struct {
 	// FullEvery makes every so many incremental saves a full one.
 	FullEvery int // CKPT_FULL_EVERY
 
+	// Direct lets large reads and writes bypass the page cache.
+	Direct Switch // CKPT_DIRECT
 	// Collective has the leaders write a shared file through MPI-IO. Off, they
 	// write their parts independently, as they always do in the background.
 	Collective Switch // CKPT_COLLECTIVE
 	// StripeSize and StripeCount spread a shared file over Lustre's storage targets.
+	// A StripeCount of Never leaves the striping to the directory.
 	StripeSize  int64 // CKPT_STRIPE_SIZE
 	StripeCount int   // CKPT_STRIPE_COUNT
 	// Hints are passed to MPI-IO when a shared file is created.

@@ -61,10 +61,12 @@ func (o *Options) storeSettings() []setting.Setting {
 			setting.Off(Never, setting.Duration), func(d time.Duration) bool { return d > 0 || d == Never }),
 		switchSetting("CKPT_INCREMENTAL", &o.Incremental, Off),
 		countSetting("CKPT_FULL_EVERY", &o.FullEvery, 10),
+		switchSetting("CKPT_DIRECT", &o.Direct, On),
 		switchSetting("CKPT_COLLECTIVE", &o.Collective, On),
 		setting.New("CKPT_STRIPE_SIZE", &o.StripeSize, 4<<20, "a multiple of 64KiB up to 1GiB",
 			setting.Size, func(n int64) bool { return n > 0 && n%stripeUnit == 0 && n <= 1<<30 }),
-		countSetting("CKPT_STRIPE_COUNT", &o.StripeCount, 0),
+		setting.New("CKPT_STRIPE_COUNT", &o.StripeCount, 0, "a count of 1 or more, or off to leave striping to the directory",
+			setting.Off(Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
 		setting.New("CKPT_HINTS", &o.Hints, nil, "key=value pairs separated by commas, with keys of up to 35 bytes and values of up to 255",
 			setting.Pairs, func(h map[string]string) bool { return mpiio.Hints(h).Check() == nil }),
 	}

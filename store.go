@@ -116,7 +116,9 @@ func (s *Store) configure(dir string) error {
 		}
 	}
 	s.watchdog = watchdog.New(s.opts.Watchdog, s.log, s.team.Rank())
-	s.catalog.FS = vfs.Watched(vfs.Default, s.watchdog)
+	if s.catalog.FS = vfs.Watched(vfs.Default, s.watchdog); s.opts.Direct == Off {
+		s.catalog.FS = vfs.Buffered(s.catalog.FS)
+	}
 	mpiteam.Watch(s.team, s.watchdog)
 	if s.ownLog = s.log; s.team.Rank() != 0 {
 		s.log = slog.New(slog.DiscardHandler)

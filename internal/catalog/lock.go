@@ -42,7 +42,7 @@ func (s Store) lock() (*lock, error) {
 	if errors.Is(lockErr, syscall.EWOULDBLOCK) {
 		lockErr = fmt.Errorf("%w: %s is held by %q", errs.ErrLocked, path, previous)
 	}
-	if lockErr != nil && !errors.Is(lockErr, errors.ErrUnsupported) {
+	if lockErr != nil && !lacksLocks(lockErr) {
 		return nil, errors.Join(lockErr, f.Close())
 	}
 	host, _ := os.Hostname()
@@ -52,6 +52,11 @@ func (s Store) lock() (*lock, error) {
 		_ = vfs.WriteFull(f, fmt.Appendf(nil, "%s pid %d\n", host, os.Getpid()), 0)
 	}
 	return l, nil
+}
+
+// lacksLocks reports whether a lock was refused because the file system has none.
+func lacksLocks(err error) bool {
+	return vfs.Unsupported(err) || errors.Is(err, syscall.ENOLCK) || errors.Is(err, syscall.EINVAL)
 }
 
 func (l *lock) release() error {

@@ -24,7 +24,7 @@ const maxStripeCount = 128
 // Tuning is what MPI-IO is told about a new file.
 type Tuning struct {
 	// StripeSize and StripeCount spread a new Lustre file. A zero count means
-	// one storage target for each leader.
+	// one storage target for each leader, and a negative one the directory's striping.
 	StripeSize  int64
 	StripeCount int
 	// Hints override all others.
@@ -70,8 +70,10 @@ func (t Tuning) Create(a *stage.Attempt, name string) (*mpiio.File, error) {
 	if err := Agree(a, cmp.Or(err, checkSizeLimit(path))); err != nil {
 		return nil, err
 	}
-	hints := mpiio.Striping(t.StripeSize, cmp.Or(t.StripeCount, min(leaders.Size(), maxStripeCount)))
-	maps.Copy(hints, unaggregated)
+	hints := maps.Clone(unaggregated)
+	if t.StripeCount >= 0 {
+		maps.Copy(hints, mpiio.Striping(t.StripeSize, cmp.Or(t.StripeCount, min(leaders.Size(), maxStripeCount))))
+	}
 	maps.Copy(hints, t.Hints)
 	done := a.Watchdog.Watch("MPI_File_open", path)
 	handle, err := mpiio.Create(comm, path, hints)

@@ -5,41 +5,10 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 )
-
-// minDirect is the smallest request worth a trip to the disk of its own.
-const minDirect = 256 << 10
 
 // OS is the operating system's file system. What it creates honours the umask.
 type OS struct{}
-
-// Open implements FS.
-func (OS) Open(path string, mode Mode) (File, error) {
-	// O_NONBLOCK keeps a FIFO in a file's place from hanging the open.
-	flags := os.O_RDONLY | syscall.O_NONBLOCK
-	if mode&(Write|Create) != 0 {
-		flags = os.O_RDWR
-	}
-	create := 0
-	if mode&Create != 0 {
-		create = os.O_CREATE | os.O_EXCL
-	}
-	f, err := os.OpenFile(path, flags|create, 0o666)
-	if err != nil {
-		return nil, err
-	}
-	file := &osFile{File: f, fd: int(f.Fd()), flags: flags &^ syscall.O_NONBLOCK}
-	file.useDirect.Store(mode&Direct != 0)
-	if mode&Write != 0 {
-		noReadahead(file.fd) // reading back must not load what is not yet written
-	}
-	return file, nil
-}
 
 // Mkdir implements FS.
 func (OS) Mkdir(path string) error { return os.Mkdir(path, 0o777) }
@@ -56,19 +25,6 @@ func (OS) Remove(path string) error { return os.Remove(path) }
 // Stat implements FS.
 func (OS) Stat(path string) (fs.FileInfo, error) { return os.Stat(path) }
 
-// Free implements FS.
-func (OS) Free(path string) (int64, error) {
-	var stat unix.Statfs_t
-	if err := retry(func() error { return unix.Statfs(path, &stat) }); err != nil {
-		return 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
-	}
-	return int64(stat.Bavail * uint64(stat.Bsize)), nil
-}
-
-func openDir(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
-}
-
 // ReadDir implements FS.
 func (OS) ReadDir(path string) ([]string, error) {
 	dir, err := openDir(path)
@@ -80,119 +36,13 @@ func (OS) ReadDir(path string) ([]string, error) {
 	return names, errors.Join(err, dir.Close())
 }
 
-// SyncDir implements FS.
-func (OS) SyncDir(path string) error {
-	dir, err := openDir(path)
-	if err != nil {
-		return err
+// flags returns the flags of os.OpenFile for a mode, apart from those that create.
+func (m Mode) flags() (access, create int) {
+	switch {
+	case m&Create != 0:
+		return os.O_RDWR, os.O_CREATE | os.O_EXCL
+	case m&Write != 0:
+		return os.O_RDWR, 0
 	}
-	err = dir.Sync()
-	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		err = nil // this file system has no such operation, and needs none
-	}
-	return errors.Join(err, dir.Close())
-}
-
-// An osFile has a second descriptor for direct I/O, opened at first need.
-type osFile struct {
-	*os.File
-	fd, flags int
-
-	useDirect  atomic.Bool
-	openDirect sync.Once
-	direct     *os.File
-	directFD   int
-}
-
-func (f *osFile) Pread(dst []byte, offset int64) (int, error) {
-	return f.transfer("read", unix.Pread, dst, offset)
-}
-
-func (f *osFile) Pwrite(data []byte, offset int64) (int, error) {
-	return f.transfer("write", unix.Pwrite, data, offset)
-}
-
-// transfer moves the first piece of p that suits one descriptor: whole pages
-// directly, and a ragged head or tail through the page cache.
-func (f *osFile) transfer(op string, call func(int, []byte, int64) (int, error), p []byte, offset int64) (int, error) {
-	fd := f.fd
-	if skew := int(offset % PageSize); len(p) >= minDirect && skew == misalignment(p) && f.canDirect() {
-		if skew != 0 {
-			p = p[:PageSize-skew]
-		} else {
-			fd, p = f.directFD, p[:len(p)&^(PageSize-1)]
-		}
-	}
-	for {
-		n, err := call(fd, p, offset)
-		switch {
-		case err == nil:
-			return n, nil
-		case errors.Is(err, unix.EINTR):
-		case fd != f.fd && (errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EFAULT)):
-			f.useDirect.Store(false)
-			fd = f.fd
-		default:
-			return 0, f.wrap(op, err)
-		}
-	}
-}
-
-func (f *osFile) canDirect() bool {
-	if !f.useDirect.Load() {
-		return false
-	}
-	f.openDirect.Do(func() {
-		if direct, err := reopenDirect(f.fd, f.flags); err == nil {
-			f.direct, f.directFD = direct, int(direct.Fd())
-		}
-	})
-	return f.direct != nil
-}
-
-func (f *osFile) Allocate(offset, length int64) error {
-	if length == 0 {
-		return nil
-	}
-	err := retry(func() error { return allocate(f.fd, offset, length) })
-	if errors.Is(err, errors.ErrUnsupported) {
-		return nil
-	}
-	return f.wrap("allocate", err)
-}
-
-func (f *osFile) StartSync(offset, length int64) { startSync(f.fd, offset, length) }
-
-func (f *osFile) Lock() error {
-	err := retry(func() error { return unix.Flock(f.fd, unix.LOCK_EX|unix.LOCK_NB) })
-	if errors.Is(err, unix.ENOLCK) {
-		err = errors.ErrUnsupported
-	}
-	return f.wrap("lock", err)
-}
-
-func (f *osFile) Close() error {
-	var err error
-	if f.direct != nil {
-		if pathErr, ok := errors.AsType[*fs.PathError](f.direct.Close()); ok {
-			err = f.wrap("close", pathErr.Err)
-		}
-	}
-	return errors.Join(err, f.File.Close())
-}
-
-func (f *osFile) wrap(op string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &fs.PathError{Op: op, Path: f.Name(), Err: err}
-}
-
-// retry repeats a call that a signal interrupts, as network file systems allow.
-func retry(call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
+	return os.O_RDONLY, 0
 }

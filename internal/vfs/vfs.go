@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"syscall"
 	"unsafe"
 )
 
@@ -57,11 +58,21 @@ type File interface {
 	// StartSync begins to write a range to the disk, without waiting.
 	StartSync(offset, length int64)
 	Sync() error
-	// Lock takes an exclusive lock until Close, or fails at once with
-	// EWOULDBLOCK or, where there are no locks, errors.ErrUnsupported.
+	// Touch marks the file's metadata as changed, so that the next Sync has to
+	// reach the file system's journal.
+	Touch() error
+	// Lock takes an exclusive lock until Close, or fails at once: with
+	// EWOULDBLOCK if another holds it.
 	Lock() error
 	Name() string
 	Close() error
+}
+
+// Unsupported reports whether err says that the file system lacks an operation.
+func Unsupported(err error) bool {
+	// The kernel's own ENOTSUPP is not meant for programs, but Cray DVS and NFS pass it on.
+	const kernelNotSupported = syscall.Errno(524)
+	return errors.Is(err, errors.ErrUnsupported) || errors.Is(err, kernelNotSupported)
 }
 
 // ReadFull fills dst from offset, or returns io.ErrUnexpectedEOF.

@@ -98,6 +98,11 @@ func (w watchedFile) Sync() error {
 	return w.File.Sync()
 }
 
+func (w watchedFile) Touch() error {
+	defer w.dog.Watch("chmod", w.Name())()
+	return w.File.Touch()
+}
+
 func (w watchedFile) Lock() error {
 	defer w.dog.Watch("lock", w.Name())()
 	return w.File.Lock()
