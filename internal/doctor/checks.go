@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/arena"
 	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -143,7 +143,7 @@ func (e *exam) checkThreads(n *notes) error {
 }
 
 func (e *exam) checkMemory(n *notes) error {
-	free := arena.Available(os.DirFS("/"))
+	free := memory.Available(os.DirFS("/"))
 	switch perRank := free / int64(e.Ranks); {
 	case perRank < e.Size:
 		n.add(Failure, "%s is free for each rank, less than its state of %s", size(perRank), size(e.Size))

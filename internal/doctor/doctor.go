@@ -153,7 +153,7 @@ func (e *exam) check(name, dir string, do func(*notes) error) {
 const (
 	spaceCheck     = "space"
 	leftoversCheck = "leftovers"
-	memory         = "memory"
+	memoryCheck    = "memory"
 	sharedMemory   = "/dev/shm"
 )
 
@@ -181,7 +181,7 @@ func (e *exam) look() { e.check("common", e.Dir, e.readClaim) }
 func (e *exam) checkNode() {
 	e.check("write", e.Dir, e.write(e.Dir, e.ownMain()))
 	e.check("threads", "MPI", e.checkThreads)
-	e.check(memory, memory, e.checkMemory)
+	e.check(memoryCheck, memoryCheck, e.checkMemory)
 	e.check("shared memory", "shared memory", e.checkSharedMemory)
 	for _, tier := range e.Tiers {
 		e.check("directory", tier, func(*notes) error { return e.enterTier(tier) })

@@ -14,6 +14,7 @@ import (
 	"runtime"
 
 	"github.com/ckpt-go/ckpt/internal/arena"
+	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -129,7 +130,7 @@ func (g *Group) Prepare(size int, limit int64) int {
 	have := len(g.ring.Data())
 	if have < size {
 		if limit <= 0 {
-			limit = max(streamingRing, (arena.Available(os.DirFS("/"))/int64(g.onNode)+int64(have))/2)
+			limit = max(streamingRing, (memory.Available(os.DirFS("/"))/int64(g.onNode)+int64(have))/2)
 		}
 		want := int(min(int64(size), limit)) &^ (vfs.PageSize - 1)
 		for want > have && g.ring.Grow(want) != nil {

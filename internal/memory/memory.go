@@ -1,4 +1,5 @@
-package arena
+// Package memory tells how much memory a job can take without being killed.
+package memory
 
 import (
 	"io/fs"
