@@ -65,11 +65,13 @@ unset CLUSTER_ENTERING
 # State lives on a private /run, so even SIGKILL leaves nothing behind.
 export CLUSTER_DIR=/run/cluster TMPDIR=/run/cluster/tmp
 subnet=10.77.0
+# A new network needs a new /sys, which hides the guest's cgroups.
+mount_sys="mount -n -t sysfs sysfs /sys${GUEST_DIR:+; mount -n -t cgroup2 cgroup2 /sys/fs/cgroup}"
 
 start_head() {
 	mount -n -t tmpfs -o mode=755 tmpfs /run
 	mkdir -p $TMPDIR $CLUSTER_DIR/nodes
-	mount -n -t sysfs sysfs /sys
+	sh -ec "$mount_sys"
 	mount -n -t tmpfs -o "size=$shm" tmpfs /dev/shm
 	hostname head
 	ip link set lo up
@@ -92,12 +94,12 @@ start_node() {
 	# shellcheck disable=SC2016
 	read -r pid < <(exec unshare "${private[@]}" sh -ec '
 		hostname "$1"
-		[ -n "$5" ] || mount -n -t sysfs sysfs /sys
+		[ -n "$5" ] || eval "$6"
 		mount -n -t tmpfs -o "size=$2" tmpfs /dev/shm
 		mount -n -t tmpfs tmpfs "$TMPDIR"
 		[ -z "$3" ] || mount -n --bind "$3/n$4" "$3/local"
 		echo $$
-		exec sleep infinity >&- 2>&-' sh "$2" "$shm" "$disks" "$1" "$one_network") || die "cannot start node $2"
+		exec sleep infinity >&- 2>&-' sh "$2" "$shm" "$disks" "$1" "$one_network" "$mount_sys") || die "cannot start node $2"
 	echo "$pid" >"$CLUSTER_DIR/nodes/$2"
 	[[ -z $one_network ]] || return 0
 	ip link add "veth$1" master br0 up type veth peer name eth0 netns "$pid"

@@ -12,6 +12,8 @@ declare -A groups=(
 	[test]="git fio hdf5-tools python3-h5py python3-hdf5plugin e2fsprogs"
 	[mpich]="mpich libmpich-dev libhdf5-mpich-dev"
 	[gluster]="glusterfs-server glusterfs-client fuse3 attr"
+	[guest]="user-mode-linux kmod iproute2 e2fsprogs"
+	[nfs]="nfs-kernel-server"
 	[slurm]="slurm-wlm munge"
 )
 
