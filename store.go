@@ -9,18 +9,14 @@ import (
 	"maps"
 	"path/filepath"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/control"
-	"github.com/ckpt-go/ckpt/internal/onefile"
-	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/internal/watchdog"
 	"github.com/ckpt-go/ckpt/mpi"
-	"github.com/ckpt-go/ckpt/shared"
 )
 
 // A Store is a directory of checkpoints, open on a set of ranks.
@@ -159,17 +155,6 @@ func (s *Store) prepareSaving() (err error) {
 		return err
 	}
 	return s.group.Share()
-}
-
-func (s *Store) layout() stage.Layout {
-	tuning := onefile.Tuning{StripeSize: s.opts.StripeSize, StripeCount: s.opts.StripeCount, Hints: s.opts.Hints}
-	switch s.opts.Layout {
-	case LayoutShared:
-		return shared.OneFile{Tuning: tuning, Independent: s.opts.Collective == Off}
-	case LayoutHDF5:
-		return registry.HDF5Layout(tuning)
-	}
-	return aggregate.NodeFiles{}
 }
 
 // usable returns an error if collective calls on s would fail or crash.
