@@ -11,8 +11,6 @@ import (
 	"slices"
 	"syscall"
 	"time"
-
-	"golang.org/x/term"
 )
 
 // Statuses other than the command's own, as a shell reports them.
@@ -53,7 +51,7 @@ type Job struct {
 // Run returns the status of the last launch.
 func (j *Job) Run() int {
 	j.signals = make(chan os.Signal, 16)
-	signal.Notify(j.signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
+	signal.Notify(j.signals, append([]os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT}, warnings...)...)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(j.signals, syscall.SIGHUP)
 	}
@@ -125,11 +123,7 @@ func (j *Job) sleep(pause time.Duration) {
 func (j *Job) launch() (status int, failure string, _ error) {
 	cmd := exec.Command(j.Command[0], j.Command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	if term.IsTerminal(int(os.Stdin.Fd())) {
-		// In our process group, it would get Ctrl-C twice, and mpirun takes the
-		// second for an order to skip its clean-up.
-		cmd.Stdin, cmd.SysProcAttr = nil, &syscall.SysProcAttr{Setpgid: true}
-	}
+	detach(cmd)
 	before := j.doneAt()
 	j.halting()
 	if err := cmd.Start(); err != nil {
@@ -158,12 +152,8 @@ func (j *Job) wait(cmd *exec.Cmd) error {
 		case <-poll:
 			j.halting()
 		case s := <-j.signals:
-			target := cmd.Process.Pid
-			if cmd.SysProcAttr != nil && (s == syscall.SIGINT || s == syscall.SIGQUIT) {
-				target = -target // the whole group, as the terminal would
-			}
-			_ = syscall.Kill(target, s.(syscall.Signal)) // it may have just ended
-			if j.stopped == nil && s != syscall.SIGUSR1 && s != syscall.SIGUSR2 {
+			forward(cmd, s)
+			if j.stopped == nil && !slices.Contains(warnings, s) {
 				j.stopped = s
 			}
 		}

@@ -3,14 +3,11 @@ package setting
 import (
 	"errors"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/docker/go-units"
-	"golang.org/x/sys/unix"
 )
 
 var errBadValue = errors.New("bad value")
@@ -98,22 +95,6 @@ func Time(text string) (time.Time, error) {
 	}
 	d, err := Duration(text)
 	return time.Now().Add(d), err
-}
-
-// Signals parses names such as USR1 or SIGTERM, separated by commas or spaces.
-func Signals(text string) (signals []syscall.Signal, _ error) {
-	for name := range strings.FieldsSeq(strings.ReplaceAll(strings.ToUpper(text), ",", " ")) {
-		signals = append(signals, unix.SignalNum("SIG"+strings.TrimPrefix(name, "SIG")))
-	}
-	return signals, nil
-}
-
-// Catchable accepts signals that a program can take as a request. Go itself uses
-// SIGURG and SIGPROF.
-func Catchable(signals []syscall.Signal) bool {
-	return !slices.ContainsFunc(signals, func(s syscall.Signal) bool {
-		return s <= 0 || slices.Contains([]syscall.Signal{unix.SIGKILL, unix.SIGSTOP, unix.SIGURG, unix.SIGPROF}, s)
-	})
 }
 
 // Pairs parses key=value,key=value.
