@@ -2,7 +2,7 @@ package setting
 
 import (
 	"errors"
-	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,36 +12,54 @@ import (
 
 var errBadValue = errors.New("bad value")
 
+// Clean removes the spaces around a value, and the quotes that a file of
+// variables or a scheduler's option leaves on it.
+func Clean(text string) string {
+	text = strings.TrimSpace(text)
+	for _, quote := range []string{`"`, "'"} {
+		if parts := strings.Split(text, quote); len(parts) == 3 && parts[0] == "" && parts[2] == "" {
+			return Clean(parts[1])
+		}
+	}
+	return text
+}
+
 // Text takes text as it is.
 func Text(text string) (string, error) { return text, nil }
 
 // Lower parses a word in any letter case.
 func Lower[T ~string](text string) (T, error) { return T(strings.ToLower(text)), nil }
 
-// Word parses one of the given lower-case words, in any letter case.
-func Word[T any](words map[string]T) func(string) (T, error) {
-	return func(text string) (T, error) {
-		value, ok := words[strings.ToLower(text)]
-		if !ok {
-			return value, errBadValue
-		}
-		return value, nil
-	}
-}
+// The words that many settings take.
+var (
+	Yes       = []string{"on", "true", "yes", "enable", "enabled"}
+	No        = []string{"off", "false", "no", "disable", "disabled", "none", "never"}
+	Unlimited = []string{"unlimited", "infinite", "infinity", "inf"}
+	Auto      = []string{"auto"}
+	// True and False are for settings to which a number means nothing else.
+	True  = slices.Concat(Yes, []string{"1"})
+	False = slices.Concat(No, []string{"0"})
+)
 
-// Or parses a word as the given value, and all else with parse.
-func Or[T any](word string, value T, parse func(string) (T, error)) func(string) (T, error) {
+func among(words []string, text string) bool { return slices.Contains(words, strings.ToLower(text)) }
+
+// Or parses any of the words, in any letter case, as the given value. It leaves
+// all else to parse or, if that is nil, refuses it.
+func Or[T any](words []string, value T, parse func(string) (T, error)) func(string) (T, error) {
 	return func(text string) (T, error) {
-		if strings.EqualFold(text, word) {
+		switch {
+		case among(words, text):
 			return value, nil
+		case parse == nil:
+			return value, errBadValue
 		}
 		return parse(text)
 	}
 }
 
-// Off parses "off" and "never" as the given value, and all else with parse.
+// Off parses the words of [No] as the given value, and all else with parse.
 func Off[T any](value T, parse func(string) (T, error)) func(string) (T, error) {
-	return Or("off", value, Or("never", value, parse))
+	return Or(No, value, parse)
 }
 
 // Int parses a number without a sign.
@@ -59,42 +77,21 @@ func Step(text string) (*int, error) {
 	return &n, err
 }
 
-// Size parses bytes, where 4G, 4GB and 4GiB all mean 2^32.
-func Size(text string) (int64, error) { return units.RAMInBytes(text) }
-
-// Rate parses bytes a second, with or without "/s".
-func Rate(text string) (int64, error) { return Size(strings.TrimSuffix(strings.ToLower(text), "/s")) }
-
-// Duration parses a positive time such as 90s or 1h 30m, or whole or fractional
-// days or years such as 30d and 2.5y.
-func Duration(text string) (time.Duration, error) {
-	text, hours := strings.ToLower(strings.ReplaceAll(text, " ", "")), 1.0
-	for suffix, n := range map[string]float64{"d": 24, "y": 24 * 365} {
-		if number, found := strings.CutSuffix(text, suffix); found && strings.Trim(number, "0123456789.") == "" {
-			text, hours = number+"h", n
-		}
+// Size parses bytes, where 4G, 4Gi, 4GB and 4GiB all mean 2^32.
+func Size(text string) (int64, error) {
+	if text = strings.ToLower(Clean(text)); strings.HasSuffix(text, "i") {
+		text += "b"
 	}
-	d, err := time.ParseDuration(text)
-	if err == nil && (d <= 0 || float64(d)*hours >= math.MaxInt64) {
-		err = errBadValue
-	}
-	return time.Duration(float64(d) * hours), err
+	return units.RAMInBytes(text)
 }
 
-// Time parses RFC 3339, local time as squeue prints it, Unix seconds, or a
-// Duration from now.
-func Time(text string) (time.Time, error) {
-	// A smaller number is a duration that lacks its unit, not a date before 2001.
-	if seconds, err := strconv.ParseInt(text, 10, 36); err == nil && seconds >= 1e9 {
-		return time.Unix(seconds, 0), nil
+// Rate parses bytes a second, with or without "/s".
+func Rate(text string) (int64, error) {
+	size, per, found := strings.Cut(text, "/")
+	if found && timeUnits[strings.ToLower(per)] != time.Second {
+		return 0, errBadValue
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime} {
-		if t, err := time.ParseInLocation(layout, strings.ToUpper(text), time.Local); err == nil {
-			return t, nil
-		}
-	}
-	d, err := Duration(text)
-	return time.Now().Add(d), err
+	return Size(size)
 }
 
 // Pairs parses key=value,key=value.
@@ -105,7 +102,7 @@ func Pairs(text string) (map[string]string, error) {
 		if !ok {
 			return nil, errBadValue
 		}
-		pairs[strings.TrimSpace(key)] = strings.TrimSpace(value)
+		pairs[Clean(key)] = Clean(value)
 	}
 	return pairs, nil
 }

@@ -3,10 +3,10 @@ package setting
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 )
 
 // A Setting ties an option to its variable.
@@ -26,25 +26,57 @@ func New[T any](name string, field *T, otherwise T, choices string, parse func(s
 		value, _ := json.Marshal(*field) // unlike fmt, it follows pointers
 		return fmt.Sprintf("%s=%s", name, value)
 	}
-	resolve := func(text string) error {
-		if !reflect.ValueOf(field).Elem().IsZero() {
-			if valid != nil && !valid(*field) {
-				return fmt.Errorf("the option for %s: want %s", describe(), choices)
-			}
-			return nil
-		}
-		if text = strings.TrimSpace(text); text == "" {
-			*field = otherwise
+	set := func(source, text string) error {
+		if text = Clean(text); text == "" {
 			return nil
 		}
 		value, err := parse(text)
+		if why, ok := errors.AsType[mistake](err); ok {
+			return fmt.Errorf("%s=%q: %w", source, text, why)
+		}
 		if err != nil || valid != nil && !valid(value) {
-			return fmt.Errorf("%s=%q: want %s", name, text, choices)
+			return fmt.Errorf("%s=%q: want %s", source, text, choices)
 		}
 		*field = value
 		return nil
 	}
+	resolve := func(text string) error {
+		option := reflect.ValueOf(field).Elem()
+		if option.Kind() == reflect.String {
+			// Programs fill these from flags and input files, with the same habits.
+			given := option.String()
+			option.SetZero()
+			if err := set("the option for "+name, given); err != nil {
+				return err
+			}
+		}
+		switch {
+		case option.IsZero():
+			*field = otherwise
+			return set(name, text)
+		case valid != nil && !valid(*field):
+			return fmt.Errorf("the option for %s: want %s", describe(), choices)
+		}
+		return nil
+	}
 	return Setting{Name: name, Resolve: resolve, String: describe}
+}
+
+// A mistake is an error of parsing that says more than a setting's choices do.
+type mistake string
+
+func (m mistake) Error() string { return string(m) }
+
+// DefaultFor returns s with more words that leave it at its default.
+func (s Setting) DefaultFor(words ...[]string) Setting {
+	resolve := s.Resolve
+	s.Resolve = func(text string) error {
+		if among(slices.Concat(words...), Clean(text)) {
+			text = ""
+		}
+		return resolve(text)
+	}
+	return s
 }
 
 // OneOf accepts the listed values.

@@ -10,9 +10,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Signals parses names such as USR1 or SIGTERM, separated by commas or spaces.
+// Signals parses names such as USR1 or SIGTERM, or numbers, separated by commas
+// or spaces.
 func Signals(text string) (signals []syscall.Signal, _ error) {
 	for name := range strings.FieldsSeq(strings.ReplaceAll(strings.ToUpper(text), ",", " ")) {
+		name = Clean(name)
+		if number, err := Int(name); err == nil {
+			name = unix.SignalName(syscall.Signal(number))
+		}
 		signals = append(signals, unix.SignalNum("SIG"+strings.TrimPrefix(name, "SIG")))
 	}
 	return signals, nil
