@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ckpt-go/ckpt/internal/doctor"
+	"github.com/ckpt-go/ckpt/internal/setting"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -55,10 +56,10 @@ If there are bad hosts, the last line of standard output is an --exclude option 
 
 func (o *doctorOptions) parse() (err error) {
 	c := &o.config
-	if c.Size, err = units.RAMInBytes(clean(o.size)); err != nil || c.Size < 0 {
+	if c.Size, err = setting.Size(o.size); err != nil || c.Size < 0 {
 		return fmt.Errorf("--size %q is not like 128MiB", o.size)
 	}
-	if c.Probe, err = units.RAMInBytes(clean(o.probe)); err != nil || c.Probe < 1 || c.Probe > units.GiB {
+	if c.Probe, err = setting.Size(o.probe); err != nil || c.Probe < 1 || c.Probe > units.GiB {
 		return fmt.Errorf("--probe %q is not a size from 1 byte to 1GiB", o.probe)
 	}
 	switch {
@@ -90,7 +91,10 @@ func (o *doctorOptions) run(cmd *cobra.Command) error {
 		}
 	}
 	c := o.config
-	c.FS, c.Tiers, c.MPI, c.Threaded = vfs.Default, splitTiers(o.tiers), mpi.Library(), mpi.ThreadMultiple()
+	if c.Tiers, err = parseTiers(o.tiers); err != nil {
+		return err
+	}
+	c.FS, c.MPI, c.Threaded = vfs.Default, mpi.Library(), mpi.ThreadMultiple()
 	report, err := doctor.Run(all, c)
 	if err != nil {
 		return err

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
 	"github.com/ckpt-go/ckpt/bench"
+	"github.com/ckpt-go/ckpt/internal/setting"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
@@ -69,7 +69,9 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 func (o *runOptions) configs(ranks int) ([]bench.Config, error) {
 	c := o.config
 	c.Workload, c.Contenders, c.Skip = clean(c.Workload), cleanAll(c.Contenders), cleanAll(c.Skip)
-	o.tiers.apply(&c)
+	if err := o.tiers.apply(&c); err != nil {
+		return nil, err
+	}
 	if slices.Equal(c.Contenders, []string{"all"}) {
 		c.Contenders = c.Choices()
 	}
@@ -80,7 +82,7 @@ func (o *runOptions) configs(ranks int) ([]bench.Config, error) {
 	var configs []bench.Config
 	for _, size := range sizes {
 		var err error
-		if c.Size, err = units.RAMInBytes(clean(size)); err != nil {
+		if c.Size, err = setting.Size(size); err != nil {
 			return nil, usage(fmt.Errorf("size %q is not like 128MiB: %w", size, err))
 		}
 		if err := c.Validate(ranks); err != nil {

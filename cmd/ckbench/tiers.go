@@ -1,11 +1,14 @@
 package main
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ckpt-go/ckpt/bench"
+	"github.com/ckpt-go/ckpt/internal/setting"
 )
 
 // tierOptions are the flags that add contenders on node-local storage.
@@ -20,16 +23,18 @@ func (o *tierOptions) addFlags(cmd *cobra.Command) {
 	f.StringSliceVar(&o.schemes, "redundancy", []string{"none", "partner", "xor", "rs:2"}, "`schemes` to measure in each --local-dir")
 }
 
-func (o *tierOptions) apply(c *bench.Config) {
-	c.Tiers, c.Schemes = splitTiers(o.dirs), cleanAll(o.schemes)
+func (o *tierOptions) apply(c *bench.Config) (err error) {
+	c.Schemes = cleanAll(o.schemes)
+	c.Tiers, err = parseTiers(o.dirs)
+	return err
 }
 
-// splitTiers reads a list like that of CKPT_LOCAL_DIR.
-func splitTiers(list string) (dirs []string) {
-	for dir := range strings.SplitSeq(list, ":") {
-		if dir = strings.TrimSpace(dir); dir != "" && clean(dir) != "none" {
-			dirs = append(dirs, dir)
-		}
+// parseTiers reads a list like that of CKPT_LOCAL_DIR, and passes over blank entries.
+func parseTiers(list string) ([]string, error) {
+	entries := slices.DeleteFunc(strings.Split(list, ":"), func(dir string) bool { return clean(dir) == "" })
+	dirs, err := setting.Dirs(strings.Join(entries, ":"))
+	if err != nil {
+		return nil, usage(fmt.Errorf("the local directories %q: %w", list, err))
 	}
-	return dirs
+	return dirs, nil
 }
