@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/libc"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -21,8 +22,10 @@ const (
 type field struct {
 	shape []int
 	box   layout.Box
-	count int       // of variables
-	data  []float64 // the box of each variable in turn
+	count int // of variables
+	// data is the box of each variable in turn. It is memory of libc, since the
+	// baselines hand it to MPI as it is.
+	data []float64
 }
 
 func newField(c Config, parts, part int, realistic bool) state {
@@ -42,7 +45,12 @@ func newField(c Config, parts, part int, realistic bool) state {
 }
 
 func emptyField(shape []int, box layout.Box, count int) *field {
-	return &field{shape: shape, box: box, count: count, data: make([]float64, count*box.Len())}
+	n := count * box.Len()
+	memory, err := libc.Map(8 * max(n, 1))
+	if err != nil {
+		panic(err) // as make does for the other workloads
+	}
+	return &field{shape: shape, box: box, count: count, data: unsafe.Slice((*float64)(unsafe.Pointer(&memory[0])), n)}
 }
 
 // fieldShape returns a near cube of about the size asked for, and exactly that

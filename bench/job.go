@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/ckpt-go/ckpt/internal/libc"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
@@ -143,6 +144,11 @@ func (j *job) close() error {
 	var err error
 	for _, p := range j.players {
 		err = errors.Join(err, p.close())
+	}
+	for _, s := range []state{j.state, j.reshaped} {
+		if f, ok := s.(*field); ok {
+			libc.Unmap(f.memory())
+		}
 	}
 	return errors.Join(agree(j.world, err),
 		j.once(j.world, func() error { return os.RemoveAll(j.dir) }),

@@ -9,19 +9,14 @@ enum { SUM, MIN, MAX };
 static MPI_Datatype datatype(int t) { return t == INT64 ? MPI_INT64_T : MPI_DOUBLE; }
 static MPI_Op operation(int op) { return op == SUM ? MPI_SUM : op == MIN ? MPI_MIN : MPI_MAX; }
 
-static int barrier(MPI_Fint c) {
+static int ibarrier(MPI_Fint c, MPI_Fint *out) {
 	MPI_Request r;
-	return await(MPI_Ibarrier(COMM(c), &r), &r);
+	return started(MPI_Ibarrier(COMM(c), &r), &r, out);
 }
 
-static int bcast(MPI_Fint c, char *data, int n, int root) {
+static int ibcast(MPI_Fint c, char *data, int n, int root, MPI_Fint *out) {
 	MPI_Request r;
-	return await(MPI_Ibcast(data, n, MPI_BYTE, root, COMM(c), &r), &r);
-}
-
-static int allreduce(MPI_Fint c, char *data, int n, int t, int op) {
-	MPI_Request r;
-	return await(MPI_Iallreduce(MPI_IN_PLACE, data, n, datatype(t), operation(op), COMM(c), &r), &r);
+	return started(MPI_Ibcast(data, n, MPI_BYTE, root, COMM(c), &r), &r, out);
 }
 
 static int iallreduce(MPI_Fint c, char *data, int n, int t, int op, MPI_Fint *out) {
@@ -29,26 +24,26 @@ static int iallreduce(MPI_Fint c, char *data, int n, int t, int op, MPI_Fint *ou
 	return started(MPI_Iallreduce(MPI_IN_PLACE, data, n, datatype(t), operation(op), COMM(c), &r), &r, out);
 }
 
-static int exscan(MPI_Fint c, char *dst, char *src, int n, int t) {
+static int iexscan(MPI_Fint c, char *data, int n, int t, MPI_Fint *out) {
 	MPI_Request r;
-	return await(MPI_Iexscan(src, dst, n, datatype(t), MPI_SUM, COMM(c), &r), &r);
+	return started(MPI_Iexscan(MPI_IN_PLACE, data, n, datatype(t), MPI_SUM, COMM(c), &r), &r, out);
 }
 
-static int allgather(MPI_Fint c, char *dst, char *src, int n) {
+static int iallgather(MPI_Fint c, char *all, int each, MPI_Fint *out) {
 	MPI_Request r;
-	return await(MPI_Iallgather(src, n, MPI_BYTE, dst, n, MPI_BYTE, COMM(c), &r), &r);
+	return started(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, all, each, MPI_BYTE, COMM(c), &r), &r, out);
 }
 */
 import "C"
 
-import (
-	"fmt"
-	"slices"
-	"unsafe"
-)
+import "slices"
 
-// maxMessage is the most bytes in one call: MPI counts are C ints.
-const maxMessage = 1 << 30
+// piece is the most bytes that a blocking collective moves at a time, which
+// bounds its buffer.
+const piece = 4 << 20
+
+// numberSize is the size of each Number.
+const numberSize = 8
 
 // An Op combines the values of all ranks.
 type Op int
@@ -71,68 +66,63 @@ func datatype[T Number]() C.int {
 	return C.INT64
 }
 
-// bytesOf views the memory of a slice of pointer-free values.
-func bytesOf[T any](s []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
-}
-
-// address is not an unsafe.Pointer, which cgo refuses if it leads into a struct
-// that also holds pointers.
-func address[T any](s []T) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(s))) }
-
-func checkLength(n int) error {
-	if n > maxMessage {
-		return fmt.Errorf("mpi: a message of %d bytes exceeds the limit of %d", n, maxMessage)
-	}
-	return nil
-}
-
 // Barrier returns once every rank has called it. It is collective.
-func (c *Comm) Barrier() error { return check("Ibarrier", C.barrier(c.handle)) }
+func (c *Comm) Barrier() error { return run("Ibarrier", sends, nil, c.ibarrier) }
 
-// Bcast copies root's data to all ranks. T must be free of pointers. It is
-// collective, with the same length everywhere.
-func Bcast[T any](c *Comm, data []T, root int) error {
-	for part := range slices.Chunk(bytesOf(data), maxMessage) {
-		if err := check("Ibcast", C.bcast(c.handle, address(part), C.int(len(part)), C.int(root))); err != nil {
+// Ibarrier starts a barrier. It is collective, and does not wait.
+func (c *Comm) Ibarrier() (*Request, error) { return start("Ibarrier", sends, nil, c.ibarrier) }
+
+func (c *Comm) ibarrier(_ *C.char, _ C.int, request *C.MPI_Fint) C.int {
+	return C.ibarrier(c.handle, request)
+}
+
+// inPieces runs an operation on each piece of data.
+func inPieces(call string, u use, data []byte, begin starter) error {
+	for part := range slices.Chunk(data, piece) {
+		if err := run(call, u, part, begin); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Bcast copies root's data to all ranks. T must be free of pointers. It is
+// collective, with the same length everywhere.
+func Bcast[T any](c *Comm, data []T, root int) error {
+	u := overwrites
+	if c.rank == root {
+		u = sends
+	}
+	return inPieces("Ibcast", u, bytesOf(data), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
+		return C.ibcast(c.handle, buffer, n, C.int(root), request)
+	})
 }
 
 // Allreduce replaces each element of data by op over all ranks. It is
 // collective, with the same length everywhere.
 func Allreduce[T Number](c *Comm, data []T, op Op) error {
-	for part := range slices.Chunk(data, maxMessage/8) {
-		if err := check("Iallreduce", C.allreduce(c.handle, address(part), C.int(len(part)), datatype[T](), C.int(op))); err != nil {
-			return err
-		}
-	}
-	return nil
+	return inPieces("Iallreduce", updates, bytesOf(data), iallreduce[T](c, op))
 }
 
 // Iallreduce starts an [Allreduce] of data, which is not empty, and is MPI's
 // until the request is done. It is collective, and does not wait.
 func Iallreduce[T Number](c *Comm, data []T, op Op) (*Request, error) {
-	if err := checkLength(8 * len(data)); err != nil {
-		return nil, err
+	return start("Iallreduce", updates, bytesOf(data), iallreduce[T](c, op))
+}
+
+func iallreduce[T Number](c *Comm, op Op) starter {
+	return func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
+		return C.iallreduce(c.handle, buffer, n/numberSize, datatype[T](), C.int(op), request)
 	}
-	r := new(Request)
-	r.buffer.Pin(address(data))
-	var handle C.MPI_Fint
-	code := C.iallreduce(c.handle, address(data), C.int(len(data)), datatype[T](), C.int(op), &handle)
-	return r.start("Iallreduce", code, handle)
 }
 
 // Exscan returns, for each element of data, the sum over all lower ranks. It is
 // collective, with the same length everywhere.
 func Exscan[T Number](c *Comm, data []T) ([]T, error) {
-	sums := make([]T, len(data))
-	if err := checkLength(8 * len(data)); err != nil || len(data) == 0 {
-		return sums, err
-	}
-	err := check("Iexscan", C.exscan(c.handle, address(sums), address(data), C.int(len(data)), datatype[T]()))
+	sums := append([]T{}, data...)
+	err := inPieces("Iexscan", updates, bytesOf(sums), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
+		return C.iexscan(c.handle, buffer, n/numberSize, datatype[T](), request)
+	})
 	if c.rank == 0 {
 		clear(sums) // MPI leaves them undefined
 	}
@@ -142,10 +132,24 @@ func Exscan[T Number](c *Comm, data []T) ([]T, error) {
 // Allgather returns the data of all ranks, in rank order. T must be free of
 // pointers. It is collective, with the same length everywhere.
 func Allgather[T any](c *Comm, data []T) ([]T, error) {
-	n := len(bytesOf(data))
-	if err := checkLength(n * c.size); err != nil || n == 0 {
+	mine := bytesOf(data)
+	if err := checkLength(len(mine) * c.size); err != nil || len(mine) == 0 {
 		return nil, err
 	}
-	all := make([]T, len(data)*c.size)
-	return all, check("Iallgather", C.allgather(c.handle, address(all), address(data), C.int(n)))
+	all, step := make([]T, len(data)*c.size), min(max(piece/c.size, 1), len(mine))
+	parts := make([]byte, step*c.size) // one of each rank
+	for at := 0; at < len(mine); at += step {
+		each := min(step, len(mine)-at)
+		copy(parts[c.rank*each:], mine[at:][:each])
+		err := run("Iallgather", updates, parts[:each*c.size], func(buffer *C.char, _ C.int, request *C.MPI_Fint) C.int {
+			return C.iallgather(c.handle, buffer, C.int(each), request)
+		})
+		if err != nil {
+			return all, err
+		}
+		for rank := range c.size {
+			copy(bytesOf(all)[rank*len(mine)+at:], parts[rank*each:][:each])
+		}
+	}
+	return all, nil
 }

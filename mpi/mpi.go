@@ -9,9 +9,26 @@
 // Collective calls poll briefly and then sleep, so a rank that waits for a slow
 // disk elsewhere leaves its core to others.
 //
+// # Memory
+//
+// MPI never sees a Go slice. On an RDMA network it remembers the pages of a
+// buffer until the C library releases them, and Go releases its own unseen, so a
+// later message could silently move stale data. Each call therefore copies through
+// a buffer that the C library has mapped. Blocking collectives do so 4 MiB at a
+// time; a message and an [Iallreduce] need a buffer of their full size. Up to
+// 32 MiB of buffers are kept for reuse. This package adds no checksums.
+//
+// A program that also calls MPI through another binding, or through a library
+// such as parallel HDF5, must give that one C memory itself.
+//
+// # Building
+//
 // A plain build links the system's default MPI, and CC=mpicc another one. The
 // build tag mpicc drops this package's own flags, for compiler wrappers whose
 // library is not named libmpi; the tag mpich asks pkg-config for MPICH.
+//
+// For the standard ABI of MPI 5, use the tag mpicc and a wrapper such as MPICH's
+// mpicc_abi. A Fortran handle is then what MPI_Comm_toint returns.
 package mpi
 
 /*

@@ -3,10 +3,15 @@
 // It reports what MPI reports, and that is not enough for a checkpoint: Open
 // MPI's collective write can succeed after losing data, and ROMIO's sync can
 // skip the fsync. Package shared adds the read-back and the fsync.
+//
+// As in package mpi, and for the reason given there, MPI never sees a Go slice.
+// Data is copied through a buffer of the C library, 16 MiB at a time, so a larger
+// transfer becomes several collective calls. Each transfer begins with a small
+// reduction, in which the ranks agree on their number.
 package mpiio
 
 /*
-#include <mpi.h>
+#include "../mpi/handles.h"
 #include <stdlib.h>
 
 static int open_file(MPI_Fint comm, char *path, int create, char **hints, int nhints, MPI_Fint *out) {
@@ -41,6 +46,7 @@ static int close_file(MPI_Fint handle) {
 import "C"
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"io/fs"
@@ -49,11 +55,15 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/ckpt-go/ckpt/internal/libc"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
 // MaxTransfer is the most bytes that one rank moves in one call.
 const MaxTransfer = 1 << 30
+
+// maxCopy is the most bytes that are copied at a time.
+const maxCopy = 16 << 20
 
 // maxPath keeps Open MPI from overflowing the name of its lock file.
 const maxPath = 235
@@ -62,6 +72,7 @@ const maxPath = 235
 type File struct {
 	handle C.MPI_Fint
 	path   string
+	comm   *mpi.Comm // its own, since the caller may use or free the original
 }
 
 // CheckPath returns an error if some MPI would misread or crash on the absolute
@@ -94,18 +105,21 @@ func open(c *mpi.Comm, path string, create C.int, hints Hints) (*File, error) {
 	if err := hints.Check(); err != nil {
 		return nil, err
 	}
+	f := &File{path: path}
+	if f.comm, err = c.Dup(); err != nil {
+		return nil, err
+	}
 	args := []*C.char{C.CString(path)}
 	for key, value := range hints {
 		args = append(args, C.CString(key), C.CString(value))
 	}
-	f := &File{path: path}
 	var handle C.MPI_Fint
 	code := C.open_file(C.MPI_Fint(c.Fortran()), args[0], create, unsafe.SliceData(args[1:]), C.int(len(args)-1), &handle) //nolint:gocritic // it flags the code that cgo generates
 	for _, s := range args {
 		C.free(unsafe.Pointer(s))
 	}
 	if err := f.check("File_open", code); err != nil {
-		return nil, err
+		return nil, cmp.Or(err, f.comm.Free())
 	}
 	f.handle = handle
 	return f, nil
@@ -124,20 +138,50 @@ func (f *File) ReadAtAll(dst []byte, offset int64) error {
 
 func (f *File) transfer(call string, write C.int, data []byte, offset int64, short error) error {
 	// An oversized request still joins the collective, and ends as a short one.
-	n := min(len(data), MaxTransfer)
-	var count C.int
-	code := C.transfer(f.handle, write, C.longlong(offset), (*C.char)(unsafe.Pointer(unsafe.SliceData(data))), C.int(n), &count)
-	if err := f.check(call, code); err != nil || int(count) == len(data) {
-		return err
+	rest, step := data[:min(len(data), MaxTransfer)], maxCopy
+	if libc.Owns(data) {
+		step = MaxTransfer
+	}
+	rounds := []int64{int64(max(1, (len(rest)+step-1)/step))}
+	if err := mpi.Allreduce(f.comm, rounds, mpi.Max); err != nil {
+		return fmt.Errorf("%s: %w", f.path, err)
+	}
+	var failure error
+	moved := 0
+	for range rounds[0] {
+		part := rest[:min(len(rest), step)]
+		n, err := f.round(call, write, part, offset+int64(moved))
+		moved, rest, failure = moved+n, rest[len(part):], cmp.Or(failure, err)
+		if err != nil || n < len(part) {
+			rest = nil // the other ranks still need this one in their rounds
+		}
+	}
+	if failure != nil || moved == len(data) {
+		return failure
 	}
 	return &fs.PathError{Op: "MPI_" + call, Path: f.path, Err: short}
+}
+
+// round makes one collective call, and returns how many bytes MPI says it has moved.
+func (f *File) round(call string, write C.int, data []byte, offset int64) (int, error) {
+	loan, shortage := libc.StandIn(data) // without memory, the rank joins with nothing
+	loan.Load(data)                      // also for a read: Open MPI may count bytes that it has not set
+	var count C.int
+	code := C.transfer(f.handle, write, C.longlong(offset), (*C.char)(unsafe.Pointer(unsafe.SliceData(loan.Bytes))), C.int(len(loan.Bytes)), &count)
+	if write == 0 {
+		loan.Store(data)
+	}
+	loan.Return() // the call blocks, so MPI is done with it even after a failure
+	return int(count), cmp.Or(shortage, f.check(call, code))
 }
 
 // Sync asks MPI to push written data to storage. It is collective.
 func (f *File) Sync() error { return f.check("File_sync", C.sync_file(f.handle)) }
 
 // Close closes the file. It is collective.
-func (f *File) Close() error { return f.check("File_close", C.close_file(f.handle)) }
+func (f *File) Close() error {
+	return cmp.Or(f.check("File_close", C.close_file(f.handle)), f.comm.Free())
+}
 
 var errnos = map[C.int]syscall.Errno{
 	C.MPI_ERR_ACCESS:       syscall.EACCES,

@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ckpt-go/ckpt/internal/libc"
 )
 
 // Slots is the number of segments that a ring can hold at once.
@@ -24,8 +26,7 @@ const (
 // A Ring is a table of slots followed by page-aligned data.
 type Ring struct {
 	file   *os.File
-	space  []byte // the address space around memory
-	memory []byte
+	memory []byte // of libc, so that MPI-IO can take it without a copy
 	path   string // by which another process can open it
 	named  bool   // whether path must be removed
 }
@@ -147,14 +148,14 @@ func (r *Ring) Grow(size int) error {
 		return errors.Join(fmt.Errorf("reserve %d bytes of shared memory: %w", size, err), r.file.Truncate(int64(old)))
 	}
 	// One call maps the pages faster than a fault each. Old kernels lack it.
-	_ = unix.Madvise(r.memory, unix.MADV_POPULATE_WRITE)
+	_ = libc.Advise(r.memory, unix.MADV_POPULATE_WRITE)
 	return nil
 }
 
 // reserve backs a range with memory: with a huge page if the kernel will, which
 // is faster to fault in, to copy to and to hand to a disk.
 func (r *Ring) reserve(at, n int) error {
-	if n == hugePage && r.allocate(at, 1) == nil && unix.Madvise(r.memory[at:at+n], unix.MADV_COLLAPSE) == nil {
+	if n == hugePage && r.allocate(at, 1) == nil && libc.Advise(r.memory[at:at+n], unix.MADV_COLLAPSE) == nil {
 		return nil
 	}
 	return r.allocate(at, n)
@@ -179,27 +180,17 @@ func (r *Ring) Follow() error {
 
 // remap maps size bytes of the file at an address that suits huge pages.
 func (r *Ring) remap(size int) error {
-	space, err := unix.Mmap(-1, 0, size+hugePage, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil {
-		return os.NewSyscallError("mmap", err)
+	memory, err := libc.MapFile(r.file, size, hugePage)
+	if err == nil {
+		libc.Unmap(r.memory)
+		r.memory = memory
 	}
-	memory := space[-uintptr(unsafe.Pointer(&space[0]))%hugePage:][:size]
-	_, err = unix.MmapPtr(int(r.file.Fd()), 0, unsafe.Pointer(&memory[0]), uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED)
-	if err != nil {
-		return errors.Join(os.NewSyscallError("mmap", err), unix.Munmap(space))
-	}
-	err = r.unmap()
-	r.space, r.memory = space, memory
 	return err
 }
 
-func (r *Ring) unmap() error {
-	space := r.space
-	if r.space, r.memory = nil, nil; space == nil {
-		return nil
-	}
-	return unix.Munmap(space)
-}
-
 // Close unmaps the ring.
-func (r *Ring) Close() error { return errors.Join(r.Unlink(), r.unmap(), r.file.Close()) }
+func (r *Ring) Close() error {
+	libc.Unmap(r.memory)
+	r.memory = nil
+	return errors.Join(r.Unlink(), r.file.Close())
+}

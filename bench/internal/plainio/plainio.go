@@ -3,7 +3,7 @@
 package plainio
 
 /*
-#include <mpi.h>
+#include "../../../mpi/handles.h"
 #include <stdlib.h>
 
 // Ranks go on after an error, since the others wait in the next call.

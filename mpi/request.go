@@ -1,0 +1,177 @@
+package mpi
+
+/*
+#include "binding.h"
+#include <sched.h>
+#include <time.h>
+
+// test sets received, unless it is NULL, once a receive is done.
+static int test(MPI_Fint handle, int *done, int *received) {
+	MPI_Request r = MPI_Request_f2c(handle);
+	MPI_Status s;
+	int err = MPI_Test(&r, done, &s);
+	return err == MPI_SUCCESS && *done && received ? MPI_Get_count(&s, MPI_BYTE, received) : err;
+}
+
+static long long nanoseconds(void) {
+	struct timespec t;
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec * 1000000000LL + t.tv_nsec;
+}
+
+// MPI_Wait would spin; await sleeps for a sixteenth of the time waited, 2 ms at most.
+static int await(MPI_Fint handle, int *received) {
+	for (long long start = nanoseconds();;) {
+		// A collective advances by one step per poll.
+		for (int i = 0; i < 4; i++) {
+			int done, err = test(handle, &done, received);
+			if (err != MPI_SUCCESS || done)
+				return err;
+		}
+		long long nap = (nanoseconds() - start) / 16;
+		if (nap < 10000)
+			sched_yield();
+		else
+			nanosleep(&(struct timespec){0, nap < 2000000 ? nap : 2000000}, NULL);
+	}
+}
+
+static void cancel(MPI_Fint handle) {
+	MPI_Request r = MPI_Request_f2c(handle);
+	MPI_Cancel(&r);
+}
+*/
+import "C"
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/ckpt-go/ckpt/internal/libc"
+)
+
+// maxMessage is the most bytes in one call: MPI counts are C ints.
+const maxMessage = 1 << 30
+
+func checkLength(n int) error {
+	if n > maxMessage {
+		return fmt.Errorf("mpi: a message of %d bytes exceeds the limit of %d", n, maxMessage)
+	}
+	return nil
+}
+
+// bytesOf views the memory of a slice of pointer-free values.
+func bytesOf[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
+}
+
+// A use is what an operation does with its data.
+type use int
+
+const (
+	sends      use = iota // reads it
+	receives              // writes a prefix
+	overwrites            // writes all of it
+	updates               // reads and then writes all of it
+)
+
+// A Request is an operation in progress. Call Test until it is done, or Wait:
+// only they deliver its result. One that fails, or is dropped before then, never
+// frees its buffer, since MPI may still use it.
+type Request struct {
+	handle C.MPI_Fint
+	done   bool
+	use    use
+	data   []byte
+	loan   libc.Loan // what MPI gets in place of data
+}
+
+// A starter makes the MPI call that begins an operation on the n bytes of buffer.
+type starter func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int
+
+// start is the only way by which data reaches MPI.
+func start(call string, u use, data []byte, begin starter) (*Request, error) {
+	if err := checkLength(len(data)); err != nil {
+		return nil, err
+	}
+	loan, err := libc.StandIn(data)
+	if err != nil {
+		return nil, fmt.Errorf("mpi: no buffer of %d bytes for MPI_%s: %w", len(data), call, err)
+	}
+	if u == sends || u == updates {
+		loan.Load(data)
+	}
+	var handle C.MPI_Fint
+	if err := check(call, begin((*C.char)(unsafe.Pointer(unsafe.SliceData(loan.Bytes))), C.int(len(data)), &handle)); err != nil {
+		loan.Return()
+		return nil, err
+	}
+	return &Request{handle: handle, use: u, data: data, loan: loan}, nil
+}
+
+// run starts an operation and waits for it.
+func run(call string, u use, data []byte, begin starter) error {
+	r, err := start(call, u, data, begin)
+	if err != nil {
+		return err
+	}
+	return r.wait(call)
+}
+
+// Test advances the request and reports whether it is done; a failed one is.
+// It is local.
+func (r *Request) Test() (bool, error) {
+	if r.done {
+		return true, nil
+	}
+	var done C.int
+	received := r.counter()
+	err := check("Test", C.test(r.handle, &done, received))
+	if done != 0 || err != nil {
+		r.finish(received, err)
+	}
+	return r.done, err
+}
+
+// Wait returns once the request is done. It is local.
+func (r *Request) Wait() error { return r.wait("Wait") }
+
+func (r *Request) wait(call string) error {
+	if r.done {
+		return nil
+	}
+	received := r.counter()
+	err := check(call, C.await(r.handle, received))
+	r.finish(received, err)
+	return err
+}
+
+// counter returns room for the length of a received message, and nil for other
+// operations, whose status holds none.
+func (r *Request) counter() *C.int {
+	if r.use != receives {
+		return nil
+	}
+	return new(C.int)
+}
+
+func (r *Request) finish(received *C.int, err error) {
+	if r.done = true; err != nil {
+		return
+	}
+	if received != nil {
+		r.data = r.data[:*received]
+	}
+	if r.use != sends {
+		r.loan.Store(r.data)
+	}
+	r.loan.Return()
+}
+
+// abandon withdraws a receive, so that it takes no later message.
+func (r *Request) abandon() {
+	C.cancel(r.handle)
+	if C.await(r.handle, nil) == C.MPI_SUCCESS {
+		r.loan.Return()
+	}
+}
