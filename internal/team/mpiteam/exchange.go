@@ -1,59 +1,77 @@
 package mpiteam
 
 import (
+	"encoding/binary"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"time"
 
+	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
 
+	"github.com/ckpt-go/ckpt/internal/libc"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-// maxSends bounds the requests that one rank has open.
-const maxSends = 64
+// A rank starts no send while it has so many open, or so many bytes in them.
+const (
+	maxSends     = 64
+	maxSendBytes = 8 << 20
+)
 
-// maxInbox is the largest inbox that the next exchange reuses. A new one for each
-// of many rounds would pile up until the program's whole heap has doubled.
-const maxInbox = 8 << 20
+const (
+	tag = 1
+	// A checksum follows each message, which leaves the data aligned.
+	checksumSize = 8
+)
 
 // An exchange is the non-blocking consensus of Hoefler, Siebert and Lumsdaine:
 // a synchronous send completes only when it is received, so once every rank has
 // completed its sends and joined a barrier, no message is under way.
 type exchange struct {
-	comm    *mpi.Comm
-	tag     int
-	out     <-chan team.Message // nil once closed
-	receive func(from int, data []byte)
-	sends   []send
-	inbox   []byte
-	barrier *mpi.Request
-	done    bool
+	*Team
+	out       <-chan team.Message // nil once closed
+	receive   func(from int, data []byte)
+	sends     []send
+	sendBytes int
+	barrier   *mpi.Request
+	done      bool
+
+	nonce  uint64           // the same on all ranks
+	counts map[route]uint64 // of the messages so far
+	found  fault
 }
 
 type send struct {
 	team.Message
+	packet  libc.Loan // the data and its checksum
 	request *mpi.Request
 }
 
+type route struct{ from, to int }
+
 // Exchange implements team.Team.
 func (t *Team) Exchange(out <-chan team.Message, receive func(int, []byte)) error {
-	defer t.watch("Issend")()
-	// A rank may begin the next exchange while another still polls in this one.
-	t.exchanges++
-	x := exchange{comm: t.comm, tag: 1 + t.exchanges%2, out: out, receive: receive, inbox: t.inbox}
-	defer func() {
-		if cap(x.inbox) <= maxInbox {
-			t.inbox = x.inbox
+	x := exchange{Team: t, out: out, receive: receive, counts: map[route]uint64{}}
+	defer x.abandon()
+	nonce := []int64{rand.Int64()}
+	return t.call("Issend", nonce, func() (fault, error) {
+		x.nonce = uint64(nonce[0])
+		if err := x.run(); err != nil {
+			return 0, err
 		}
-	}()
+		return t.verdict(x.found)
+	})
+}
+
+func (x *exchange) run() error {
 	for idleSince := time.Now(); !x.done; {
 		busy := false
 		for _, step := range [...]func() (bool, error){x.post, x.accept, x.complete, x.conclude} {
 			progressed, err := step()
-			if t.family.check(err) != nil {
-				x.abandon()
+			if err != nil {
 				return err
 			}
 			busy = busy || progressed
@@ -65,6 +83,13 @@ func (t *Team) Exchange(out <-chan team.Message, receive func(int, []byte)) erro
 		}
 	}
 	return nil
+}
+
+// checksum returns that of the next message on a route. It covers the message's
+// place too, since a stale buffer holds an earlier one that is otherwise sound.
+func (x *exchange) checksum(r route, data []byte) uint64 {
+	x.counts[r]++
+	return xxh3.HashSeed(data, x.nonce+uint64(r.from)<<44+uint64(r.to)<<24+x.counts[r])
 }
 
 // pause gives the core away, for longer the longer nothing has happened. While
@@ -86,7 +111,7 @@ func pause(idle time.Duration, producing bool) {
 }
 
 func (x *exchange) post() (progressed bool, _ error) {
-	for len(x.sends) < maxSends {
+	for len(x.sends) < maxSends && x.sendBytes < maxSendBytes {
 		var m team.Message
 		var open bool
 		select {
@@ -103,40 +128,68 @@ func (x *exchange) post() (progressed bool, _ error) {
 			m.Release()
 			return true, nil // let other ranks' messages in too
 		}
-		request, err := x.comm.Issend(m.Data, m.To, x.tag)
-		if err != nil {
+		if err := x.send(m); err != nil {
 			m.Release()
 			return true, err
 		}
-		x.sends, progressed = append(x.sends, send{m, request}), true
+		progressed = true
 	}
 	return progressed, nil
 }
 
+func (x *exchange) send(m team.Message) error {
+	packet, err := libc.Borrow(len(m.Data) + checksumSize)
+	if err != nil {
+		return err
+	}
+	n := copy(packet.Bytes, m.Data)
+	binary.LittleEndian.PutUint64(packet.Bytes[n:], x.checksum(route{x.Rank(), m.To}, m.Data))
+	request, err := x.comm.Issend(packet.Bytes, m.To, tag)
+	if err != nil {
+		packet.Return()
+		return err
+	}
+	x.sends, x.sendBytes = append(x.sends, send{m, packet, request}), x.sendBytes+n
+	return nil
+}
+
 func (x *exchange) accept() (bool, error) {
-	from, size, err := x.comm.Probe(x.tag)
+	from, size, err := x.comm.Probe(tag)
 	if err != nil || from == mpi.NoRank {
 		return false, err
 	}
-	x.inbox = slices.Grow(x.inbox[:0], size)[:size]
-	if err := x.comm.Recv(x.inbox, from, x.tag); err != nil {
+	packet, err := libc.Borrow(size)
+	if err == nil {
+		err = x.comm.Recv(packet.Bytes, from, tag)
+	}
+	if err != nil {
 		return false, err
 	}
-	x.receive(from, x.inbox)
+	defer packet.Return()
+	n := size - checksumSize
+	if n < 0 || binary.LittleEndian.Uint64(packet.Bytes[n:]) != x.checksum(route{from, x.Rank()}, packet.Bytes[:n]) {
+		x.found = badMessage.at(x.family.origin.Rank())
+	}
+	if x.found == 0 { // a later message may make no sense without the lost one
+		x.receive(from, packet.Bytes[:n:n])
+	}
 	return true, nil
 }
 
 func (x *exchange) complete() (progressed bool, failure error) {
 	x.sends = slices.DeleteFunc(x.sends, func(s send) bool {
 		done, err := s.request.Test()
+		if !done {
+			return false
+		}
 		if err != nil {
 			failure = err
+		} else {
+			s.packet.Return()
 		}
-		if done {
-			s.Release()
-			progressed = true
-		}
-		return done
+		x.sendBytes, progressed = x.sendBytes-len(s.Data), true
+		s.Release()
+		return true
 	})
 	return progressed, failure
 }
@@ -154,7 +207,7 @@ func (x *exchange) conclude() (progressed bool, err error) {
 }
 
 // abandon lets the producers of a failed exchange end. MPI may still read the
-// open sends, so their buffers stay pinned for good.
+// open sends, so their packets are never returned.
 func (x *exchange) abandon() {
 	for _, s := range x.sends {
 		s.Release()
