@@ -2,7 +2,6 @@ package ckpt
 
 import (
 	"os"
-	"slices"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/control"
@@ -23,11 +22,7 @@ type schedule struct {
 	safety   float64
 	began    time.Time
 	deadline time.Time
-	earlier  costs // as the history has them from the jobs before
 }
-
-// costs are the measured times of saving; zero is unknown.
-type costs struct{ stall, durable, flush time.Duration }
 
 func (s *Store) newSchedule(nodes int) schedule {
 	o := &s.opts
@@ -47,35 +42,13 @@ func (s *Store) newSchedule(nodes int) schedule {
 			c.deadline = end
 		}
 	}
-	records, _ := control.ReadHistory(s.catalog.FS, s.catalog.Dir) // without one, the first save tells
-	for _, r := range slices.DeleteFunc(records, func(r control.Record) bool { return r.Outcome != control.OK }) {
-		switch r.Op {
-		case control.OpSave:
-			c.earlier.durable = r.Duration
-		case control.OpFlush:
-			c.earlier.flush = r.Duration
-		}
-	}
-	return c
-}
-
-func (s *Store) costs() costs {
-	s.journal.mu.Lock()
-	defer s.journal.mu.Unlock()
-	c := s.ticker.clock.earlier
-	if save := s.journal.save; save.Op != "" {
-		c.stall, c.durable = save.Stall, save.Durable
-	}
-	if flush := s.journal.flush; flush.Op != "" || s.tiers == nil {
-		c.flush = flush.Durable
-	}
 	return c
 }
 
 // saveDue reports whether it is time for a save, given when the last one began.
-func (c *schedule) saveDue(last time.Time, cost costs) bool {
+func (c *schedule) saveDue(last time.Time, cost cost) bool {
 	switch {
-	case cost.durable == 0 && c.measures && time.Since(c.began) > c.deadline.Sub(c.began)/2:
+	case c.measures && !cost.saved && cost.guessed > 0 && time.Until(c.deadline) < max(c.span()/2, 2*c.margin(cost, 0)):
 		return true // to learn how long the last save will take
 	case c.interval == Never:
 		return false
@@ -87,8 +60,16 @@ func (c *schedule) saveDue(last time.Time, cost costs) bool {
 }
 
 // mustStop reports whether the deadline is too near to put off stopping by lag.
-// It allows for a save and a flush in progress, and for the last ones.
-func (c *schedule) mustStop(cost costs, lag time.Duration) bool {
-	reserve := min(max(c.deadline.Sub(c.began)/10, 0), maxReserve)
-	return time.Until(c.deadline) <= 2*(cost.durable+cost.flush)+lag+reserve
+func (c *schedule) mustStop(cost cost, lag time.Duration) bool {
+	return time.Until(c.deadline) <= c.margin(cost, lag)
 }
+
+// margin allows for a save and a flush in progress, and for the last ones. A mere
+// guess never takes more than half of the job.
+func (c *schedule) margin(cost cost, lag time.Duration) time.Duration {
+	known := 2*cost.measured + lag + min(c.span()/10, maxReserve)
+	return max(known, min(known+2*cost.guessed, c.span()/2))
+}
+
+// span is the time that the job had at its first Tick.
+func (c *schedule) span() time.Duration { return max(c.deadline.Sub(c.began), 0) }

@@ -13,6 +13,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vote"
 )
 
 // Tick is called once in each step. When a save is due, it starts one in the
@@ -21,12 +22,15 @@ import (
 // saves that cannot commit by themselves, and returns their errors.
 //
 // Most calls only count. Ranks agree through a non-blocking reduction that lags
-// by about a tenth of a second, or by a step if steps take longer. It is
+// by about a tenth of a second, or by a step or two if steps take longer. It is
 // collective, with the same step on all ranks.
 func (s *Store) Tick(step int, vars ...Var) (stop bool, err error) {
+	if err := s.usable(); err != nil {
+		return false, err
+	}
 	t := &s.ticker
 	if asked := t.asked; asked == nil || *asked != step {
-		if _, err := s.Due(step); err != nil {
+		if err := s.countStep(step); err != nil {
 			return false, err
 		}
 	}
@@ -41,43 +45,53 @@ func (s *Store) Tick(step int, vars ...Var) (stop bool, err error) {
 	return false, nil
 }
 
-// warm grows the ring in the background, so that the first save does not stall
-// on fresh pages, which are ten times slower to fill. It is local.
+// warm sizes the state, and grows the ring in the background, so that the first
+// save does not stall on fresh pages, which are ten times slower to fill. It is local.
 func (s *Store) warm(vars []Var) {
 	t, group := &s.ticker, s.group
+	shares, _ := sharesOf(vars) // the save will report what is wrong
+	for _, sh := range shares {
+		t.ownBytes += int64(sh.count(s.team.Rank()) * sh.Type.Size)
+	}
 	if t.warmed = true; s.pending != nil || s.opts.Interval.Time == Never {
 		return
 	}
 	if s.tiers != nil {
 		group = s.tiers.group
 	}
-	shares, _ := sharesOf(vars) // the save will report what is wrong
-	var bytes int64
-	for _, sh := range shares {
-		bytes += int64(sh.count(s.team.Rank()) * sh.Type.Size)
-	}
-	t.warming.Go(func() { group.Prepare(stage.RingSize(bytes), s.opts.Buffer) })
+	t.warming.Go(func() { group.Prepare(stage.RingSize(t.ownBytes), s.opts.Buffer) })
 }
 
 // Due does the work of [Store.Tick] short of saving, and reports whether Tick
 // would save at this step. A program whose variables are costly to build calls it
 // in each step, and Tick only if it says so. It is collective.
 func (s *Store) Due(step int) (bool, error) {
+	if err := s.usable(); err != nil {
+		return false, err
+	}
+	if err := s.countStep(step); err != nil {
+		return false, err
+	}
+	return s.ticker.due || s.ticker.stop != Running, nil
+}
+
+// countStep finds out whether this step is to save or to stop.
+func (s *Store) countStep(step int) error {
 	t := &s.ticker
-	if s.closed || t.team == nil {
+	if t.poll == nil {
 		if err := s.startTicking(step); err != nil {
-			return false, err
+			return err
 		}
 	}
-	if err := s.poll(); err != nil {
-		return false, err
+	if err := s.vote(); err != nil {
+		return err
 	}
 	if n := s.opts.Interval.Steps; n > 0 && floorDiv(step, n) != floorDiv(t.lastStep, n) {
 		t.due = true
 	}
 	t.askedStep = step
 	t.asked = &t.askedStep
-	return t.due || t.stop != Running, nil
+	return nil
 }
 
 func floorDiv(a, b int) int { return (a - (a%b+b)%b) / b }
@@ -99,7 +113,12 @@ func (r StopReason) String() string {
 }
 
 // Stopped returns why Tick has returned stop, which is the same on all ranks. It is local.
-func (s *Store) Stopped() StopReason { return s.ticker.stop }
+func (s *Store) Stopped() StopReason {
+	if s == nil {
+		return Running
+	}
+	return s.ticker.stop
+}
 
 // The ranks vote on these, and the highest value wins.
 const (
@@ -107,37 +126,29 @@ const (
 	voteDue                 // by rank 0's clock
 	voteSaveNotReady        // settling the pending save would wait, or there is none
 	voteFlushNotReady
-	voteStepTime // in nanoseconds
+	voteFewestSaves // that a rank had begun when it voted, negated
+	voteOwnBytes
 	votes
 )
 
-const (
-	targetLag = 100 * time.Millisecond
-	// maxLag bounds the steps between votes, in case steps become slow of a sudden.
-	maxLag = 32
-	// haltPeriod is how often rank 0 looks for a request to halt.
-	haltPeriod = 500 * time.Millisecond
-)
+// haltPeriod is how often rank 0 looks for a request to halt.
+const haltPeriod = 500 * time.Millisecond
 
-// A ticker is the state of Tick. A vote is cast in one call and counted a fixed
-// number of calls later, the same on all ranks, so all act in the same step and
-// none waits unless another is that many steps behind.
+// A ticker is the state of Tick.
 type ticker struct {
 	team    team.Team // its own, since a background save uses the store's
+	poll    *vote.Poll
 	signals chan os.Signal
 	halted  atomic.Bool
 	quit    chan struct{}
 	clock   schedule // on rank 0
+	meters  meters   // likewise
 
 	warmed  bool
 	warming sync.WaitGroup
-
-	ballot    []int64
-	counted   func(wait bool) (bool, error)
-	arrived   bool
-	castAt    time.Time
-	castAfter int // saves
-	lag, left int // calls between votes, and until the next
+	// ownBytes is this rank's part of the state at the first Tick, and firstState
+	// the whole, if all ranks are as large as the largest.
+	ownBytes, firstState int64
 
 	saves     int
 	lastStep  int
@@ -148,14 +159,15 @@ type ticker struct {
 	askedStep int
 }
 
+// open catches signals early, so that one during a long restore is not lost.
+// SIGTERM waits for the first Tick unless it is named: it must still end a program
+// that never ticks, whereas Go drops the other two.
 func (t *ticker) open(opts *Options) {
-	if t.lastSave = time.Now(); opts.Signals != nil {
-		t.catch(opts.Signals) // the program has asked for it, so it need not tick first
+	t.lastSave, t.signals = time.Now(), make(chan os.Signal, 1)
+	signals := opts.Signals
+	if signals == nil {
+		signals = []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2}
 	}
-}
-
-func (t *ticker) catch(signals []syscall.Signal) {
-	t.signals = make(chan os.Signal, 1)
 	for _, sig := range signals {
 		signal.Notify(t.signals, sig)
 	}
@@ -168,16 +180,13 @@ func (t *ticker) saved(step int) {
 }
 
 func (s *Store) startTicking(step int) (err error) {
-	if err := s.usable(); err != nil {
-		return err
-	}
 	// A forgotten Restore shows at once, and not at the first save.
 	if err := errors.Join(s.writable(), s.settle()); err != nil {
 		return err
 	}
 	t := &s.ticker
-	if t.signals == nil {
-		t.catch([]syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTERM})
+	if s.opts.Signals == nil {
+		signal.Notify(t.signals, syscall.SIGTERM)
 	}
 	if t.saves == 0 {
 		t.lastStep = step - 1
@@ -189,12 +198,21 @@ func (s *Store) startTicking(step int) (err error) {
 	if err := s.team.Allreduce(nodes, team.Sum); err != nil {
 		return err
 	}
-	if s.team.Rank() == 0 {
-		t.clock, t.quit = s.newSchedule(int(nodes[0])), make(chan struct{})
+	if t.team, err = s.team.Split(0); err != nil {
+		return err
+	}
+	if t.poll = vote.New(t.team, votes); s.team.Rank() == 0 {
+		t.clock, t.meters, t.quit = s.newSchedule(int(nodes[0])), s.newMeters(int(nodes[0])), make(chan struct{})
 		go s.watchForHalt(t.quit)
 	}
-	t.team, err = s.team.Split(0)
-	return err
+	// A warning that came during the restore cannot wait for another step.
+	ballot := make([]int64, votes)
+	s.fillBallot(ballot)
+	if err := t.team.Allreduce(ballot, team.Max); err != nil {
+		return err
+	}
+	t.stop = StopReason(ballot[voteStop])
+	return nil
 }
 
 // watchForHalt keeps a slow file system out of the program's steps.
@@ -209,83 +227,62 @@ func (s *Store) watchForHalt(quit <-chan struct{}) {
 	s.ticker.halted.Store(true)
 }
 
-// poll counts the last vote and casts the next, when their time has come.
-func (s *Store) poll() (err error) {
-	t := &s.ticker
-	if t.left--; t.counted != nil && !t.arrived {
-		t.arrived, err = t.counted(t.left <= 0)
+// vote counts the last vote and casts the next, when their time has come.
+func (s *Store) vote() (err error) {
+	poll := s.ticker.poll
+	result, failure := poll.Count()
+	if failure == nil && result != nil {
+		err = s.act(result)
 	}
-	if err != nil {
-		return fmt.Errorf("ckpt: tick: %w", err)
-	}
-	if t.left > 0 {
-		return nil
-	}
-	stepTime := time.Duration(0)
-	if t.counted != nil {
-		stepTime = time.Since(t.castAt) / time.Duration(t.lag)
-		err = s.act()
-	}
-	if failure := s.cast(stepTime); failure != nil {
+	if failure := poll.Cast(s.fillBallot); failure != nil { // which repeats that of Count
 		return fmt.Errorf("ckpt: tick: %w", failure)
 	}
 	return err
 }
 
 // act does what the ranks have voted for.
-func (s *Store) act() (err error) {
+func (s *Store) act(result []int64) (err error) {
 	t := &s.ticker
-	t.stop = max(t.stop, StopReason(t.ballot[voteStop]))
-	if stepTime := t.ballot[voteStepTime]; stepTime > 0 {
-		t.lag = min(max(int(int64(targetLag)/stepTime), 1), 2*t.lag, maxLag)
-	}
+	t.stop = max(t.stop, StopReason(result[voteStop]))
+	t.firstState = result[voteOwnBytes] * int64(s.team.Size())
 	// A stop settles by itself, and a vote about an earlier save is out of date.
-	if t.stop != Running || t.castAfter != t.saves {
+	if t.stop != Running || -result[voteFewestSaves] != int64(t.saves) {
 		return nil
 	}
-	t.due = t.due || t.ballot[voteDue] != 0
-	if t.ballot[voteSaveNotReady] == 0 {
+	t.due = t.due || result[voteDue] != 0
+	if result[voteSaveNotReady] == 0 {
 		err = s.settle()
 	}
-	if t.ballot[voteFlushNotReady] == 0 {
+	if result[voteFlushNotReady] == 0 {
 		s.advanceFlushes(false)
 	}
 	return err
 }
 
-func (s *Store) cast(stepTime time.Duration) (err error) {
+func (s *Store) fillBallot(ballot []int64) {
 	t := &s.ticker
-	t.lag = max(t.lag, 1)
-	t.ballot = make([]int64, votes)
-	t.ballot[voteStepTime] = int64(stepTime)
+	ballot[voteFewestSaves], ballot[voteOwnBytes] = -int64(t.saves), t.ownBytes
 	if s.pending == nil || !s.pending.ready() {
-		t.ballot[voteSaveNotReady] = 1
+		ballot[voteSaveNotReady] = 1
 	}
 	if !s.flushReady() {
-		t.ballot[voteFlushNotReady] = 1
+		ballot[voteFlushNotReady] = 1
 	}
 	if s.team.Rank() == 0 {
-		cost := s.costs()
+		cost := s.nextCost()
 		if s.pending == nil && t.clock.saveDue(t.lastSave, cost) {
-			t.ballot[voteDue] = 1
+			ballot[voteDue] = 1
 		}
-		// If this vote is not to stop, the next is counted two lags on, and the lag may double.
-		if t.clock.mustStop(cost, 3*time.Duration(t.lag)*stepTime) {
-			t.ballot[voteStop] = int64(StopDeadline)
+		if t.clock.mustStop(cost, t.poll.Horizon()) {
+			ballot[voteStop] = int64(StopDeadline)
 		}
 	}
 	if len(t.signals) > 0 {
-		t.ballot[voteStop] = int64(StopSignal)
+		ballot[voteStop] = int64(StopSignal)
 	}
 	if t.halted.Load() {
-		t.ballot[voteStop] = int64(StopHalt)
+		ballot[voteStop] = int64(StopHalt)
 	}
-	t.castAt, t.castAfter, t.left, t.arrived = time.Now(), t.saves, t.lag, false
-	t.counted, err = t.team.StartMax(t.ballot)
-	if err != nil {
-		t.counted = nil
-	}
-	return err
 }
 
 func (s *Store) saveToStop(step int, vars []Var) error {
@@ -316,11 +313,8 @@ func (t *ticker) close() (err error) {
 	if t.quit != nil {
 		close(t.quit)
 	}
-	if t.counted != nil && !t.arrived {
-		_, err = t.counted(true)
-	}
-	if t.team != nil {
-		err = errors.Join(err, t.team.Free())
+	if t.poll != nil {
+		err = errors.Join(t.poll.Close(), t.team.Free())
 	}
 	return err
 }

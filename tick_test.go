@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/vote"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -45,10 +46,10 @@ func TestTickChoosesTheIntervalOfYoungAndDaly(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c.opts.Deadline = noDeadline
 			s := openQuietly(t, c.opts)
-			// A vote is cast in one call and counted within maxLag more.
+			// A vote is cast in one call and counted within vote.MaxRound more.
 			dueAfter := func(age time.Duration) (due bool) {
 				s.ticker.lastSave = time.Now().Add(-age)
-				for step := 0; step <= 2*maxLag && !due; step++ {
+				for step := 0; step <= 2*vote.MaxRound && !due; step++ {
 					var err error
 					if due, err = s.Due(step); err != nil {
 						t.Fatal(err)
