@@ -187,7 +187,7 @@ func (c *Checkpoint) leave(err error) error {
 func (c *Checkpoint) offer(load func(*Checkpoint) error) error {
 	err := load(c)
 	if c.failure == nil {
-		err = c.enter(callReturn, err)
+		err = c.enter(callReturn, errs.Foreign(err))
 	}
 	if c.failure != nil {
 		err = c.failure

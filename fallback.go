@@ -32,7 +32,7 @@ func (f *fallback) undo(cause error) error {
 	for _, undo := range slices.Backward(f.undos) {
 		undo()
 	}
-	if f.committed && (errors.Is(cause, ErrSkip) || errors.Is(cause, ErrCorrupt)) {
+	if f.committed && (errors.Is(cause, ErrSkip) || errs.IsDamage(cause)) {
 		return errs.Mismatch("%s, but a large Optional or Sparse variable has been read that an older checkpoint would not overwrite; "+
 			"reject a checkpoint before reading those", cause.Error())
 	}

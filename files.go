@@ -104,32 +104,31 @@ func restoredFiles(ranks []int, trees []*scratch.Tree) *Files {
 // SaveFiles is [Store.Save] for code that writes its own files. It calls write on
 // every rank, saves all that is then in the directory of the Files along with vars,
 // and removes that directory. An error on any rank cancels the checkpoint on all.
-// It is collective.
+// If that error is a lack of room, all ranks are first given an empty directory in
+// the next tier, and write is called again. It is collective.
 func (s *Store) SaveFiles(step int, write func(*Files) error, vars ...Var) error {
-	if err := s.usable(); err != nil {
-		return err
-	}
-	if err := s.settle(); err != nil {
+	if err := s.enter(methodSaveFiles); err != nil {
 		return err
 	}
 	if err := s.writable(); err != nil {
 		return err
 	}
-	dir, err := s.newScratch()
-	if err == nil {
-		defer s.removeScratch(dir)
-	}
-	if write == nil {
-		err = errors.New("the function is nil")
-	}
-	// A rank that skipped write could leave the others in a collective call of theirs.
-	if err := team.Agree(s.team, err); err != nil {
+	var tree *scratch.Tree
+	dir, err := s.inScratch(func(dir string) (err error) {
+		if write == nil {
+			err = errors.New("the function is nil")
+		}
+		if err = team.Agree(s.team, err); err == nil {
+			tree, err = writeTree(dir, write)
+			err = team.Agree(s.team, err)
+		}
+		return err
+	})
+	if err != nil {
 		return saveError(step, err)
 	}
-	tree, err := writeTree(dir.Path, write)
-	if err := team.Agree(s.team, err); err != nil {
-		return saveError(step, err)
-	}
+	defer s.removeScratch(dir)
+	s.expectFiles(tree.Size())
 	listing := tree.Encode()
 	list := Rows(filesListing, &listing)
 	list.reserved = true
@@ -188,16 +187,16 @@ func (c *Checkpoint) Files(oldRanks ...int) (*Files, error) {
 	if err == nil {
 		ranks, err = c.oldRanks(oldRanks)
 	}
-	var dir *scratch.Dir
-	if err == nil {
-		dir, err = c.store.newScratch()
+	if err = c.enter(callFiles, err); err != nil {
+		return nil, c.leave(err)
 	}
+	c.store.expectFiles(stored.Data.Len / c.team.Size())
 	var trees []*scratch.Tree
-	if err = c.enter(callFiles, err); err == nil {
-		trees, err = stored.Restore(dir.Path, ranks)
-	}
+	dir, err := c.store.inScratch(func(dir string) (err error) {
+		trees, err = stored.Restore(dir, ranks)
+		return err
+	})
 	if err != nil {
-		c.store.removeScratch(dir)
 		return nil, c.leave(err)
 	}
 	c.store.scratch.restored = append(c.store.scratch.restored, dir)
@@ -234,50 +233,4 @@ func (c *Checkpoint) storedFiles() (scratch.Stored, error) {
 		*list = scratch.List{Array: v.data, Ends: ends.Array, Len: v.Len()}
 	}
 	return s, nil
-}
-
-// scratchDirs is what a store knows of its scratch directories.
-type scratchDirs struct {
-	restored []*scratch.Dir
-	swept    bool
-}
-
-// newScratch makes a directory in the first local tier that allows it, or else in
-// the node's temporary directory.
-func (s *Store) newScratch() (dir *scratch.Dir, err error) {
-	var bases []string
-	if s.tiers != nil {
-		for _, tier := range s.tiers.site.Tiers {
-			bases = append(bases, os.ExpandEnv(tier))
-		}
-	}
-	for _, base := range append(bases, os.TempDir()) {
-		if !s.scratch.swept {
-			if err := scratch.Sweep(base); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				s.ownLog.Warn("ckpt: cannot clear the scratch files of dead jobs", "err", err)
-			}
-		}
-		if dir == nil {
-			dir, err = scratch.New(base)
-		}
-	}
-	s.scratch.swept = true
-	return dir, err
-}
-
-// removeScratch logs a failure, which costs only space.
-func (s *Store) removeScratch(dirs ...*scratch.Dir) {
-	for _, dir := range dirs {
-		if dir == nil {
-			continue
-		}
-		if err := dir.Remove(); err != nil {
-			s.ownLog.Warn("ckpt: cannot remove scratch files", "err", err)
-		}
-	}
-}
-
-func (s *Store) removeRestoredFiles() {
-	s.removeScratch(s.scratch.restored...)
-	s.scratch.restored = nil
 }

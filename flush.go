@@ -25,6 +25,16 @@ func (s *Store) Flush() error {
 	if err := s.Wait(); err != nil || s.tiers == nil || s.opts.ReadOnly {
 		return err
 	}
+	if err := s.meet(methodFlush); err != nil {
+		return err
+	}
+	return s.flushNewest()
+}
+
+func (s *Store) flushNewest() error {
+	if s.tiers == nil || s.opts.ReadOnly {
+		return nil
+	}
 	s.drainFlushes()
 	err := s.flushUnlessDone(func() (*fetch.Source, error) {
 		m, _, err := s.shareManifest(s.team, catalog.Entry{Sequence: s.tiers.newest, State: catalog.Local})
@@ -149,10 +159,6 @@ func (s *Store) advanceFlushes(wait bool) {
 		return
 	}
 	for f := &s.tiers.flushes; f.running != nil || len(f.queue) > 0; {
-		if f.running == nil {
-			f.running, f.queue = s.startQueued(f.queue[0]), f.queue[1:]
-			continue
-		}
 		busy := []int64{0}
 		if !wait && !s.flushReady() {
 			busy[0] = 1
@@ -160,18 +166,26 @@ func (s *Store) advanceFlushes(wait bool) {
 		if s.group.All.Allreduce(busy, team.Max) == nil && busy[0] == 1 {
 			return
 		}
+		if f.running == nil {
+			f.running, f.queue = s.startQueued(f.queue[0]), f.queue[1:]
+			continue
+		}
 		_ = s.finishFlush(f.running) // it is logged, and Flush tries the newest again
 		f.running = nil
 	}
 }
 
-// flushReady reports whether a flush waits for advanceFlushes. It is local.
+// flushReady reports whether advanceFlushes has work that would not keep it
+// waiting. It is local.
 func (s *Store) flushReady() bool {
-	if s.tiers == nil || s.threaded || s.tiers.flushes.running == nil {
+	if s.tiers == nil || s.threaded {
 		return false
 	}
-	running := s.tiers.flushes.running
-	return running.err != nil || running.ready()
+	f := &s.tiers.flushes
+	if f.running == nil {
+		return len(f.queue) > 0 && (s.writer == nil || s.writer.AtRest())
+	}
+	return f.running.err != nil || f.running.ready()
 }
 
 // drainFlushes returns once no flush is running or queued. No save may be pending.

@@ -21,10 +21,7 @@ import (
 // or a filter that is not installed, is [ErrMismatch]. After an error the
 // variables' contents are undefined. It is collective, with the same path.
 func (s *Store) Import(path string, vars ...Var) error {
-	if err := s.usable(); err != nil {
-		return err
-	}
-	if err := s.settle(); err != nil {
+	if err := s.enter(methodImport); err != nil {
 		return err
 	}
 	path, err := s.agreeOnFile(path)

@@ -3,11 +3,13 @@ package ckpt
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/index"
 	"github.com/ckpt-go/ckpt/internal/meta"
@@ -19,7 +21,9 @@ import (
 // checkpoint may come from any number of ranks and any layout.
 //
 // It returns [ErrNoCheckpoint], and leaves vars alone, only if nothing was ever
-// committed. A damaged checkpoint is logged and passed over for the one before.
+// committed. If all checkpoints were renamed or removed, that is [ErrCorrupt],
+// unless [Options.Fresh] is set. A damaged checkpoint is logged and passed over
+// for the one before.
 // Any other error is returned, and the variables' contents are then undefined.
 // It is collective.
 func (s *Store) Restore(vars ...Var) (step int, err error) {
@@ -30,12 +34,13 @@ func (s *Store) Restore(vars ...Var) (step int, err error) {
 // holds before it allocates. It calls load on every rank with the newest
 // checkpoint, and again with the one before if that proves damaged or if any
 // rank returns [ErrSkip]. A rank may return at any point: the others' calls on
-// the checkpoint then fail, and none is left waiting. It is collective.
+// the checkpoint then fail, and none is left waiting.
+//
+// Any other error of load ends the restore and is returned. It marks nothing as
+// damaged, and never matches [ErrNoCheckpoint], even if it comes from another
+// store. It is collective.
 func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) {
-	if err := s.usable(); err != nil {
-		return 0, err
-	}
-	if err := s.settle(); err != nil {
+	if err := s.enter(methodRestore); err != nil {
 		return 0, err
 	}
 	s.drainFlushes()
@@ -52,7 +57,10 @@ func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) 
 			break
 		}
 	}
-	if !errors.Is(err, ErrNoCheckpoint) {
+	if errors.Is(err, errEmpty) {
+		// This stays out of the history, where a loop of restarts would bury the last commit.
+		err = s.explainAbsence()
+	} else {
 		took := time.Since(began)
 		s.record(Stats{Op: control.OpRestore, Skipped: len(passed), Stall: took, Durable: took, Err: err}.of(m))
 	}
@@ -65,6 +73,7 @@ func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) 
 }
 
 var (
+	errEmpty = errors.New("the store is empty")
 	// errPruned sends a reader back to the list: a running job has moved on.
 	errPruned      = errors.New("the checkpoint was pruned while it was read")
 	errUnassembled = errors.New("cannot put a local checkpoint together")
@@ -96,7 +105,7 @@ func (s *Store) restoreNewest(load func(*Checkpoint) error, passed map[int]bool)
 			return m, nil
 		case errors.Is(err, ErrSkip):
 			skipped = e.Sequence
-		case errors.Is(err, errUnassembled) && i+1 < len(entries) && entries[i+1].Sequence == e.Sequence:
+		case errors.Is(err, errUnassembled) && !errors.Is(err, errs.ErrProgram) && i+1 < len(entries) && entries[i+1].Sequence == e.Sequence:
 			s.log.Warn("ckpt: taking the flushed copy of a local checkpoint", "reason", err)
 			continue
 		}
@@ -112,13 +121,30 @@ func (s *Store) restoreNewest(load func(*Checkpoint) error, passed map[int]bool)
 		slices.Sort(otherSteps)
 		return nil, fmt.Errorf("%w: CKPT_RESTORE_STEP is %d, but the store holds the steps %v", ErrMismatch, *s.opts.RestoreStep, slices.Compact(otherSteps))
 	}
-	return nil, ErrNoCheckpoint
+	return nil, errEmpty
+}
+
+// explainAbsence returns the error of a store that has nothing to restore.
+func (s *Store) explainAbsence() error {
+	_, err := team.Decide(s.team, func() (struct{}, error) { return struct{}{}, s.catalog.Absence() })
+	switch {
+	case s.opts.Fresh && errors.Is(err, ErrCorrupt):
+		s.log.Warn("ckpt: starting afresh", "dir", s.catalog.Dir, "reason", err)
+		return ErrNoCheckpoint
+	case !errors.Is(err, ErrNoCheckpoint):
+		s.log.Error("ckpt: restore failed", "dir", s.catalog.Dir, "err", err)
+		return err
+	case errors.Is(err, fs.ErrNotExist):
+		s.log.Warn("ckpt: there is no store to restore from", "dir", s.catalog.Dir)
+		return err
+	}
+	return ErrNoCheckpoint
 }
 
 // reject deals with a checkpoint that did not load. It returns nil if the
 // restore may go on to the one before.
 func (s *Store) reject(e catalog.Entry, cause error) error {
-	damaged, skipped := errors.Is(cause, ErrCorrupt), errors.Is(cause, ErrSkip)
+	damaged, skipped := errs.IsDamage(cause), errors.Is(cause, ErrSkip)
 	s.outlive()
 	gone, err := team.Decide(s.team, func() (bool, error) {
 		if s.catalog.Lacks(e) {
@@ -174,7 +200,7 @@ func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Ch
 		if err := c.verify(); err != nil {
 			return m, err
 		}
-		if s.writer != nil {
+		if s.writer != nil && extrasAreWhole(src) {
 			s.writer.Acquit(e.Sequence)
 		}
 	}
@@ -183,6 +209,11 @@ func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Ch
 	}
 	s.resumeTiers(src, exposed)
 	return m, nil
+}
+
+// extrasAreWhole checks what only other readers need, such as HDF5's structure.
+func extrasAreWhole(src *fetch.Source) bool {
+	return !slices.ContainsFunc(src.Manifest.Extras, func(e meta.Extent) bool { return src.CheckExtra(e) != nil })
 }
 
 // shareManifest reads a manifest on rank 0 and returns it on all ranks, along

@@ -17,7 +17,7 @@ import (
 // It first finishes a background save. If that has failed, Save returns its
 // error and saves nothing. It is collective, with the same step on all ranks.
 func (s *Store) Save(step int, vars ...Var) error {
-	a, err := s.prepare(step, vars)
+	a, err := s.prepare(methodSave, step, vars)
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (s *Store) Save(step int, vars ...Var) error {
 // With MPI_THREAD_MULTIPLE the checkpoint commits by itself. Below that level no
 // background goroutine calls MPI, and the next collective call commits it.
 func (s *Store) SaveAsync(step int, vars ...Var) error {
-	a, err := s.prepare(step, vars)
+	a, err := s.prepare(methodSaveAsync, step, vars)
 	if err != nil {
 		return err
 	}
@@ -106,12 +106,9 @@ func (p *saving) ready() bool {
 func saveError(step int, err error) error { return fmt.Errorf("ckpt: save step %d: %w", step, err) }
 
 // prepare checks the variables, and returns an attempt that lacks a destination.
-func (s *Store) prepare(step int, vars []Var) (a stage.Attempt, _ error) {
+func (s *Store) prepare(m method, step int, vars []Var) (a stage.Attempt, _ error) {
 	began := time.Now()
-	if err := s.usable(); err != nil {
-		return a, err
-	}
-	if err := s.settle(); err != nil {
+	if err := s.enter(m); err != nil {
 		return a, err
 	}
 	if err := s.writable(); err != nil {

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"path/filepath"
+	"regexp"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/control"
@@ -91,8 +91,8 @@ func (s *Store) configure(dir string) error {
 		return append(s.opts.describe(), fmt.Sprintf("the directory %q", filepath.Clean(dir)))
 	}
 	first, err := team.Decide(s.team, func() (decision, error) {
-		if dir == "" {
-			return decision{}, errors.New("the directory's name is empty")
+		if err := checkDirName(dir); err != nil {
+			return decision{}, err
 		}
 		env := environment()
 		unknown, err := s.opts.resolve(env)
@@ -120,6 +120,22 @@ func (s *Store) configure(dir string) error {
 		s.log = slog.New(slog.DiscardHandler)
 	}
 	return team.Agree(s.team, err)
+}
+
+// filepath.Join leaves one slash of the two.
+var s3Address, anyAddress = regexp.MustCompile(`^(?i)s3:/`), regexp.MustCompile(`^(?i)[a-z][a-z0-9+.-]+://`)
+
+// checkDirName refuses a name that would become a directory that nobody meant.
+func checkDirName(dir string) error {
+	switch {
+	case dir == "":
+		return errors.New("the directory's name is empty")
+	case s3Address.MatchString(dir):
+		return fmt.Errorf(`%w: %s needs the program to import _ "github.com/ckpt-go/ckpt/s3"`, errors.ErrUnsupported, dir)
+	case anyAddress.MatchString(dir):
+		return fmt.Errorf("%w: %s: a store is named by a path, not a URL", errors.ErrUnsupported, dir)
+	}
+	return nil
 }
 
 func (s *Store) prepareSaving() (err error) {
@@ -157,20 +173,10 @@ func (s *Store) prepareSaving() (err error) {
 	return s.group.Share()
 }
 
-// usable returns an error if collective calls on s would fail or crash.
-func (s *Store) usable() error {
-	if s == nil || s.team == nil || s.closed {
-		return fmt.Errorf("ckpt: the store is not open: %w", fs.ErrClosed)
-	}
-	if mpiteam.Comm(s.team) != nil && !mpi.Running() {
-		return errors.New("ckpt: MPI was finalized before the store was closed")
-	}
-	return nil
-}
-
 // Close finishes background work, returns its error, and releases the store. With
 // a local tier, it brings the newest checkpoint to the main directory. Call it
-// before MPI is finalized; further calls do nothing. It is collective.
+// before MPI is finalized; further calls do nothing. It is collective: if some
+// ranks make another call, that and Close give [ErrMismatch], and the store closes on all.
 //
 // After a rank has died in a job that outlives it, Close waits for no other rank
 // to call it, releases everything, and returns an error that matches
@@ -183,7 +189,11 @@ func (s *Store) Close() error {
 		return err
 	}
 	s.noticeDeath()
-	err := errors.Join(s.Wait(), s.Flush())
+	return errors.Join(s.enter(methodClose), s.shutDown())
+}
+
+func (s *Store) shutDown() error {
+	err := s.flushNewest()
 	s.outlive()
 	return errors.Join(err, s.release())
 }

@@ -120,7 +120,7 @@ func (s *Store) chooseTier(a *stage.Attempt, from int) (int, error) {
 // a file on each node.
 func (s *Store) startLocal(a *stage.Attempt, tier int) (*stage.Transfer, error) {
 	c, err := team.Decide(s.team, func() (claim, error) {
-		sequence, err := s.writer.Claim()
+		sequence, err := s.writer.ClaimLocal()
 		return claim{Sequence: sequence, Attempt: rand.Text()}, err
 	})
 	if err != nil {

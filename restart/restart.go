@@ -59,12 +59,10 @@ type Checkpoint struct {
 
 // isStore tells a store from a checkpoint, even one that has lost its manifest.
 func isStore(dir string) bool {
-	if _, err := vfs.Default.Stat(filepath.Join(dir, catalog.LockName)); err == nil {
-		return true
-	}
+	names, _ := vfs.Default.ReadDir(dir) // opening it reports the error
 	_, named := catalog.ParseName(filepath.Base(dir))
 	_, err := vfs.Default.Stat(filepath.Join(dir, catalog.ManifestName))
-	return !named && errors.Is(err, fs.ErrNotExist)
+	return catalog.IsStore(names) || !named && errors.Is(err, fs.ErrNotExist)
 }
 
 // Open opens the checkpoint in dir or, if dir is a store, its newest one. It
@@ -79,11 +77,12 @@ func Open(dir string) (*Checkpoint, error) {
 		if err != nil {
 			return nil, err
 		}
-		if local, _ := (catalog.Store{FS: vfs.Default, Dir: dir}).Restorable(); len(dirs) == 0 && len(local) > 0 {
+		store := catalog.Store{FS: vfs.Default, Dir: dir}
+		if local, _ := store.Restorable(); len(dirs) == 0 && len(local) > 0 {
 			return nil, fmt.Errorf("the checkpoints of %s are all in a node-local tier; ckscavenge brings the newest here", dir)
 		}
 		if len(dirs) == 0 {
-			return nil, fmt.Errorf("%s: %w", dir, ErrNoCheckpoint)
+			return nil, fmt.Errorf("%s: %w", dir, store.Absence())
 		}
 		dir = dirs[0]
 	}

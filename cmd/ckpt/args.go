@@ -2,11 +2,14 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/inspect"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -87,5 +90,10 @@ func storeOf(path string) (string, error) {
 	if target.Single && target.Checkpoints[0].Sequence == 0 {
 		return "", fmt.Errorf("%s is not in a store", path)
 	}
-	return target.Store.Dir, nil
+	// An empty directory may be waiting for its first job, and a history may be all that is left.
+	names, err := vfs.Default.ReadDir(target.Store.Dir)
+	if len(names) > 0 && !catalog.IsStore(names) && !slices.ContainsFunc(names, control.OwnsFile) {
+		return "", fmt.Errorf("%s is not a store; name the directory that the program opens, which holds %s", path, catalog.LockName)
+	}
+	return target.Store.Dir, err
 }

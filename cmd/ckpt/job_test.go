@@ -129,3 +129,15 @@ func TestReportAndInterval(t *testing.T) {
 		t.Errorf("interval gave %+v", a)
 	}
 }
+
+func TestHaltRefusesWhatIsNoStore(t *testing.T) {
+	parent := t.TempDir()
+	store := filepath.Join(parent, "checkpoints")
+	check(t, os.Mkdir(store, 0o700))
+	call(t, exitFailed, line("halt", parent), "not a store")
+	if control.HaltRequested(vfs.OS{}, parent) {
+		t.Error("the request was left in the parent")
+	}
+	call(t, 0, line("halt", store)) // before its first job
+	call(t, 0, line("halt", "--cancel", store))
+}

@@ -28,15 +28,29 @@ const (
 )
 
 // Claim creates the directory of a new attempt and returns its sequence number.
+// It first waits for deletions, whose space the attempt may need.
 func (w *Writer) Claim() (int, error) {
+	w.lockAtRest()
+	defer w.mu.Unlock()
+	return w.claim()
+}
+
+// ClaimLocal is Claim for an attempt whose data goes to a local tier, and does not wait.
+func (w *Writer) ClaimLocal() (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.erasing.Wait()
+	return w.claim()
+}
+
+func (w *Writer) claim() (int, error) {
 	sequence := w.last + 1
 	dir := w.PathOf(Entry{sequence, Partial})
 	err := w.FS.Mkdir(dir)
 	if errors.Is(err, fs.ErrExist) {
 		return 0, fmt.Errorf("%w: it has created %s", errs.ErrLocked, dir)
+	}
+	if errors.Is(err, errs.ErrLocked) {
+		return 0, err
 	}
 	if err == nil {
 		err = w.checkAlone(sequence)
@@ -189,22 +203,30 @@ func (w *Writer) publish(head []byte, from string, e Entry) error {
 	if err != nil {
 		return err
 	}
-	// Lustre 2.16 ignores the fsync of a directory, but commits the metadata
-	// server's journal for that of a file.
-	_ = vfs.Seal(f, nil)
-	return nil
+	// Lustre 2.16 ignores the fsync of a directory. That of a file commits the
+	// metadata server's journal, but only if the file's metadata has changed.
+	if err = f.Touch(); vfs.Unsupported(err) || errors.Is(err, fs.ErrPermission) {
+		err = nil // this file system has no modes, so it is not Lustre
+	}
+	return vfs.Seal(f, err)
 }
 
 // Abort removes a failed attempt. What it cannot remove, a later call clears.
 func (w *Writer) Abort(sequence int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.discard(sequence)
+	w.lockAtRest()
+	w.fail(sequence)
+	w.mu.Unlock()
+	w.Wait()
 }
 
+// discard is Abort for a caller that holds the lock.
 func (w *Writer) discard(sequence int) {
+	w.fail(sequence)
+	<-w.erased
+}
+
+func (w *Writer) fail(sequence int) {
 	w.failed[sequence] = max(w.active[sequence], common)
 	delete(w.active, sequence)
 	w.sweep()
-	w.erasing.Wait()
 }

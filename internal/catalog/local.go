@@ -1,21 +1,14 @@
 package catalog
 
 import (
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/meta"
-	"github.com/ckpt-go/ckpt/internal/vfs"
 )
-
-const identityName = "ckpt.id"
-
-var validIdentity = regexp.MustCompile(`^[A-Z2-7]{26}$`)
 
 // Restorable returns the committed checkpoints and the records of local ones,
 // newest first. Where a checkpoint is both, the record comes first.
@@ -37,42 +30,6 @@ func (s Store) Manifest(e Entry) (*meta.Manifest, []byte, error) {
 		return ReadManifest(s.FS, s.PathOf(e))
 	}
 	return readManifest(s.FS, s.PathOf(e), true)
-}
-
-// Identity returns the name under which the store's pieces lie in local tiers,
-// or "" if it has none.
-func (s Store) Identity() (string, error) {
-	data, err := vfs.ReadFile(s.FS, filepath.Join(s.Dir, identityName), 1<<10)
-	if id := strings.TrimSpace(string(data)); err == nil && validIdentity.MatchString(id) {
-		return id, nil
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", err
-	}
-	// Each record repeats it, so the file's loss loses nothing.
-	entries, err := s.Restorable()
-	for _, e := range entries {
-		if e.State == Local {
-			if m, _, err := s.Manifest(e); err == nil && validIdentity.MatchString(m.Local.Store) {
-				return m.Local.Store, nil
-			}
-		}
-	}
-	return "", err
-}
-
-// Identify returns the store's identity, after giving it one if needed.
-func (w *Writer) Identify() (string, error) {
-	id, err := w.Identity()
-	if id != "" || err != nil {
-		return id, err
-	}
-	id, path := rand.Text(), filepath.Join(w.Dir, identityName)
-	_ = w.FS.Remove(path) // one that a crash has torn; if it stays, creating it fails
-	if err := vfs.WriteFile(w.FS, path, []byte(id+"\n")); err != nil {
-		return "", err
-	}
-	return id, w.FS.SyncDir(w.Dir)
 }
 
 // CommitLocal makes a claimed attempt, which is safe in a local tier, the newest
@@ -100,12 +57,11 @@ func (w *Writer) CommitLocal(m *meta.Manifest) error {
 // Reclaim creates the directory into which a local checkpoint is flushed, in place
 // of any that an earlier flush has left. A damaged copy stays until the commit.
 func (w *Writer) Reclaim(sequence int) error {
-	w.mu.Lock()
+	w.lockAtRest()
 	defer w.mu.Unlock()
 	if _, err := w.replaceable(sequence); err != nil {
 		return err
 	}
-	w.erasing.Wait()
 	dir := w.PathOf(Entry{sequence, Partial})
 	err := w.FS.Mkdir(dir)
 	if errors.Is(err, fs.ErrExist) {
@@ -129,6 +85,9 @@ func (w *Writer) Reclaim(sequence int) error {
 func (w *Writer) Flushed(sequence int) (bool, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if err := w.fence.check(); err != nil {
+		return false, err
+	}
 	c, err := w.inspect(sequence, w.known)
 	return err == nil && !c.damaged, err
 }

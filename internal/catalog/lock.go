@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -40,7 +41,8 @@ func (s Store) lock() (*lock, error) {
 	n, readErr := f.Pread(record, 0)
 	previous := strings.TrimSpace(string(record[:n]))
 	if errors.Is(lockErr, syscall.EWOULDBLOCK) {
-		lockErr = fmt.Errorf("%w: %s is held by %q", errs.ErrLocked, path, previous)
+		lockErr = fmt.Errorf("%w: %s is held by %s; if that job's node has died, a network file system "+
+			"keeps its lock until the lease ends, after 90 s by default on NFS 4", errs.ErrLocked, path, cmp.Or(previous, "a job that has left no name"))
 	}
 	if lockErr != nil && !lacksLocks(lockErr) {
 		return nil, errors.Join(lockErr, f.Close())
@@ -50,6 +52,7 @@ func (s Store) lock() (*lock, error) {
 	// The record is only a hint, and a full disk must not prevent a restore.
 	if f.Truncate(0) == nil {
 		_ = vfs.WriteFull(f, fmt.Appendf(nil, "%s pid %d\n", host, os.Getpid()), 0)
+		f.StartSync(0, 0) // or an NFS client would keep it to itself
 	}
 	return l, nil
 }

@@ -22,16 +22,17 @@ type Writer struct {
 	Store
 	log       *slog.Logger
 	lock      *lock
+	fence     *fence // which is also the Store's FS
 	token     []byte // tells its attempts from another writer's
 	inherited int    // the highest sequence number at opening
 
-	mu      sync.Mutex
-	last    int            // the highest sequence number that it has seen or claimed
-	active  map[int]tenure // its own attempts in progress
-	failed  map[int]tenure // those that may have left debris
-	lost    map[int]bool   // local checkpoints that cannot be put together
-	known   map[int]summary
-	erasing sync.WaitGroup
+	mu     sync.Mutex
+	last   int            // the highest sequence number that it has seen or claimed
+	active map[int]tenure // its own attempts in progress
+	failed map[int]tenure // those that may have left debris
+	lost   map[int]bool   // local checkpoints that cannot be put together
+	known  map[int]summary
+	erased chan struct{} // closed once the last deletion has ended
 }
 
 // OpenWriter creates the store if needed, locks it and clears the debris of dead jobs.
@@ -46,15 +47,20 @@ func (s Store) OpenWriter(log *slog.Logger) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.locked = true
+	fence, err := newFence(s, l.file)
+	if err != nil {
+		return nil, errors.Join(err, l.release())
+	}
+	s.FS, s.locked = fence, true
 	entries, err := s.Entries()
 	if err != nil {
 		return nil, errors.Join(err, l.release())
 	}
 	w := &Writer{
-		Store: s, log: log, lock: l, token: []byte(rand.Text()),
+		Store: s, log: log, lock: l, fence: fence, token: []byte(rand.Text()), erased: make(chan struct{}),
 		active: map[int]tenure{}, failed: map[int]tenure{}, lost: map[int]bool{}, known: map[int]summary{},
 	}
+	close(w.erased)
 	if len(entries) > 0 {
 		w.inherited, w.last = entries[0].Sequence, entries[0].Sequence
 	}
@@ -73,9 +79,34 @@ func (w *Writer) Close() error {
 
 // Wait returns once retired checkpoints are deleted.
 func (w *Writer) Wait() {
+	w.lockAtRest()
+	defer w.mu.Unlock()
+}
+
+// AtRest reports whether Wait would return at once.
+func (w *Writer) AtRest() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.erasing.Wait()
+	return w.atRest()
+}
+
+func (w *Writer) atRest() bool {
+	select {
+	case <-w.erased:
+		return true
+	default:
+		return false
+	}
+}
+
+// lockAtRest takes the lock at a time when nothing is being deleted. It waits
+// without it, since deleting can take minutes, and saves to a local tier go on.
+func (w *Writer) lockAtRest() {
+	for w.mu.Lock(); !w.atRest(); w.mu.Lock() {
+		erased := w.erased
+		w.mu.Unlock()
+		<-erased
+	}
 }
 
 // Condemn marks a checkpoint as damaged.
@@ -120,7 +151,7 @@ func (w *Writer) Sound(from, oldest int) bool {
 // Prune retires what has expired, if keep is positive, and starts to delete it
 // and any debris. A failure costs only space, so it is logged.
 func (w *Writer) Prune(keep int) {
-	w.mu.Lock()
+	w.lockAtRest()
 	defer w.mu.Unlock()
 	if keep > 0 {
 		expired, err := w.expired(keep, w.known)
@@ -135,7 +166,7 @@ func (w *Writer) Prune(keep int) {
 
 // sweep retires failed attempts, and starts to erase all that is retired.
 func (w *Writer) sweep() {
-	w.erasing.Wait()
+	<-w.erased
 	entries, err := w.Entries()
 	if err != nil {
 		w.warn("cannot clear debris", err)
@@ -174,7 +205,12 @@ func (w *Writer) sweep() {
 		reserved = 0 // that one holds the number, and needs the name when it is retired
 	}
 	w.failed = stuck
-	w.erasing.Go(func() { w.warn("cannot delete an old checkpoint", w.eraseBut(retired, reserved)) })
+	erased := make(chan struct{})
+	w.erased = erased
+	go func() {
+		defer close(erased)
+		w.warn("cannot delete an old checkpoint", w.eraseBut(retired, reserved))
+	}()
 }
 
 // abandoned reports whether another job's attempt will never be finished.

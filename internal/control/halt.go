@@ -34,3 +34,8 @@ func HaltRequested(fsys vfs.FS, store string) bool {
 	_, err := fsys.Stat(filepath.Join(store, haltName))
 	return err == nil
 }
+
+// OwnsFile reports whether a name in a store is that of a request or a history.
+func OwnsFile(name string) bool {
+	return name == haltName || name == historyName || name == oldHistoryName
+}

@@ -14,6 +14,7 @@ import (
 
 // The history is JSON, one record to a line. A full file replaces the old one.
 const (
+	HistoryPattern = "history*.jsonl" // matches both files
 	historyName    = "history.jsonl"
 	oldHistoryName = "history.old.jsonl"
 	historyLimit   = 512 << 10

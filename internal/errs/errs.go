@@ -27,3 +27,27 @@ func Corrupt(format string, args ...any) error {
 func Mismatch(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrMismatch, fmt.Errorf(format, args...))
 }
+
+// ErrProgram marks what [Foreign] returns, on every rank. Users never test for it.
+var ErrProgram = errors.New("the program's own error")
+
+// Foreign marks an error that a program's callback returns, and that may come from
+// another store. It then says nothing of this store: it is no damage to it, and
+// no longer matches ErrNoCheckpoint, on which programs start afresh.
+func Foreign(err error) error {
+	if errors.Is(err, ErrCorrupt) || errors.Is(err, ErrNoCheckpoint) {
+		return foreign{err}
+	}
+	return err
+}
+
+type foreign struct{ error }
+
+func (f foreign) Is(target error) bool {
+	return target == ErrProgram || target != ErrNoCheckpoint && errors.Is(f.error, target)
+}
+
+func (f foreign) As(target any) bool { return errors.As(f.error, target) }
+
+// IsDamage reports whether err says that the checkpoint at hand is damaged.
+func IsDamage(err error) bool { return errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrProgram) }

@@ -52,11 +52,7 @@ func Locate(fsys vfs.FS, path string) (*Target, error) {
 		return nil, err
 	}
 	t := &Target{Path: path, Store: catalog.Store{FS: fsys, Dir: path}}
-	isStore := slices.ContainsFunc(names, func(name string) bool {
-		_, ok := catalog.ParseName(name)
-		return ok || name == catalog.LockName // an empty store has that
-	})
-	if !isStore && (named || slices.Contains(names, catalog.ManifestName)) {
+	if !catalog.IsStore(names) && (named || slices.Contains(names, catalog.ManifestName)) {
 		t.Single, t.Store.Dir = true, filepath.Join(path, "..")
 		t.Checkpoints = []Checkpoint{{entry, fsys, path}}
 		return t, nil

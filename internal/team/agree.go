@@ -15,7 +15,7 @@ import (
 // sentinels are the errors that keep their identity between ranks.
 var sentinels = []error{
 	errs.ErrNoCheckpoint, errs.ErrCorrupt, errs.ErrMismatch, errs.ErrVersion,
-	errs.ErrLocked, errs.ErrExists, errs.ErrSkip,
+	errs.ErrLocked, errs.ErrExists, errs.ErrSkip, errs.ErrProgram,
 	errors.ErrUnsupported, io.ErrShortWrite, fs.ErrClosed,
 }
 
@@ -71,7 +71,7 @@ func urgency(err error) int64 {
 	switch {
 	case errors.Is(err, errs.ErrSkip):
 		return 2
-	case errors.Is(err, errs.ErrCorrupt):
+	case errs.IsDamage(err):
 		return 1
 	}
 	return 0

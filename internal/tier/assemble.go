@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
@@ -74,62 +73,6 @@ func (p placement) lacksData() bool {
 		}
 	}
 	return false
-}
-
-// survey returns the paths of the whole pieces on the caller's node, in the
-// fastest tier that has each. One that cannot be read is to be rebuilt, but it
-// also returns any obstacle that may pass, such as an I/O error.
-func (s *Site) survey(g *geometry) (paths map[piece]string, obstacle error) {
-	if paths = map[piece]string{}; s.leaders == nil {
-		return paths, nil
-	}
-	pieces := map[string]piece{}
-	for p, size := range g.sizes {
-		if size >= 0 {
-			pieces[g.name(piece(p))] = piece(p)
-		}
-	}
-	for tier := range s.roots {
-		dir := s.Dir(tier, g.m)
-		names, err := s.FS.ReadDir(dir)
-		obstacle = cmp.Or(obstacle, passing(err))
-		for _, name := range names {
-			if p, known := pieces[name]; known && paths[p] == "" {
-				if damage := s.check(g, p, filepath.Join(dir, name)); damage != nil {
-					err, obstacle = errors.Join(err, damage), cmp.Or(obstacle, passing(damage))
-				} else {
-					paths[p] = filepath.Join(dir, name)
-				}
-			}
-		}
-		if len(names) > 0 && !s.ReadOnly {
-			err = errors.Join(err, s.syncNames(dir)) // a rebuild may have died before it could
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			s.Log.Warn("ckpt: a local piece is unusable", "node", s.nodes[s.node].Host, "err", err)
-		}
-	}
-	return paths, obstacle
-}
-
-// passing returns err if it is a failure of the system that proves no piece lost.
-func passing(err error) error {
-	errno, ok := errors.AsType[syscall.Errno](err)
-	if !ok || errno == syscall.ENOENT || errno == syscall.ENOTDIR || errno == syscall.EISDIR {
-		return nil
-	}
-	return err
-}
-
-func (s *Site) check(g *geometry, p piece, path string) error {
-	if info, err := s.FS.Stat(path); err != nil || info.Size() != g.sizes[p] {
-		return cmp.Or(err, fmt.Errorf("%s has the wrong size", path))
-	}
-	sum, err := s.checksum(path, g.sizes[p])
-	if err == nil && sum != g.m.Local.Sums[p.file()][p%2] {
-		err = fmt.Errorf("%s: checksum mismatch", path)
-	}
-	return err
 }
 
 // place decides, from what each node holds, where every piece is to be.

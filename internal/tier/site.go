@@ -48,6 +48,8 @@ type Site struct {
 	sets    [][]int
 	roots   []string // the store's directory in each tier of this node
 	made    []bool   // whether each of those is known to be durable and private
+	sharers [][]int  // the nodes that see each of those, in order; the first keeps it tidy
+	exposed []bool   // whether two members of a set share a tier, which then takes only copies
 
 	tidying sync.WaitGroup
 }
@@ -68,27 +70,28 @@ func Open(c Config, all, members, leaders team.Team) (*Site, error) {
 	if err := s.meet(me); err != nil {
 		return nil, err
 	}
+	s.sharers = slices.Repeat([][]int{{s.node}}, len(s.roots))
 	if c.ReadOnly {
 		return s, nil
 	}
 	if s.scheme, err = ParseScheme(c.Scheme); err != nil {
 		return nil, err
 	}
-	domains := make([]string, len(s.nodes))
-	for i, n := range s.nodes {
-		domains[i] = n.Domain
+	s.made = make([]bool, len(s.roots))
+	for tier := 0; leaders != nil && tier < len(s.roots); tier++ {
+		if err := s.makeRoot(tier); err != nil {
+			s.Log.Warn("ckpt: a local tier is unusable", "node", me.Host, "err", err)
+		}
 	}
-	if s.sets, err = s.scheme.Sets(domains, c.SetSize); err != nil {
+	keepers, err := s.discover()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.formSets(keepers); err != nil {
 		return nil, fmt.Errorf("CKPT_REDUNDANCY=%s: %w", c.Scheme, err)
 	}
 	if leaders == nil {
 		return s, nil
-	}
-	s.made = make([]bool, len(s.roots))
-	for tier := range s.roots {
-		if err := s.makeRoot(tier); err != nil {
-			s.Log.Warn("ckpt: a local tier is unusable", "node", me.Host, "err", err)
-		}
 	}
 	s.set, err = leaders.Split(max(s.mySet(), 0))
 	return s, err
@@ -109,7 +112,7 @@ func (s *Site) describeNode() (me node, err error) {
 	for _, tier := range s.Tiers {
 		dir, absErr := vfs.Abs(expand("CKPT_LOCAL_DIR", tier))
 		err = cmp.Or(err, absErr)
-		s.roots = append(s.roots, filepath.Join(dir, fmt.Sprintf("ckpt-%d-%s", os.Getuid(), s.Store)))
+		s.roots = append(s.roots, filepath.Join(dir, rootPrefix()+s.Store))
 	}
 	if !strings.Contains(s.Domains, "=") {
 		me.Domain = cmp.Or(expand("CKPT_DOMAINS", s.Domains), me.Host)
@@ -157,6 +160,12 @@ func collect[T any](s *Site, value T) ([]T, error) {
 	return values, err
 }
 
+// rootPrefix begins the names of all the user's directories in a tier.
+func rootPrefix() string { return fmt.Sprintf("ckpt-%d-", os.Getuid()) }
+
+// Base returns the directory that a tier names on the caller's node. It is local.
+func (s *Site) Base(tier int) string { return filepath.Dir(s.roots[tier]) }
+
 // makeRoot creates the store's directory in a tier that other users share.
 func (s *Site) makeRoot(tier int) error {
 	err := vfs.MkdirAll(s.FS, s.roots[tier])
@@ -197,7 +206,7 @@ func (s *Site) Choose(from int, bytes int64) (int, error) {
 	}
 	full := make([]int64, len(s.roots))
 	for tier := range full {
-		if tier < from || s.leaders != nil && !s.fits(tier, need) {
+		if tier < from || s.exposed[tier] || s.leaders != nil && !s.fits(tier, need*int64(len(s.sharers[tier]))) {
 			full[tier] = 1
 		}
 	}
@@ -218,7 +227,7 @@ func (s *Site) fits(tier int, bytes int64) bool {
 func (s *Site) Prepare(tier int, m *meta.Manifest) error {
 	var err error
 	if s.leaders != nil {
-		err = s.FS.Mkdir(s.Dir(tier, m))
+		err = s.makeDir(tier, s.Dir(tier, m))
 	}
 	return team.Agree(s.all, err)
 }

@@ -40,10 +40,12 @@ func (s *Site) Tidy(keep Retention, tier int, m *meta.Manifest) {
 			if i == 0 {
 				kept = keep.Fast
 			}
-			err = errors.Join(err, s.clear(root, kept))
+			if s.sharers[i][0] == s.node {
+				err = errors.Join(err, s.clear(root, kept))
+			}
 		}
 		for slower := tier + 1; m != nil && slower < len(s.roots); slower++ {
-			err = errors.Join(err, s.copyDir(s.Dir(tier, m), s.Dir(slower, m)))
+			err = errors.Join(err, s.copyPieces(m, tier, slower))
 		}
 		if err != nil {
 			s.Log.Warn("ckpt: cannot tidy a local tier", "node", s.nodes[s.node].Host, "err", err)
@@ -79,19 +81,26 @@ func (s *Site) removeDir(dir string) error {
 	return errors.Join(err, s.FS.Remove(dir))
 }
 
-// copyDir needs no temporary names: a piece counts only if its checksum is right.
-func (s *Site) copyDir(from, to string) error {
-	names, err := s.FS.ReadDir(from)
-	if err == nil {
-		err = s.FS.Mkdir(to)
-	}
-	for _, name := range names {
-		if err == nil {
-			err = s.copyFile(filepath.Join(from, name), filepath.Join(to, name))
-		}
-	}
+// copyPieces copies the caller's own pieces. It needs no temporary names: a piece
+// counts only if its checksum is right.
+func (s *Site) copyPieces(m *meta.Manifest, fromTier, toTier int) error {
+	g, err := newGeometry(m)
 	if err != nil {
-		return errors.Join(err, s.removeDir(to))
+		return err
+	}
+	from, to := s.Dir(fromTier, m), s.Dir(toTier, m)
+	if err := s.makeDir(toTier, to); err != nil {
+		return err
+	}
+	for _, p := range []piece{dataOf(s.node), parityOf(s.node)} {
+		if g.sizes[p] < 0 {
+			continue
+		}
+		// One that exists may be the original: on this node, the two tiers are one.
+		path := filepath.Join(to, g.name(p))
+		if err := s.copyFile(filepath.Join(from, g.name(p)), path); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
 	}
 	return s.syncNames(to)
 }
@@ -105,5 +114,9 @@ func (s *Site) copyFile(from, to string) error {
 	if err != nil {
 		return err
 	}
-	return vfs.Seal(f, s.scan(from, info.Size(), func(block []byte, offset int64) error { return vfs.WriteFull(f, block, offset) }))
+	err = vfs.Seal(f, s.scan(from, info.Size(), func(block []byte, offset int64) error { return vfs.WriteFull(f, block, offset) }))
+	if err != nil {
+		_ = s.FS.Remove(to) // it only takes space
+	}
+	return err
 }

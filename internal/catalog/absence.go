@@ -1,0 +1,55 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/errs"
+)
+
+// IsStore reports whether a directory that holds the given names is a store.
+func IsStore(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		_, ok := ParseName(name)
+		return ok || name == LockName // an empty store has that
+	})
+}
+
+// Absence explains why a store has nothing to restore. It is ErrNoCheckpoint only
+// if no trace of a commit is left, and ErrCorrupt if checkpoints have been renamed
+// or removed.
+func (s Store) Absence() error {
+	names, err := s.FS.ReadDir(s.Dir)
+	if errors.Is(err, fs.ErrNotExist) && !s.locked {
+		return fmt.Errorf("%w: %w", errs.ErrNoCheckpoint, err)
+	}
+	if err != nil {
+		return err
+	}
+	anew := fmt.Sprintf("delete %s, or set Options.Fresh", filepath.Join(s.Dir, control.HistoryPattern))
+	for _, name := range names {
+		if _, own := ParseName(name); own {
+			continue
+		}
+		dir := filepath.Join(s.Dir, name)
+		if m, _, err := ReadManifest(s.FS, dir); err == nil {
+			return errs.Corrupt("the only checkpoint, of step %d, is named %s; to restore it, rename it to %s; to start anew, move it out of the store and %s",
+				m.Step, dir, Entry{m.Sequence, Committed}.Name(), anew)
+		}
+	}
+	records, err := control.ReadHistory(s.FS, s.Dir)
+	if err != nil {
+		return err
+	}
+	for _, r := range slices.Backward(records) {
+		if r.Outcome == control.OK {
+			return errs.Corrupt("the store held step %d on %s, but all its checkpoints have been removed; to start anew, %s",
+				r.Step, r.Time.Format("2006-01-02 15:04 MST"), anew)
+		}
+	}
+	return errs.ErrNoCheckpoint
+}

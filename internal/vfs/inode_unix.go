@@ -1,0 +1,11 @@
+//go:build unix
+
+package vfs
+
+import (
+	"io/fs"
+	"syscall"
+)
+
+// Inode returns a file's number within its file system, which all nodes agree on.
+func Inode(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
