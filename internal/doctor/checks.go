@@ -14,13 +14,14 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
 const (
 	// By default a store holds so many checkpoints while it saves.
 	mainCopies, localCopies = 3, 2
+	// A heap takes so many times the state, and a full ring needs so many to spare.
+	heapStates, ringStates = 2, 2
 	// shmPerRank is what MPI's transport within a node takes, with some to spare.
 	shmPerRank = 8 << 20
 	// trials is how often a speed is measured. The best counts.
@@ -97,9 +98,16 @@ func (e *exam) enterTier(tier string) (err error) {
 // room checks that dir can take so many times a rank's state, and the probe.
 func (e *exam) room(dir string, states int64) func(*notes) error {
 	return func(n *notes) error {
-		free, err := e.FS.Free(dir)
-		if need := max(float64(states)*float64(e.Size), float64(e.Probe)); err == nil && float64(free) < need {
+		free, inMemory, err := vfs.Space(dir)
+		need := max(float64(states)*float64(e.Size), float64(e.Probe))
+		// The last save must find room for its file and its rings.
+		beside := float64(e.memory.Node) - (heapStates+1)*float64(e.Ranks)*float64(e.Size)
+		switch {
+		case err != nil:
+		case float64(free) < need:
 			n.add(Failure, "%s has %s free, and needs %s", dir, size(free), size(int64(min(need, 1<<62))))
+		case inMemory && beside < need:
+			n.add(Failure, "%s lies in memory, of which heaps and rings leave %s, and needs %s", dir, size(int64(max(beside, 0))), size(int64(min(need, 1<<62))))
 		}
 		return err
 	}
@@ -142,13 +150,16 @@ func (e *exam) checkThreads(n *notes) error {
 	return nil
 }
 
+// checkMemory counts on a program that keeps its state in Go's heap, which by
+// default grows to twice that.
 func (e *exam) checkMemory(n *notes) error {
-	free := memory.Available(os.DirFS("/"))
-	switch perRank := free / int64(e.Ranks); {
-	case perRank < e.Size:
-		n.add(Failure, "%s is free for each rank, less than its state of %s", size(perRank), size(e.Size))
-	case perRank/2 < e.Size:
-		n.add(Warning, "%s is free for each rank, too little for its state and a copy; background saves will stall longer", size(perRank))
+	switch free := max(e.memory.Free, 0); {
+	case free < e.Size:
+		n.add(Failure, "%s is free for each rank, less than its state of %s", size(free), size(e.Size))
+	case free/heapStates < e.Size:
+		n.add(Warning, "%s is free for each rank, and Go's heap may grow to twice its state; set GOMEMLIMIT", size(free))
+	case e.memory.Rank/(heapStates+ringStates) < e.Size:
+		n.add(Warning, "%s is free for each rank, too little for its heap and a copy of its state; background saves will stall longer", size(free))
 	}
 	src, dst := make([]byte, e.Probe), make([]byte, e.Probe)
 	copy(src, dst) // the first touch of a page is slow
@@ -156,7 +167,7 @@ func (e *exam) checkMemory(n *notes) error {
 }
 
 func (e *exam) checkSharedMemory(n *notes) error {
-	free, err := e.FS.Free(sharedMemory)
+	free, _, err := vfs.Space(sharedMemory)
 	if need := int64(e.Ranks) * shmPerRank; err == nil && free < need {
 		n.add(Failure, "%s has %s free, and its ranks need %s", sharedMemory, size(free), size(need))
 	}

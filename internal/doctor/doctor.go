@@ -6,6 +6,7 @@
 package doctor
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -48,7 +50,7 @@ func Run(all team.Team, c Config) (*Report, error) {
 		return nil, err
 	}
 	leads, ranks := members.Rank() == 0, members.Size()
-	if err := members.Free(); err != nil {
+	if err := cmp.Or(memory.Survey(members), members.Free()); err != nil {
 		return nil, err
 	}
 	own, err := team.Decide(all, func() (string, error) { return "ckbench-doctor-" + rand.Text()[:12], nil })
@@ -56,7 +58,7 @@ func Run(all team.Team, c Config) (*Report, error) {
 		return nil, err
 	}
 	host, _ := os.Hostname()
-	e := &exam{Config: c, rank: all.Rank(), jobRanks: all.Size(), own: own, failed: map[string]bool{}, hung: map[string]bool{}}
+	e := &exam{Config: c, rank: all.Rank(), jobRanks: all.Size(), own: own, memory: memory.Measure(), failed: map[string]bool{}, hung: map[string]bool{}}
 	e.Node = Node{Host: host, Ranks: ranks, MPI: c.MPI, Speeds: map[string]float64{}}
 	// Each stage begins when all nodes have ended the one before.
 	for _, stage := range []func(){e.begin, e.enter, e.look, e.checkNode, e.removeOwn} {
@@ -101,7 +103,8 @@ type exam struct {
 	Config
 	result
 	rank, jobRanks int
-	own            string // the name of the subdirectories that it writes in
+	own            string        // the name of the subdirectories that it writes in
+	memory         memory.Budget // before any probe has taken some
 
 	// A directory that has failed gets no further checks, and one that hangs is
 	// not touched again.

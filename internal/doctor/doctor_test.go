@@ -72,6 +72,13 @@ var examine = mpitest.Define("doctor", func(r *mpitest.Rank, root string) {
 	mounted("n2", root, "", func() { expect(same, "n2", Failure, "directory", "not mounted", "n2") })
 	mounted("n2", disk, "size=16k", func() { expect(same, "n2", Failure, "write", "no space", "n2") })
 	mounted("n3", disk, "size=1m", func() { expect(func(c *Config) { c.Size = 1 << 20 }, "n3", Failure, "space", "needs 2.0 MiB", "n3") })
+	mounted("n3", disk, "size=1p", func() {
+		expect(func(c *Config) {
+			if host == "n3" {
+				c.Size = 1 << 45
+			}
+		}, "n3", Failure, "space", "lies in memory", "n3")
+	})
 	mounted("n3", "/dev/shm", "size=1m", func() { expect(same, "n3", Failure, "shared memory", "1.0 MiB free", "n3") })
 	expect(func(c *Config) { c.Size = 1 << 55 }, "n1,n2,n3", Failure, "space", dir)
 	expect(func(c *Config) { c.Tiers = []string{"$NO_SUCH/x"} }, "n1,n2,n3", Failure, "directory", "not set", "n1", "n2", "n3")

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"runtime"
@@ -113,9 +114,9 @@ func (a *Attempt) Reserve(bytes int64) (groupBytes int64, _ error) {
 	if !a.Background {
 		want = min(want, a.streamingSize())
 	}
-	var err error
+	err := a.survey()
 	if a.ring = a.Group.Prepare(want, a.Buffer); a.ring < least {
-		a.ring, err = least, a.Group.ring.Grow(least)
+		a.ring, err = least, cmp.Or(err, a.Group.require(least))
 	}
 	a.segment = max(SegmentSize, a.ring/2048)
 	if int64(a.ring) < bytes {

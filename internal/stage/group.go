@@ -10,14 +10,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 
 	"github.com/ckpt-go/ckpt/internal/arena"
 	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
-	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
 // A Group is the ranks that one leader writes for, as one of them sees it.
@@ -26,10 +24,12 @@ type Group struct {
 	Members team.Team // the leader is its rank 0
 	Leaders team.Team // nil on other ranks; rank 0 of All is its rank 0
 
-	onNode int // ranks of All on this node
-	first  bool
+	node   team.Team // the ranks of All on this node; may be Members
 	ring   *arena.Ring
 	others []*arena.Ring // on the leader, the rings of the other members
+
+	inMemory map[string]bool // whether a directory of attempts is
+	release  func()          // ends the promise of memory to the attempt's file
 
 	compressors [maxCompressors]compressor
 }
@@ -37,7 +37,7 @@ type Group struct {
 // NewGroup divides each node's ranks into groups of at most size, or one group
 // if size is not positive. It is collective.
 func NewGroup(all team.Team, size int) (_ *Group, err error) {
-	g := &Group{All: all}
+	g := &Group{All: all, inMemory: map[string]bool{}, release: func() {}}
 	if g.Members, err = all.SplitNode(); err != nil {
 		return nil, err
 	}
@@ -46,16 +46,12 @@ func NewGroup(all team.Team, size int) (_ *Group, err error) {
 			_ = g.Close() // all ranks must return the same error
 		}
 	}()
-	if g.onNode, g.first = g.Members.Size(), g.Leads(); size > 0 {
-		node := g.Members
-		members, err := node.Split(node.Rank() / size)
+	if g.node = g.Members; size > 0 {
+		members, err := g.node.Split(g.node.Rank() / size)
 		if err != nil {
 			return nil, err
 		}
 		g.Members = members
-		if err := node.Free(); err != nil {
-			return nil, err
-		}
 	}
 	leaders, err := all.Split(min(g.Members.Rank(), 1))
 	if err != nil {
@@ -74,14 +70,17 @@ func (g *Group) Share() (err error) {
 	if err = g.share(arena.Anonymous); err != nil {
 		err = g.share(arena.Named)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return team.Agree(g.All, memory.Survey(g.node)) // for what comes before the first save
 }
 
 // Leads reports whether the caller is its group's leader. It is local.
 func (g *Group) Leads() bool { return g.Members.Rank() == 0 }
 
 // FirstOnNode reports whether the caller is the lowest rank of its node. It is local.
-func (g *Group) FirstOnNode() bool { return g.first }
+func (g *Group) FirstOnNode() bool { return g.node.Rank() == 0 }
 
 // share gives each rank a ring, and maps it in the leader.
 func (g *Group) share(create func() (*arena.Ring, error)) error {
@@ -122,24 +121,6 @@ func (g *Group) attach(handles [][]byte) error {
 	return nil
 }
 
-// Prepare grows the caller's ring towards size bytes, within limit or, if that
-// is not positive, within the rank's share of half the free memory. It returns
-// the size reached, which is less under a shortage. It is local, and no save may
-// be in progress.
-func (g *Group) Prepare(size int, limit int64) int {
-	have := len(g.ring.Data())
-	if have < size {
-		if limit <= 0 {
-			limit = max(streamingRing, (memory.Available(os.DirFS("/"))/int64(g.onNode)+int64(have))/2)
-		}
-		want := int(min(int64(size), limit)) &^ (vfs.PageSize - 1)
-		for want > have && g.ring.Grow(want) != nil {
-			want = want / 2 &^ (vfs.PageSize - 1)
-		}
-	}
-	return min(size, len(g.ring.Data()))
-}
-
 // errDeserted fails an attempt in which a rank has given up waiting on a ring.
 var errDeserted = errors.New("a rank of the node has left in the middle of the save")
 
@@ -150,9 +131,12 @@ func (g *Group) await(ring *arena.Ring, slot *arena.Slot, state arena.State) boo
 }
 
 // cores returns the cores that the caller can use without taking other ranks'.
-func (g *Group) cores() int { return max(1, runtime.GOMAXPROCS(0)/g.onNode) }
+func (g *Group) cores() int { return max(1, runtime.GOMAXPROCS(0)/g.node.Size()) }
 
 func (g *Group) closeRings() (err error) {
+	if g.ring != nil {
+		memory.Return(int64(len(g.ring.Data())))
+	}
 	for _, ring := range append(g.others, g.ring) {
 		if ring != nil {
 			err = errors.Join(err, ring.Close())
@@ -164,7 +148,11 @@ func (g *Group) closeRings() (err error) {
 
 // Close frees the group's memory and teams, but not All. It is collective.
 func (g *Group) Close() error {
+	g.release()
 	err := g.Members.Free()
+	if g.node != g.Members {
+		err = cmp.Or(err, g.node.Free())
+	}
 	if g.Leaders != nil {
 		err = cmp.Or(err, g.Leaders.Free())
 	}

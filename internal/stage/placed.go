@@ -1,8 +1,8 @@
 package stage
 
 import (
+	"cmp"
 	"fmt"
-	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/index"
@@ -11,16 +11,14 @@ import (
 )
 
 // Widen lets Stream.Next return room for n bytes, even if that is more than a
-// chunk, provided that Reserve is then given at least n. It is local.
+// chunk, provided that Reserve is then given at least n. It is collective, but
+// each rank returns its own error.
 func (a *Attempt) Widen(n int) error {
-	if size := RingSize(int64(n)) + vfs.PageSize; a.Group.Prepare(size, int64(size)) < size {
-		return fmt.Errorf("cannot reserve %d bytes of shared memory: %w", size, syscall.ENOMEM)
-	}
-	return nil
+	return cmp.Or(a.survey(), a.Group.require(RingSize(int64(n))+vfs.PageSize))
 }
 
 // CanHold reports whether Hold will find memory, if Reserve is given bytes. It
-// is local.
+// is local, and comes after Widen.
 func (a *Attempt) CanHold(bytes int64) bool {
 	size := RingSize(bytes) + vfs.PageSize + vfs.RoundUp(int(a.Bytes()), vfs.PageSize)
 	return a.Group.Prepare(size, a.Buffer) == size

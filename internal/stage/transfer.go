@@ -81,6 +81,7 @@ func (t *Transfer) drain() error {
 	if t.out == nil {
 		return nil
 	}
+	defer t.a.Group.release()
 	var deserted atomic.Bool
 	if err := t.out.Drain(t.a.Group.segments(&deserted)); err != nil || !deserted.Load() {
 		return err

@@ -1,0 +1,80 @@
+package stage
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"syscall"
+
+	"github.com/ckpt-go/ckpt/internal/memory"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+// survey brings the node's budget of memory up to date. If the attempt's file is
+// to lie in memory, it comes before the rings, and fails as on a full disk if it
+// does not fit. It is collective, but each rank returns its own error.
+func (a *Attempt) survey() error {
+	g, bytes := a.Group, []int64{a.Bytes()}
+	g.release()
+	err := g.Members.Allreduce(bytes, team.Sum)
+	promises := g.Leads() && g.liesInMemory(filepath.Dir(a.Dir))
+	if promises {
+		g.release = memory.Promise(bytes[0])
+	}
+	if err = cmp.Or(err, memory.Survey(g.node)); err == nil && promises {
+		err = memory.CheckPromises(filepath.Dir(a.Dir))
+	}
+	if err != nil {
+		g.release()
+	}
+	return err
+}
+
+// liesInMemory asks once for each directory, since a parallel file system may
+// have to ask all its servers.
+func (g *Group) liesInMemory(dir string) bool {
+	inMemory, known := g.inMemory[dir]
+	if !known {
+		_, inMemory, _ = vfs.Space(dir) // the writing reports a bad dir
+		g.inMemory[dir] = inMemory
+	}
+	return inMemory
+}
+
+// Prepare grows the caller's ring towards size bytes, within the spare memory
+// and, if it is positive, limit. It returns the size reached. It is local, and no
+// save may be in progress.
+func (g *Group) Prepare(size int, limit int64) int {
+	want, have := int64(size), int64(len(g.ring.Data()))
+	if limit > 0 {
+		want = min(want, limit)
+	}
+	if want > have {
+		memory.Take(func(b memory.Budget, spare int64) int64 {
+			// Many programs never reach their heap's target, and should not crawl for it.
+			want = min(want, max(have+spare, min(streamingRing, b.Free/16))) &^ (vfs.PageSize - 1)
+			for want > have && g.ring.Grow(int(want)) != nil {
+				want = want / 2 &^ (vfs.PageSize - 1)
+			}
+			return int64(len(g.ring.Data())) - have
+		})
+	}
+	return min(size, len(g.ring.Data()))
+}
+
+// require grows the caller's ring to the few chunks that no save can do without.
+// It leaves as much for the save's other buffers. It is local.
+func (g *Group) require(size int) (err error) {
+	if have := len(g.ring.Data()); size > have {
+		memory.Take(func(b memory.Budget, _ int64) int64 {
+			if need := 2 * int64(size-have); need > b.Utmost {
+				err = fmt.Errorf("a save needs %d KiB on each rank, and %d are free (a small CKPT_BUFFER needs less): %w", need>>10, max(b.Utmost, 0)>>10, syscall.ENOMEM)
+			} else {
+				err = g.ring.Grow(size)
+			}
+			return int64(len(g.ring.Data()) - have)
+		})
+	}
+	return err
+}
