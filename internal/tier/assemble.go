@@ -10,8 +10,10 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
 // Fresh returns the source of a checkpoint that this job has saved. It is local.
@@ -51,8 +53,8 @@ func (s *Site) Assemble(m *meta.Manifest) (_ *fetch.Source, exposed bool, _ erro
 		return nil, false, cmp.Or(team.Agree(s.all, obstacle), err)
 	}
 	if slices.Contains(place.Missing, true) && !s.ReadOnly {
-		if s.leaders != nil {
-			err = s.repair(g, place, paths)
+		if err = memory.Survey(s.members); s.leaders != nil {
+			err = cmp.Or(err, s.repair(g, place, paths))
 		}
 		if err = team.Agree(s.all, err); err != nil {
 			if place.lacksData() {
@@ -184,6 +186,9 @@ func (s *Site) repair(g *geometry, place placement, paths map[piece]string) erro
 		r.err = cmp.Or(r.err, s.makeDir(tier, dir))
 		_ = s.FS.Remove(created[p]) // left by a rebuild that died; if it stays, creating it fails
 	}
+	release, err := vfs.Claim(dir, bytes)
+	defer release()
+	r.err = cmp.Or(r.err, err)
 	// One rank's failure spoils the others' results, and must not look like damage.
 	if err := team.AgreeAs(s.leaders, s.all.Rank(), s.runRebuild(&r, paths, created)); err != nil || len(mine) == 0 {
 		return err

@@ -49,6 +49,9 @@ func (s *Site) encode(dir string, m *meta.Manifest) (sums [2]meta.Sum, _ error) 
 		members := slices.Sorted(slices.Values(s.sets[set])) // as the set's team numbers them
 		r := rebuild{team: s.set, home: func(p piece) int { return slices.Index(members, p.file()) }}
 		r.jobs, _ = jobs(g.stripes[set], func(p piece) bool { return !p.isData() })
+		var release func()
+		release, r.err = vfs.Claim(dir, g.sizes[parity])
+		defer release()
 		path := filepath.Join(dir, g.name(parity))
 		err = s.runRebuild(&r, map[piece]string{data: filepath.Join(dir, g.name(data))}, map[piece]string{parity: path})
 		if err == nil {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -192,6 +193,9 @@ func (s *Site) Dir(tier int, m *meta.Manifest) string {
 // It is collective.
 func (s *Site) Choose(from int, bytes int64) (int, error) {
 	s.tidying.Wait()
+	if err := memory.Survey(s.members); err != nil {
+		return 0, err
+	}
 	mine := []int64{bytes + bytes/512 + 16<<10} // with padding and index
 	if err := s.members.Allreduce(mine, team.Sum); err != nil {
 		return 0, err

@@ -110,6 +110,11 @@ func (s *Site) copyFile(from, to string) error {
 	if err != nil {
 		return err
 	}
+	release, err := vfs.Claim(filepath.Dir(to), info.Size())
+	defer release()
+	if err != nil {
+		return err
+	}
 	f, err := s.FS.Open(to, vfs.Create|vfs.Direct)
 	if err != nil {
 		return err
