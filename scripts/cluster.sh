@@ -12,6 +12,8 @@
 #   --one-network  nodes share the head's network and IPC, as MPICH 4.0 needs
 #   --gluster DIR  mount a GlusterFS volume, stored in DIR/bricks, on every
 #                  node at DIR/mnt, which is $CLUSTER_SHARED (needs root)
+#   --nfs DIR      mount an NFS export, stored in DIR, on every node at DIR/mnt/3
+#                  and DIR/mnt/4.2, by version (only inside guest.sh)
 #   --slurm        start Slurm on the nodes (needs root)
 #
 # Example: cluster.sh --nodes 2 scripts/mpirun.sh -H n1:2,n2:2 -n 4 hostname
@@ -25,10 +27,10 @@ die() {
 	exit 2
 }
 
-args=("$@") hosts=() shm=50% disks='' gluster='' slurm='' private=(--uts --mount --net --ipc) one_network=''
+args=("$@") hosts=() shm=50% disks='' gluster='' nfs='' slurm='' private=(--uts --mount --net --ipc) one_network=''
 while [[ ${1:-} == -* ]]; do
 	case $1 in
-	--nodes | --hosts | --shm | --disks | --gluster) (($# > 1)) || die "$1 needs a value" ;;&
+	--nodes | --hosts | --shm | --disks | --gluster | --nfs) (($# > 1)) || die "$1 needs a value" ;;&
 	--nodes)
 		[[ $2 =~ ^[1-9][0-9]{0,2}$ ]] || die "--nodes $2: want a count"
 		for ((k = 1; k <= $2; k++)); do hosts+=("n$k"); done
@@ -38,6 +40,7 @@ while [[ ${1:-} == -* ]]; do
 	--shm) shm=$2 && shift ;;
 	--disks) disks=$(realpath -m "$2") && shift ;;
 	--gluster) gluster=$(realpath -m "$2") && shift ;;
+	--nfs) nfs=$(realpath -m "$2") && shift ;;
 	--slurm) slurm=yes ;;
 	--one-network) one_network=yes private=(--uts --mount) ;;
 	-h | --help) exec sed -n '2,/^set /s/^# \?//p' "$self" ;;
@@ -47,7 +50,9 @@ while [[ ${1:-} == -* ]]; do
 done
 (($#)) || die "no command; see --help"
 ((${#hosts[@]} <= 250)) || die "at most 250 nodes"
-[[ ${#hosts[@]} != 0 || -z $disks$gluster$slurm ]] || die "--disks, --gluster and --slurm need --nodes"
+[[ ${#hosts[@]} != 0 || -z $disks$gluster$nfs$slurm ]] || die "--disks, --gluster, --nfs and --slurm need --nodes"
+[[ -z $nfs || -v GUEST_DIR ]] || die "--nfs works only inside guest.sh"
+[[ -z $nfs || -z $one_network ]] || die "--nfs needs a network for each node, or they would share one cache"
 
 if [[ ${CLUSTER_ENTERING:-} != yes ]]; then
 	user=()
@@ -141,6 +146,7 @@ start_head
 ((${#hosts[@]} == 0)) || start_nodes
 [[ -z $slurm ]] || set -- "$scripts/with-slurm.sh" "$@"
 [[ -z $gluster ]] || set -- "$scripts/with-gluster.sh" "$gluster" "$@"
+[[ -z $nfs ]] || set -- "$scripts/with-nfs.sh" "$nfs" "$@"
 # No exec: as process 1 this shell reaps orphans, and COMMAND keeps its default signal actions.
 "$@"
 exit

@@ -42,6 +42,10 @@ type Cluster struct {
 	// skipped with -short, or without root or GlusterFS.
 	Gluster string
 
+	// NFS is a directory that stores an NFS export, which each node mounts at
+	// NFSPath. The test is skipped outside scripts/guest.sh.
+	NFS string
+
 	Env       []string      // NAME=value; the user's own CKPT_ variables never reach a job
 	Timeout   time.Duration // the job is killed and the test fails after it; 2 minutes by default
 	PlainInit bool          // start MPI by a foreign binding's MPI_Init, at MPI_THREAD_SINGLE
@@ -61,6 +65,10 @@ func (c Cluster) DiskPath() string { return filepath.Join(c.Disks, "local") }
 
 // GlusterPath returns the path at which every node mounts the GlusterFS volume.
 func (c Cluster) GlusterPath() string { return filepath.Join(c.Gluster, "mnt") }
+
+// NFSPath returns the path at which every node mounts the NFS export with a
+// version of the protocol: "3" or "4.2".
+func (c Cluster) NFSPath(version string) string { return filepath.Join(c.NFS, "mnt", version) }
 
 // NeedNodes skips the test where jobs cannot have nodes of their own.
 func NeedNodes(t testing.TB) {
@@ -124,7 +132,10 @@ func (c Cluster) command(t testing.TB, argv []string) *exec.Cmd {
 	check(t, err)
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "CKPT_") })
 
-	needsNode := c.Disks != "" || c.Gluster != "" || len(c.Hosts) > 0
+	if c.NFS != "" && os.Getenv("GUEST_DIR") == "" {
+		t.Skip("NFS needs the guest (make test-nfs)")
+	}
+	needsNode := c.Disks != "" || c.Gluster != "" || c.NFS != "" || len(c.Hosts) > 0
 	if needsNode || c.Shm != "" {
 		NeedNodes(t)
 	}
@@ -167,6 +178,7 @@ func (c Cluster) sandboxArgs(hydra bool) []string {
 	option("--shm", c.Shm)
 	option("--disks", c.Disks)
 	option("--gluster", c.Gluster)
+	option("--nfs", c.NFS)
 	if hydra {
 		args = append(args, "--one-network")
 	}
