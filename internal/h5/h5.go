@@ -8,11 +8,16 @@ package h5
 
 // #cgo !hdf5serial,!mpich,!mpicc pkg-config: hdf5-openmpi
 // #cgo !hdf5serial,mpich pkg-config: hdf5-mpich
-// #cgo hdf5serial pkg-config: hdf5-serial
 // // Go's build cache ignores pkg-config lines, so each choice needs a flag too.
 // #cgo mpich CFLAGS: -DCKPT_MPICH
-// #cgo hdf5serial CFLAGS: -DCKPT_HDF5_SERIAL
-// #cgo !hdf5serial,mpicc LDFLAGS: -lhdf5
+// // A serial build has no pkg-config name that all systems share. These paths are
+// // Debian's, and come after those of $CGO_CFLAGS and $CGO_LDFLAGS.
+// #cgo hdf5serial CFLAGS: -I/usr/include/hdf5/serial
+// #cgo hdf5serial,amd64 LDFLAGS: -L/usr/lib/x86_64-linux-gnu/hdf5/serial
+// #cgo hdf5serial,arm64 LDFLAGS: -L/usr/lib/aarch64-linux-gnu/hdf5/serial
+// #cgo hdf5serial,ppc64le LDFLAGS: -L/usr/lib/powerpc64le-linux-gnu/hdf5/serial
+// #cgo hdf5serial,riscv64 LDFLAGS: -L/usr/lib/riscv64-linux-gnu/hdf5/serial
+// #cgo hdf5serial mpicc LDFLAGS: -lhdf5
 // #include "binding.h"
 import "C"
 
