@@ -59,6 +59,9 @@ func Open(dir string, opts Options) (*Store, error) {
 	if err = s.configure(dir); err == nil && !opts.ReadOnly {
 		err = s.prepareSaving()
 	}
+	if err == nil {
+		err = s.chooseMethod()
+	}
 	if err == nil && s.opts.LocalDir != none {
 		err = s.openTiers()
 	}

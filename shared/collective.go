@@ -6,6 +6,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/mpiio"
 )
 
@@ -15,7 +16,8 @@ type collective struct {
 	*onefile.File
 	a      *stage.Attempt
 	handle *mpiio.File
-	// packed lays the segments of each round side by side, in place of extents.
+	// packed lays the segments of each round side by side, each from a new
+	// page on, in place of extents.
 	packed bool
 }
 
@@ -62,7 +64,8 @@ func (c *collective) rounds(segments <-chan *stage.Segment, audit *audit) (err e
 // the caller's n bytes go.
 func (c *collective) place(n int64, last error) (offset int64, more bool, err error) {
 	leaders := c.a.Group.Leaders
-	sums := []int64{n, 0}
+	pages := vfs.RoundUp(n, c.a.SharedPage())
+	sums := []int64{pages, 0}
 	if last != nil {
 		sums[1] = 1
 	}
@@ -77,7 +80,7 @@ func (c *collective) place(n int64, last error) (offset int64, more bool, err er
 		c.End += n
 		return c.End - n, true, nil
 	}
-	before, err := leaders.Exscan([]int64{n})
+	before, err := leaders.Exscan([]int64{pages})
 	if err != nil {
 		return 0, false, err
 	}

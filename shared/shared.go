@@ -3,12 +3,11 @@
 package shared
 
 import (
-	"fmt"
-
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/mpiio"
 )
 
 // OneFile is the layout in which each leader writes its extent of one file.
@@ -41,20 +40,18 @@ func (l OneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 }
 
 // open is collective over the leaders, and fails on all or none.
-func (l OneFile) open(a *stage.Attempt, bound int64) (stage.Output, error) {
-	name := fmt.Sprintf("shared.%d.dat", a.Manifest.Sequence)
-	handle, err := l.Tuning.Create(a, name)
+func (l OneFile) open(a *stage.Attempt, bound int64) (_ stage.Output, err error) {
+	name := onefile.SharedName(a.Manifest.Sequence)
+	var handle *mpiio.File
+	if a.Background || l.Independent {
+		err = l.Tuning.Create(a, name)
+	} else {
+		handle, err = l.Tuning.CreateCollective(a, name)
+	}
 	if err != nil {
 		return nil, err
 	}
 	f, err := onefile.Open(a, name)
-	if handle != nil && err == nil && (a.Background || l.Independent || !failsCleanly(a, f)) {
-		if err := onefile.Agree(a, handle.Close()); err != nil {
-			f.Abort()
-			return nil, err
-		}
-		handle = nil
-	}
 	// Sizes that are not known yet are packed as they come, if MPI is at hand.
 	exact := !a.Compress && a.History == nil
 	packed := handle != nil && !exact
@@ -73,37 +70,18 @@ func (l OneFile) open(a *stage.Attempt, bound int64) (stage.Output, error) {
 	return &collective{File: f, a: a, handle: handle, packed: packed}, nil
 }
 
-// failsCleanly reports whether a collective write that fails can be trusted to
-// return on all leaders: MPI must be free to follow the hints against aggregation
-// and, since users may override those, the file system must reserve space. It is
-// collective over the leaders.
-func failsCleanly(a *stage.Attempt, f *onefile.File) bool {
-	leaders := a.Group.Leaders
-	if leaders.Size() == 1 {
-		return true
-	}
-	clean, err := team.Decide(leaders, func() (bool, error) {
-		if onefile.AggregationForced() {
-			return false, nil
-		}
-		if err := f.Descriptor().Allocate(0, 1); err != nil {
-			return false, err
-		}
-		info, err := a.FS.Stat(f.Descriptor().Name())
-		return err == nil && info.Size() > 0, err
-	})
-	return err == nil && clean
-}
-
-// reserve gives each leader an extent at the prefix sum of the bounds. Large
-// extents start on a stripe, so that no two nodes contend for a stripe's lock.
+// reserve gives each leader an extent at the prefix sum of the bounds. Extents
+// start on a page and, if they are large on average, on a stripe, so that no two
+// nodes contend for its lock.
 func (l OneFile) reserve(a *stage.Attempt, f *onefile.File, bound int64, exact bool) error {
-	length := bound
-	if bound >= 8*l.Tuning.StripeSize {
-		length = vfs.RoundUp(bound, l.Tuning.StripeSize)
+	leaders, total, unit := a.Group.Leaders, []int64{bound}, a.SharedPage()
+	if err := leaders.Allreduce(total, team.Sum); err != nil {
+		return err
 	}
-	leaders := a.Group.Leaders
-	before, err := leaders.Exscan([]int64{length})
+	if total[0]/int64(leaders.Size()) >= 8*l.Tuning.StripeSize {
+		unit = l.Tuning.StripeSize
+	}
+	before, err := leaders.Exscan([]int64{vfs.RoundUp(bound, unit)})
 	if err != nil {
 		return err
 	}

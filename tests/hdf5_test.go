@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/xml"
 	"errors"
@@ -160,6 +161,7 @@ func TestHDF5FilesOpenInOtherTools(t *testing.T) {
 }
 
 // checkEveryByteIsSummed lays the chunks and the extras end to end, up to the index.
+// Only the zeros that keep several leaders to pages of their own may lie between.
 func checkEveryByteIsSummed(t *testing.T, src *fetch.Source) {
 	t.Helper()
 	m := src.Manifest
@@ -182,12 +184,20 @@ func checkEveryByteIsSummed(t *testing.T, src *fetch.Source) {
 	}
 	slices.SortFunc(ranges, func(a, b meta.Extent) int { return cmp.Compare(a.Offset, b.Offset) })
 	ends := make([]int64, len(m.Files))
+	data, err := os.ReadFile(src.Path(0))
+	must(t, err)
+	skipGap := func(next int64) {
+		if len(m.Index) > 1 && next == vfs.RoundUp(ends[0], vfs.MaxPageSize) && len(bytes.Trim(data[ends[0]:next], "\x00")) == 0 {
+			ends[0] = next
+		}
+	}
 	for _, e := range ranges {
-		if e.Offset != ends[e.File] {
+		if skipGap(e.Offset); e.Offset != ends[e.File] {
 			t.Fatalf("%s: a range ends at %d, and the next starts at %d", src.Path(e.File), ends[e.File], e.Offset)
 		}
 		ends[e.File] += e.Length
 	}
+	skipGap(m.Index[0].Offset)
 	if want := []int64{m.Index[0].Offset, m.Files[1].Size}; !slices.Equal(ends, want) {
 		t.Fatalf("%s: checksums reach %v, want %v", src.Dir, ends, want)
 	}

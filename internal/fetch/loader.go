@@ -37,7 +37,7 @@ func (l *Loader) Load(c *index.Chunk) (_ []byte, err error) {
 	if l.Pace != nil {
 		l.Pace(c.Length)
 	}
-	b := batch{file: l.file, tasks: []plan.Task{{Chunk: *c}}, start: c.Offset &^ (vfs.PageSize - 1), end: c.End()}
+	b := batch{file: l.file, tasks: []plan.Task{{Chunk: *c}}, start: pageOf(c.Offset), end: c.End()}
 	err = l.worker.read(l.Source, b, func(_ *plan.Task, raw []byte) { l.last, l.raw = c, raw })
 	return l.raw, err
 }

@@ -86,11 +86,11 @@ func (p *Pipeline) Run(tasks []plan.Task, visit func(worker int, task *plan.Task
 // dispatch hands out the leading tasks that lie in f, and returns the rest.
 func (p *Pipeline) dispatch(failed context.Context, f vfs.File, tasks []plan.Task, batches chan<- batch, reading *sync.WaitGroup) []plan.Task {
 	for file := tasks[0].File; len(tasks) > 0 && tasks[0].File == file; {
-		b := batch{file: f, start: tasks[0].Offset &^ (vfs.PageSize - 1), end: tasks[0].End(), done: reading.Done}
+		b := batch{file: f, start: pageOf(tasks[0].Offset), end: tasks[0].End(), done: reading.Done}
 		n := 1
 		for ; n < len(tasks); n++ {
 			next := &tasks[n]
-			if next.File != file || next.Offset > b.end+vfs.PageSize || next.End()-b.start > int64(p.request) {
+			if next.File != file || next.Offset > b.end+int64(vfs.NodePageSize) || next.End()-b.start > int64(p.request) {
 				break
 			}
 			b.end = max(b.end, next.End())
@@ -107,9 +107,12 @@ func (p *Pipeline) dispatch(failed context.Context, f vfs.File, tasks []plan.Tas
 	return tasks
 }
 
+// pageOf returns where a direct read must start to fetch the byte at offset.
+func pageOf(offset int64) int64 { return offset &^ int64(vfs.NodePageSize-1) }
+
 func (w *worker) read(src *Source, b batch, visit func(*plan.Task, []byte)) error {
 	need := int(b.end - b.start)
-	size := vfs.RoundUp(need, vfs.PageSize)
+	size := vfs.RoundUp(need, vfs.NodePageSize)
 	if len(w.stored) < size {
 		w.stored = vfs.AlignedBuffer(vfs.RoundUp(size, min(size, 1<<20)))
 	}

@@ -31,6 +31,7 @@ type Reader struct {
 // Open reads the checkpoint's index, a share on each rank. A positive memory
 // caps the reader's buffers, down to a few chunks.
 func Open(t team.Team, src *Source, memory int64) (*Reader, error) {
+	src.FS.Refresh(src.Dir)
 	chunks, err := src.IndexShare(t.Rank(), t.Size())
 	if err := team.Agree(t, err); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ package onefile
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -14,7 +15,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/mpi"
 	"github.com/ckpt-go/ckpt/mpiio"
 )
 
@@ -43,40 +43,53 @@ var unaggregated = mpiio.Hints{
 // collective writes, which hints then cannot change. It is local.
 func AggregationForced() bool { return os.Getenv("OMPI_MCA_fcoll") != "" }
 
-// Create creates the named file in the attempt's directory with the given
-// striping. It returns MPI's handle, or nil if MPI-IO cannot serve the file. It
-// is collective over the leaders, and fails on all or none.
-func (t Tuning) Create(a *stage.Attempt, name string) (*mpiio.File, error) {
+// SharedName returns the name of a checkpoint's file in the layout shared. No
+// layout has a longer one for MPI-IO to open.
+func SharedName(sequence int) string { return fmt.Sprintf("shared.%d.dat", sequence) }
+
+// Stripes returns the number of stripes to ask for.
+func (t Tuning) Stripes(leaders int) int { return cmp.Or(t.StripeCount, min(leaders, maxStripeCount)) }
+
+func (t Tuning) hints(leaders int) mpiio.Hints {
+	hints := maps.Clone(unaggregated)
+	if t.StripeCount >= 0 {
+		maps.Copy(hints, mpiio.Striping(t.StripeSize, t.Stripes(leaders)))
+	}
+	maps.Copy(hints, t.Hints)
+	return hints
+}
+
+// Create creates the named file in the attempt's directory, for plain writes. It
+// uses MPI-IO only if it has hints to pass. It is collective over the leaders, and
+// fails on all or none.
+func (t Tuning) Create(a *stage.Attempt, name string) error {
+	if t.StripeCount >= 0 || len(t.Hints) > 0 {
+		handle, err := t.CreateCollective(a, name)
+		if err != nil {
+			return err
+		}
+		return Agree(a, handle.Close())
+	}
+	_, err := team.Decide(a.Group.Leaders, func() (struct{}, error) {
+		f, err := a.FS.Open(filepath.Join(a.Dir, name), vfs.Create)
+		if err == nil {
+			err = f.Close()
+		}
+		return struct{}{}, err
+	})
+	return err
+}
+
+// CreateCollective is Create for writes through MPI-IO, and returns its handle.
+func (t Tuning) CreateCollective(a *stage.Attempt, name string) (*mpiio.File, error) {
 	leaders, path := a.Group.Leaders, filepath.Join(a.Dir, name)
-	comm := mpiteam.Comm(leaders)
-	if comm != nil && mpi.FaultTolerant() {
-		comm = nil // no revocation frees the ranks that wait inside MPI-IO for a dead one
-	}
-	if unfit := mpiio.CheckPath(path); comm == nil || unfit != nil {
-		_, err := team.Decide(leaders, func() (struct{}, error) {
-			if comm != nil {
-				a.Log.Warn("ckpt: writing without MPI-IO and its striping hints", "reason", unfit)
-			}
-			f, err := a.FS.Open(path, vfs.Create)
-			if err == nil {
-				err = f.Close()
-			}
-			return struct{}{}, err
-		})
-		return nil, err
-	}
 	// An open that fails on some nodes alone can strand the others inside MPI.
 	_, err := a.FS.Stat(a.Dir)
 	if err := Agree(a, cmp.Or(err, checkSizeLimit(path))); err != nil {
 		return nil, err
 	}
-	hints := maps.Clone(unaggregated)
-	if t.StripeCount >= 0 {
-		maps.Copy(hints, mpiio.Striping(t.StripeSize, cmp.Or(t.StripeCount, min(leaders.Size(), maxStripeCount))))
-	}
-	maps.Copy(hints, t.Hints)
 	done := a.Watchdog.Watch("MPI_File_open", path)
-	handle, err := mpiio.Create(comm, path, hints)
+	handle, err := mpiio.Create(mpiteam.Comm(leaders), path, t.hints(leaders.Size()))
 	done()
 	if err := Agree(a, Explain(a.FS, path, err)); err != nil {
 		return nil, err // closing is collective, so a handle that only some got is lost

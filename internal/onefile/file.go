@@ -65,20 +65,23 @@ func (f *File) Seal(section []byte) (stage.Sealed, error) {
 	return sealed, vfs.Seal(f.file, err)
 }
 
+// placeIndex starts each leader's section on a page of its own.
 func (f *File) placeIndex(length int64) (stage.Sealed, error) {
-	leaders := f.a.Group.Leaders
-	before, err := leaders.Exscan([]int64{length})
+	leaders, page := f.a.Group.Leaders, f.a.SharedPage()
+	before, err := leaders.Exscan([]int64{vfs.RoundUp(length, page)})
 	if err != nil {
 		return stage.Sealed{}, err
 	}
-	most := []int64{f.End, before[0] + length}
+	most := []int64{vfs.RoundUp(f.End, page), before[0] + length}
 	err = leaders.Allreduce(most, team.Max)
 	return stage.Sealed{Name: f.name, Size: most[0] + most[1], Index: most[0] + before[0], Shared: true}, err
 }
 
 // resize gives the file its final size before any leader's last write. A network
 // file system caches the size that a node saw then, and a restore there would
-// take a stale one for damage. It is collective over the leaders.
+// take a stale one for damage. It falls to the leader that writes the last page,
+// since NFS widens a write up to the size that the node knows. It is collective
+// over the leaders.
 func (f *File) resize(size int64) (err error) {
 	if leaders := f.a.Group.Leaders; leaders.Rank() == leaders.Size()-1 {
 		err = f.file.Truncate(size)

@@ -87,10 +87,21 @@ func (a *Attempt) ChunkSize() int {
 	return size
 }
 
+// SharedPage returns the unit in which leaders divide a file that they all write:
+// the largest page or, for a single leader, a byte. It is local, and the same on
+// every rank.
+func (a *Attempt) SharedPage() int64 {
+	if a.Group.Members.Size() == a.Group.All.Size() {
+		return 1
+	}
+	return vfs.MaxPageSize
+}
+
 // RingSize returns the ring that holds the given bytes all at once, with the
 // padding of their segments.
 func RingSize(bytes int64) int {
-	return vfs.RoundUp(int(bytes+bytes/512), vfs.PageSize) + 2*vfs.PageSize
+	page := vfs.NodePageSize
+	return vfs.RoundUp(int(bytes)+int(bytes)/(SegmentSize/2/page), page) + 2*page
 }
 
 // streamingSize returns the ring of a foreground save. The leader maps the rings of
@@ -105,17 +116,21 @@ func (a *Attempt) streamingSize() int {
 // Reserve sizes the caller's ring for staging the given bytes, and returns the
 // most that its group will write. It is collective, and comes before Start.
 func (a *Attempt) Reserve(bytes int64) (groupBytes int64, _ error) {
+	if a.Group.Leads() {
+		a.FS.Refresh(a.Dir) // another node has just made it
+	}
+	page := vfs.NodePageSize
 	a.chunk = a.ChunkSize()
 	for i := range a.Manifest.Arrays {
 		a.chunk = max(a.chunk, a.Manifest.Arrays[i].Type.Size)
 	}
 	want := RingSize(bytes)
-	least := min(want, vfs.RoundUp(2*a.chunk, vfs.PageSize)+vfs.PageSize)
+	least := min(want, vfs.RoundUp(2*a.chunk, page)+page)
 	if !a.Background {
 		want = min(want, a.streamingSize())
 	}
 	err := a.survey()
-	if a.ring = a.Group.Prepare(want, a.Buffer); a.ring < least {
+	if a.ring = a.Group.Prepare(want, a.Buffer) &^ (page - 1); a.ring < least {
 		a.ring, err = least, cmp.Or(err, a.Group.require(least))
 	}
 	a.segment = max(SegmentSize, a.ring/2048)
@@ -123,9 +138,9 @@ func (a *Attempt) Reserve(bytes int64) (groupBytes int64, _ error) {
 		a.segment = min(a.segment, a.ring/4)
 	}
 	// A segment is padded to a page, and ends when it is full or the ring wraps.
-	bound, streams := vfs.RoundUp(bytes, vfs.PageSize), int64(0)
+	bound, streams := vfs.RoundUp(bytes, int64(page)), int64(0)
 	if bytes > int64(a.segment) || bytes > int64(a.ring) {
-		bound += (bytes/int64(a.segment) + 2*bytes/int64(a.ring) + 1) * vfs.PageSize
+		bound += (bytes/int64(a.segment) + 2*bytes/int64(a.ring) + 1) * int64(page)
 	}
 	if a.ring < RingSize(bytes) {
 		streams = 1

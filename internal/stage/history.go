@@ -54,6 +54,9 @@ func (h *History) Link(a *Attempt, dir string) error {
 	if h.saves == 0 {
 		return nil
 	}
+	if len(h.files) > 0 {
+		a.FS.Refresh(a.Dir)
+	}
 	var err error
 	for _, f := range h.files {
 		link := filepath.Join(a.Dir, f.Name)

@@ -26,7 +26,7 @@ const (
 type Segment struct {
 	Data []byte
 	// Offset is its place in the file. If it is Anywhere, the output chooses
-	// one, and Data is whole pages.
+	// one, and Data is padded to vfs.PageSize.
 	Offset int64
 	slot   *arena.Slot
 }
@@ -121,22 +121,26 @@ func Write(f vfs.File, segments <-chan *Segment, extent meta.Extent) (end int64,
 			batch = nil
 		}
 	}
+	// Each request starts on a page of this node, or it could not be direct.
+	align := func() { end = vfs.RoundUp(end, int64(vfs.NodePageSize)) }
 	var overflow error
 	for s := range segments {
 		n := int64(len(s.Data))
 		switch {
 		case s.Offset != Anywhere:
 			write(s.Data, s.Offset, s.Done)
-		case end+n > extent.Offset+extent.Length:
+		case vfs.RoundUp(end, int64(vfs.NodePageSize))+n > extent.Offset+extent.Length:
 			overflow = fmt.Errorf("%s: data overflows its extent of %d bytes", f.Name(), extent.Length)
 			s.Done()
 		case n > smallSegment:
 			flush()
+			align()
 			s.Offset, end = end, end+n
 			write(s.Data, s.Offset, s.Done)
 		default:
 			if len(batch)+int(n) > cap(batch) {
 				flush()
+				align()
 				if batch = <-spare; batch == nil {
 					batch = vfs.AlignedBuffer(int(min(batchSize, extent.Length)))[:0]
 				}

@@ -69,7 +69,7 @@ func (s *Stream) Next(n int, offset int64) []byte {
 		}
 	}
 	if s.open == nil {
-		s.open = &segment{start: s.head, skew: int(max(offset, 0) % vfs.PageSize), offset: offset, published: make(chan struct{})}
+		s.open = &segment{start: s.head, skew: int(max(offset, 0) % int64(vfs.NodePageSize)), offset: offset, published: make(chan struct{})}
 		if s.head%len(s.data)+s.open.skew+n > len(s.data) {
 			s.open.start = vfs.RoundUp(s.head, len(s.data))
 		}
@@ -79,6 +79,18 @@ func (s *Stream) Next(n int, offset int64) []byte {
 		s.reclaim()
 	}
 	return s.data[at%len(s.data):][:n:n]
+}
+
+// Skip drops the first n bytes of the room from Next, which was given a file
+// offset. The rest is still the caller's.
+func (s *Stream) Skip(n int) {
+	if n == 0 {
+		return
+	}
+	seg := s.open
+	n += seg.length
+	s.seal()
+	s.open = &segment{start: seg.start, skew: seg.skew + n, offset: seg.offset + int64(n), published: make(chan struct{})}
 }
 
 // Add takes the room from Next, filled with a box of an array, as a chunk.
@@ -124,7 +136,7 @@ func (s *Stream) seal() {
 	if s.open = nil; seg == nil || seg.length == 0 {
 		return
 	}
-	s.head = vfs.RoundUp(seg.start+seg.skew+seg.length, vfs.PageSize)
+	s.head = vfs.RoundUp(seg.start+seg.skew+seg.length, vfs.NodePageSize)
 	seg.number = s.takeSlot()
 	s.flying = append(s.flying, seg)
 	if s.pending != nil {

@@ -23,11 +23,11 @@ func (OS) Link(from, to string) error { return os.Link(from, to) }
 func (OS) Remove(path string) error { return os.Remove(path) }
 
 // Stat implements FS.
-func (OS) Stat(path string) (fs.FileInfo, error) { return os.Stat(path) }
+func (OS) Stat(path string) (fs.FileInfo, error) { return lookUp(path, os.Stat) }
 
 // ReadDir implements FS.
 func (OS) ReadDir(path string) ([]string, error) {
-	dir, err := openDir(path)
+	dir, err := lookUp(path, openDir)
 	if err != nil {
 		return nil, err
 	}

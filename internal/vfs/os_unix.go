@@ -22,7 +22,7 @@ func (OS) Open(path string, mode Mode) (File, error) {
 	if access == os.O_RDONLY {
 		extra = syscall.O_NONBLOCK // or a FIFO in a file's place would hang the open
 	}
-	f, err := os.OpenFile(path, access|extra, 0o666)
+	f, err := lookUp(path, func(path string) (*os.File, error) { return os.OpenFile(path, access|extra, 0o666) })
 	if err != nil {
 		return nil, err
 	}
@@ -73,11 +73,11 @@ func (f *osFile) Pwrite(data []byte, offset int64) (int, error) {
 // directly, and a ragged head or tail through the page cache.
 func (f *osFile) transfer(op string, call func(int, []byte, int64) (int, error), p []byte, offset int64) (int, error) {
 	fd := f.fd
-	if skew := int(offset % PageSize); len(p) >= minDirect && skew == misalignment(p) && f.canDirect() {
+	if skew := int(offset % int64(NodePageSize)); len(p) >= minDirect && skew == misalignment(p) && f.canDirect() {
 		if skew != 0 {
-			p = p[:PageSize-skew]
+			p = p[:NodePageSize-skew]
 		} else {
-			fd, p = f.directFD, p[:len(p)&^(PageSize-1)]
+			fd, p = f.directFD, p[:len(p)&^(NodePageSize-1)]
 		}
 	}
 	for {

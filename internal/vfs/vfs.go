@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"syscall"
 	"unsafe"
@@ -14,8 +15,19 @@ import (
 // Default is the file system that stores and readers use. Only tests replace it.
 var Default FS = OS{}
 
-// PageSize is the alignment of offsets, lengths and memory that direct I/O needs.
-const PageSize = 4096
+// The sizes of a page that nodes may have. Whatever several ranks compute about a
+// file rests on these, and never on NodePageSize.
+const (
+	// PageSize is the least, and the unit to which chunks are padded.
+	PageSize = 4 << 10
+	// MaxPageSize is the greatest. An NFS client writes back whole cached pages, so
+	// no page of this size may be written by two nodes.
+	MaxPageSize = 64 << 10
+)
+
+// NodePageSize is this node's, to which direct I/O aligns offsets, lengths and
+// memory. Only tests change it.
+var NodePageSize = os.Getpagesize()
 
 // A Mode says how to open a file.
 type Mode int
@@ -44,6 +56,13 @@ type FS interface {
 	Free(path string) (int64, error)
 	// SyncDir makes the names in a directory durable.
 	SyncDir(path string) error
+	// Refresh makes this node see a path as others have left it. Without that, NFS
+	// may follow a name to a directory that has since been renamed.
+	Refresh(path string)
+	// Kind names the file system that holds a path, such as "ext4" or NFS.
+	Kind(path string) string
+	// Probe tries out the file system of a directory, and leaves nothing there.
+	Probe(dir string) (Abilities, error)
 }
 
 // A File is an open file. All methods but Close are safe for concurrent use.
@@ -116,6 +135,11 @@ var ErrTooLarge = errors.New("file is implausibly large")
 
 // ReadFile returns the contents of a file of at most limit bytes.
 func ReadFile(fsys FS, path string, limit int64) (_ []byte, err error) {
+	f, err := fsys.Open(path, Read) // first, so that NFS forgets the size that it has cached
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
 	info, err := fsys.Stat(path)
 	if err != nil {
 		return nil, err
@@ -123,11 +147,6 @@ func ReadFile(fsys FS, path string, limit int64) (_ []byte, err error) {
 	if info.Size() > limit {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: ErrTooLarge}
 	}
-	f, err := fsys.Open(path, Read)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, f.Close()) }()
 	data := make([]byte, info.Size())
 	return data, ReadFull(f, data, 0)
 }
@@ -184,7 +203,7 @@ func RoundUp[T int | int64](n, unit T) T { return (n + unit - 1) / unit * unit }
 // asks for huge pages, with which a disk takes larger requests.
 func AlignedBuffer(n int) []byte {
 	const hugePage = 2 << 20
-	unit := uintptr(PageSize)
+	unit := uintptr(NodePageSize)
 	if n >= hugePage {
 		unit = hugePage
 	}
@@ -196,4 +215,6 @@ func AlignedBuffer(n int) []byte {
 	return b
 }
 
-func misalignment(b []byte) int { return int(uintptr(unsafe.Pointer(unsafe.SliceData(b))) % PageSize) }
+func misalignment(b []byte) int {
+	return int(uintptr(unsafe.Pointer(unsafe.SliceData(b))) % uintptr(NodePageSize))
+}

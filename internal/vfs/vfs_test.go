@@ -14,11 +14,46 @@ import (
 
 // Direct I/O takes whole aligned pages only, so each request is cut in up to three.
 func TestDirectRequestsOfAnyAlignment(t *testing.T) {
-	source := AlignedBuffer(minDirect + 4*PageSize)
+	defer func(size int) { NodePageSize = size }(NodePageSize)
+	for _, NodePageSize = range []int{NodePageSize, MaxPageSize} {
+		requestAnyAlignment(t, NodePageSize)
+	}
+}
+
+func TestDirectRequestsAreWholePagesOfTheNode(t *testing.T) {
+	defer func(size int) { NodePageSize = size }(NodePageSize)
+	NodePageSize = MaxPageSize
+	file, err := OS{}.Open(filepath.Join(t.TempDir(), "f"), Create|Direct)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = file.Close() }()
+	f := file.(*osFile)
+	if !f.canDirect() {
+		t.Skip("the file system refuses direct I/O")
+	}
+	var direct [][2]int64
+	record := func(fd int, p []byte, offset int64) (int, error) {
+		if fd == f.directFD {
+			direct = append(direct, [2]int64{offset, offset + int64(len(p))})
+		}
+		return len(p), nil
+	}
+	data := AlignedBuffer(9*MaxPageSize + PageSize)
+	for at, n := PageSize, 0; at < len(data); at += n {
+		n, _ = f.transfer("write", record, data[at:], int64(at))
+	}
+	if len(direct) != 1 || direct[0] != [2]int64{MaxPageSize, 9 * MaxPageSize} {
+		t.Errorf("the direct requests were %v", direct)
+	}
+}
+
+func requestAnyAlignment(t *testing.T, page int) {
+	source := AlignedBuffer(minDirect + 4*page)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(source)
-	for _, skew := range []int{0, 1, PageSize - 1} {
-		for _, offset := range []int{0, 1, 2*PageSize - 1} {
-			for _, n := range []int{minDirect - 1, minDirect, minDirect + PageSize + 1} {
+	for _, skew := range []int{0, 1, page - 1} {
+		for _, offset := range []int{0, 1, 2*page - 1} {
+			for _, n := range []int{minDirect - 1, minDirect, minDirect + page + 1} {
 				path, data, got := filepath.Join(t.TempDir(), "f"), source[skew:][:n], AlignedBuffer(skew + n + 1)[skew:]
 				f, err := OS{}.Open(path, Create|Direct)
 				if err != nil {

@@ -63,6 +63,21 @@ func (w watchedFS) SyncDir(path string) error {
 	return w.fs.SyncDir(path)
 }
 
+func (w watchedFS) Refresh(path string) {
+	defer w.dog.Watch("stat", path)()
+	w.fs.Refresh(path)
+}
+
+func (w watchedFS) Kind(path string) string {
+	defer w.dog.Watch("statfs", path)()
+	return w.fs.Kind(path)
+}
+
+func (w watchedFS) Probe(dir string) (Abilities, error) {
+	defer w.dog.Watch("probe", dir)()
+	return w.fs.Probe(dir)
+}
+
 type watchedFile struct {
 	File
 	dog *watchdog.Watchdog

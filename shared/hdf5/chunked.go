@@ -95,9 +95,8 @@ func (p *packer) flush() error {
 		p.stream.List(c)
 	}
 	for part := range slices.Chunk(p.packed, p.part()) {
-		room := p.stream.Next(len(part), offset)
-		offset += int64(copy(room, part))
-		p.stream.Send(room)
+		p.write(part, offset)
+		offset += int64(len(part))
 	}
 	clear(p.tiles)
 	p.scratch = p.scratch[:0]
@@ -162,9 +161,10 @@ func (p *packer) packPiece(t *tile, box layout.Box) index.Chunk {
 	return index.Chunk{Array: t.array, Box: box, Offset: int64(at), Length: n, Sum: sum, RawSum: sum}
 }
 
-// claim returns the offset of the caller's n bytes of this round. It is collective.
+// claim returns the offset of the caller's n bytes of this round, which start on a
+// page of their own. It is collective.
 func (p *packer) claim(n int) (int64, error) {
-	total := []int64{int64(n)}
+	total := []int64{vfs.RoundUp(int64(n), p.page)}
 	before, err := p.team.Exscan(total)
 	if err != nil {
 		return 0, err

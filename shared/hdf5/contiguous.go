@@ -1,12 +1,14 @@
 package hdf5
 
 import (
+	"cmp"
 	"sort"
 
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/index"
 	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -28,8 +30,9 @@ func (w *writer) list(c index.Chunk, data []byte) {
 	w.stream.List(c)
 }
 
-// writeOwn writes the sources that need no exchange. It is local.
-func (w *writer) writeOwn() error {
+// writeOwn writes the sources that need no exchange, but for their edges. It is
+// collective.
+func (w *writer) writeOwn() (err error) {
 	for i := 0; i < len(w.sources) && w.failure == nil; i++ {
 		src := &w.sources[i]
 		r := &w.arrays[src.Array]
@@ -37,19 +40,40 @@ func (w *writer) writeOwn() error {
 			continue
 		}
 		cells := min(h5.Run(r.Shape, src.Box), max(1, w.a.ChunkSize()/r.Type.Size))
-		for run := range grid.Tiles(src.Box, grid.Slab(src.Box.Size, cells)) {
-			c := w.chunk(src.Array, run)
-			if data, ok := src.Run(run); ok && c.Pad == 0 {
-				w.stream.Put(c.Array, run, data, c.Offset)
+		for part := range grid.Tiles(src.Box, grid.Slab(src.Box.Size, cells)) {
+			if w.writeChunk(src, part); w.edgeBytes < w.window {
 				continue
 			}
-			room := w.stream.Next(c.Length+c.Pad, c.Offset)
-			w.copyFrom(src, grid.View{Data: room, Box: run, Elem: r.Type.Size}, run)
-			w.list(c, room)
-			w.stream.Send(room)
+			if _, err := w.pauseForEdges(false); err != nil {
+				return err
+			}
 		}
 	}
-	return w.failure
+	for busy := true; busy; {
+		busy, err = w.pauseForEdges(true)
+	}
+	return cmp.Or(err, w.failure)
+}
+
+// writeChunk writes a part of one of a source's runs.
+func (w *writer) writeChunk(src *stage.Source, part layout.Box) {
+	r, c := &w.arrays[src.Array], w.chunk(src.Array, part)
+	cells := h5.Run(r.Shape, src.Box)
+	start := c.Offset - int64(h5.Position(src.Box, part)%cells*r.Type.Size)
+	run := stretch{start, start + int64(cells*r.Type.Size)}
+	if run.to == r.Offset+r.Bytes() {
+		run.to += int64(r.pad)
+	}
+	if inner := w.interior(run); c.Pad == 0 && inner.from <= c.Offset && c.End() <= inner.to {
+		if data, ok := src.Run(part); ok {
+			w.stream.Put(c.Array, part, data, c.Offset)
+			return
+		}
+	}
+	room := w.stream.Next(c.Length+c.Pad, c.Offset)
+	w.copyFrom(src, grid.View{Data: room, Box: part, Elem: r.Type.Size}, part)
+	w.list(c, room)
+	w.sendPart(run, room, c.Offset)
 }
 
 // A span is a window of contiguous datasets: one range of the file, assembled
@@ -95,7 +119,8 @@ func (s *span) flush() error {
 		s.list(c, s.room[c.Offset-s.chunks[0].Offset:])
 	}
 	if s.room != nil {
-		s.stream.Send(s.room)
+		from := s.chunks[0].Offset
+		s.sendPart(stretch{from, from + int64(len(s.room))}, s.room, from)
 	}
-	return nil
+	return s.deliverEdges()
 }

@@ -49,7 +49,7 @@ func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 	if a.Detached, err = p.reserve(); err != nil {
 		return nil, err
 	}
-	w := &writer{scheme: p, team: a.Group.All, sources: a.Sources}
+	w := &writer{scheme: p, team: a.Group.All, sources: a.Sources, edges: team.Outbox{}}
 	var out stage.Output
 	if a.Group.Leads() {
 		w.out, err = l.open(p)
@@ -89,11 +89,7 @@ func (p *scheme) reserve() (detached bool, _ error) {
 
 // open is collective over the leaders, and fails on all or none.
 func (l oneFile) open(p *scheme) (*output, error) {
-	handle, err := l.Create(p.a, fileName)
-	if err == nil && handle != nil {
-		err = onefile.Agree(p.a, handle.Close())
-	}
-	if err != nil {
+	if err := l.Create(p.a, fileName); err != nil {
 		return nil, err
 	}
 	f, err := onefile.Open(p.a, fileName)
@@ -118,6 +114,10 @@ type writer struct {
 	sources []stage.Source
 	out     *output // nil on all but leaders
 	stream  *stage.Stream
+
+	edges     team.Outbox // set aside for their keepers
+	edgeBytes int64
+
 	// failure is the first in reading a source. The rank still takes part in all
 	// rounds, and only the goroutine that reads the sources sets it.
 	failure error

@@ -36,7 +36,8 @@ type array struct {
 	*h5.Dataset
 	lattice h5.Lattice // unless its route is own
 	route   route
-	pad     int // zeros up to the next contiguous dataset
+	runs    int64 // on all ranks, if its route is own
+	pad     int   // zeros up to the next contiguous dataset
 	pool    *pool
 	base    int64 // its position in the pool
 }
@@ -63,6 +64,7 @@ type scheme struct {
 	compress bool
 	end      int64 // of the contiguous datasets
 	chunked  bool  // other datasets follow
+	page     int64 // the unit in which ranks divide the file
 	window   int64
 	room     int   // the most that a rank asks of its ring at once
 	staged   int64 // about what passes through the caller's ring
@@ -74,7 +76,7 @@ func newScheme(a *stage.Attempt) (*scheme, error) {
 	if err != nil {
 		return nil, team.Blame(0, err) // all ranks have the same names
 	}
-	p := &scheme{a: a, sets: sets, arrays: make([]array, len(sets)), window: maxWindow, compress: a.Compress}
+	p := &scheme{a: a, sets: sets, arrays: make([]array, len(sets)), page: a.SharedPage(), window: maxWindow, compress: a.Compress}
 	a.Compress = false // the ring must not apply its own codecs, which HDF5 lacks
 	if a.Buffer > 0 {
 		p.window = min(p.window, a.Buffer/4)
@@ -128,6 +130,8 @@ func (p *scheme) choose(d *h5.Dataset, counts []int64) array {
 		r.route, r.lattice.Tile = filtered, evenSlab(d.Shape, cells)
 	case d.Bytes()/max(counts[0], 1) < longRun:
 		r.route, r.lattice.Tile = pooled, grid.Slab(d.Shape, cells)
+	default:
+		r.runs = counts[0]
 	}
 	if r.route == filtered || r.route == sparse {
 		d.Tile, d.Filtered, p.chunked = r.lattice.Tile, p.compress, true
@@ -168,6 +172,7 @@ func (p *scheme) place() {
 		}
 	}
 	advance(alignmentOf(p.end))
+	p.end = vfs.RoundUp(p.end, p.page)
 }
 
 func alignmentOf(bytes int64) int64 {
@@ -226,6 +231,10 @@ func (r *array) tileBytes() int { return r.lattice.Cells() * r.Type.Size }
 // schedule gives the pools their rounds, and sizes the ring.
 func (p *scheme) schedule() {
 	ranks, first := int64(p.a.Group.All.Size()), 0
+	var stretches int64 // of contiguous datasets, on all ranks
+	for _, r := range p.arrays {
+		stretches += r.runs
+	}
 	for _, pl := range p.pools {
 		rounds := max(1, divideUp(pl.bytes, p.window*ranks))
 		pl.width = max(divideUp(pl.bytes, ranks*rounds), min(longRun, p.window))
@@ -237,19 +246,20 @@ func (p *scheme) schedule() {
 		}
 		if pl.route == pooled {
 			p.room = max(p.room, int(min(pl.width+slab, pl.bytes)))
+			stretches += divideUp(pl.bytes, pl.width)
 		} else {
 			p.room = max(p.room, p.part())
 		}
-		p.staged += min(rounds*pl.width+slab, pl.bytes) + 2*vfs.PageSize*rounds
+		p.staged += min(rounds*pl.width+slab, pl.bytes) + 2*int64(vfs.NodePageSize)*rounds
 	}
 	for _, src := range p.a.Sources {
 		if r := &p.arrays[src.Array]; r.route == own {
 			runs := src.Box.Len() / h5.Run(r.Shape, src.Box)
-			p.staged += int64(src.Box.Len()*r.Type.Size + (2*runs+1)*vfs.PageSize)
+			p.staged += int64(src.Box.Len()*r.Type.Size + (2*runs+1)*vfs.NodePageSize)
 			p.room = max(p.room, min(max(p.a.ChunkSize(), r.Type.Size), src.Box.Len()*r.Type.Size)+r.pad)
 		}
 	}
-	p.staged = max(p.staged, int64(p.room))
+	p.staged = max(p.staged, int64(p.room)) + p.keptBytes(stretches)
 }
 
 // start returns the position of box within the bytes of the array.

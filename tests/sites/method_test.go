@@ -1,0 +1,102 @@
+package sites
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/faultfs"
+	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+// A pretender is a file system of any kind.
+type pretender struct {
+	vfs.FS
+	kind string
+	can  vfs.Abilities
+}
+
+func (p pretender) Kind(string) string                  { return p.kind }
+func (p pretender) Probe(string) (vfs.Abilities, error) { return p.can, nil }
+
+// What MPI-IO does for a store.
+type service struct{ creates, writes bool }
+
+var methodJob = mpitest.Define("method", func(r *mpitest.Rank, root string) {
+	able, shared := vfs.Abilities{Direct: true, Allocate: true}, ckpt.LayoutShared
+	for i, c := range []struct {
+		kinds      [2]string // as each rank sees it
+		can        vfs.Abilities
+		opts       ckpt.Options
+		dir        string
+		background bool
+		mpi        service
+		says       []string
+	}{
+		{kinds: [2]string{"gpfs", "gpfs"}, can: able, says: []string{"layout=node", "fs=gpfs", "leaders=2", `io="direct`, `writes="plain`, "no hints apply"}},
+		{can: able, opts: ckpt.Options{Layout: shared}, mpi: service{true, true}, says: []string{"layout=shared", `writes="MPI-IO`, `2 stripes of 4096 KiB"`}},
+		{can: able, opts: ckpt.Options{Layout: shared}, background: true, mpi: service{true, false}, says: []string{"plain in background saves"}},
+		{can: able, opts: ckpt.Options{Layout: shared, StripeCount: ckpt.Never}, mpi: service{true, true}, says: []string{"CKPT_STRIPE_COUNT is off"}},
+		{can: able, opts: ckpt.Options{Layout: shared, Collective: ckpt.Off, Direct: ckpt.Off}, mpi: service{true, false}, says: []string{"plain: CKPT_COLLECTIVE", "buffered: CKPT_DIRECT"}},
+		{opts: ckpt.Options{Layout: shared}, mpi: service{true, false}, says: []string{"plain: space cannot be reserved", "refuses direct"}},
+		{kinds: [2]string{"xfs", "nfs"}, can: able, opts: ckpt.Options{Layout: shared, Hints: map[string]string{"a": "b"}}, says: []string{"fs=nfs", "plain: on NFS", "no hints apply"}},
+		{can: able, opts: ckpt.Options{Layout: shared}, dir: "a:b", says: []string{"holds a colon", "no hints apply"}},
+		{kinds: [2]string{"ext4", "ext4"}, can: able, opts: ckpt.Options{Layout: ckpt.LayoutHDF5, StripeCount: 5}, mpi: service{true, false}, says: []string{"layout=hdf5", `writes="plain`, "5 stripes", "meant for Lustre"}},
+		{can: able, opts: ckpt.Options{Layout: ckpt.LayoutHDF5, StripeCount: ckpt.Never}, says: []string{"CKPT_STRIPE_COUNT is off"}},
+	} {
+		// What MPI-IO does goes round the seam.
+		var created, wrote atomic.Bool
+		vfs.Default = faultfs.Wrap(pretender{vfs.OS{}, cmp.Or(c.kinds[r.World.Rank()], "lustre"), c.can}, func(op *faultfs.Op, run func() error) error {
+			if ext := filepath.Ext(op.Path); ext == ".dat" || ext == ".h5" {
+				created.CompareAndSwap(false, op.Kind == faultfs.Create)
+				wrote.CompareAndSwap(false, op.Kind == faultfs.Write && op.Offset == 0)
+			}
+			return run()
+		})
+		var log testkit.Log
+		c.opts.Logger, c.opts.GroupSize = log.Logger(), 1
+		s, dir := newState(r.World, false), filepath.Join(root, fmt.Sprint(i), c.dir)
+		store := testkit.Open(r, dir, c.opts)
+		r.Check(errors.Join(testkit.Mode{Background: c.background}.Save(store, 1, s.at(1)...), s.restores(store, 1), store.Close()))
+		if lines := strings.Count(log.String(), "store opened"); lines != 1-r.World.Rank() {
+			r.Errorf("case %d: logged the method %d times", i, lines)
+		}
+		if r.World.Rank() > 0 {
+			continue
+		}
+		if got := (service{!created.Load(), !wrote.Load()}); got != c.mpi {
+			r.Errorf("case %d: MPI-IO %+v, want %+v", i, got, c.mpi)
+		}
+		for _, part := range c.says {
+			if !strings.Contains(log.String(), part) {
+				r.Errorf("case %d: the log lacks %q: %s", i, part, log.String())
+			}
+		}
+	}
+})
+
+func TestSavesDoWhatOpenLogs(t *testing.T) { methodJob.Run(t, mpitest.Cluster{Ranks: 2}, t.TempDir()) }
+
+func TestOpenNamesARealFileSystem(t *testing.T) {
+	dir, err := os.MkdirTemp("/dev/shm", "ckpt-test")
+	if err != nil {
+		t.Skipf("needs a tmpfs: %v", err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	var log testkit.Log
+	store, err := ckpt.Open(dir, ckpt.Options{Layout: ckpt.LayoutShared, Logger: log.Logger()})
+	if err = errors.Join(err, store.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if text := log.String(); !strings.Contains(text, "fs=tmpfs") || !strings.Contains(text, "without MPI") || len(testkit.Glob(dir, "*probe*")) > 0 {
+		t.Errorf("logged %s and left %v", text, testkit.Glob(dir, "*"))
+	}
+}

@@ -1,0 +1,192 @@
+package sites
+
+// These tests need the guest: make test-nfs. With -short they leave out the
+// settings that TestNoPageHasTwoWriters covers too, and the waits for a lease.
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/faultfs"
+	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/restart"
+)
+
+// An nfsTask is what a job on NFS is told.
+type nfsTask struct {
+	Root, Version string
+	Short         bool
+}
+
+// onNFS runs a job on new clients of a new server, for each version.
+func onNFS(t *testing.T, job mpitest.Program[nfsTask], nodes ...int) {
+	for _, version := range []string{"3", "4.2"} {
+		t.Run(version, func(t *testing.T) {
+			c := mpitest.Cluster{Nodes: nodes, NFS: t.TempDir(), Disks: t.TempDir(), Timeout: 20 * time.Minute}
+			job.Run(t, c, nfsTask{c.NFSPath(version), version, testing.Short()})
+		})
+	}
+}
+
+// onRank runs body on one rank while the others wait.
+func onRank(r *mpitest.Rank, rank int, body func()) {
+	if r.Check(r.World.Barrier()); r.World.Rank() == rank {
+		body()
+	}
+	r.Check(r.World.Barrier())
+}
+
+func command(r *mpitest.Rank, argv ...string) {
+	r.Helper()
+	if out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
+		r.Fatalf("%v: %v: %s", argv, err, out)
+	}
+}
+
+var everyWayJob = mpitest.Define("every way on NFS", func(r *mpitest.Rank, p nfsTask) {
+	for _, large := range []bool{false, true} {
+		s, steps := newState(r.World, large), 2
+		if p.Short {
+			steps = 1
+		}
+		for _, w := range ways(!p.Short) {
+			dir := w.save(r, filepath.Join(p.Root, fmt.Sprint("large=", large)), s, steps)
+			if err := s.holds(r, dir, steps); err != nil {
+				r.Errorf("%v", err)
+			}
+		}
+	}
+})
+
+func TestNFSEveryWay(t *testing.T) { onNFS(t, everyWayJob, 1, 1, 2) }
+
+// A client remembers for up to a minute that a name is missing, or which
+// directory it leads to.
+var cachedNamesJob = mpitest.Define("cached names", func(r *mpitest.Rank, p nfsTask) {
+	s := newState(r.World, false)
+	for _, l := range testkit.Layouts {
+		w := way{Mode: testkit.Mode{Layout: l}, opts: ckpt.Options{Layout: l, Logger: silent}}
+		dir := filepath.Join(p.Root, w.String())
+		store := testkit.Open(r, dir, w.opts)
+		for _, name := range []string{"ckpt-00000001.partial", "ckpt-00000001"} {
+			if _, err := os.Stat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
+				r.Fatalf("%s: %v", name, err)
+			}
+		}
+		r.Check(r.World.Barrier())
+		r.Check(errors.Join(store.Save(7, s.at(7)...), s.restores(store, 7), store.Close()))
+
+		// Another store takes the name, and its checkpoint the same number.
+		onRank(r, 0, func() { r.Check(os.Rename(dir, dir+"old")) })
+		r.Check(s.holds(r, w.save(r, p.Root, s, 1), 1))
+
+		// The old one comes back.
+		onRank(r, 0, func() { r.Check(errors.Join(os.Rename(dir, dir+"new"), os.Rename(dir+"old", dir))) })
+		r.Check(s.holds(r, dir, 7))
+
+		// A reader without MPI looks too early, and then again.
+		onRank(r, 1, func() {
+			if _, err := restart.Open(dir + "moved"); err == nil {
+				r.Fatalf("opened a store that does not exist")
+			}
+		})
+		onRank(r, 0, func() { r.Check(os.Rename(dir+"new", dir+"moved")) })
+		onRank(r, 1, func() {
+			c, err := restart.Open(dir + "moved")
+			r.Check(err)
+			r.Check(c.Verify())
+		})
+	}
+})
+
+func TestNFSCachedNames(t *testing.T) { onNFS(t, cachedNamesJob, 1, 1) }
+
+// To the server, a client that is cut off is one whose node has died.
+var deadHolderJob = mpitest.Define("dead holder", func(r *mpitest.Rank, p nfsTask) {
+	alone, err := r.World.Split(r.World.Rank(), 0)
+	r.Check(err)
+	s, dir, opts := newState(alone, false), filepath.Join(p.Root, "store"), ckpt.Options{Comm: alone, Logger: silent}
+	route := func(verb string) { command(r, "ip", "route", verb, "blackhole", os.Getenv("CLUSTER_NFS_SERVER")) }
+	var store *ckpt.Store
+	onRank(r, 0, func() {
+		store = testkit.Open(r, dir, opts)
+		r.Check(errors.Join(store.Save(1, s.at(1)...), store.Wait()))
+		route("add")
+	})
+	onRank(r, 1, func() {
+		_, err := ckpt.Open(dir, opts)
+		if !errors.Is(err, ckpt.ErrLocked) || !strings.Contains(err.Error(), "lease") {
+			r.Errorf("a second writer got %v", err) // not fatal: the holder cannot exit until it is back
+		}
+		if p.Version == "3" { // which has no leases: the lock lasts until its holder reboots
+			r.Check(os.Remove(filepath.Join(dir, "ckpt.lock")))
+		}
+		for deadline := time.Now().Add(3 * time.Minute); errors.Is(err, ckpt.ErrLocked) && time.Now().Before(deadline); time.Sleep(time.Second) {
+			store, err = ckpt.Open(dir, opts)
+		}
+		if err = errors.Join(err, s.restores(store, 1), store.Save(2, s.at(2)...)); err != nil {
+			r.Errorf("after the lease: %v", err)
+		}
+	})
+	// The holder was not dead after all, and must not save over its heir.
+	onRank(r, 0, func() {
+		route("del")
+		if err := store.Save(9, s.at(9)...); err == nil {
+			r.Errorf("a writer that has lost its lock has saved")
+		}
+		_ = store.Close() // it may report the lost lock
+	})
+	onRank(r, 1, func() { r.Check(errors.Join(s.restores(store, 2), store.Close())) })
+})
+
+func TestNFSClientDiesHoldingTheLock(t *testing.T) {
+	mpitest.Slow(t)
+	onNFS(t, deadHolderJob, 1, 1)
+}
+
+func rebootServer(r *mpitest.Rank) { command(r, filepath.Join(os.Getenv("CLUSTER_DIR"), "reboot-nfs")) }
+
+// The server loses power when a leader has written and is about to sync, and again
+// once all is acknowledged. Clients wait for it, so no save may even fail.
+var rebootJob = mpitest.Define("server reboots", func(r *mpitest.Rank, p nfsTask) {
+	s, dirs := newState(r.World, true), []string{}
+	for _, w := range ways(false) {
+		if w.Background != (w.Compress == ckpt.CompressZstd) {
+			continue // each reboot costs a grace period
+		}
+		var reboot sync.Once
+		rebooted := r.World.Rank() != 1
+		vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
+			if r.World.Rank() == 1 && op.Kind == faultfs.Sync && strings.Contains(op.Path, "ckpt-00000002.partial") {
+				reboot.Do(func() { rebootServer(r); rebooted = true })
+			}
+			return run()
+		})
+		if dirs = append(dirs, w.save(r, p.Root, s, 2)); !rebooted {
+			r.Fatalf("%v: the server was not rebooted", w)
+		}
+	}
+	onRank(r, 0, func() {
+		rebootServer(r)
+		r.Check(os.WriteFile("/proc/sys/vm/drop_caches", []byte("3"), 0)) // of the guest, and so of all clients
+	})
+	for _, dir := range dirs {
+		r.Check(s.holds(r, dir, 2))
+	}
+})
+
+func TestNFSServerRebootsDuringASave(t *testing.T) {
+	mpitest.Slow(t)
+	onNFS(t, rebootJob, 1, 1, 1)
+}

@@ -1,0 +1,120 @@
+package sites
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/faultfs"
+	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+const largestPage = 64 << 10
+
+// A touch is an operation of one rank on a data file of an attempt.
+type touch struct {
+	Kind     faultfs.Kind
+	Path     string
+	From, To int64
+}
+
+// recordTouches reports what the caller does to data files until it calls stop.
+func recordTouches(r *mpitest.Rank) (stop func()) {
+	var mu sync.Mutex
+	var touches []touch
+	vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
+		t := touch{op.Kind, op.Path, op.Offset, max(op.Size, op.Offset+int64(len(op.Data)))}
+		if name := filepath.Base(op.Path); strings.Contains(op.Path, ".partial/") && (strings.HasPrefix(name, "shared.") || name == "checkpoint.h5") {
+			mu.Lock()
+			touches = append(touches, t)
+			mu.Unlock()
+		}
+		return run()
+	})
+	return func() {
+		vfs.Default = vfs.OS{}
+		r.Report(touches)
+	}
+}
+
+var touchJob = mpitest.Define("touch pages", func(r *mpitest.Rank, root string) {
+	defer recordTouches(r)()
+	for _, large := range []bool{false, true} {
+		s := newState(r.World, large)
+		for _, w := range ways(true) {
+			if w.Layout != ckpt.LayoutNode {
+				r.Check(s.holds(r, w.save(r, filepath.Join(root, fmt.Sprint("large=", large)), s, 2), 2))
+			}
+		}
+	}
+})
+
+// An NFS client writes back whole cached pages, so of two nodes that write
+// different bytes of a page, one loses them.
+func TestNoPageHasTwoWriters(t *testing.T) {
+	c := mpitest.Cluster{Nodes: []int{2, 1, 1}, RoundRobin: true, Disks: t.TempDir()}
+	type page struct {
+		path   string
+		number int64
+	}
+	writers, faults, byMPI := map[page]int{}, map[string]string{}, 0
+	ranks := mpitest.Reports[[]touch](t, touchJob.Run(t, c, t.TempDir()))
+	for rank, touches := range ranks {
+		for _, op := range touches {
+			switch op.Kind {
+			case faultfs.Read: // MPI-IO bypasses the seam, but a leader reads back just what it gave it
+				byMPI++
+			case faultfs.Write:
+			default:
+				continue
+			}
+			for n := op.From / largestPage; n*largestPage < op.To; n++ {
+				if other, written := writers[page{op.Path, n}]; written && other != rank {
+					faults[op.Path] = fmt.Sprintf("ranks %d and %d write page %d", other, rank, n)
+				}
+				writers[page{op.Path, n}] = rank
+			}
+		}
+	}
+	// A client widens a write up to the size that it knows, so the one that
+	// shortens the file must be the one to write its last page.
+	for rank, touches := range ranks {
+		for _, op := range touches {
+			if last := (page{op.Path, (op.To - 1) / largestPage}); op.Kind == faultfs.Truncate && writers[last] != rank {
+				faults[op.Path] = fmt.Sprintf("rank %d ends the file in a page of rank %d", rank, writers[last])
+			}
+		}
+	}
+	for path, fault := range faults {
+		t.Errorf("%s: %s", path, fault)
+	}
+	if len(writers) == 0 || byMPI == 0 {
+		t.Errorf("saw %d pages, and %d writes through MPI-IO", len(writers), byMPI)
+	}
+}
+
+var tinyJob = mpitest.Define("tiny", func(r *mpitest.Rank, root string) {
+	for _, w := range ways(false) {
+		w.save(r, root, newState(r.World, false), 1)
+	}
+})
+
+func TestOneLeaderNeedsNoPadding(t *testing.T) {
+	root := t.TempDir()
+	tinyJob.Run(t, mpitest.Cluster{Ranks: 2}, root)
+	files := append(testkit.Glob(root, "*", "*", "*.dat"), testkit.Glob(root, "*", "*", "*.h5")...)
+	if len(files) != len(testkit.Modes()) {
+		t.Fatalf("found %v", files)
+	}
+	for _, path := range files {
+		if data, err := os.ReadFile(path); err != nil || len(data) >= largestPage {
+			t.Errorf("%s has %d bytes: %v", path, len(data), err)
+		}
+	}
+}
