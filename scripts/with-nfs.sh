@@ -13,7 +13,11 @@ set -euo pipefail
 lease=10 versions=(3 4.2)
 
 start_server() {
-	mount -n -o loop "$CLUSTER_NFS_DIR/disk" "$CLUSTER_NFS_DIR/export"
+	# A new device each time: the lock manager may still hold the last one's file system.
+	local device
+	device=$(losetup --find --show "$CLUSTER_NFS_DIR/disk")
+	mount -n "$device" "$CLUSTER_NFS_DIR/export"
+	losetup --detach "$device" # once it is unmounted
 	exportfs -i -o rw,sync,no_root_squash,no_subtree_check,fsid=0 "*:$CLUSTER_NFS_DIR/export"
 	rpc.nfsd --lease-time $lease --grace-time $lease 4
 }
@@ -27,10 +31,12 @@ stop_server() {
 if [[ ${0##*/} == reboot-nfs ]]; then
 	[[ $HOSTNAME == head ]] || exec nsenter -t 1 --uts --mount --net --ipc "$0"
 	mountpoint -q "$CLUSTER_NFS_DIR/export"
+	trap start_server ERR # or the clients would wait for ever, and hide the error
 	stop_server
 	# This is EXT4_IOC_SHUTDOWN, with the flag that flushes nothing.
 	perl -e 'open(my $d, "<", shift) or die $!; ioctl($d, 0x8004587d, my $flag = pack("L", 2)) or die $!' "$CLUSTER_NFS_DIR/export"
-	umount -n "$CLUSTER_NFS_DIR/export"
+	umount -n -l "$CLUSTER_NFS_DIR/export"
+	trap - ERR
 	start_server
 	exec sm-notify -f # clients of version 3 then reclaim their locks
 fi

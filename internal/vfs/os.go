@@ -26,8 +26,9 @@ func (OS) Remove(path string) error { return os.Remove(path) }
 func (OS) Stat(path string) (fs.FileInfo, error) { return lookUp(path, os.Stat) }
 
 // ReadDir implements FS.
-func (OS) ReadDir(path string) ([]string, error) {
-	dir, err := lookUp(path, openDir)
+func (o OS) ReadDir(path string) ([]string, error) {
+	o.Refresh(path) // listings decide what is restored and what is deleted
+	dir, err := openDir(path)
 	if err != nil {
 		return nil, err
 	}

@@ -177,6 +177,7 @@ func Seal(f File, err error) error {
 // MkdirAll creates a directory and its missing parents, durably.
 func MkdirAll(fsys FS, path string) error {
 	parent := filepath.Dir(path)
+	fsys.Refresh(path)
 	_, err := fsys.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) && parent != path {
 		// The parent becomes durable before it has a child, so whatever a dead job

@@ -75,7 +75,8 @@ func TestNFSEveryWay(t *testing.T) { onNFS(t, everyWayJob, 1, 1, 2) }
 // directory it leads to.
 var cachedNamesJob = mpitest.Define("cached names", func(r *mpitest.Rank, p nfsTask) {
 	s := newState(r.World, false)
-	for _, l := range testkit.Layouts {
+	for i, l := range testkit.Layouts {
+		mover, other := i%2, 1-i%2
 		w := way{Mode: testkit.Mode{Layout: l}, opts: ckpt.Options{Layout: l, Logger: silent}}
 		dir := filepath.Join(p.Root, w.String())
 		store := testkit.Open(r, dir, w.opts)
@@ -88,21 +89,21 @@ var cachedNamesJob = mpitest.Define("cached names", func(r *mpitest.Rank, p nfsT
 		r.Check(errors.Join(store.Save(7, s.at(7)...), s.restores(store, 7), store.Close()))
 
 		// Another store takes the name, and its checkpoint the same number.
-		onRank(r, 0, func() { r.Check(os.Rename(dir, dir+"old")) })
+		onRank(r, mover, func() { r.Check(os.Rename(dir, dir+"old")) })
 		r.Check(s.holds(r, w.save(r, p.Root, s, 1), 1))
 
 		// The old one comes back.
-		onRank(r, 0, func() { r.Check(errors.Join(os.Rename(dir, dir+"new"), os.Rename(dir+"old", dir))) })
+		onRank(r, mover, func() { r.Check(errors.Join(os.Rename(dir, dir+"new"), os.Rename(dir+"old", dir))) })
 		r.Check(s.holds(r, dir, 7))
 
 		// A reader without MPI looks too early, and then again.
-		onRank(r, 1, func() {
+		onRank(r, other, func() {
 			if _, err := restart.Open(dir + "moved"); err == nil {
 				r.Fatalf("opened a store that does not exist")
 			}
 		})
-		onRank(r, 0, func() { r.Check(os.Rename(dir+"new", dir+"moved")) })
-		onRank(r, 1, func() {
+		onRank(r, mover, func() { r.Check(os.Rename(dir+"new", dir+"moved")) })
+		onRank(r, other, func() {
 			c, err := restart.Open(dir + "moved")
 			r.Check(err)
 			r.Check(c.Verify())
@@ -126,7 +127,7 @@ var deadHolderJob = mpitest.Define("dead holder", func(r *mpitest.Rank, p nfsTas
 	})
 	onRank(r, 1, func() {
 		_, err := ckpt.Open(dir, opts)
-		if !errors.Is(err, ckpt.ErrLocked) || !strings.Contains(err.Error(), "lease") {
+		if !errors.Is(err, ckpt.ErrLocked) || !strings.Contains(err.Error(), "lease") || !strings.Contains(err.Error(), "held by n1") {
 			r.Errorf("a second writer got %v", err) // not fatal: the holder cannot exit until it is back
 		}
 		if p.Version == "3" { // which has no leases: the lock lasts until its holder reboots
@@ -169,7 +170,11 @@ var rebootJob = mpitest.Define("server reboots", func(r *mpitest.Rank, p nfsTask
 		rebooted := r.World.Rank() != 1
 		vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
 			if r.World.Rank() == 1 && op.Kind == faultfs.Sync && strings.Contains(op.Path, "ckpt-00000002.partial") {
-				reboot.Do(func() { rebootServer(r); rebooted = true })
+				reboot.Do(func() {
+					r.Logf("%v: rebooting the server", w)
+					rebootServer(r)
+					rebooted = true
+				})
 			}
 			return run()
 		})
