@@ -7,7 +7,7 @@ GOTEST = go test -count=1 -timeout 20m $(TESTFLAGS)
 MPIS = ompio romio mpich openmpi5
 
 .PHONY: help build demo test test-race test-mpis $(MPIS:%=test-%) test-exchange
-.PHONY: test-cluster test-slurm test-nfs test-container test-sweeps soak test-all lint bench clean
+.PHONY: test-cluster test-slurm test-nfs test-memory test-container test-sweeps soak test-all lint bench clean
 .PHONY: build-deps test-deps mpich-deps cluster-deps guest-deps
 # Jobs compete for cores, and installations for apt's lock.
 .NOTPARALLEL:
@@ -46,6 +46,9 @@ test-slurm: test-deps cluster-deps
 test-nfs: test-deps guest-deps ## Run jobs on the kernel's NFS 3 and 4.2, in a user-mode Linux guest
 	$(GOTEST) -timeout 1h -exec '"$(CURDIR)/scripts/guest.sh"' ./tests/sites -run '^TestNFS'
 
+test-memory: test-deps guest-deps ## Run jobs under real limits on memory, in the same guest
+	$(GOTEST) ./tests/memory -guest
+
 test-container: ## Build Dockerfile.mpi, test inside it, and restart a job across two containers
 	scripts/test-container.sh $(TESTFLAGS) -short $(PKGS)
 
@@ -55,7 +58,7 @@ test-sweeps: test-deps ## Try every case of each fault sweep
 soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restart
 	$(GOTEST) ./tests/faults -timeout 0 -run Soak -kills $(KILLS) -v
 
-test-all: lint demo test-cluster test-nfs test test-race test-mpis test-container test-sweeps soak ## Run everything (needs root)
+test-all: lint demo test-cluster test-nfs test-memory test test-race test-mpis test-container test-sweeps soak ## Run everything (needs root)
 
 lint: build-deps ## Run go vet and golangci-lint
 	go vet $(PKGS)
