@@ -11,7 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,13 +45,6 @@ func onRank(r *mpitest.Rank, rank int, body func()) {
 		body()
 	}
 	r.Check(r.World.Barrier())
-}
-
-func command(r *mpitest.Rank, argv ...string) {
-	r.Helper()
-	if out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
-		r.Fatalf("%v: %v: %s", argv, err, out)
-	}
 }
 
 var everyWayJob = mpitest.Define("every way on NFS", func(r *mpitest.Rank, p nfsTask) {
@@ -118,7 +111,9 @@ var deadHolderJob = mpitest.Define("dead holder", func(r *mpitest.Rank, p nfsTas
 	alone, err := r.World.Split(r.World.Rank(), 0)
 	r.Check(err)
 	s, dir, opts := newState(alone, false), filepath.Join(p.Root, "store"), ckpt.Options{Comm: alone, Logger: silent}
-	route := func(verb string) { command(r, "ip", "route", verb, "blackhole", os.Getenv("CLUSTER_NFS_SERVER")) }
+	route := func(verb string) {
+		r.Check(exec.Command("ip", "route", verb, "blackhole", os.Getenv("CLUSTER_NFS_SERVER")).Run())
+	}
 	var store *ckpt.Store
 	onRank(r, 0, func() {
 		store = testkit.Open(r, dir, opts)
@@ -156,9 +151,17 @@ func TestNFSClientDiesHoldingTheLock(t *testing.T) {
 	onNFS(t, deadHolderJob, 1, 1)
 }
 
-func rebootServer(r *mpitest.Rank) { command(r, filepath.Join(os.Getenv("CLUSTER_DIR"), "reboot-nfs")) }
+// armReboot returns a function that reboots the server. The process for that starts
+// beforehand, since starting one makes NFS flush the caller's open files.
+func armReboot(r *mpitest.Rank) func() {
+	cmd := exec.Command("sh", "-c", `cat; exec "$CLUSTER_DIR/reboot-nfs"`)
+	cmd.Stderr = os.Stderr
+	trigger, err := cmd.StdinPipe()
+	r.Check(errors.Join(err, cmd.Start()))
+	return func() { r.Check(errors.Join(trigger.Close(), cmd.Wait())) }
+}
 
-// The server loses power when a leader has written and is about to sync, and again
+// The server loses power while leaders write, or as one is about to sync, and again
 // once all is acknowledged. Clients wait for it, so no save may even fail.
 var rebootJob = mpitest.Define("server reboots", func(r *mpitest.Rank, p nfsTask) {
 	s, dirs := newState(r.World, true), []string{}
@@ -166,24 +169,23 @@ var rebootJob = mpitest.Define("server reboots", func(r *mpitest.Rank, p nfsTask
 		if w.Background != (w.Compress == ckpt.CompressZstd) {
 			continue // each reboot costs a grace period
 		}
-		var reboot sync.Once
-		rebooted := r.World.Rank() != 1
-		vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
-			if r.World.Rank() == 1 && op.Kind == faultfs.Sync && strings.Contains(op.Path, "ckpt-00000002.partial") {
-				reboot.Do(func() {
-					r.Logf("%v: rebooting the server", w)
-					rebootServer(r)
-					rebooted = true
-				})
-			}
-			return run()
-		})
-		if dirs = append(dirs, w.save(r, p.Root, s, 2)); !rebooted {
+		moment := map[bool]faultfs.Kind{false: faultfs.Sync, true: faultfs.Write}[w.Background]
+		var rebooted atomic.Bool
+		if r.World.Rank() == 1 {
+			reboot := armReboot(r)
+			vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
+				if op.Kind == moment && strings.Contains(op.Path, "ckpt-00000002.partial") && !rebooted.Swap(true) {
+					reboot()
+				}
+				return run()
+			})
+		}
+		if dirs = append(dirs, w.save(r, p.Root, s, 2)); r.World.Rank() == 1 && !rebooted.Load() {
 			r.Fatalf("%v: the server was not rebooted", w)
 		}
 	}
 	onRank(r, 0, func() {
-		rebootServer(r)
+		armReboot(r)()
 		r.Check(os.WriteFile("/proc/sys/vm/drop_caches", []byte("3"), 0)) // of the guest, and so of all clients
 	})
 	for _, dir := range dirs {
