@@ -40,8 +40,9 @@ func TestDirectRequestsAreWholePagesOfTheNode(t *testing.T) {
 		return len(p), nil
 	}
 	data := AlignedBuffer(9*MaxPageSize + PageSize)
-	for at, n := PageSize, 0; at < len(data); at += n {
-		n, _ = f.transfer("write", record, data[at:], int64(at))
+	for at := PageSize; at < len(data); {
+		n, _ := f.transfer("write", record, data[at:], int64(at))
+		at += n
 	}
 	if len(direct) != 1 || direct[0] != [2]int64{MaxPageSize, 9 * MaxPageSize} {
 		t.Errorf("the direct requests were %v", direct)
