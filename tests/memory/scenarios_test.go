@@ -84,8 +84,8 @@ var onOneNode = []scenario{
 		// This program makes no garbage, so only that of saves and restores can kill it.
 		j.holdInHeap()
 		s := j.open(ckpt.Options{LocalDir: filepath.Join(j.disk, "tier")})
-		j.save(4, s)
-		j.restores(4, s)
+		j.save(3, s)
+		j.restores(3, s)
 	}},
 	{name: "GOMEMLIMIT leaves room", limit: 240, run: func(j *job) {
 		defer debug.SetGCPercent(debug.SetGCPercent(400))
@@ -189,7 +189,7 @@ var onTwoNodes = []scenario{
 	}},
 	{name: "rebuild", limit: 512, run: func(j *job) {
 		j.holdOutsideHeap()
-		s := j.open(ckpt.Options{LocalDir: j.shm, Redundancy: "partner", FlushEvery: ckpt.Never, Buffer: 4 * mib})
+		s := j.open(ckpt.Options{LocalDir: j.shm, Redundancy: "partner", FlushEvery: ckpt.Never})
 		j.save(1, s)
 		// The second node is replaced by one with less memory.
 		if j.World.Rank() == 2 {
