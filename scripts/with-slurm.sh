@@ -35,6 +35,8 @@ SelectTypeParameters=CR_CPU
 
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 KillWait=5
+# As at some sites, the first task to exit with an error ends the others.
+KillOnBadExit=1
 ReturnToService=2
 NodeName=${CLUSTER_HOSTS// /,} CPUs=8 RealMemory=2000
 PartitionName=all Nodes=ALL Default=YES MaxTime=INFINITE State=UP

@@ -32,7 +32,10 @@ func TestRequeue(t *testing.T) {
 	// The first run has no end in reach, so it cannot finish before the signal.
 	steps, log := filepath.Join(*work, "steps"), filepath.Join(*work, "job.log")
 	must(t, os.WriteFile(steps, []byte("1000000000"), 0o600))
-	const launch = `echo "deadline ${CKPT_DEADLINE:-$SLURM_JOB_END_TIME}"; exec "$0" -dir "$1" -n 40 -every 1000 -steps "$(cat "$2")"`
+	// One rank is slow to exit, and KillOnBadExit would have its death be srun's status.
+	const launch = `echo "deadline ${CKPT_DEADLINE:-$SLURM_JOB_END_TIME}"; trap : USR2
+		"$0" -dir "$1" -n 40 -every 1000 -steps "$(cat "$2")"
+		status=$?; [ "$SLURM_PROCID" != 3 ] || sleep 3; exit $status`
 	submitted := time.Now().Unix()
 	// Slurm looks for signals that are due twice a minute, and sends them early.
 	id := output(t, "sbatch", "--parsable", "--time=10", "--signal=USR2@595", "--output", log,

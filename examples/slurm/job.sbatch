@@ -17,9 +17,6 @@ set -u
 : "${1:?usage: sbatch job.sbatch PROGRAM [ARGUMENT]...}"
 restarts=${SLURM_RESTART_COUNT:-0}
 
-# Signals that are named are caught from Open on, so also during a long restore.
-export CKPT_SIGNALS=${CKPT_SIGNALS:-USR1,USR2,TERM}
-
 # Going back to a chosen step once must not undo the work of each allocation.
 ((restarts == 0)) || unset CKPT_RESTORE_STEP
 
@@ -29,9 +26,31 @@ if [[ -z ${CKPT_DEADLINE:-}${SLURM_JOB_END_TIME:-} ]]; then
 	if [[ $limit != UNLIMITED && $end =~ ^[0-9]+$ ]]; then export CKPT_DEADLINE=$end; fi
 fi
 
+# With KillOnBadExit, the first rank to exit with 75 gets the others killed, and srun
+# reports their death. So each rank runs under this, which turns 75 into a file.
+task() {
+	local request=$1 named=${CKPT_SIGNALS:-} signal interrupted=yes status
+	shift
+	# Slurm may signal only this shell, and not its child.
+	for signal in USR1 USR2 TERM ${named//[,\"\']/ }; do
+		# shellcheck disable=SC2064 # the name is fixed now, the process later
+		trap "interrupted=yes; kill -$signal \$!" "$signal" 2>/dev/null
+	done
+	"$@" <&0 &
+	while [[ $interrupted ]]; do
+		interrupted=
+		wait $!
+		status=$?
+	done
+	((status == 75)) && { [[ -e $request ]] || : >"$request"; } && return 0
+	return "$status"
+}
+request=$PWD/.requeue-$SLURM_JOB_ID-$restarts
+
 # Add your site's options, such as --mpi=pmix.
-srun "$@"
+srun bash -c "$(declare -f task); task \"\$@\"" task "$request" "$@"
 status=$?
+rm "$request" 2>/dev/null && status=75
 ((status == 75)) || exit "$status"
 
 # A limit keeps a job that makes no progress from using up the account.
