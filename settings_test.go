@@ -96,6 +96,7 @@ func TestDeadlinesAsSchedulersWriteThem(t *testing.T) {
 		for want, forms := range map[time.Time][]string{
 			now.Add(90 * time.Minute): {"01:30:00", "90:00", "5400s", "5400.0s", "now+90minutes", "+90min"},
 			now.Add(48 * time.Hour):   {"2-00:00:00", "2-0", "48:00:00"},
+			time.Unix(6e9, 0):         {"6000000000"}, // from now, what Flux gives for no limit
 			noDeadline:                {"off", "none", "UNLIMITED", "infinite", "inf"},
 			then: {
 				"2030-01-31T18:00:00", "2030-01-31 18:00:00", "2030-01-31T18:00", "2030-01-31 18:00",
