@@ -97,3 +97,21 @@ func TestTickNeedsAnOpenStore(t *testing.T) {
 		}
 	}
 }
+
+var closeBesideTickJob = mpitest.Define("close beside a tick", func(r *mpitest.Rank, dir string) {
+	s := testkit.Open(r, dir, ckpt.Options{Interval: ckpt.Interval{Steps: 2}, Logger: new(testkit.Log).Logger()})
+	_, err := s.Tick(1)
+	if r.Check(err); r.World.Rank() == 1 {
+		err = s.Close()
+	} else {
+		_, err = s.Tick(2)
+	}
+	if !errors.Is(err, ckpt.ErrMismatch) {
+		r.Fatalf("got %v", err)
+	}
+	r.Check(s.Close())
+})
+
+func TestCloseBesideATickThatSavesIsAMismatch(t *testing.T) {
+	closeBesideTickJob.Run(t, mpitest.Cluster{Ranks: 3}, t.TempDir())
+}

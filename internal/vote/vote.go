@@ -35,6 +35,7 @@ const (
 	someEarly = iota
 	someOnTime
 	someUnpromised
+	someOpen // rather than in Close
 	stepTime // in nanoseconds
 	ownFields
 )
@@ -75,22 +76,35 @@ func (p *Poll) Count() ([]int64, error) {
 	p.lastStep, p.stepBegan = now.Sub(p.stepBegan), now
 	p.longestStep = max(p.longestStep, p.lastStep)
 	p.position++
-	var result []int64
-	switch last := len(p.ballots) - 1; {
-	case p.err != nil:
-	case p.promised && p.await(p.ballots[last])[someUnpromised] == 0:
-		result = p.ballots[last].values
-	case p.position == p.length:
-		result = p.complete()
-	}
+	result := p.decide(p.position == p.length)
 	if result == nil || p.err != nil {
 		return nil, p.err
 	}
+	p.roundBegan = now
+	return result[ownFields:], nil
+}
+
+// decide ends the round and returns its result, if all ranks have promised or it
+// has run its course.
+func (p *Poll) decide(over bool) (result []int64) {
+	switch last := len(p.ballots) - 1; {
+	case p.err != nil:
+		return nil
+	case p.promised && p.await(p.ballots[last])[someUnpromised] == 0:
+		result = p.ballots[last].values
+	case !over:
+		return nil
+	default:
+		p.pad(1) // which only Close lacks
+		if result = p.await(p.ballots[0]); result[someEarly] != 0 {
+			p.pad(p.length)
+		}
+	}
 	p.retire()
-	if p.position, p.promised, p.roundBegan = 0, false, now; result[stepTime] > 0 {
+	if p.position, p.promised = 0, false; result[stepTime] > 0 {
 		p.length = min(max(int(int64(targetRound)/result[stepTime]), 1), 2*p.length, MaxRound)
 	}
-	return result[ownFields:], p.err
+	return result
 }
 
 // Cast has fill write this rank's values into a ballot of zeros, if one is due.
@@ -102,6 +116,7 @@ func (p *Poll) Cast(fill func(values []int64)) error {
 		return p.err
 	}
 	values := p.blank()
+	values[someOpen] = 1
 	values[stepTime] = int64(max(p.lastStep, elapsed/time.Duration(max(p.position, 1))))
 	fill(values[ownFields:])
 	switch {
@@ -126,24 +141,15 @@ func (p *Poll) Cast(fill func(values []int64)) error {
 // result of the next, if steps get no slower than they have been. It is local.
 func (p *Poll) Horizon() time.Duration { return overdue + 2*p.lastStep + p.longestStep }
 
-// Close leaves no ballot under way. It is collective.
+// Close leaves no ballot under way. It is collective, and casts blank ballots until
+// all ranks are in it, since some may have made more steps.
 func (p *Poll) Close() error {
-	if p.err == nil {
-		p.pad(1)
-		p.complete()
+	for result := p.decide(true); result != nil && result[someOpen] != 0; {
+		result = p.decide(true)
 	}
 	p.retire()
-	p.retire()
+	p.retire() // after an error, the round's own are left too
 	return p.err
-}
-
-// complete waits for the round's own ballot, and makes up for any extra ones.
-func (p *Poll) complete() []int64 {
-	result := p.await(p.ballots[0])
-	if p.err == nil && result[someEarly] != 0 {
-		p.pad(p.length)
-	}
-	return result
 }
 
 // retire waits for the ballots of the round before, which all ranks have cast by now.

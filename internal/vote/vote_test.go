@@ -30,6 +30,7 @@ type member struct {
 	net          *network
 	latency      time.Duration
 	posted, open int
+	failure      error // of each reduction
 }
 
 func (m *member) StartMax(values []int64) (func(bool) (bool, error), error) {
@@ -63,7 +64,7 @@ func (m *member) StartMax(values []int64) (func(bool) (bool, error), error) {
 		}
 		m.open--
 		copy(values, r.max)
-		return true, nil
+		return true, m.failure
 	}, nil
 }
 
@@ -74,6 +75,8 @@ type program struct {
 	latency      []time.Duration // after which a rank can see a result
 	// With a chain, each rank begins a step only once the one before it has voted in it.
 	chain bool
+	// The last rank closes so many steps before the others.
+	quitsEarly int
 }
 
 // A count is the step in which a result came, and the latest in which a rank had cast it.
@@ -96,6 +99,9 @@ func (p program) run(t *testing.T) ([]count, int) {
 				}
 				poll := New(m, 1)
 				for step := range p.steps {
+					if rank == p.ranks-1 && step >= p.steps-p.quitsEarly {
+						break
+					}
 					if p.chain && rank > 0 {
 						<-batons[rank]
 					}
@@ -116,7 +122,10 @@ func (p program) run(t *testing.T) ([]count, int) {
 		}
 		wg.Wait()
 	})
-	for _, c := range counts {
+	for rank, c := range counts {
+		if rank == p.ranks-1 && p.quitsEarly > 0 {
+			c = append(c, counts[0][min(len(c), len(counts[0])):]...)
+		}
 		if !slices.Equal(c, counts[0]) {
 			t.Fatalf("the ranks counted at %v and at %v", c, counts[0])
 		}
@@ -128,6 +137,9 @@ func TestRanksAgreeWhateverTheirClocksSay(t *testing.T) {
 	for seed := range uint64(300) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		p := program{ranks: 1 + rng.IntN(4), steps: 1 + rng.IntN(300), chain: seed%2 == 0}
+		if p.ranks > 1 && seed%3 == 0 {
+			p.quitsEarly = rng.IntN(2 * MaxRound)
+		}
 		durations := make([][]time.Duration, p.ranks)
 		for rank := range durations {
 			p.latency = append(p.latency, time.Duration(rng.IntN(2)*rng.IntN(300))*time.Millisecond)
@@ -137,7 +149,7 @@ func TestRanksAgreeWhateverTheirClocksSay(t *testing.T) {
 		pace := time.Millisecond
 		for step := range p.steps {
 			if rng.IntN(30) == 0 {
-				pace = []time.Duration{1, 1, 7, 20, 400}[rng.IntN(5)] * time.Millisecond
+				pace = time.Duration([]int{1, 1, 7, 20, 400}[rng.IntN(5)]) * time.Millisecond
 			}
 			for rank := range durations {
 				if durations[rank][step] = time.Duration(rng.Int64N(2 * int64(pace))); rng.IntN(100) == 0 {
@@ -183,14 +195,9 @@ func TestSuddenSlowStepsCutTheRoundShort(t *testing.T) {
 	}
 }
 
-type brokenTeam struct{ team.Team }
-
-var errBroken = errors.New("broken")
-
-func (brokenTeam) StartMax([]int64) (func(bool) (bool, error), error) { return nil, errBroken }
-
 func TestAnErrorEndsThePoll(t *testing.T) {
-	poll := New(brokenTeam{}, 1)
+	errBroken := errors.New("broken")
+	poll := New(&member{net: &network{ranks: 1}, failure: errBroken}, 1)
 	_, _ = poll.Count()
 	for range 2 * MaxRound {
 		castErr := poll.Cast(func([]int64) {})
