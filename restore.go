@@ -52,15 +52,16 @@ func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) 
 	began := time.Now()
 	var m *meta.Manifest
 	passed := map[int]bool{}
-	for {
-		if m, err = s.restoreNewest(load, passed); !errors.Is(err, errPruned) {
-			break
+	empty := false
+	for again := true; again; {
+		m, err = s.restoreNewest(load, passed)
+		if again, empty = errors.Is(err, errPruned), errors.Is(err, errEmpty); empty {
+			err = s.explainAbsence()
+			again = err == nil
 		}
 	}
-	if errors.Is(err, errEmpty) {
-		// This stays out of the history, where a loop of restarts would bury the last commit.
-		err = s.explainAbsence()
-	} else {
+	// An empty store adds nothing to its history, where a loop of restarts would bury the last commit.
+	if !empty {
 		took := time.Since(began)
 		s.record(Stats{Op: control.OpRestore, Skipped: len(passed), Stall: took, Durable: took, Err: err}.of(m))
 	}
@@ -124,10 +125,13 @@ func (s *Store) restoreNewest(load func(*Checkpoint) error, passed map[int]bool)
 	return nil, errEmpty
 }
 
-// explainAbsence returns the error of a store that has nothing to restore.
+// explainAbsence returns the error of a store that has nothing to restore, or nil
+// if it has something by now.
 func (s *Store) explainAbsence() error {
 	_, err := team.Decide(s.team, func() (struct{}, error) { return struct{}{}, s.catalog.Absence() })
 	switch {
+	case err == nil:
+		return nil
 	case s.opts.Fresh && errors.Is(err, ErrCorrupt):
 		s.log.Warn("ckpt: starting afresh", "dir", s.catalog.Dir, "reason", err)
 		return ErrNoCheckpoint

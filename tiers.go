@@ -181,14 +181,14 @@ func (s *Store) retainLocal(p *saving, committed bool) error {
 // tidyLocal prunes the local tiers, and copies m, if it is not nil, to the slower ones.
 func (s *Store) tidyLocal(keep, from int, m *meta.Manifest) error {
 	t := s.tiers
-	kept, err := team.Decide(s.team, func() (*tier.Retention, error) {
+	kept, err := team.Decide(s.team, func() (*catalog.Retention, error) {
 		// Slower tiers keep one more, since their copy of the newest is yet to be made.
-		fast, slow, err := s.writer.PruneLocal(keep, min(len(t.site.Tiers)-1, 1), t.flushes.pinned())
+		kept, err := s.writer.PruneLocal(keep, min(len(t.site.Tiers)-1, 1), t.flushes.pinned())
 		if err != nil {
 			s.log.Warn("ckpt: cannot prune", "err", err)
 			return nil, nil
 		}
-		return &tier.Retention{Fast: fast, Slow: slow}, nil
+		return &kept, nil
 	})
 	if kept != nil {
 		t.site.Tidy(*kept, from, m)

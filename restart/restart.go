@@ -82,7 +82,10 @@ func Open(dir string) (*Checkpoint, error) {
 			return nil, fmt.Errorf("the checkpoints of %s are all in a node-local tier; ckscavenge brings the newest here", dir)
 		}
 		if len(dirs) == 0 {
-			return nil, fmt.Errorf("%s: %w", dir, store.Absence())
+			if err := store.Absence(); err != nil {
+				return nil, fmt.Errorf("%s: %w", dir, err)
+			}
+			return Open(dir) // a running job has just committed its first
 		}
 		dir = dirs[0]
 	}

@@ -217,3 +217,18 @@ func TestJobOutlivesItsLockFile(t *testing.T) {
 	saveSteps(t, s, u, 2)
 	must(t, u.Restores(s, 2))
 }
+
+func TestCheckpointThatIsPutBackIsNotTakenForAFlush(t *testing.T) {
+	dir, u := t.TempDir(), wholeField(9)
+	s := openAlone(t, dir, ckpt.Options{})
+	saveSteps(t, s, u, 1)
+	own, aside := newest(dir), filepath.Join(t.TempDir(), "aside")
+	must(t, errors.Join(s.Close(), os.Rename(own, aside)))
+	s, err := ckpt.Open(dir, ckpt.Options{LocalDir: t.TempDir(), FlushEvery: ckpt.Never, Logger: new(testkit.Log).Logger()})
+	must(t, err)
+	saveSteps(t, s, u, 2) // under the same number
+	must(t, os.Rename(aside, own))
+	wantError(t, s.Flush(), nil, own, "another save")
+	must(t, errors.Join(os.Rename(own, aside), s.Close()))
+	wantSteps(t, dir, 2)
+}

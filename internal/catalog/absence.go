@@ -21,8 +21,16 @@ func IsStore(names []string) bool {
 
 // Absence explains why a store has nothing to restore. It is ErrNoCheckpoint only
 // if no trace of a commit is left, and ErrCorrupt if checkpoints have been renamed
-// or removed.
+// or removed. It is nil if a running job has committed one meanwhile.
 func (s Store) Absence() error {
+	reason := s.explainAbsence()
+	if entries, err := s.Restorable(); err != nil || len(entries) > 0 {
+		return err
+	}
+	return reason
+}
+
+func (s Store) explainAbsence() error {
 	names, err := s.FS.ReadDir(s.Dir)
 	if errors.Is(err, fs.ErrNotExist) && !s.locked {
 		return fmt.Errorf("%w: %w", errs.ErrNoCheckpoint, err)

@@ -2,11 +2,13 @@ package catalog
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/meta"
 )
 
@@ -14,6 +16,10 @@ import (
 // newest first. Where a checkpoint is both, the record comes first.
 func (s Store) Restorable() ([]Entry, error) {
 	entries, err := s.Entries()
+	return restorable(entries), err
+}
+
+func restorable(entries []Entry) []Entry {
 	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.State != Committed && e.State != Local })
 	slices.SortFunc(entries, func(a, b Entry) int {
 		if a.Sequence != b.Sequence {
@@ -21,7 +27,7 @@ func (s Store) Restorable() ([]Entry, error) {
 		}
 		return strings.Compare(string(b.State), string(a.State))
 	})
-	return entries, err
+	return entries
 }
 
 // Manifest returns the manifest of a restorable entry, and its bytes.
@@ -80,33 +86,63 @@ func (w *Writer) Reclaim(sequence int) error {
 	return nil
 }
 
-// Flushed reports whether the main directory holds a checkpoint that is not known
-// to be damaged.
+// Flushed reports whether the main directory holds a copy of a local checkpoint that
+// is not known to be damaged. It goes by the disk, which people may have changed.
 func (w *Writer) Flushed(sequence int) (bool, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.fence.check(); err != nil {
 		return false, err
 	}
+	flushed, _, err := ReadManifest(w.FS, w.Path(sequence))
+	if errors.Is(err, errs.ErrCorrupt) { // or absent
+		delete(w.known, sequence)
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	if record, _, err := w.Manifest(Entry{sequence, Local}); err == nil && record.Attempt != flushed.Attempt {
+		return false, fmt.Errorf("%s holds another save, of step %d; move it out of the store to make way for step %d",
+			w.Path(sequence), flushed.Step, record.Step)
+	}
 	c, err := w.inspect(sequence, w.known)
 	return err == nil && !c.damaged, err
 }
 
-// PruneLocal removes the records of local checkpoints that are not pinned, nor
-// among the newest keep+spare good checkpoints of any tier. It returns the
-// records that are left: all, and those that are not merely spare.
-func (w *Writer) PruneLocal(keep, spare int, pinned []int) (needed, all []int, _ error) {
+// A Retention says which local checkpoints keep their pieces.
+type Retention struct {
+	// Fast are those that stay in the first tier, and Slow those in the others.
+	Fast, Slow []int
+	// Last is the highest sequence number that was in use. Higher ones are left
+	// over from checkpoints that were deleted by hand, or have been claimed since.
+	Last int
+}
+
+// PruneLocal removes the records of local checkpoints that are not pinned, nor among
+// the newest keep good checkpoints of any tier. Slower tiers keep spare more.
+func (w *Writer) PruneLocal(keep, spare int, pinned []int) (kept Retention, _ error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	entries, err := w.Restorable()
-	newer, last := 0, 0 // good checkpoints so far, and the oldest of them
+	entries, err := w.Entries()
+	// A job that no lock keeps out may be writing its pieces just now.
 	for _, e := range entries {
+		if kept.Last = max(kept.Last, e.Sequence); e.State == Committed || e.State == Local {
+			break
+		}
+		if e.State == Partial {
+			kept.Fast, kept.Slow = append(kept.Fast, e.Sequence), append(kept.Slow, e.Sequence)
+		}
+	}
+	kept.Last = max(kept.Last, w.last)
+	newer, last := 0, 0 // good checkpoints so far, and the oldest of them
+	for _, e := range restorable(entries) {
 		if e.State == Local {
 			switch {
 			case newer < keep || slices.Contains(pinned, e.Sequence):
-				needed, all = append(needed, e.Sequence), append(all, e.Sequence)
+				kept.Fast, kept.Slow = append(kept.Fast, e.Sequence), append(kept.Slow, e.Sequence)
 			case newer < keep+spare:
-				all = append(all, e.Sequence)
+				kept.Slow = append(kept.Slow, e.Sequence)
 			default:
 				w.warn("cannot prune", w.FS.Remove(w.PathOf(e)))
 				delete(w.lost, e.Sequence)
@@ -116,7 +152,7 @@ func (w *Writer) PruneLocal(keep, spare int, pinned []int) (needed, all []int, _
 			newer, last = newer+1, e.Sequence
 		}
 	}
-	return needed, all, err
+	return kept, err
 }
 
 // counts reports whether nothing is known against a checkpoint.

@@ -12,9 +12,9 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// abandonedAfter is how long an attempt must lie untouched before it is cleared
+// AbandonedAfter is how long an attempt must lie untouched before it is cleared
 // without proof that its writer is dead.
-const abandonedAfter = 15 * time.Minute
+const AbandonedAfter = 15 * time.Minute
 
 // A Writer adds checkpoints to a store. Its methods are safe for concurrent use,
 // since a flush goes on beside the next saves.
@@ -221,7 +221,7 @@ func (w *Writer) abandoned(e Entry) bool {
 	dir := w.PathOf(e)
 	names, err := w.FS.ReadDir(dir)
 	for _, name := range append(names, ".") {
-		if info, err := w.FS.Stat(filepath.Join(dir, name)); err != nil || time.Since(info.ModTime()) < abandonedAfter {
+		if info, err := w.FS.Stat(filepath.Join(dir, name)); err != nil || time.Since(info.ModTime()) < AbandonedAfter {
 			return false
 		}
 	}

@@ -7,7 +7,9 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"time"
 
+	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -19,16 +21,10 @@ var (
 	ownPiece = regexp.MustCompile(`^node-\d+\.\d+\.(dat|parity)(\.new)?$`)
 )
 
-// A Retention says which checkpoints keep their pieces.
-type Retention struct {
-	// Fast are those that stay in the first tier, and Slow those in the others.
-	Fast, Slow []int
-}
-
 // Tidy starts to copy the checkpoint m, if it is not nil, from its tier to the
 // slower ones, and to delete what is not kept. A failure costs only space or a
 // spare copy, so it is logged. It is local.
-func (s *Site) Tidy(keep Retention, tier int, m *meta.Manifest) {
+func (s *Site) Tidy(keep catalog.Retention, tier int, m *meta.Manifest) {
 	if s.leaders == nil {
 		return
 	}
@@ -41,7 +37,7 @@ func (s *Site) Tidy(keep Retention, tier int, m *meta.Manifest) {
 				kept = keep.Fast
 			}
 			if s.sharers[i][0] == s.node {
-				err = errors.Join(err, s.clear(root, kept))
+				err = errors.Join(err, s.clear(root, kept, keep.Last))
 			}
 		}
 		for slower := tier + 1; m != nil && slower < len(s.roots); slower++ {
@@ -56,19 +52,27 @@ func (s *Site) Tidy(keep Retention, tier int, m *meta.Manifest) {
 // Wait returns once Tidy has finished. It is local.
 func (s *Site) Wait() { s.tidying.Wait() }
 
-func (s *Site) clear(root string, kept []int) error {
+func (s *Site) clear(root string, kept []int, last int) error {
 	names, err := s.FS.ReadDir(root)
 	for _, name := range names {
-		if match := ownDir.FindStringSubmatch(name); match != nil {
-			if sequence, _ := strconv.Atoi(match[1]); !slices.Contains(kept, sequence) {
-				err = errors.Join(err, s.removeDir(filepath.Join(root, name)))
-			}
+		match := ownDir.FindStringSubmatch(name)
+		if match == nil {
+			continue
+		}
+		dir := filepath.Join(root, name)
+		if sequence, _ := strconv.Atoi(match[1]); !slices.Contains(kept, sequence) && (sequence <= last || s.abandoned(dir)) {
+			err = errors.Join(err, s.removeDir(dir))
 		}
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err
+}
+
+func (s *Site) abandoned(dir string) bool {
+	info, err := s.FS.Stat(dir)
+	return err == nil && time.Since(info.ModTime()) > catalog.AbandonedAfter
 }
 
 func (s *Site) removeDir(dir string) error {

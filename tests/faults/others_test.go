@@ -107,8 +107,11 @@ func (in *intrusion) around(hook faultfs.Hook) faultfs.Hook {
 }
 
 func withoutLocks(op *faultfs.Op, run func() error) error {
-	if op.Kind == faultfs.Lock {
+	switch op.Kind {
+	case faultfs.Lock:
 		return errors.ErrUnsupported
+	case faultfs.Sync, faultfs.SyncDir:
+		return nil // no power is cut here, and they take most of the time
 	}
 	return run()
 }
@@ -131,6 +134,16 @@ func dyingAt(kind faultfs.Kind, suffix string) faultfs.Hook {
 // TestTwoWritersWithoutLocks lets other jobs run before each operation of a first,
 // on a file system that has no locks. Each save is refused or sound.
 func TestTwoWritersWithoutLocks(t *testing.T) {
+	twoWritersWithoutLocks(t, false)
+}
+
+// TestTwoWritersWithoutLocksOnOneTier is the same with a local tier that both see.
+func TestTwoWritersWithoutLocksOnOneTier(t *testing.T) {
+	mpitest.Slow(t)
+	twoWritersWithoutLocks(t, true)
+}
+
+func twoWritersWithoutLocks(t *testing.T, tiered bool) {
 	var dir string
 	var saved []int
 	var mu sync.Mutex // the first job's pruning runs in the background
@@ -153,6 +166,7 @@ func TestTwoWritersWithoutLocks(t *testing.T) {
 	// job's attempt for debris. The third must not get that attempt's number.
 	crowd := func(last faultfs.Hook) { job(withoutLocks); job(withoutLocks); job(last, 3) }
 	for name, others := range map[string]func(){
+		"one that only opens":            func() { job(withoutLocks) },
 		"one that saves":                 func() { job(withoutLocks, 3) },
 		"three, of which one saves":      func() { crowd(withoutLocks) },
 		"three, of which one dies early": func() { crowd(dyingAt(faultfs.Create, ".dat")) },
@@ -160,6 +174,9 @@ func TestTwoWritersWithoutLocks(t *testing.T) {
 	} {
 		for in := range intrusions(others) {
 			dir, saved = filepath.Join(t.TempDir(), "store"), nil
+			if tiered {
+				opts.LocalDir, opts.FlushEvery = t.TempDir(), ckpt.Never
+			}
 			job(withoutLocks, 1)
 			job(in.around(withoutLocks), 2)
 			step, err := newState(nil, tinyState).peek(dir, opts)
@@ -313,6 +330,22 @@ func TestReaderBesideWriter(t *testing.T) {
 	}
 	if check(t, writer.Close()); theirs.step < 10 {
 		t.Errorf("a restore had only %d operations", theirs.step)
+	}
+}
+
+// TestReaderBesideFirstSave has the first checkpoint appear before each operation of a reader.
+func TestReaderBesideFirstSave(t *testing.T) {
+	var dir string
+	for in := range intrusions(func() {
+		writer, err := ckpt.Open(dir, ckpt.Options{Logger: silent})
+		check(t, err)
+		check(t, errors.Join(writer.Save(1, newState(nil, tinyState).at(1)...), writer.Close()))
+	}) {
+		dir = t.TempDir()
+		reader, err := openThrough(in.around(withoutLocks), dir, ckpt.Options{ReadOnly: true, Logger: silent})
+		check(t, err)
+		step, err := newState(nil, tinyState).restore(reader)
+		check(t, errors.Join(err, promise{Steps: []int{0, 1}}.check(step), reader.Close()))
 	}
 }
 

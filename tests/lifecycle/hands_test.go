@@ -41,13 +41,20 @@ func (w *world) copy(s *store) {
 		return
 	}
 	twin := *s
-	twin.path, twin.checkpoints = w.newPath("store"), slices.Clone(s.checkpoints)
+	twin.path, twin.checkpoints, twin.job = w.newPath("store"), slices.Clone(s.checkpoints), nil
 	for i := range twin.checkpoints {
 		twin.checkpoints[i].borrowed = true
 	}
 	w.tell(s, "copies", "to", filepath.Base(twin.path))
 	w.onDirectory(s, func(dir string) error { return exec.Command("cp", "-a", "--dereference", dir, twin.path).Run() })
 	w.stores = append(w.stores, &twin)
+}
+
+// copyUnderJob copies a store between two saves of its job.
+func (w *world) copyUnderJob(s *store) {
+	w.flush(s)
+	w.heard(s.job.call(func(*outcome) error { return s.job.store.Wait() }))
+	w.copy(s)
 }
 
 func (w *world) rename(s *store) {
@@ -112,6 +119,21 @@ func (w *world) removeNewest(s *store) {
 		w.tell(s, "removed checkpoints", step)
 		c := s.find(step)
 		c.inMain, c.tier, s.floor = false, unknownTier, -1
+	}
+}
+
+// damageNewest cuts the data files of a checkpoint short, but not their links in others.
+func (w *world) damageNewest(s *store) {
+	step := w.onNewest(s, func(dir string) (err error) {
+		for _, path := range slices.Concat(testkit.Glob(dir, "*.dat"), testkit.Glob(dir, "*.h5")) {
+			err = errors.Join(err, os.Remove(path), os.WriteFile(path, []byte("cut"), 0o600))
+		}
+		return err
+	})
+	if step != 0 {
+		w.tell(s, "damaged checkpoints", step)
+		c := s.find(step)
+		c.inMain, c.damaged, s.floor = false, true, -1
 	}
 }
 

@@ -20,6 +20,8 @@ type checkpoint struct {
 	acknowledged bool
 	// inMain says that the main directory has to hold it.
 	inMain bool
+	// damaged says that its copy there is, which no job need have noticed.
+	damaged bool
 	// newer counts the saves since, each of which may have made pruning take one.
 	newer int
 
@@ -72,8 +74,9 @@ func (s *store) acknowledge(step int) {
 
 // flushed notes that a checkpoint has reached the main directory.
 func (s *store) flushed(step int) {
-	i := s.index(step)
-	s.checkpoints[i].inMain, s.floor = true, max(s.floor, i)
+	if i := s.index(step); !s.checkpoints[i].damaged {
+		s.checkpoints[i].inMain, s.floor = true, max(s.floor, i)
+	}
 }
 
 func (s *store) prune(keep int) {

@@ -79,12 +79,12 @@ func (w *world) act() {
 	actions := []action{{w.loseNode, 3}, {w.audit, 1}, {w.removeSmallFile, 1}}
 	if s.job != nil {
 		actions = append(actions, []action{
-			{w.save, 14}, {w.kill, 10}, {w.stop, 4}, {w.flush, 1}, {w.startSecondJob, 1}, {w.replaceUnderJob, 1},
+			{w.save, 14}, {w.kill, 10}, {w.stop, 4}, {w.flush, 1}, {w.startSecondJob, 1}, {w.replaceUnderJob, 1}, {w.copyUnderJob, 1},
 		}...)
 	} else {
 		actions = append(actions, []action{
 			{w.start, 24}, {w.killWhileStarting, 3}, {w.copy, 5}, {w.rename, 2}, {w.link, 1}, {w.delete, 1},
-			{w.purge, 1}, {w.removeNewest, 2}, {w.linkNewest, 1}, {w.loseBuffer, 1},
+			{w.purge, 1}, {w.removeNewest, 2}, {w.linkNewest, 1}, {w.loseBuffer, 1}, {w.damageNewest, 2},
 		}...)
 	}
 	var lots []func(*store)
@@ -159,9 +159,9 @@ func (w *world) restored(s *store, o outcome) {
 		return
 	}
 	// Its pieces and their redundancy are on the job's nodes now. If they were due
-	// to be in its first tier, they stay so.
+	// to be in its first tier, they stay so, unless the burst buffer has stood in for a node.
 	w.tell(s, "restores from a tier", o.Step)
-	within := c.within(s.job.plan)
+	within := c.within(s.job.plan) && !slices.Contains(s.job.tiers[1:], burstBuffer)
 	if c.holders, c.lost, c.borrowed = s.job.nodes, 0, false; c.tier != s.job.tiers[0] || !within {
 		c.tier = unknownTier
 	}
@@ -182,6 +182,7 @@ func (w *world) recallLoans(lender *store) {
 func (w *world) settled(s *store) {
 	if j := s.job; j.pending != 0 {
 		s.acknowledge(j.pending)
+		s.prune(j.opts.Keep)
 		j.newest, j.pending = j.pending, 0
 	}
 }

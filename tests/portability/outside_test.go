@@ -115,6 +115,13 @@ func TestWithoutCgo(t *testing.T) {
 	}
 }
 
+func TestReadersBuildForOtherSystems(t *testing.T) {
+	mpitest.Slow(t)
+	for _, system := range [][]string{{"GOOS=windows", "GOARCH=amd64"}, {"GOOS=darwin", "GOARCH=arm64"}} {
+		checkout(t).with(system...).with("CGO_ENABLED=0").run("go", "build", "./restart", "./cmd/ckpt")
+	}
+}
+
 func TestSerialHDF5(t *testing.T) {
 	s := checkout(t)
 	s.run("go", "build", "-tags", "hdf5serial", "./shared/hdf5")
