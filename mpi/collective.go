@@ -67,19 +67,19 @@ func datatype[T Number]() C.int {
 }
 
 // Barrier returns once every rank has called it. It is collective.
-func (c *Comm) Barrier() error { return run("Ibarrier", sends, nil, c.ibarrier) }
+func (c *Comm) Barrier() error { return c.run("Ibarrier", sends, nil, c.ibarrier) }
 
 // Ibarrier starts a barrier. It is collective, and does not wait.
-func (c *Comm) Ibarrier() (*Request, error) { return start("Ibarrier", sends, nil, c.ibarrier) }
+func (c *Comm) Ibarrier() (*Request, error) { return c.start("Ibarrier", sends, nil, c.ibarrier) }
 
 func (c *Comm) ibarrier(_ *C.char, _ C.int, request *C.MPI_Fint) C.int {
 	return C.ibarrier(c.handle, request)
 }
 
 // inPieces runs an operation on each piece of data.
-func inPieces(call string, u use, data []byte, begin starter) error {
+func (c *Comm) inPieces(call string, u use, data []byte, begin starter) error {
 	for part := range slices.Chunk(data, piece) {
-		if err := run(call, u, part, begin); err != nil {
+		if err := c.run(call, u, part, begin); err != nil {
 			return err
 		}
 	}
@@ -93,7 +93,7 @@ func Bcast[T any](c *Comm, data []T, root int) error {
 	if c.rank == root {
 		u = sends
 	}
-	return inPieces("Ibcast", u, bytesOf(data), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
+	return c.inPieces("Ibcast", u, bytesOf(data), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
 		return C.ibcast(c.handle, buffer, n, C.int(root), request)
 	})
 }
@@ -101,13 +101,13 @@ func Bcast[T any](c *Comm, data []T, root int) error {
 // Allreduce replaces each element of data by op over all ranks. It is
 // collective, with the same length everywhere.
 func Allreduce[T Number](c *Comm, data []T, op Op) error {
-	return inPieces("Iallreduce", updates, bytesOf(data), iallreduce[T](c, op))
+	return c.inPieces("Iallreduce", updates, bytesOf(data), iallreduce[T](c, op))
 }
 
 // Iallreduce starts an [Allreduce] of data, which is not empty, and is MPI's
 // until the request is done. It is collective, and does not wait.
 func Iallreduce[T Number](c *Comm, data []T, op Op) (*Request, error) {
-	return start("Iallreduce", updates, bytesOf(data), iallreduce[T](c, op))
+	return c.start("Iallreduce", updates, bytesOf(data), iallreduce[T](c, op))
 }
 
 func iallreduce[T Number](c *Comm, op Op) starter {
@@ -120,7 +120,7 @@ func iallreduce[T Number](c *Comm, op Op) starter {
 // collective, with the same length everywhere.
 func Exscan[T Number](c *Comm, data []T) ([]T, error) {
 	sums := append([]T{}, data...)
-	err := inPieces("Iexscan", updates, bytesOf(sums), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
+	err := c.inPieces("Iexscan", updates, bytesOf(sums), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
 		return C.iexscan(c.handle, buffer, n/numberSize, datatype[T](), request)
 	})
 	if c.rank == 0 {
@@ -141,7 +141,7 @@ func Allgather[T any](c *Comm, data []T) ([]T, error) {
 	for at := 0; at < len(mine); at += step {
 		each := min(step, len(mine)-at)
 		copy(parts[c.rank*each:], mine[at:][:each])
-		err := run("Iallgather", updates, parts[:each*c.size], func(buffer *C.char, _ C.int, request *C.MPI_Fint) C.int {
+		err := c.run("Iallgather", updates, parts[:each*c.size], func(buffer *C.char, _ C.int, request *C.MPI_Fint) C.int {
 			return C.iallgather(c.handle, buffer, C.int(each), request)
 		})
 		if err != nil {

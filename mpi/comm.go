@@ -116,19 +116,19 @@ func FromRanks(ranks []int) (*Comm, error) {
 	}
 	var handle C.MPI_Fint
 	code := C.from_ranks(C.int(len(members)), &members[0], &handle)
-	return created("Comm_create_group", code, handle)
+	return world.created("Comm_create_group", code, handle)
 }
 
-func created(call string, code C.int, handle C.MPI_Fint) (*Comm, error) {
-	if err := check(call, code); err != nil {
+func (c *Comm) created(call string, code C.int, handle C.MPI_Fint) (*Comm, error) {
+	if err := c.check(call, code); err != nil {
 		return nil, err
 	}
-	c, err := FromFortran(int32(handle))
+	child, err := FromFortran(int32(handle))
 	if err != nil {
 		return nil, err
 	}
-	c.owned = true
-	return c, nil
+	child.owned = true
+	return child, nil
 }
 
 // Rank returns the caller's number in c. It is local.
@@ -147,7 +147,7 @@ func (c *Comm) Abort(code int) { C.abort_job(c.handle, C.int(code)) }
 func (c *Comm) Dup() (*Comm, error) {
 	var handle C.MPI_Fint
 	code := C.duplicate(c.handle, &handle)
-	return created("Comm_dup", code, handle)
+	return c.created("Comm_dup", code, handle)
 }
 
 // Split returns the communicator of the ranks that pass the same color, which
@@ -160,7 +160,7 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 	}
 	var handle C.MPI_Fint
 	code := C.split(c.handle, C.int(color), C.int(key), &handle)
-	return created("Comm_split", code, handle)
+	return c.created("Comm_split", code, handle)
 }
 
 // SplitNode returns the communicator of the ranks that can share memory with
@@ -168,7 +168,7 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 func (c *Comm) SplitNode() (*Comm, error) {
 	var handle C.MPI_Fint
 	code := C.split_node(c.handle, &handle)
-	return created("Comm_split_type", code, handle)
+	return c.created("Comm_split_type", code, handle)
 }
 
 // Free releases a communicator that this package created, and does nothing to

@@ -42,11 +42,11 @@ func Sendrecv[T any](c *Comm, out []T, to int, in []T, from int) error {
 		return err
 	}
 	// MPICH's own MPI_Sendrecv spins, and starves a neighbour that shares the core.
-	receive, err := start("Sendrecv", receives, bytesOf(in), c.irecv(C.peer(C.int(from)), 0))
+	receive, err := c.start("Sendrecv", receives, bytesOf(in), c.irecv(C.peer(C.int(from)), 0))
 	if err != nil {
 		return err
 	}
-	err = run("Sendrecv", sends, bytesOf(out), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
+	err = c.run("Sendrecv", sends, bytesOf(out), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
 		return C.isend(c.handle, buffer, n, C.int(to), request)
 	})
 	if err != nil {
@@ -59,7 +59,7 @@ func Sendrecv[T any](c *Comm, out []T, to int, in []T, from int) error {
 // Issend starts to send data, which must not change until the request is done.
 // That is not before the receiver has begun to take it. It is local.
 func (c *Comm) Issend(data []byte, to, tag int) (*Request, error) {
-	return start("Issend", sends, data, func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
+	return c.start("Issend", sends, data, func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
 		return C.issend(c.handle, buffer, n, C.int(to), C.int(tag), request)
 	})
 }
@@ -68,13 +68,13 @@ func (c *Comm) Issend(data []byte, to, tag int) (*Request, error) {
 // tag, or NoRank if there is none. It is local.
 func (c *Comm) Probe(tag int) (from, size int, err error) {
 	var source, n C.int
-	err = check("Iprobe", C.probe(c.handle, C.int(tag), &source, &n))
+	err = c.check("Iprobe", C.probe(c.handle, C.int(tag), &source, &n))
 	return int(source), int(n), err
 }
 
 // Recv waits for a message and copies it into dst. It involves only the sender.
 func (c *Comm) Recv(dst []byte, from, tag int) error {
-	return run("Irecv", receives, dst, c.irecv(C.int(from), C.int(tag)))
+	return c.run("Irecv", receives, dst, c.irecv(C.int(from), C.int(tag)))
 }
 
 func (c *Comm) irecv(from, tag C.int) starter {

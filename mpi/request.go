@@ -79,6 +79,7 @@ const (
 // only they deliver its result. One that fails, or is dropped before then, never
 // frees its buffer, since MPI may still use it.
 type Request struct {
+	comm   *Comm
 	handle C.MPI_Fint
 	done   bool
 	use    use
@@ -90,7 +91,7 @@ type Request struct {
 type starter func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int
 
 // start is the only way by which data reaches MPI.
-func start(call string, u use, data []byte, begin starter) (*Request, error) {
+func (c *Comm) start(call string, u use, data []byte, begin starter) (*Request, error) {
 	if err := checkLength(len(data)); err != nil {
 		return nil, err
 	}
@@ -102,16 +103,16 @@ func start(call string, u use, data []byte, begin starter) (*Request, error) {
 		loan.Load(data)
 	}
 	var handle C.MPI_Fint
-	if err := check(call, begin((*C.char)(unsafe.Pointer(unsafe.SliceData(loan.Bytes))), C.int(len(data)), &handle)); err != nil {
+	if err := c.check(call, begin((*C.char)(unsafe.Pointer(unsafe.SliceData(loan.Bytes))), C.int(len(data)), &handle)); err != nil {
 		loan.Return()
 		return nil, err
 	}
-	return &Request{handle: handle, use: u, data: data, loan: loan}, nil
+	return &Request{comm: c, handle: handle, use: u, data: data, loan: loan}, nil
 }
 
 // run starts an operation and waits for it.
-func run(call string, u use, data []byte, begin starter) error {
-	r, err := start(call, u, data, begin)
+func (c *Comm) run(call string, u use, data []byte, begin starter) error {
+	r, err := c.start(call, u, data, begin)
 	if err != nil {
 		return err
 	}
@@ -126,7 +127,7 @@ func (r *Request) Test() (bool, error) {
 	}
 	var done C.int
 	received := r.counter()
-	err := check("Test", C.test(r.handle, &done, received))
+	err := r.comm.check("Test", C.test(r.handle, &done, received))
 	if done != 0 || err != nil {
 		r.finish(received, err)
 	}
@@ -141,7 +142,7 @@ func (r *Request) wait(call string) error {
 		return nil
 	}
 	received := r.counter()
-	err := check(call, C.await(r.handle, received))
+	err := r.comm.check(call, C.await(r.handle, received))
 	r.finish(received, err)
 	return err
 }

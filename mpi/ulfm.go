@@ -73,11 +73,27 @@ func (e *Error) Is(target error) bool {
 	return target == ErrRankFailed && C.is_failure(C.int(e.Class)) != 0
 }
 
+// check returns the error of a call on c. If a collective meets a death between two
+// of its steps, Open MPI reports only that something has failed.
+func (c *Comm) check(call string, code C.int) error {
+	err := check(call, code)
+	if e, ok := errors.AsType[*Error](err); ok && vague[e.Class] && c.Broken() {
+		return fmt.Errorf("%w: %w", err, ErrRankFailed)
+	}
+	return err
+}
+
+var vague = map[int]bool{C.MPI_ERR_OTHER: true, C.MPI_ERR_INTERN: true, C.MPI_ERR_UNKNOWN: true}
+
 // FaultTolerant reports whether the job outlives a dead rank (ULFM), which takes
 // Open MPI 5 and mpirun --with-ft ulfm. If not, [Comm.Revoke], [Comm.Shrink] and
 // [Comm.Agree] return errors.ErrUnsupported. It is local.
 //
 // An error on the world communicator still ends the job, so work on a [Comm.Dup].
+//
+// Open MPI 5.0.10 and 5.0.11 can crash a rank that hears of a death while it makes
+// a communicator, as it does here in Dup and Split, and in ckpt.Open. Version 5.0.8
+// does not.
 func FaultTolerant() bool { return Running() && C.tolerant() != 0 }
 
 // Revoke makes all calls on c but Shrink, Agree and Free fail on every rank,
@@ -102,7 +118,7 @@ func (c *Comm) Shrink() (*Comm, error) {
 	}
 	var handle C.MPI_Fint
 	code := C.shrink(c.handle, &handle)
-	return created("Comm_shrink", code, handle)
+	return c.created("Comm_shrink", code, handle)
 }
 
 // Agree reports whether every living rank passes true. All of them get the same

@@ -25,18 +25,29 @@ func newFamily(origin *mpi.Comm) *family {
 	return &family{origin: origin, tolerant: mpi.FaultTolerant(), teams: map[*Team]bool{}}
 }
 
-// adopt adds a team that was just made from parent. It is collective over parent,
-// since making one can fail on some ranks alone, which then could not revoke it.
+// adopt adds a team that was just made from parent. It is collective over parent.
+//
+// A death can fail the making on some ranks alone, and Open MPI crashes if it hears
+// that a communicator is revoked while it still makes it. So no rank may revoke the
+// team before all have made it, nor wait in it before all can revoke it.
 func (f *family) adopt(t *Team, parent *mpi.Comm) error {
+	if err := f.meet(parent); err != nil {
+		return err
+	}
 	f.mu.Lock()
 	if f.teams[t] = true; f.failed.Load() {
 		_ = t.comm.Revoke() // as in fail
 	}
 	f.mu.Unlock()
+	return f.meet(parent)
+}
+
+// meet is a barrier in a job that outlives its ranks.
+func (f *family) meet(comm *mpi.Comm) error {
 	if !f.tolerant {
 		return nil
 	}
-	return f.check(parent.Barrier())
+	return f.check(comm.Barrier())
 }
 
 func (f *family) forget(t *Team) {

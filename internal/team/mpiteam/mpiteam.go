@@ -6,8 +6,6 @@
 package mpiteam
 
 import (
-	"errors"
-
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/watchdog"
 	"github.com/ckpt-go/ckpt/mpi"
@@ -84,7 +82,7 @@ func (t *Team) child(create func() (*mpi.Comm, error)) (team.Team, error) {
 	}
 	child := &Team{comm: comm, family: t.family, dog: t.dog}
 	if err := t.family.adopt(child, t.comm); err != nil {
-		return nil, errors.Join(err, child.Free())
+		return nil, err // comm is not freed, since another rank may yet revoke it
 	}
 	return child, nil
 }
