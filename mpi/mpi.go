@@ -56,7 +56,10 @@ static int links_header_library(void) {
 	int n;
 	MPI_Get_library_version(version, &n);
 	int open_mpi = strncmp(version, "Open MPI", 8) == 0;
-#ifdef OPEN_MPI
+#if defined(MPI_ABI_VERSION)
+	(void)open_mpi;
+	return 1; // the standard header suits the library of any MPI
+#elif defined(OPEN_MPI)
 	return open_mpi || strncmp(version, "MPICH", 5) != 0;
 #else
 	return !open_mpi;
@@ -114,13 +117,19 @@ func Init() (*Comm, error) {
 
 const isolated = "OMPI_MCA_ess_singleton_isolated"
 
-// Finalize ends MPI if [Init] started it, and otherwise does nothing. It is
-// collective over the job.
-func Finalize() error {
-	if !startedHere.Swap(false) || !Running() {
-		return nil
+// Finalize ends MPI if [Init] started it. It is collective over the job.
+//
+// A program whose other binding has started MPI should call Finalize after that
+// binding's own. Otherwise MPICH 5 may report a clean exit as a crash, since it
+// relies on C's exit handlers, which Go skips.
+func Finalize() (err error) {
+	if startedHere.Swap(false) && Running() {
+		err = check("Finalize", C.MPI_Finalize())
 	}
-	return check("Finalize", C.MPI_Finalize())
+	if errors.Is(running(), errFinalized) {
+		takeLeave()
+	}
+	return err
 }
 
 // Running reports whether MPI was started, by any binding, and not yet

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/ckpt-go/ckpt/internal/mpitest"
 	"github.com/ckpt-go/ckpt/mpi"
@@ -168,6 +169,18 @@ var signalsJob = mpitest.Define("signals", func(r *mpitest.Rank, _ bool) {
 })
 
 func TestSignalsStayWithGo(t *testing.T) { afterEachInit(t, signalsJob) }
+
+var lingerJob = mpitest.Define("linger", func(r *mpitest.Rank, _ bool) {
+	if r.Check(mpi.Finalize()); r.World.Rank() == 0 {
+		time.Sleep(300 * time.Millisecond)
+	}
+	r.Report(true)
+})
+
+// A launcher that has not heard of the end of MPI takes the first exit for a crash.
+func TestRanksMayOutliveOthersAfterFinalize(t *testing.T) {
+	mpitest.Reports[bool](t, lingerJob.Run(t, mpitest.Cluster{Ranks: 2}, false)) // one from each
+}
 
 func TestBeforeInit(t *testing.T) {
 	_, err := mpi.World()

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: conda.sh adios2|h5py|openmpi5
+# Usage: conda.sh adios2|h5py|mpich5|openmpi5
 #
 # Prints the prefix of an environment from conda-forge, which micromamba first
 # installs in ~/.cache/ckpt.
@@ -13,8 +13,9 @@ die() {
 case ${1:-} in
 adios2) packages=('adios2=2.12.1=mpi_openmpi*') ;;
 h5py) packages=(h5py hdf5plugin) ;;
+mpich5) packages=('mpich=5') ;;
 openmpi5) packages=('openmpi=5' 'hdf5=2.*=mpi_openmpi*') ;;
-*) die "choose adios2, h5py or openmpi5" ;;
+*) die "choose adios2, h5py, mpich5 or openmpi5" ;;
 esac
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/ckpt/$1
 if [[ ! -d $prefix/bin ]]; then

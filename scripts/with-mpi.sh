@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: with-mpi.sh ompio|romio|mpich|openmpi5 COMMAND [ARG]...
+# Usage: with-mpi.sh ompio|romio|mpich|openmpi5|abi COMMAND [ARG]...
 #
 # Runs COMMAND in an environment where go builds against, and tests launch
 # with, the named MPI:
@@ -9,6 +9,8 @@
 #   mpich     Debian's MPICH
 #   openmpi5  conda-forge's Open MPI 5 and HDF5 2, from $OPENMPI5 if that is
 #             set, or else installed by micromamba in ~/.cache/ckpt
+#   abi       the standard ABI of MPI 5, as conda-forge's MPICH 5 has it, from
+#             $MPICH5 or installed likewise; with Debian's serial HDF5
 set -euo pipefail
 
 die() {
@@ -16,7 +18,7 @@ die() {
 	exit 2
 }
 
-(($# > 1)) || die "usage: with-mpi.sh ompio|romio|mpich|openmpi5 COMMAND [ARG]..."
+(($# > 1)) || die "usage: with-mpi.sh ompio|romio|mpich|openmpi5|abi COMMAND [ARG]..."
 case $1 in
 ompio)
 	export MPIRUN=mpirun.openmpi OMPI_MCA_io=ompio
@@ -33,7 +35,14 @@ openmpi5)
 	export MPIRUN=$prefix/bin/mpirun GOFLAGS="${GOFLAGS:-} -tags=mpicc"
 	export CC=$prefix/bin/mpicc OMPI_CC=gcc PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 	;;
-*) die "no MPI named $1; choose ompio, romio, mpich or openmpi5" ;;
+abi)
+	prefix=${MPICH5:-$("$(dirname "$0")/conda.sh" mpich5)} || die "set MPICH5 to a prefix that holds MPICH 5 with mpicc_abi"
+	export MPIRUN=$prefix/bin/mpirun GOFLAGS="${GOFLAGS:-} -tags=mpicc,hdf5serial,nohdf5"
+	export CC=$prefix/bin/mpicc_abi MPICH_CC=gcc
+	# The wrapper records no path to its library.
+	export CGO_LDFLAGS="${CGO_LDFLAGS:-} -Wl,-rpath,$prefix/lib"
+	;;
+*) die "no MPI named $1; choose ompio, romio, mpich, openmpi5 or abi" ;;
 esac
 shift
 exec "$@"
