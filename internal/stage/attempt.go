@@ -131,7 +131,7 @@ func (a *Attempt) Reserve(bytes int64) (groupBytes int64, _ error) {
 	}
 	err := a.survey()
 	if a.ring = a.Group.Prepare(want, a.Buffer) &^ (page - 1); a.ring < least {
-		a.ring, err = least, cmp.Or(err, a.Group.require(least))
+		a.ring, err = least, cmp.Or(err, a.Group.require(least, a.Compress))
 	}
 	a.segment = max(SegmentSize, a.ring/2048)
 	if int64(a.ring) < bytes {

@@ -64,12 +64,17 @@ func (g *Group) Prepare(size int, limit int64) int {
 }
 
 // require grows the caller's ring to the few chunks that no save can do without.
-// It leaves as much for the save's other buffers. It is local.
-func (g *Group) require(size int) (err error) {
+// It leaves room for the save's other buffers, which are larger if it encodes or
+// assembles chunks. It is local.
+func (g *Group) require(size int, encodes bool) (err error) {
+	buffers := int64(3 << 20)
+	if encodes {
+		buffers = 12 << 20
+	}
 	if have := len(g.ring.Data()); size > have {
 		memory.Take(func(b memory.Budget, _ int64) int64 {
-			if need := 2 * int64(size-have); need > b.Utmost {
-				err = fmt.Errorf("a save needs %d KiB on each rank, and %d are free (a small CKPT_BUFFER needs less): %w", need>>10, max(b.Utmost, 0)>>10, syscall.ENOMEM)
+			if need := int64(size-have) + buffers; need > b.Utmost {
+				err = fmt.Errorf("a save needs %d KiB more on each rank, and %d are free: %w", need>>10, max(b.Utmost, 0)>>10, syscall.ENOMEM)
 			} else {
 				err = g.ring.Grow(size)
 			}

@@ -14,7 +14,7 @@ import (
 // chunk, provided that Reserve is then given at least n. It is collective, but
 // each rank returns its own error.
 func (a *Attempt) Widen(n int) error {
-	return cmp.Or(a.survey(), a.Group.require(RingSize(int64(n))+vfs.PageSize))
+	return cmp.Or(a.survey(), a.Group.require(RingSize(int64(n))+vfs.PageSize, true))
 }
 
 // CanHold reports whether Hold will find memory, if Reserve is given bytes. It

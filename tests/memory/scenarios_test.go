@@ -142,6 +142,11 @@ var onOneNode = []scenario{
 		j.save(1, s)
 		j.restores(1, s)
 	}},
+	{name: "no room to compress", limit: 68, run: func(j *job) {
+		j.holdOutsideHeap()
+		s := j.open(ckpt.Options{Layout: ckpt.LayoutShared, Compress: ckpt.CompressZstd})
+		testkit.SameError(j.Rank, j.World, s.SaveAsync(1, j.field.Var()), syscall.ENOMEM, "memory")
+	}},
 	{name: "a tier in memory", limit: 232, run: func(j *job) {
 		j.holdInHeap()
 		s := j.open(ckpt.Options{LocalDir: j.shm, LocalKeep: 3})
