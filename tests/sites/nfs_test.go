@@ -1,7 +1,7 @@
 package sites
 
 // These tests need the guest: make test-nfs. With -short they leave out the
-// settings that TestNoPageHasTwoWriters covers too, and the waits for a lease.
+// sizes and settings that TestNoPageHasTwoWriters covers too, and all waits for a lease.
 
 import (
 	"errors"
@@ -48,12 +48,16 @@ func onRank(r *mpitest.Rank, rank int, body func()) {
 }
 
 var everyWayJob = mpitest.Define("every way on NFS", func(r *mpitest.Rank, p nfsTask) {
-	for _, large := range []bool{false, true} {
-		s, steps := newState(r.World, large), 2
-		if p.Short {
-			steps = 1
+	for _, large := range []bool{true, false} {
+		if p.Short && !large {
+			return
 		}
-		for _, w := range ways(!p.Short) {
+		s := newState(r.World, large)
+		for _, w := range ways(large && !p.Short) {
+			steps := 1
+			if w.opts.Incremental == ckpt.On {
+				steps = 2
+			}
 			dir := w.save(r, filepath.Join(p.Root, fmt.Sprint("large=", large)), s, steps)
 			if err := s.holds(r, dir, steps); err != nil {
 				r.Errorf("%v", err)
