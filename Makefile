@@ -6,7 +6,7 @@ KILLS ?= 1000
 GOTEST = go test -count=1 -timeout 20m $(TESTFLAGS)
 MPIS = ompio romio mpich openmpi5
 
-.PHONY: help build demo test test-race test-mpis $(MPIS:%=test-%) test-exchange
+.PHONY: help build demo test test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi
 .PHONY: test-cluster test-slurm test-nfs test-memory test-container test-sweeps soak test-all lint bench clean
 .PHONY: build-deps test-deps mpich-deps cluster-deps guest-deps
 # Jobs compete for cores, and installations for apt's lock.
@@ -37,6 +37,9 @@ $(MPIS:%=test-%): test-%: test-deps
 test-exchange: test-deps mpich-deps ## Restore under each MPI what the others wrote
 	scripts/test-exchange.sh $(MPIS)
 
+test-abi: test-deps ## Build and run against the standard ABI of MPI 5 (needs micromamba)
+	scripts/test-abi.sh
+
 test-cluster: test-slurm ## Run jobs on several nodes over GlusterFS and under Slurm (needs root)
 	$(GOTEST) ./tests/portability -run '^TestCluster'
 
@@ -58,7 +61,7 @@ test-sweeps: test-deps ## Try every case of each fault sweep
 soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restart
 	$(GOTEST) ./tests/faults -timeout 0 -run Soak -kills $(KILLS) -v
 
-test-all: lint demo test-cluster test-nfs test-memory test test-race test-mpis test-container test-sweeps soak ## Run everything (needs root)
+test-all: lint demo test-cluster test-nfs test-memory test test-race test-mpis test-abi test-container test-sweeps soak ## Run everything (needs root)
 
 lint: build-deps ## Run go vet and golangci-lint
 	go vet $(PKGS)
