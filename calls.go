@@ -22,10 +22,11 @@ const (
 	methodFlush
 	methodRestore
 	methodImport
+	methodTick // only the first; later ones have a team of their own
 )
 
 func (m method) String() string {
-	return [...]string{"Close", "Save", "SaveAsync", "SaveFiles", "Flush", "Restore", "Import"}[m]
+	return [...]string{"Close", "Save", "SaveAsync", "SaveFiles", "Flush", "Restore", "Import", "Tick"}[m]
 }
 
 // usable returns an error if collective calls on s would fail or crash.

@@ -142,6 +142,7 @@ func checkDirName(dir string) error {
 }
 
 func (s *Store) prepareSaving() (err error) {
+	s.ticker.open(&s.opts)
 	s.unrestored, err = team.Decide(s.team, func() (bool, error) {
 		var err error
 		if s.writer, err = s.openWriter(); err != nil {
@@ -163,7 +164,6 @@ func (s *Store) prepareSaving() (err error) {
 		return err
 	}
 	s.threaded = threaded[0] == 1
-	s.ticker.open(&s.opts)
 	writers := s.team
 	if s.opts.LocalDir != none {
 		if writers, err = s.team.Split(0); err != nil {

@@ -1,6 +1,7 @@
 package ckpt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -181,7 +182,7 @@ func (t *ticker) saved(step int) {
 
 func (s *Store) startTicking(step int) (err error) {
 	// A forgotten Restore shows at once, and not at the first save.
-	if err := errors.Join(s.writable(), s.settle()); err != nil {
+	if err := cmp.Or(s.enter(methodTick), s.writable()); err != nil {
 		return err
 	}
 	t := &s.ticker

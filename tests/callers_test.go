@@ -76,10 +76,11 @@ var crossedCallsJob = mpitest.Define("crossed calls", func(r *mpitest.Rank, root
 		"SaveFiles": func(s *ckpt.Store) error { return s.SaveFiles(2, func(*ckpt.Files) error { return nil }) },
 		"Restore":   func(s *ckpt.Store) error { _, err := s.Restore(u.Var()); return err },
 		"Import":    func(s *ckpt.Store) error { return s.Import(root, u.Var()) },
+		"Tick":      func(s *ckpt.Store) error { _, err := s.Tick(2, u.Var()); return err },
 		"Flush":     (*ckpt.Store).Flush,
 	}
 	for i, pair := range [][2]string{
-		{"Close", "Save"}, {"Close", "SaveAsync"}, {"Close", "SaveFiles"}, {"Close", "Restore"}, {"Close", "Flush"},
+		{"Close", "Save"}, {"Close", "SaveAsync"}, {"Close", "SaveFiles"}, {"Close", "Restore"}, {"Close", "Flush"}, {"Close", "Tick"},
 		{"Save", "Close"}, {"Restore", "Save"}, {"Save", "SaveAsync"}, {"Import", "Save"}, {"Flush", "Save"},
 	} {
 		dir := filepath.Join(root, fmt.Sprint(i))
