@@ -128,8 +128,8 @@ func TestDeathDuringOpen(t *testing.T) {
 				if crashesInMaking() {
 					t.Skipf("%s itself crashes on that: set OPENMPI5 to version 5.0.8", mpi.Library())
 				}
-				for _, microseconds := range []time.Duration{100, 400, 1500} {
-					sweep(t, "MPI_Comm", microseconds*time.Microsecond)
+				for _, microseconds := range []int{100, 400, 1500} {
+					sweep(t, "MPI_Comm", time.Duration(microseconds)*time.Microsecond)
 				}
 			})
 		}

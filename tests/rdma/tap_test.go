@@ -22,7 +22,8 @@ func TestMain(m *testing.M) { mpitest.Main(m) }
 // tapped returns c with the tap in every rank.
 func tapped(t *testing.T, c mpitest.Cluster) mpitest.Cluster {
 	t.Helper()
-	c.Env = append(slices.Clone(c.Env), "LD_PRELOAD="+mpitest.Preload(t, "testdata/tap.c"))
+	// UCX would put its own hooks for mmap in place of the tap's.
+	c.Env = append(slices.Clone(c.Env), "UCX_MEM_EVENTS=no", "LD_PRELOAD="+mpitest.Preload(t, "testdata/tap.c"))
 	return c
 }
 
