@@ -65,7 +65,7 @@ func (s *Store) flushUnlessDone(find func() (*fetch.Source, error)) error {
 		if err != nil {
 			return err
 		}
-		if err := s.finishFlush(s.startFlush(src, nil)); err != nil {
+		if err := s.finishFlush(s.startFlush(src, nil, nil)); err != nil {
 			return err
 		}
 	}
@@ -146,7 +146,7 @@ func (s *Store) queueFlush(job flushJob) {
 		if before != nil {
 			<-before
 		}
-		if running := s.startQueued(job); running != nil {
+		if running := s.startQueued(job, s.errands.send); running != nil {
 			_ = s.finishFlush(running) // it is logged, and Flush tries the newest again
 		}
 	}()
@@ -167,7 +167,7 @@ func (s *Store) advanceFlushes(wait bool) {
 			return
 		}
 		if f.running == nil {
-			f.running, f.queue = s.startQueued(f.queue[0]), f.queue[1:]
+			f.running, f.queue = s.startQueued(f.queue[0], nil), f.queue[1:]
 			continue
 		}
 		_ = s.finishFlush(f.running) // it is logged, and Flush tries the newest again
@@ -191,12 +191,12 @@ func (s *Store) flushReady() bool {
 // drainFlushes returns once no flush is running or queued. No save may be pending.
 func (s *Store) drainFlushes() {
 	if s.advanceFlushes(true); s.tiers != nil && s.tiers.flushes.last != nil {
-		<-s.tiers.flushes.last
+		s.errands.runUntil(s.tiers.flushes.last)
 	}
 }
 
 // startQueued starts the flush of a job, or returns nil if it has been dropped.
-func (s *Store) startQueued(job flushJob) *flush {
+func (s *Store) startQueued(job flushJob, errand func(func())) *flush {
 	all := s.group.All
 	mine := s.tiers.flushes.activate(job.sequence)
 	if wanted, err := team.Announce(all, 0, mine, nil); err == nil && !wanted {
@@ -205,14 +205,15 @@ func (s *Store) startQueued(job flushJob) *flush {
 	}
 	m, _, err := s.shareManifest(all, catalog.Entry{Sequence: job.sequence, State: catalog.Local})
 	if err != nil {
-		return s.startFlush(&fetch.Source{Manifest: new(meta.Manifest)}, err)
+		return s.startFlush(&fetch.Source{Manifest: new(meta.Manifest)}, err, nil)
 	}
-	return s.startFlush(s.tiers.site.Fresh(job.tier, m), nil)
+	return s.startFlush(s.tiers.site.Fresh(job.tier, m), nil, errand)
 }
 
 // startFlush begins to save the chunks of src, each rank a share of its node's,
 // unless err says that there is no source. Each chunk is verified as it is read.
-func (s *Store) startFlush(src *fetch.Source, err error) *flush {
+// A flush that a goroutine runs passes errand.
+func (s *Store) startFlush(src *fetch.Source, err error, errand func(func())) *flush {
 	all, local := s.group.All, src.Manifest
 	m := *local
 	m.Files, m.Index, m.Local = nil, nil, nil
@@ -235,8 +236,7 @@ func (s *Store) startFlush(src *fetch.Source, err error) *flush {
 	if s.opts.FlushRate > 0 {
 		f.loader.Pace = s.pacer(float64(s.opts.FlushRate) / float64(s.tiers.group.Members.Size()))
 	}
-	// The HDF5 layout needs MPI to stage, so without threads it holds up the caller.
-	a.Background, a.Detached = true, s.opts.Layout != LayoutHDF5
+	a.Background, a.Detached, a.Errand = true, true, errand
 	if a.Buffer == 0 || a.Buffer > flushBuffer {
 		a.Buffer = flushBuffer
 	}

@@ -41,12 +41,14 @@ func (s *Store) Save(step int, vars ...Var) error {
 //
 // With MPI_THREAD_MULTIPLE the checkpoint commits by itself. Below that level no
 // background goroutine calls MPI, and the next collective call commits it.
-func (s *Store) SaveAsync(step int, vars ...Var) error {
+func (s *Store) SaveAsync(step int, vars ...Var) error { return s.saveAsync(step, vars, nil) }
+
+func (s *Store) saveAsync(step int, vars []Var, errand func(func())) error {
 	a, err := s.prepare(methodSaveAsync, step, vars)
 	if err != nil {
 		return err
 	}
-	a.Background = true
+	a.Background, a.Errand = true, errand
 	if _, err := s.begin(a, 0); err != nil {
 		return err
 	}
@@ -188,12 +190,13 @@ func (s *Store) begin(a stage.Attempt, from int) (tier int, err error) {
 func (s *Store) settle() error {
 	p := s.pending
 	defer s.advanceFlushes(false)
+	defer s.errands.run()
 	if p == nil {
 		return nil
 	}
 	s.pending = nil
 	if p.finished != nil {
-		<-p.finished
+		s.errands.runUntil(p.finished)
 	} else {
 		p.err = s.finish(p)
 	}

@@ -44,13 +44,14 @@ type Store struct {
 	loaded     int  // the checkpoint whose load the guard has counted, or 0
 	pending    *saving
 	ticker     ticker
+	errands    errands
 }
 
 // Open opens the store in dir, which all nodes must see, and creates it if
 // needed. It fails with [ErrLocked] while another job writes there. It is
 // collective over opts.Comm.
 func Open(dir string, opts Options) (*Store, error) {
-	s := &Store{opts: opts, log: cmp.Or(opts.Logger, slog.Default())}
+	s := &Store{opts: opts, log: cmp.Or(opts.Logger, slog.Default()), errands: make(errands)}
 	s.opts.Attrs, s.opts.Hints = maps.Clone(opts.Attrs), maps.Clone(opts.Hints)
 	var err error
 	if s.team, err = join(opts.Comm); err != nil {

@@ -39,7 +39,7 @@ func (s *Store) Tick(step int, vars ...Var) (stop bool, err error) {
 	case t.stop != Running:
 		return true, s.saveToStop(step, vars)
 	case t.due:
-		return false, s.SaveAsync(step, vars...)
+		return false, s.saveAsync(step, vars, s.errands.send)
 	case !t.warmed:
 		s.warm(vars)
 	}
@@ -84,6 +84,7 @@ func (s *Store) countStep(step int) error {
 			return err
 		}
 	}
+	s.errands.run()
 	if err := s.vote(); err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/layout"
 )
 
 // mainTier is the store's own directory. The local tiers count from 0.
@@ -31,6 +32,7 @@ type tiers struct {
 	// unflushed counts the saves since one was due for a flush.
 	unflushed int
 	flushes   flushes
+	flushable []layout.Array // the last that the layout has accepted, on rank 0
 }
 
 func (s *Store) openTiers() error {
@@ -120,6 +122,9 @@ func (s *Store) chooseTier(a *stage.Attempt, from int) (int, error) {
 // a file on each node.
 func (s *Store) startLocal(a *stage.Attempt, tier int) (*stage.Transfer, error) {
 	c, err := team.Decide(s.team, func() (claim, error) {
+		if err := s.checkFlushable(a.Manifest); err != nil {
+			return claim{}, err
+		}
 		sequence, err := s.writer.ClaimLocal()
 		return claim{Sequence: sequence, Attempt: rand.Text()}, err
 	})
@@ -137,6 +142,22 @@ func (s *Store) startLocal(a *stage.Attempt, tier int) (*stage.Transfer, error) 
 		_, err = s.concludeLocal(m, stage.Summary{}, err)
 	}
 	return transfer, err
+}
+
+// checkFlushable refuses a save that the main directory's layout could never take.
+// A program seldom changes its variables, so it asks only then.
+func (s *Store) checkFlushable(m *meta.Manifest) error {
+	checker, ok := s.layout().(stage.Checker)
+	if !ok || s.tiers.flushable != nil && slices.EqualFunc(m.Arrays, s.tiers.flushable, func(a, b layout.Array) bool {
+		return a.Name == b.Name && a.Part == b.Part && len(a.Shape) == len(b.Shape) && a.Type.Equal(b.Type)
+	}) {
+		return nil
+	}
+	err := checker.Check(m)
+	if err == nil {
+		s.tiers.flushable = m.Arrays
+	}
+	return err
 }
 
 // finishLocal waits for the data, protects it, and records it in the main directory.

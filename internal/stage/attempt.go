@@ -33,6 +33,12 @@ type Layout interface {
 	Begin(a *Attempt) (*Transfer, error)
 }
 
+// A Checker is a Layout that cannot hold every checkpoint.
+type Checker interface {
+	// Check returns the error that Begin or its transfer would, whatever the data. It is local.
+	Check(m *meta.Manifest) error
+}
+
 // An Attempt is one try at writing a checkpoint, as one rank sees it.
 type Attempt struct {
 	Group    *Group
@@ -56,9 +62,12 @@ type Attempt struct {
 	History *History
 	// Tiling cuts the sources into chunks.
 	Tiling Tiling
-	// Detached makes Start return at once, for sources that do not change and a
-	// layout that stages them with Stage.
+	// Detached makes Start return at once, for sources that do not change. A layout
+	// that needs MPI to stage them may turn it off.
 	Detached bool
+	// Errand, if not nil, says that the program cannot foresee the background work
+	// of this attempt. It runs work at a time when the program is in a call on the store.
+	Errand func(work func())
 
 	ring, chunk, segment int // sizes in bytes, set by Reserve
 	// headStart is how long the leader may put off writing. When all the data fits

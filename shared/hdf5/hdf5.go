@@ -10,8 +10,10 @@ package hdf5
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/h5"
+	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/stage"
@@ -40,13 +42,20 @@ func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = a.Widen(p.room); err == nil && a.Group.All.Rank() == 0 {
+	if err := team.Agree(a.Group.All, a.Widen(p.room)); err != nil {
+		return nil, err
+	}
+	flush := a.Detached
+	if a.Detached, err = p.reserve(); err != nil {
+		return nil, err
+	}
+	if !flush && !a.Detached {
+		a.Errand = nil // the program waits for the structure
+	}
+	if a.Errand == nil && a.Group.All.Rank() == 0 {
 		err = h5.Start()
 	}
 	if err := team.Agree(a.Group.All, err); err != nil {
-		return nil, err
-	}
-	if a.Detached, err = p.reserve(); err != nil {
 		return nil, err
 	}
 	w := &writer{scheme: p, team: a.Group.All, sources: a.Sources, edges: team.Outbox{}}
@@ -65,6 +74,19 @@ func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 		return w.detach(out)
 	}
 	return a.Start(out, w.produce), nil
+}
+
+// Check implements stage.Checker. It has libhdf5 describe the arrays without their cells.
+func (oneFile) Check(m *meta.Manifest) error {
+	empty := slices.Clone(m.Arrays)
+	for i := range empty {
+		empty[i].Shape = make([]int, len(empty[i].Shape))
+	}
+	sets, err := h5.Datasets(empty)
+	if err == nil {
+		_, err = h5.Describe(m, sets, h5.DataStart)
+	}
+	return err
 }
 
 // reserve sizes the ring. It reports whether the rounds can run in the

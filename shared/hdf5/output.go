@@ -39,7 +39,14 @@ func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []meta.Extent
 	defer o.order.Unlock()
 	o.building.Add(1)
 	o.writing.Go(func() {
-		s, err := h5.Describe(o.a.Manifest, sets, dataEnd)
+		var s h5.Structure
+		var err error
+		build := func() { s, err = h5.Describe(o.a.Manifest, sets, dataEnd) }
+		if o.a.Errand != nil {
+			o.a.Errand(build)
+		} else {
+			build()
+		}
 		o.building.Done()
 		o.extras = append([]meta.Extent{extentOf(s.Head, 0), extentOf(s.Tail, dataEnd)}, extras...)
 		o.Finish = func(size int64) error {
