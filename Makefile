@@ -56,7 +56,9 @@ test-container: ## Build Dockerfile.mpi, test inside it, and restart a job acros
 	scripts/test-container.sh $(TESTFLAGS) -short $(PKGS)
 
 test-sweeps: test-deps ## Try every case of each fault sweep
-	$(GOTEST) ./tests/faults -timeout 0 -exhaustive
+	$(GOTEST) ./tests/faults ./tests/rdma -timeout 0 -exhaustive
+	scripts/with-mpi.sh openmpi5 $(GOTEST) ./examples/survive -timeout 0 -exhaustive
+	$(GOTEST) ./tests/lifecycle -timeout 0 -lives 200
 
 soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restart
 	$(GOTEST) ./tests/faults -timeout 0 -run Soak -kills $(KILLS) -v

@@ -9,6 +9,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/shuffle"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -167,7 +168,11 @@ func (c *Checkpoint) readShuffled(loads []*load, table [questions][]int64) error
 	if err != nil {
 		return err
 	}
-	r := shuffle.NewReader(c.team, c.source, c.store.opts.Buffer)
+	buffer, err := memory.Buffer(c.team, c.store.opts.Buffer)
+	if err != nil {
+		return err
+	}
+	r := shuffle.NewReader(c.team, c.source, buffer)
 	defer r.Close()
 	for i := range c.manifest.Arrays {
 		if a := &c.manifest.Arrays[i]; table[asked][i] != 0 && hasKeys(a.Kind) {

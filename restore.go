@@ -12,6 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -189,7 +190,11 @@ func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Ch
 			return m, fmt.Errorf("%w: %w", errUnassembled, err)
 		}
 	}
-	reader, err := fetch.Open(s.team, src, sourceMemory(src.Manifest, s.opts.Buffer))
+	buffer, err := memory.Buffer(s.team, s.opts.Buffer)
+	if err != nil {
+		return m, err
+	}
+	reader, err := fetch.Open(s.team, src, sourceMemory(src.Manifest, buffer))
 	if err != nil {
 		return m, err
 	}

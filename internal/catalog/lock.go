@@ -41,8 +41,8 @@ func (s Store) lock() (*lock, error) {
 	n, readErr := f.Pread(record, 0)
 	previous := strings.TrimSpace(string(record[:n]))
 	if errors.Is(lockErr, syscall.EWOULDBLOCK) {
-		lockErr = fmt.Errorf("%w: %s is held by %s; if that job's node has died, a network file system "+
-			"keeps its lock until the lease ends, after 90 s by default on NFS 4", errs.ErrLocked, path, cmp.Or(previous, "a job that has left no name"))
+		lockErr = fmt.Errorf("%w: %s is held by %s; if that job's node has died, NFS 4 keeps its lock until the lease ends, "+
+			"after 90 s by default, and NFS 3 until you remove the file", errs.ErrLocked, path, cmp.Or(previous, "a job that has left no name"))
 	}
 	if lockErr != nil && !lacksLocks(lockErr) {
 		return nil, errors.Join(lockErr, f.Close())

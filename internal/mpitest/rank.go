@@ -68,7 +68,7 @@ func startMPI(plain bool) (world *mpi.Comm, finalize func() error, err error) {
 		return nil, nil, err
 	}
 	world, err = mpi.World()
-	return world, plaininit.Finalize, err
+	return world, func() error { return errors.Join(plaininit.Finalize(), mpi.Finalize()) }, err
 }
 
 // Helper leaves the calling function out of the file and line of messages.

@@ -91,10 +91,7 @@ func (g *Group) share(create func() (*arena.Ring, error)) error {
 	}
 	message, _ := json.Marshal(handle)
 	messages, failure := team.Gather(g.Members, message)
-	if failure != nil {
-		return failure
-	}
-	if err = team.Agree(g.All, err); err == nil {
+	if err = team.Agree(g.All, cmp.Or(failure, err)); err == nil {
 		err = team.Agree(g.All, g.attach(messages))
 	}
 	if err == nil {

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/h5"
+	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/registry"
@@ -38,6 +39,11 @@ type oneFile struct{ onefile.Tuning }
 
 // Begin implements stage.Layout.
 func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
+	buffer, err := memory.Buffer(a.Group.All, a.Buffer)
+	if err != nil {
+		return nil, err
+	}
+	a.Buffer = buffer
 	p, err := newScheme(a)
 	if err != nil {
 		return nil, err

@@ -48,9 +48,12 @@ func TestEveryByte(t *testing.T) {
 		// Other files hold gaps, replaced chunks, or structure for other readers.
 		dense := variants()[i].Layout == ckpt.LayoutNode && !variants()[i].Incremental
 		for _, path := range files {
-			info, err := os.Stat(path)
+			data, err := os.ReadFile(path)
 			check(t, err)
-			for offset := range info.Size() {
+			for offset := range int64(len(data)) {
+				if !dense && len(bytes.Trim(data[offset&^4095:min(offset|4095+1, int64(len(data)))], "\x00")) == 0 {
+					continue // a hole between leaders
+				}
 				if n++; n%oneIn(47) != 0 {
 					continue
 				}

@@ -228,7 +228,8 @@ func TestCollectiveWriteLosesData(t *testing.T) {
 	// hang the others. Open MPI 4 takes "false" for true.
 	hints := map[string]string{"cb_nodes": "1", "romio_cb_write": "enable", "collective_buffering": "false"}
 	cluster := mpitest.Cluster{Ranks: 3, Timeout: time.Minute, Env: []string{"CKPT_GROUP_SIZE=1"}}
-	refuseWrite.Run(t, cluster, refusal{Root: t.TempDir(), Cells: 30_000, Victims: []int{0}, Hints: hints, OnlyMPI: true})
+	// This size leaves no gap between the extents, with which Open MPI would hang instead.
+	refuseWrite.Run(t, cluster, refusal{Root: t.TempDir(), Cells: 44_000, Victims: []int{0}, Hints: hints, OnlyMPI: true})
 }
 
 // TestPowerCut shuts ext4 down, without its journal, under a job that saves in

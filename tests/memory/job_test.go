@@ -179,11 +179,8 @@ func (j *job) save(last int, stores ...*ckpt.Store) {
 	}
 }
 
-// restores lifts the limit, since a restore's buffers do not heed it.
 func (j *job) restores(step int, stores ...*ckpt.Store) {
 	j.Helper()
-	j.Check(j.World.Barrier())
-	j.cgroup.set("memory.max", 1024*mib)
 	for _, s := range stores {
 		j.Check(j.field.Restores(s, step))
 	}

@@ -133,6 +133,12 @@ var onOneNode = []scenario{
 		j.save(1, s)
 		j.restores(1, s)
 	}},
+	{name: "compressed hdf5", limit: 104, run: func(j *job) {
+		j.holdOutsideHeap()
+		s := j.open(ckpt.Options{Layout: ckpt.LayoutHDF5, Compress: ckpt.CompressZstd, Buffer: 1 << 30})
+		j.save(1, s)
+		j.restores(1, s)
+	}},
 	{name: "no room for any ring", limit: 512, run: func(j *job) {
 		j.holdOutsideHeap()
 		s := j.open(ckpt.Options{})
