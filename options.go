@@ -63,7 +63,8 @@ type Options struct {
 	// ReadOnly allows only restoring, and writes nothing, not even a lock.
 	ReadOnly bool
 	// Fresh allows saving into a store whose checkpoints were not restored. They
-	// then age out as usual.
+	// then age out as usual. It also makes a store whose checkpoints were all
+	// renamed or removed a fresh start.
 	Fresh bool
 	// Version and Attrs are the program's own. They are stored in each checkpoint,
 	// where [Store.RestoreFunc] can read them before anything else. Attrs are

@@ -110,6 +110,30 @@ var cachedNamesJob = mpitest.Define("cached names", func(r *mpitest.Rank, p nfsT
 
 func TestNFSCachedNames(t *testing.T) { onNFS(t, cachedNamesJob, 1, 1) }
 
+// The old job's client still has the old store in its caches.
+var replacedStoreJob = mpitest.Define("replaced store", func(r *mpitest.Rank, p nfsTask) {
+	alone, err := r.World.Split(r.World.Rank(), 0)
+	r.Check(err)
+	s, dir, opts := newState(alone, false), filepath.Join(p.Root, "store"), ckpt.Options{Comm: alone, Logger: silent, Keep: 1}
+	var store *ckpt.Store
+	for rank := range 2 {
+		onRank(r, rank, func() {
+			r.Check(os.RemoveAll(dir))
+			store = testkit.Open(r, dir, opts)
+			r.Check(errors.Join(store.Save(rank+1, s.at(rank+1)...), store.Wait()))
+		})
+	}
+	onRank(r, 0, func() {
+		if err := store.Save(9, s.at(9)...); !errors.Is(err, ckpt.ErrLocked) {
+			r.Errorf("the old job's save gives %v", err)
+		}
+		_ = store.Close() // its descriptors are stale
+	})
+	onRank(r, 1, func() { r.Check(errors.Join(s.restores(store, 2), store.Save(3, s.at(3)...), store.Close())) })
+})
+
+func TestNFSStoreIsReplacedFromAnotherNode(t *testing.T) { onNFS(t, replacedStoreJob, 1, 1) }
+
 // To the server, a client that is cut off is one whose node has died.
 var deadHolderJob = mpitest.Define("dead holder", func(r *mpitest.Rank, p nfsTask) {
 	alone, err := r.World.Split(r.World.Rank(), 0)
