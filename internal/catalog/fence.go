@@ -45,10 +45,10 @@ func (f *fence) errReplaced() error {
 // check returns an error unless the store is still the one that was opened.
 func (f *fence) check() error {
 	want := f.lockInfo
-	got, err := f.FS.Stat(f.lock.Name())
+	got, err := f.Stat(f.lock.Name())
 	if errors.Is(err, fs.ErrNotExist) { // people remove lock files, and so do purges
 		want = f.dirInfo
-		got, err = f.FS.Stat(f.dir)
+		got, err = f.Stat(f.dir)
 	}
 	if err == nil && !os.SameFile(got, want) {
 		return f.errReplaced()
