@@ -2,10 +2,10 @@ package tier
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/team"
 )
@@ -40,11 +40,6 @@ func (s *Site) discover() (keepers [][]int, _ error) {
 	marks, err := collect(s, mine)
 	if marks, err = team.Announce(s.all, 0, marks, err); err != nil {
 		return nil, err
-	}
-	for tier, p := range mine {
-		if p == (spot{s.node, tier}) {
-			s.removeMarks(tier)
-		}
 	}
 	for tier := len(s.roots) - 1; tier > 0; tier-- {
 		if slices.ContainsFunc(marks, func(node []spot) bool { return !slices.Contains(node[:tier], node[tier]) }) {
@@ -94,20 +89,13 @@ func (s *Site) readMark(tier int, mark string) (first spot) {
 	return spot{s.node, tier}
 }
 
-// removeMarks also removes those of dead jobs. What stays costs two inodes.
-func (s *Site) removeMarks(tier int) {
-	names, _ := s.FS.ReadDir(s.roots[tier])
-	for _, name := range names {
-		if !strings.HasPrefix(name, markPrefix) {
-			continue
-		}
-		dir := filepath.Join(s.roots[tier], name)
-		spots, _ := s.FS.ReadDir(dir)
-		for _, p := range spots {
-			_ = s.FS.Remove(filepath.Join(dir, p))
-		}
-		_ = s.FS.Remove(dir)
+// removeMark is for tidying, which follows Open, and so also finds those of dead jobs.
+func (s *Site) removeMark(dir string) error {
+	spots, err := s.FS.ReadDir(dir)
+	for _, name := range spots {
+		err = errors.Join(err, s.FS.Remove(filepath.Join(dir, name)))
 	}
+	return errors.Join(err, s.FS.Remove(dir))
 }
 
 // formSets divides the nodes into sets. Nodes that share the first tier lose their

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
@@ -55,11 +56,13 @@ func (s *Site) Wait() { s.tidying.Wait() }
 func (s *Site) clear(root string, kept []int, last int) error {
 	names, err := s.FS.ReadDir(root)
 	for _, name := range names {
-		match := ownDir.FindStringSubmatch(name)
+		dir, match := filepath.Join(root, name), ownDir.FindStringSubmatch(name)
+		if strings.HasPrefix(name, markPrefix) {
+			err = errors.Join(err, s.removeMark(dir))
+		}
 		if match == nil {
 			continue
 		}
-		dir := filepath.Join(root, name)
 		if sequence, _ := strconv.Atoi(match[1]); !slices.Contains(kept, sequence) && (sequence <= last || s.abandoned(dir)) {
 			err = errors.Join(err, s.removeDir(dir))
 		}

@@ -8,4 +8,5 @@ import (
 )
 
 // Inode returns a file's number within its file system, which all nodes agree on.
-func Inode(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
+// Only tests replace it.
+var Inode = func(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }

@@ -165,7 +165,7 @@ var spareSyncs = regexp.MustCompile(strings.Join([]string{
 	`\.Drain `,                           // only does Seal's work early
 	`\.publish .*/ckpt-N/manifest\.json`, // for Lustre, which ignores the sync of a directory
 	`\.publish .*/ckpt-N\.local`,         // likewise
-	`\.survey `,                          // for a second crash, after a killed rebuild: the crash sweep shows that
+	`\.surveyDir `,                       // for a second crash, after a killed rebuild: the crash sweep shows that
 	`\.lose\.`,                           // the script's own
 	`\.MarkDamaged `,                     // the next restore finds the damage again
 }, "|"))

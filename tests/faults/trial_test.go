@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -66,6 +67,8 @@ func runSweep(t *testing.T, job mpitest.Program[sweep], stride int) counts {
 // defineSweep defines a job that calls body with a trial of each scenario.
 func defineSweep(name string, body func(*trial)) mpitest.Program[sweep] {
 	return mpitest.Define(name, func(r *mpitest.Rank, p sweep) {
+		// A trial makes its directories anew for each crash, and they stand for the same ones.
+		vfs.Inode = func(fs.FileInfo) uint64 { return 1 }
 		all := suites()
 		s := all[slices.IndexFunc(all, func(s suite) bool { return s.name == p.Suite })]
 		p.Root = cmp.Or(os.Getenv("CLUSTER_DIR"), p.Root) // in memory, where there is a cluster
