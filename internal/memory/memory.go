@@ -31,6 +31,10 @@ type Budget struct {
 	// Free is a rank's share were no heap to grow. Utmost adds what the kernel
 	// gives only after it has written dirty pages, or throttled the job.
 	Free, Utmost int64
+	// Files is what the node's files in memory can take. It is Node unless the heaps
+	// could not reach their targets anyway. Then the program lives only because they
+	// do not, and it is half of what is free.
+	Files int64
 }
 
 // An account is what a process knows of demands that the kernel does not show yet.
@@ -69,7 +73,7 @@ func (a *account) measure() (Budget, heap) {
 
 // budget takes the number of peers, and the growth of the caller's heap.
 func (a *account) budget(pools []pool, peers int, growth int64) Budget {
-	b := Budget{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64}
+	b := Budget{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64}
 	ranks := int64(a.ranks)
 	for _, p := range pools {
 		// A rank that cannot be seen, as in another container, may be in any pool.
@@ -83,7 +87,11 @@ func (a *account) budget(pools []pool, peers int, growth int64) Budget {
 		}
 		ours := min(ranks, users)
 		spare := (p.free-expected)/users*ours - promised
-		b = Budget{min(b.Node, spare), min(b.Rank, spare/ours), min(b.Free, p.free/users), min(b.Utmost, p.utmost/users)}
+		files := spare
+		if expected > p.free {
+			files = p.free/users*ours/2 - promised
+		}
+		b = Budget{min(b.Node, spare), min(b.Rank, spare/ours), min(b.Free, p.free/users), min(b.Utmost, p.utmost/users), min(b.Files, files)}
 	}
 	return b
 }
@@ -144,7 +152,7 @@ func Promise(bytes int64) (release func()) {
 // CheckPromises returns ENOSPC, which names dir, unless the node can keep the
 // promises that the caller knows of. It is local.
 func CheckPromises(dir string) error {
-	if short := -Measure().Node; short > 0 {
+	if short := -Measure().Files; short > 0 {
 		return fmt.Errorf("%s lies in memory, and the job would be %d MiB short of that once its heaps have grown (GOMEMLIMIT bounds them): %w",
 			dir, short>>20+1, syscall.ENOSPC)
 	}

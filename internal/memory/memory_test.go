@@ -89,7 +89,10 @@ func TestBudget(t *testing.T) {
 		"targets that exceed the pool": {surveyed, 3, 0, 210, -96, -24, 200},
 	} {
 		pools := []pool{{free: 1 << 40, utmost: 1 << 40}, {free: 800 * mib, utmost: 1600 * mib, outsiders: c.outsiders}}
-		want := Budget{c.node * mib, c.rank * mib, c.free * mib, 2 * c.free * mib}
+		want := Budget{c.node * mib, c.rank * mib, c.free * mib, 2 * c.free * mib, c.node * mib}
+		if c.node < 0 {
+			want.Files = 400 * mib
+		}
 		if got := c.account.budget(pools, c.peers, int64(c.growth)*mib); got != want {
 			t.Errorf("%s: got %+v, want %+v", name, got, want)
 		}

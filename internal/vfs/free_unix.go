@@ -13,11 +13,13 @@ import (
 
 // Free implements FS. A file system in memory shows room that the job would be
 // killed for using. There the answer is at most half of the spare memory, since
-// the same save may need as much again for its rings.
+// the same save may need as much again for its rings. A program that has none to
+// spare by that reckoning still gets a little of what is free.
 func (OS) Free(path string) (int64, error) {
 	free, inMemory, err := Space(path)
 	if inMemory {
-		free = min(free, max(memory.Measure().Node/2, 0))
+		b := memory.Measure()
+		free = min(free, max(b.Node/2, b.Files/8, 0))
 	}
 	return free, err
 }
