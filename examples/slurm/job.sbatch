@@ -50,7 +50,7 @@ request=$PWD/.requeue-$SLURM_JOB_ID-$restarts
 # Add your site's options, such as --mpi=pmix.
 srun bash -c "$(declare -f task); task \"\$@\"" task "$request" "$@"
 status=$?
-rm "$request" 2>/dev/null && status=75
+rm "$request" 2>/dev/null && ((status == 0 || status > 128)) && status=75 # unless a rank has failed
 ((status == 75)) || exit "$status"
 
 # A limit keeps a job that makes no progress from using up the account.

@@ -69,6 +69,7 @@ func TestScript(t *testing.T) {
 		{name: "is signalled", env: []string{"SIGNAL=USR2", "CKPT_INTERVAL=1"}, endless: true, want: ": signal", requeue: true},
 		{name: "has its own signal", env: []string{"SIGNAL=ALRM", "CKPT_SIGNALS=usr2,SIGALRM", "CKPT_INTERVAL=1"}, endless: true, want: ": signal", requeue: true},
 		{name: "has a rank killed as it exits", env: []string{fmt.Sprint("CKPT_DEADLINE=", now), "STATUS=137"}, want: ": deadline", requeue: true},
+		{name: "has a rank that fails as the others stop", env: []string{fmt.Sprint("CKPT_DEADLINE=", now), "STATUS=1"}, want: ": deadline", status: 1},
 		{name: "is halted", halt: true, endless: true, want: ": halt"},
 		{name: "fails", env: []string{"CKPT_KEEP=0"}, want: "CKPT_KEEP", status: 1},
 	} {
