@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/meta"
@@ -17,8 +16,8 @@ import (
 
 // A store's identity names its directory in each local tier, where it deletes
 // whatever it does not need. A copy of the store must therefore have another. So
-// the first half is random, and the second is a digest of the directory's inode
-// number, which a rename keeps and a copy does not.
+// the first half is random, and the second is a digest of where the directory
+// is. A store that has moved counts as a copy, which costs only space.
 const (
 	identityName = "ckpt.id"
 	identityHalf = 13
@@ -53,7 +52,11 @@ func (w *Writer) Identify() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	place := meta.Checksum(strconv.AppendUint(nil, vfs.Inode(w.fence.dirInfo), 10))
+	whereabouts, err := vfs.Whereabouts(w.Dir, w.fence.dirInfo)
+	if err != nil {
+		return "", err
+	}
+	place := meta.Checksum([]byte(whereabouts))
 	id := cmp.Or(old, rand.Text())[:identityHalf] + base32.StdEncoding.EncodeToString(place[:])[:identityHalf]
 	if id == old {
 		return id, nil

@@ -30,6 +30,8 @@ func (OS) SyncDir(string) error { return nil }
 
 func openDir(path string) (*os.File, error) { return os.Open(path) }
 
+func inode(fs.FileInfo) uint64 { return 0 }
+
 func adviseHuge([]byte) {}
 
 type plainFile struct{ *os.File }

@@ -1,6 +1,8 @@
 package vfs
 
 import (
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -29,4 +31,12 @@ func Abs(path string) (string, error) {
 		return "", err
 	}
 	return Clean(dir + "/" + path)
+}
+
+// Whereabouts tells a directory from any copy of it, in a way that all nodes agree
+// on. A copy that takes its path has another inode, and a clone of its whole file
+// system another path. Only tests replace it.
+var Whereabouts = func(dir string, info fs.FileInfo) (string, error) {
+	dir, err := filepath.EvalSymlinks(dir)
+	return fmt.Sprint(inode(info), " ", dir), err
 }

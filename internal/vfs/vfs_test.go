@@ -71,3 +71,21 @@ func requestAnyAlignment(t *testing.T, page int) {
 		}
 	}
 }
+
+func TestCloneHasOtherWhereabouts(t *testing.T) {
+	original, clone, link := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "link")
+	info, err := os.Stat(original) // a clone has the same inode number
+	if err = errors.Join(err, os.Symlink(original, link)); err != nil {
+		t.Fatal(err)
+	}
+	at := func(dir string) string {
+		whereabouts, err := Whereabouts(dir, info)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return whereabouts
+	}
+	if at(original) == at(clone) || at(original) != at(link) {
+		t.Errorf("the original is at %q, its clone at %q, and a link to it at %q", at(original), at(clone), at(link))
+	}
+}

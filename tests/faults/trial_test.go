@@ -68,7 +68,7 @@ func runSweep(t *testing.T, job mpitest.Program[sweep], stride int) counts {
 func defineSweep(name string, body func(*trial)) mpitest.Program[sweep] {
 	return mpitest.Define(name, func(r *mpitest.Rank, p sweep) {
 		// A trial makes its directories anew for each crash, and they stand for the same ones.
-		vfs.Inode = func(fs.FileInfo) uint64 { return 1 }
+		vfs.Whereabouts = func(string, fs.FileInfo) (string, error) { return "here", nil }
 		all := suites()
 		s := all[slices.IndexFunc(all, func(s suite) bool { return s.name == p.Suite })]
 		p.Root = cmp.Or(os.Getenv("CLUSTER_DIR"), p.Root) // in memory, where there is a cluster
