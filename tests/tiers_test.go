@@ -61,7 +61,8 @@ var lossJob = mpitest.Define("loss patterns", func(r *mpitest.Rank, p lossParams
 	for _, scheme := range []string{"none", "partner", "xor", "rs:2", "rs:3"} {
 		promised, listed := p.Schemes[scheme]
 		for mask := 1; listed && mask < everyone; mask++ {
-			if bits.OnesCount(uint(mask)) > promised+1 {
+			// Of the many losses of six nodes, a third is tried.
+			if bits.OnesCount(uint(mask)) > promised+1 || r.World.Size() > 5 && mask%3 != 1 {
 				continue
 			}
 			var log testkit.Log

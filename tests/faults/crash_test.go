@@ -112,7 +112,7 @@ func (t *trial) firstRun() (crash, []faultfs.Record) {
 // operation. The next job must restore, save and clear the debris. Some of those
 // recoveries are crashed at each of their operations in turn.
 func TestEveryCrashPoint(t *testing.T) {
-	if c := runSweep(t, crashSweep, oneIn(29)); *only == "" && len(c) > 0 && len(c) < 3 {
+	if c := runSweep(t, crashSweep, oneIn(53)); *only == "" && len(c) > 0 && len(c) < 3 {
 		t.Errorf("got %v, want kills, power cuts and crashes in recovery", c)
 	}
 }

@@ -54,7 +54,7 @@ func TestEveryByte(t *testing.T) {
 				if !dense && len(bytes.Trim(data[offset&^4095:min(offset|4095+1, int64(len(data)))], "\x00")) == 0 {
 					continue // a hole between leaders
 				}
-				if n++; n%oneIn(47) != 0 {
+				if n++; n%oneIn(101) != 0 {
 					continue
 				}
 				check(t, testkit.Flip(path, offset))

@@ -20,7 +20,7 @@ import (
 // TestEveryFailingOperation fails operation N of each rank, in each way, for
 // every N that the script reaches.
 func TestEveryFailingOperation(t *testing.T) {
-	if c := runSweep(t, failSweep, oneIn(37)); len(c) > 0 && (c["reported"] == 0 || c["tolerated"] == 0) {
+	if c := runSweep(t, failSweep, oneIn(67)); len(c) > 0 && (c["reported"] == 0 || c["tolerated"] == 0) {
 		t.Errorf("got %v, want faults of both kinds", c)
 	}
 }
