@@ -20,7 +20,7 @@ type claim struct {
 
 // startMain claims the attempt's directory and begins to fill it. An attempt
 // that has its sequence number already is a flush.
-func (s *Store) startMain(a *stage.Attempt) (*stage.Transfer, error) {
+func (s *Store) startMain(a *stage.Attempt, layout stage.Layout) (*stage.Transfer, error) {
 	m := a.Manifest
 	last, oldest, saves := s.history.Span()
 	c, err := team.Decide(s.group.All, func() (c claim, err error) {
@@ -47,9 +47,10 @@ func (s *Store) startMain(a *stage.Attempt) (*stage.Transfer, error) {
 	}
 	var transfer *stage.Transfer
 	if err == nil {
-		transfer, err = s.layout().Begin(a)
+		transfer, err = layout.Begin(a)
 	}
 	if err != nil {
+		a.Abandon()
 		_, err = s.concludeMain(a, stage.Summary{}, err)
 	}
 	return transfer, err

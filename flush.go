@@ -65,7 +65,7 @@ func (s *Store) flushUnlessDone(find func() (*fetch.Source, error)) error {
 		if err != nil {
 			return err
 		}
-		if err := s.finishFlush(s.startFlush(src, nil, nil)); err != nil {
+		if err := s.finishFlush(s.startFlush(src, s.layout(), nil)); err != nil {
 			return err
 		}
 	}
@@ -74,7 +74,10 @@ func (s *Store) flushUnlessDone(find func() (*fetch.Source, error)) error {
 }
 
 // A flushJob is a local checkpoint that this job has saved.
-type flushJob struct{ sequence, tier int }
+type flushJob struct {
+	sequence, tier int
+	layout         stage.Layout
+}
 
 // flushes are the flushes that are due. They run one at a time, in order: in a
 // chain of goroutines or, if those may not call MPI, from the store's collective
@@ -205,23 +208,19 @@ func (s *Store) startQueued(job flushJob, errand func(func())) *flush {
 	}
 	m, _, err := s.shareManifest(all, catalog.Entry{Sequence: job.sequence, State: catalog.Local})
 	if err != nil {
-		return s.startFlush(&fetch.Source{Manifest: new(meta.Manifest)}, err, nil)
+		return &flush{saving: saving{attempt: &stage.Attempt{Manifest: new(meta.Manifest)}, began: time.Now(), err: err}}
 	}
-	return s.startFlush(s.tiers.site.Fresh(job.tier, m), nil, errand)
+	return s.startFlush(s.tiers.site.Fresh(job.tier, m), job.layout, errand)
 }
 
-// startFlush begins to save the chunks of src, each rank a share of its node's,
-// unless err says that there is no source. Each chunk is verified as it is read.
-// A flush that a goroutine runs passes errand.
-func (s *Store) startFlush(src *fetch.Source, err error, errand func(func())) *flush {
+// startFlush begins to save the chunks of src, each rank a share of its node's.
+// Each chunk is verified as it is read. A flush that a goroutine runs passes errand.
+func (s *Store) startFlush(src *fetch.Source, layout stage.Layout, errand func(func())) *flush {
 	all, local := s.group.All, src.Manifest
 	m := *local
 	m.Files, m.Index, m.Local = nil, nil, nil
 	a := s.newAttempt(&m)
-	f := &flush{saving: saving{attempt: &a, began: time.Now(), err: err}, loader: fetch.Loader{Source: src}}
-	if err != nil {
-		return f
-	}
+	f := &flush{saving: saving{attempt: &a, began: time.Now()}, loader: fetch.Loader{Source: src}}
 	chunks, err := src.IndexShare(all.Rank(), all.Size())
 	if f.err = team.Agree(all, err); f.err != nil {
 		return f
@@ -240,7 +239,7 @@ func (s *Store) startFlush(src *fetch.Source, err error, errand func(func())) *f
 	if a.Buffer == 0 || a.Buffer > flushBuffer {
 		a.Buffer = flushBuffer
 	}
-	f.transfer, f.err = s.startMain(&a)
+	f.transfer, f.err = s.startMain(&a, layout)
 	if !s.threaded {
 		f.stall = time.Since(f.began)
 	}

@@ -2,8 +2,11 @@ package ckpt
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/catalog"
@@ -125,6 +128,8 @@ func (s *Store) chooseStriping(at site, noMPIIO string) string {
 	case noMPIIO != "":
 		s.opts.StripeCount, s.opts.Hints = Never, nil
 		return "the directory's, and no hints apply: " + noMPIIO
+	case slices.ContainsFunc(slices.Collect(maps.Keys(s.opts.Hints)), func(key string) bool { return strings.HasPrefix(key, "strip") }):
+		return fmt.Sprint("CKPT_HINTS has the last word: ", s.opts.Hints)
 	case s.opts.StripeCount == Never:
 		return "the directory's: CKPT_STRIPE_COUNT is off"
 	}

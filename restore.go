@@ -3,7 +3,6 @@ package ckpt
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"time"
 
@@ -92,7 +91,7 @@ func (s *Store) restoreNewest(load func(*Checkpoint) error, passed map[int]bool)
 	}
 	var rejected []error
 	var otherSteps []int
-	skipped := 0 // its copy in another tier is not offered again
+	skipped := -1 // its copy in another tier is not offered again
 	for i, e := range entries {
 		if e.Sequence == skipped {
 			continue
@@ -139,8 +138,8 @@ func (s *Store) explainAbsence() error {
 	case !errors.Is(err, ErrNoCheckpoint):
 		s.log.Error("ckpt: restore failed", "dir", s.catalog.Dir, "err", err)
 		return err
-	case errors.Is(err, fs.ErrNotExist):
-		s.log.Warn("ckpt: there is no store to restore from", "dir", s.catalog.Dir)
+	case s.opts.ReadOnly: // nothing has made the directory, so its name may be mistyped
+		s.log.Warn("ckpt: there is nothing to restore", "dir", s.catalog.Dir, "reason", err)
 		return err
 	}
 	return ErrNoCheckpoint

@@ -81,11 +81,12 @@ func (s *Store) Wait() error {
 
 // A saving is an attempt whose data is staged, and whose outcome is not yet reported.
 type saving struct {
-	attempt  *stage.Attempt
-	transfer *stage.Transfer
-	tier     int
-	began    time.Time
-	stall    time.Duration
+	attempt     *stage.Attempt
+	transfer    *stage.Transfer
+	tier        int
+	flushLayout stage.Layout // if the tier is local
+	began       time.Time
+	stall       time.Duration
 
 	finished chan struct{} // not nil if a goroutine finishes it
 	err      error
@@ -172,9 +173,9 @@ func (s *Store) begin(a stage.Attempt, from int) (tier int, err error) {
 		return mainTier, saveError(m.Step, err)
 	}
 	if p.tier == mainTier {
-		p.transfer, err = s.startMain(&a)
+		p.transfer, err = s.startMain(&a, s.layout())
 	} else {
-		p.transfer, err = s.startLocal(&a, p.tier)
+		p.transfer, err = s.startLocal(p)
 	}
 	if p.stall = time.Since(p.began); err != nil {
 		s.record(Stats{Op: control.OpSave, Step: m.Step, Tier: s.tierName(p.tier), Stall: p.stall, Durable: p.stall, Err: err})

@@ -180,7 +180,8 @@ func (s *Store) prepareSaving() (err error) {
 // Close finishes background work, returns its error, and releases the store. With
 // a local tier, it brings the newest checkpoint to the main directory. Call it
 // before MPI is finalized; further calls do nothing. It is collective: if some
-// ranks make another call, that and Close give [ErrMismatch], and the store closes on all.
+// ranks save, restore or flush instead, that and Close give [ErrMismatch], and the
+// store closes on all.
 //
 // After a rank has died in a job that outlives it, Close waits for no other rank
 // to call it, releases everything, and returns an error that matches

@@ -16,7 +16,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // mainTier is the store's own directory. The local tiers count from 0.
@@ -32,7 +31,6 @@ type tiers struct {
 	// unflushed counts the saves since one was due for a flush.
 	unflushed int
 	flushes   flushes
-	flushable []layout.Array // the last that the layout has accepted, on rank 0
 }
 
 func (s *Store) openTiers() error {
@@ -120,10 +118,13 @@ func (s *Store) chooseTier(a *stage.Attempt, from int) (int, error) {
 
 // startLocal claims a sequence number in the main directory, and begins to write
 // a file on each node.
-func (s *Store) startLocal(a *stage.Attempt, tier int) (*stage.Transfer, error) {
+func (s *Store) startLocal(p *saving) (*stage.Transfer, error) {
+	a, tier := p.attempt, p.tier
+	var unfit error
+	p.flushLayout, unfit = s.planFlush(*a)
 	c, err := team.Decide(s.team, func() (claim, error) {
-		if err := s.checkFlushable(a.Manifest); err != nil {
-			return claim{}, err
+		if unfit != nil {
+			return claim{}, unfit
 		}
 		sequence, err := s.writer.ClaimLocal()
 		return claim{Sequence: sequence, Attempt: rand.Text()}, err
@@ -139,25 +140,21 @@ func (s *Store) startLocal(a *stage.Attempt, tier int) (*stage.Transfer, error) 
 		transfer, err = aggregate.NodeFiles{}.Begin(a)
 	}
 	if err != nil {
+		a.Abandon()
 		_, err = s.concludeLocal(m, stage.Summary{}, err)
 	}
 	return transfer, err
 }
 
-// checkFlushable refuses a save that the main directory's layout could never take.
-// A program seldom changes its variables, so it asks only then.
-func (s *Store) checkFlushable(m *meta.Manifest) error {
-	checker, ok := s.layout().(stage.Checker)
-	if !ok || s.tiers.flushable != nil && slices.EqualFunc(m.Arrays, s.tiers.flushable, func(a, b layout.Array) bool {
-		return a.Name == b.Name && a.Part == b.Part && len(a.Shape) == len(b.Shape) && a.Type.Equal(b.Type)
-	}) {
-		return nil
+// planFlush returns the layout that is to flush a. Rank 0's error refuses a save
+// that the main directory could never take. It is local.
+func (s *Store) planFlush(a stage.Attempt) (stage.Layout, error) {
+	main := s.layout()
+	if planner, ok := main.(stage.Planner); ok {
+		a.Group = s.group
+		return planner.Plan(&a)
 	}
-	err := checker.Check(m)
-	if err == nil {
-		s.tiers.flushable = m.Arrays
-	}
-	return err
+	return main, nil
 }
 
 // finishLocal waits for the data, protects it, and records it in the main directory.
@@ -194,7 +191,7 @@ func (s *Store) retainLocal(p *saving, committed bool) error {
 	t.newest = m.Sequence
 	if t.unflushed++; s.opts.FlushEvery != Never && t.unflushed >= s.opts.FlushEvery {
 		t.unflushed = 0
-		s.queueFlush(flushJob{m.Sequence, p.tier})
+		s.queueFlush(flushJob{m.Sequence, p.tier, p.flushLayout})
 	}
 	return s.tidyLocal(s.opts.LocalKeep, p.tier, m)
 }

@@ -46,14 +46,18 @@ func wantFreshStart(t *testing.T, dir string, opts ckpt.Options) {
 
 func TestRenamedCheckpointIsNoFreshStart(t *testing.T) {
 	dir, u := t.TempDir(), wholeField(9)
-	s := openAlone(t, dir, ckpt.Options{Keep: 1})
+	s := openAlone(t, dir, ckpt.Options{})
 	saveSteps(t, s, u, 6, 7)
+	must(t, os.Rename(filepath.Join(dir, "ckpt-00000001"), filepath.Join(dir, "a-while-ago")))
 	own, renamed := newest(dir), filepath.Join(dir, "before-the-change")
 	must(t, errors.Join(s.Close(), os.Rename(own, renamed), os.Remove(filepath.Join(dir, "history.jsonl"))))
 	wantNoFreshStart(t, dir, renamed, "step 7", "rename it to "+filepath.Base(own))
 	wantFreshStart(t, dir, ckpt.Options{Fresh: true})
-	must(t, os.Rename(renamed, own))
-	must(t, u.Restores(openAlone(t, dir, ckpt.Options{}), 7))
+	for _, name := range []string{own, filepath.Join(dir, "ckpt-00000000")} {
+		must(t, os.Rename(renamed, name))
+		s = openAlone(t, dir, ckpt.Options{})
+		must(t, errors.Join(u.Restores(s, 7), s.Close(), os.Rename(name, renamed)))
+	}
 }
 
 func TestPurgedStoreIsNoFreshStart(t *testing.T) {
@@ -151,8 +155,8 @@ func TestCopyAndOriginalBothLive(t *testing.T) {
 	for name, step := range map[string]int{"a": 41, "b": 21, "c": 30, "moved": 11} {
 		run(name, step)
 	}
-	if pieces := piecesIn(opts.LocalDir); len(pieces) != 4 {
-		t.Errorf("four stores hold the pieces %v", pieces)
+	if pieces := piecesIn(opts.LocalDir); len(pieces) != 5 {
+		t.Errorf("four stores, of which one has moved, hold the pieces %v", pieces)
 	}
 }
 

@@ -61,6 +61,25 @@ var hdf5Host = mpitest.Define("a program that calls libhdf5", func(r *mpitest.Ra
 	}
 })
 
+var hdf5Unattended = mpitest.Define("an hdf5 flush that nobody waits for", func(r *mpitest.Rank, dir string) {
+	u, n := testkit.SplitField("flow/u", r.World, 400, 300), 7
+	s := testkit.Open(r, dir, ckpt.Options{Layout: ckpt.LayoutHDF5, LocalDir: ownDisk})
+	r.Check(s.SaveAsync(1, u.At(1).Var(), ckpt.Value("n", &n)))
+	for len(stepsIn(dir)) == 0 { // or until the job's timeout
+		time.Sleep(10 * time.Millisecond)
+	}
+	clear(u.Data)
+	n = 0
+	r.Check(errors.Join(s.Import(filepath.Join(newest(dir), "checkpoint.h5"), u.Var(), ckpt.Value("n", &n)), u.Check(1), s.Close()))
+	if n != 7 {
+		r.Errorf("libhdf5 reads n as %d", n)
+	}
+})
+
+func TestUncompressedHDF5FlushCommitsByItself(t *testing.T) {
+	hdf5Unattended.Run(t, mpitest.Cluster{Nodes: []int{2, 1}, Disks: t.TempDir(), Timeout: time.Minute}, t.TempDir())
+}
+
 func TestLibhdf5IsCalledOnlyWithinTheProgramsCalls(t *testing.T) {
 	for _, plain := range []bool{false, true} {
 		hdf5Host.Run(t, mpitest.Cluster{Nodes: []int{1, 1}, Disks: t.TempDir(), PlainInit: plain}, t.TempDir())

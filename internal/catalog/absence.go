@@ -9,6 +9,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/meta"
 )
 
 // IsStore reports whether a directory that holds the given names is a store.
@@ -39,15 +40,19 @@ func (s Store) explainAbsence() error {
 		return err
 	}
 	anew := fmt.Sprintf("delete %s, or set Options.Fresh", filepath.Join(s.Dir, control.HistoryPattern))
+	var newest *meta.Manifest
+	var newestName string
 	for _, name := range names {
 		if _, own := ParseName(name); own {
 			continue
 		}
-		dir := filepath.Join(s.Dir, name)
-		if m, _, err := ReadManifest(s.FS, dir); err == nil {
-			return errs.Corrupt("the only checkpoint, of step %d, is named %s; to restore it, rename it to %s; to start anew, move it out of the store and %s",
-				m.Step, dir, Entry{m.Sequence, Committed}.Name(), anew)
+		if m, _, err := ReadManifest(s.FS, filepath.Join(s.Dir, name)); err == nil && (newest == nil || m.Time.After(newest.Time)) {
+			newest, newestName = m, name
 		}
+	}
+	if newest != nil {
+		return errs.Corrupt("every checkpoint has been renamed, and the newest, of step %d, is %s; to restore it, rename it to %s; "+
+			"to start anew, move them out of the store and %s", newest.Step, filepath.Join(s.Dir, newestName), Entry{newest.Sequence, Committed}.Name(), anew)
 	}
 	records, err := control.ReadHistory(s.FS, s.Dir)
 	if err != nil {

@@ -32,12 +32,12 @@ func Lower[T ~string](text string) (T, error) { return T(strings.ToLower(text)),
 
 // The words that many settings take.
 var (
-	Yes       = []string{"on", "true", "yes", "enable", "enabled"}
+	yes       = []string{"on", "true", "yes", "enable", "enabled"}
 	No        = []string{"off", "false", "no", "disable", "disabled", "none", "never"}
 	Unlimited = []string{"unlimited", "infinite", "infinity", "inf"}
 	Auto      = []string{"auto"}
 	// True and False are for settings to which a number means nothing else.
-	True  = slices.Concat(Yes, []string{"1"})
+	True  = slices.Concat(yes, []string{"1"})
 	False = slices.Concat(No, []string{"0"})
 )
 

@@ -33,10 +33,12 @@ type Layout interface {
 	Begin(a *Attempt) (*Transfer, error)
 }
 
-// A Checker is a Layout that cannot hold every checkpoint.
-type Checker interface {
-	// Check returns the error that Begin or its transfer would, whatever the data. It is local.
-	Check(m *meta.Manifest) error
+// A Planner is a Layout that has work to do before the program goes on, when a
+// checkpoint is to reach it later, from a local tier.
+type Planner interface {
+	// Plan returns the layout that is to write the checkpoint of a, or an error if
+	// it cannot hold that. It is local, and rank 0's error is the verdict.
+	Plan(a *Attempt) (Layout, error)
 }
 
 // An Attempt is one try at writing a checkpoint, as one rank sees it.

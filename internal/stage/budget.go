@@ -83,3 +83,7 @@ func (g *Group) require(size int, encodes bool) (err error) {
 	}
 	return err
 }
+
+// Abandon gives back the memory that was set aside for an attempt whose Begin has
+// failed. It is local.
+func (a *Attempt) Abandon() { a.Group.release() }

@@ -14,17 +14,17 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/memory"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
+	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
 func init() {
-	registry.HDF5Layout = func(t onefile.Tuning) stage.Layout { return oneFile{t} }
+	registry.HDF5Layout = func(t onefile.Tuning) stage.Layout { return oneFile{Tuning: t} }
 	registry.OpenHDF5 = openForeign
 }
 
@@ -35,7 +35,11 @@ func init() {
 //	the chunks of compressed and sparse datasets, packed as they come
 //	the rest of HDF5's structure, which rank 0 builds in memory
 //	the chunk index, which HDF5 ignores
-type oneFile struct{ onefile.Tuning }
+type oneFile struct {
+	onefile.Tuning
+	// planned is the structure of a flush, if Plan could build it. Only rank 0's is filled in.
+	planned *h5.Structure
+}
 
 // Begin implements stage.Layout.
 func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
@@ -44,7 +48,7 @@ func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 		return nil, err
 	}
 	a.Buffer = buffer
-	p, err := newScheme(a)
+	p, err := newScheme(a, l.planned != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +62,7 @@ func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 	if !flush && !a.Detached {
 		a.Errand = nil // the program waits for the structure
 	}
-	if a.Errand == nil && a.Group.All.Rank() == 0 {
+	if a.Errand == nil && l.planned == nil && a.Group.All.Rank() == 0 {
 		err = h5.Start()
 	}
 	if err := team.Agree(a.Group.All, err); err != nil {
@@ -82,17 +86,36 @@ func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 	return a.Start(out, w.produce), nil
 }
 
-// Check implements stage.Checker. It has libhdf5 describe the arrays without their cells.
-func (oneFile) Check(m *meta.Manifest) error {
-	empty := slices.Clone(m.Arrays)
-	for i := range empty {
-		empty[i].Shape = make([]int, len(empty[i].Shape))
+// Plan implements stage.Planner. The structure around contiguous datasets does not
+// depend on their cells, so it is built now, and the flush needs no libhdf5. That
+// of chunked ones is only tried, without cells.
+func (l oneFile) Plan(a *stage.Attempt) (stage.Layout, error) {
+	arrays := slices.Clone(a.Manifest.Arrays)
+	chunked := a.Compress || slices.ContainsFunc(arrays, func(a layout.Array) bool { return a.Sparse })
+	if chunked {
+		for i := range arrays {
+			arrays[i].Shape = make([]int, len(arrays[i].Shape))
+		}
+	} else {
+		l.planned = new(h5.Structure)
 	}
-	sets, err := h5.Datasets(empty)
-	if err == nil {
-		_, err = h5.Describe(m, sets, h5.DataStart)
+	if a.Group.All.Rank() != 0 {
+		return l, nil
 	}
-	return err
+	sets, err := h5.Datasets(arrays)
+	if err != nil {
+		return nil, err
+	}
+	p := &scheme{sets: sets, arrays: make([]array, len(sets)), page: a.SharedPage()}
+	for i := range sets {
+		p.arrays[i] = array{Dataset: &sets[i], route: pooled}
+	}
+	p.place()
+	structure, err := h5.Describe(a.Manifest, sets, p.end)
+	if !chunked {
+		*l.planned = structure
+	}
+	return l, err
 }
 
 // reserve sizes the ring. It reports whether the rounds can run in the
@@ -132,7 +155,7 @@ func (l oneFile) open(p *scheme) (*output, error) {
 		f.Abort()
 		return nil, err
 	}
-	return &output{File: f, a: p.a}, nil
+	return &output{File: f, a: p.a, planned: l.planned}, nil
 }
 
 // A writer is one rank's part in filling the file.

@@ -21,7 +21,8 @@ const (
 // HDF5, and the XDMF file.
 type output struct {
 	*onefile.File
-	a *stage.Attempt
+	a       *stage.Attempt
+	planned *h5.Structure
 
 	// The ring orders describe before the end of Drain, unseen by the race detector.
 	order             sync.Mutex
@@ -39,14 +40,7 @@ func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []meta.Extent
 	defer o.order.Unlock()
 	o.building.Add(1)
 	o.writing.Go(func() {
-		var s h5.Structure
-		var err error
-		build := func() { s, err = h5.Describe(o.a.Manifest, sets, dataEnd) }
-		if o.a.Errand != nil {
-			o.a.Errand(build)
-		} else {
-			build()
-		}
+		s, err := o.structure(sets, dataEnd)
 		o.building.Done()
 		o.extras = append([]meta.Extent{extentOf(s.Head, 0), extentOf(s.Tail, dataEnd)}, extras...)
 		o.Finish = func(size int64) error {
@@ -64,6 +58,19 @@ func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []meta.Extent
 			o.errs[1] = vfs.WriteFile(o.a.FS, filepath.Join(o.a.Dir, xdmfName), o.xdmf)
 		}
 	})
+}
+
+func (o *output) structure(sets []h5.Dataset, dataEnd int64) (s h5.Structure, err error) {
+	build := func() { s, err = h5.Describe(o.a.Manifest, sets, dataEnd) }
+	switch {
+	case o.planned != nil:
+		s = *o.planned
+	case o.a.Errand != nil:
+		o.a.Errand(build)
+	default:
+		build()
+	}
+	return s, err
 }
 
 func extentOf(data []byte, offset int64) meta.Extent {

@@ -61,22 +61,23 @@ type scheme struct {
 	arrays []array
 	pools  []*pool
 
-	compress bool
-	end      int64 // of the contiguous datasets
-	chunked  bool  // other datasets follow
-	page     int64 // the unit in which ranks divide the file
-	window   int64
-	room     int   // the most that a rank asks of its ring at once
-	staged   int64 // about what passes through the caller's ring
+	compress  bool
+	allPooled bool  // so that places do not depend on the ranks' boxes
+	end       int64 // of the contiguous datasets
+	chunked   bool  // other datasets follow
+	page      int64 // the unit in which ranks divide the file
+	window    int64
+	room      int   // the most that a rank asks of its ring at once
+	staged    int64 // about what passes through the caller's ring
 }
 
 // newScheme is collective, and fails on all ranks or none.
-func newScheme(a *stage.Attempt) (*scheme, error) {
+func newScheme(a *stage.Attempt, allPooled bool) (*scheme, error) {
 	sets, err := h5.Datasets(a.Manifest.Arrays)
 	if err != nil {
 		return nil, team.Blame(0, err) // all ranks have the same names
 	}
-	p := &scheme{a: a, sets: sets, arrays: make([]array, len(sets)), page: a.SharedPage(), window: maxWindow, compress: a.Compress}
+	p := &scheme{a: a, sets: sets, arrays: make([]array, len(sets)), page: a.SharedPage(), window: maxWindow, compress: a.Compress, allPooled: allPooled}
 	a.Compress = false // the ring must not apply its own codecs, which HDF5 lacks
 	if a.Buffer > 0 {
 		p.window = min(p.window, a.Buffer/4)
@@ -128,7 +129,7 @@ func (p *scheme) choose(d *h5.Dataset, counts []int64) array {
 		r.route, r.lattice.Tile = sparse, h5.Census(counts).Tile(d.Array)
 	case p.compress && !d.Scalar() && d.Bytes() >= minFiltered:
 		r.route, r.lattice.Tile = filtered, evenSlab(d.Shape, cells)
-	case d.Bytes()/max(counts[0], 1) < longRun:
+	case p.allPooled || d.Bytes()/max(counts[0], 1) < longRun:
 		r.route, r.lattice.Tile = pooled, grid.Slab(d.Shape, cells)
 	default:
 		r.runs = counts[0]

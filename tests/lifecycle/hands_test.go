@@ -152,16 +152,23 @@ func (w *world) removeSmallFile(s *store) {
 	}
 }
 
-// replaceUnderJob moves a store away under its job, and runs another job at its
+// replaceUnderJob moves or deletes a store under its job, and runs another job at its
 // path. The first must fail, and harm neither store.
 func (w *world) replaceUnderJob(s *store) {
 	successor, old := &store{path: s.path, floor: -1}, s.job
+	deleted := false
 	w.rename(s)
-	w.tell(successor, "replaced stores")
+	if w.tell(successor, "replaced stores"); pick(w, false, true) {
+		old.call(func(*outcome) error { return errors.Join(old.store.Wait(), old.store.Flush(), old.store.Wait()) }) // so that nothing writes there
+		w.delete(s)
+		deleted = true
+	}
 	w.start(successor)
 	w.save(successor)
 	step := w.next()
-	s.begin(step, old.plan)
+	if !deleted {
+		s.begin(step, old.plan)
+	}
 	w.recallLoans(s)
 	if o := old.save(step, false); o.Err == "" {
 		w.must(errors.New("the old job has saved into the new store"))

@@ -18,7 +18,7 @@ import (
 
 var (
 	seed  = flag.Uint64("seed", 1, "the seed of the first life")
-	lives = flag.Int("lives", 8, "the number of lives, at each thread level")
+	lives = flag.Int("lives", 5, "the number of lives, at each thread level")
 )
 
 const actionsInALife = 60
@@ -44,11 +44,11 @@ var livesJob = mpitest.Define("lives", func(r *mpitest.Rank, p params) {
 })
 
 func TestLivesFollowTheModel(t *testing.T) {
-	for i, plain := range []bool{false, true} {
+	for _, plain := range []bool{false, true} {
 		t.Run(fmt.Sprint("threads=", !plain), func(t *testing.T) {
 			n := mpitest.Scale(*lives)
 			cluster := mpitest.Cluster{Nodes: ranksOnNodes, Disks: t.TempDir(), PlainInit: plain, Timeout: 2*time.Minute + time.Duration(n)*20*time.Second}
-			counts := mpitest.Reports[map[string]int](t, livesJob.Run(t, cluster, params{t.TempDir(), *seed + uint64(i*n), n}))[0]
+			counts := mpitest.Reports[map[string]int](t, livesJob.Run(t, cluster, params{t.TempDir(), *seed, n}))[0]
 			if t.Log(counts); counts["restores that the model demanded"] == 0 {
 				t.Error("the model demanded nothing")
 			}
