@@ -51,11 +51,11 @@ func TestEveryByte(t *testing.T) {
 			data, err := os.ReadFile(path)
 			check(t, err)
 			for offset := range int64(len(data)) {
-				if !dense && len(bytes.Trim(data[offset&^4095:min(offset|4095+1, int64(len(data)))], "\x00")) == 0 {
-					continue // a hole between leaders
-				}
 				if n++; n%oneIn(101) != 0 {
 					continue
+				}
+				if !dense && len(bytes.Trim(data[offset&^4095:min(offset|4095+1, int64(len(data)))], "\x00")) == 0 {
+					continue // a hole between leaders
 				}
 				check(t, testkit.Flip(path, offset))
 				switch step, err := s.peek(filepath.Dir(filepath.Dir(path)), ckpt.Options{}); {
