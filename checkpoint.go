@@ -12,7 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/shuffle"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
@@ -30,7 +30,7 @@ type source interface {
 type Checkpoint struct {
 	store     *Store
 	team      team.Team
-	manifest  *meta.Manifest
+	manifest  *format.Manifest
 	source    source
 	variables map[string]*variable
 	fallback  fallback
@@ -62,7 +62,7 @@ func (v *variable) companion(part layout.Part) (shuffle.List, error) {
 	return shuffle.List{}, errs.Corrupt("its %s are not recorded", part)
 }
 
-func newCheckpoint(s *Store, m *meta.Manifest, src source, older []int) *Checkpoint {
+func newCheckpoint(s *Store, m *format.Manifest, src source, older []int) *Checkpoint {
 	c := &Checkpoint{store: s, team: s.team, manifest: m, source: src, variables: make(map[string]*variable, len(m.Arrays))}
 	c.fallback.older = older
 	for i := range m.Arrays {

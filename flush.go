@@ -10,8 +10,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
@@ -208,7 +208,7 @@ func (s *Store) startQueued(job flushJob, errand func(func())) *flush {
 	}
 	m, _, err := s.shareManifest(all, catalog.Entry{Sequence: job.sequence, State: catalog.Local})
 	if err != nil {
-		return &flush{saving: saving{attempt: &stage.Attempt{Manifest: new(meta.Manifest)}, began: time.Now(), err: err}}
+		return &flush{saving: saving{attempt: &stage.Attempt{Manifest: new(format.Manifest)}, began: time.Now(), err: err}}
 	}
 	return s.startFlush(s.tiers.site.Fresh(job.tier, m), job.layout, errand)
 }

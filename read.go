@@ -8,9 +8,9 @@ import (
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/memory"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/shuffle"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
@@ -187,7 +187,7 @@ func (c *Checkpoint) readShuffled(loads []*load, table [questions][]int64) error
 
 // sourceMemory returns how much of a cap on memory is left for reading chunks,
 // beside the buffers that shuffle them.
-func sourceMemory(m *meta.Manifest, buffer int64) int64 {
+func sourceMemory(m *format.Manifest, buffer int64) int64 {
 	if slices.ContainsFunc(m.Arrays, func(a layout.Array) bool { return hasKeys(a.Kind) || a.Kind == layout.KindRows }) {
 		return buffer / 2
 	}

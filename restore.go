@@ -10,9 +10,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
-	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/memory"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
@@ -50,7 +49,7 @@ func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) 
 		load = func(*Checkpoint) error { return errors.New("the function is nil") }
 	}
 	began := time.Now()
-	var m *meta.Manifest
+	var m *format.Manifest
 	passed := map[int]bool{}
 	empty := false
 	for again := true; again; {
@@ -84,7 +83,7 @@ var (
 
 // restoreNewest tries the checkpoints that are there now, newest first, and
 // notes those that it passes over.
-func (s *Store) restoreNewest(load func(*Checkpoint) error, passed map[int]bool) (*meta.Manifest, error) {
+func (s *Store) restoreNewest(load func(*Checkpoint) error, passed map[int]bool) (*format.Manifest, error) {
 	entries, err := team.Decide(s.team, s.catalog.Restorable)
 	if err != nil {
 		return nil, err
@@ -172,7 +171,7 @@ func (s *Store) reject(e catalog.Entry, cause error) error {
 }
 
 // restoreOne offers one checkpoint to load. It returns the manifest, if it could be read.
-func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Checkpoint) error) (*meta.Manifest, error) {
+func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Checkpoint) error) (*format.Manifest, error) {
 	m, marked, err := s.shareManifest(s.team, e)
 	if err != nil {
 		return nil, err
@@ -221,12 +220,12 @@ func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Ch
 
 // extrasAreWhole checks what only other readers need, such as HDF5's structure.
 func extrasAreWhole(src *fetch.Source) bool {
-	return !slices.ContainsFunc(src.Manifest.Extras, func(e meta.Extent) bool { return src.CheckExtra(e) != nil })
+	return !slices.ContainsFunc(src.Manifest.Extras, func(e format.Extent) bool { return src.CheckExtra(e) != nil })
 }
 
 // shareManifest reads a manifest on rank 0 and returns it on all ranks, along
 // with whether the checkpoint is marked as damaged.
-func (s *Store) shareManifest(t team.Team, e catalog.Entry) (m *meta.Manifest, marked bool, err error) {
+func (s *Store) shareManifest(t team.Team, e catalog.Entry) (m *format.Manifest, marked bool, err error) {
 	var data []byte
 	marked, err = team.Decide(t, func() (marked bool, err error) {
 		if m, data, err = s.catalog.Manifest(e); err == nil && e.State == catalog.Committed {
@@ -238,7 +237,7 @@ func (s *Store) shareManifest(t team.Team, e catalog.Entry) (m *meta.Manifest, m
 		return nil, false, err
 	}
 	if data, err = t.Bcast(data, 0); err == nil && m == nil {
-		m, err = index.DecodeManifest(data, s.catalog.PathOf(e))
+		m, err = format.DecodeManifest(data, s.catalog.PathOf(e))
 	}
 	return m, marked, err
 }

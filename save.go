@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/control"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
 )
 
@@ -123,8 +123,8 @@ func (s *Store) prepare(m method, step int, vars []Var) (a stage.Attempt, _ erro
 	if shares, err = agreeOnShares(s.team, step, shares, err); err != nil {
 		return a, fmt.Errorf("ckpt: save: %w", err) // without the step, on which ranks may differ
 	}
-	a = s.newAttempt(&meta.Manifest{
-		Version: meta.Version, Step: step, Time: began, Ranks: s.team.Size(),
+	a = s.newAttempt(&format.Manifest{
+		Version: format.Version, Step: step, Time: began, Ranks: s.team.Size(),
 		ProgramVersion: s.opts.Version, Attrs: s.opts.Attrs,
 	})
 	if a.Manifest.Arrays, a.Sources, err = place(s.team, shares); err != nil {
@@ -148,7 +148,7 @@ func (s *Store) writable() error {
 	return nil
 }
 
-func (s *Store) newAttempt(m *meta.Manifest) stage.Attempt {
+func (s *Store) newAttempt(m *format.Manifest) stage.Attempt {
 	a := stage.Attempt{
 		FS: s.catalog.FS, Log: s.log, Watchdog: s.watchdog, Manifest: m,
 		Compress: s.opts.Compress == CompressZstd, Buffer: s.opts.Buffer,

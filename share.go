@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -22,7 +22,7 @@ import (
 type share struct {
 	layout.Array
 	// Digest is the checksum of a Value, which must be the same on all ranks.
-	Digest meta.Sum
+	Digest format.Sum
 
 	boxes   []stage.Source
 	runs    [][]byte

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/control"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
 )
 
@@ -36,7 +36,7 @@ type Stats struct {
 func (s Stats) Ratio() float64 { return float64(max(s.Bytes, 1)) / float64(max(s.Stored, 1)) }
 
 // of adds what a checkpoint's manifest, which may be nil, tells.
-func (s Stats) of(m *meta.Manifest) Stats {
+func (s Stats) of(m *format.Manifest) Stats {
 	if s.Tier = control.MainTier; m == nil {
 		return s
 	}
@@ -46,7 +46,7 @@ func (s Stats) of(m *meta.Manifest) Stats {
 	return s
 }
 
-func statsOf(m *meta.Manifest, summary stage.Summary) Stats {
+func statsOf(m *format.Manifest, summary stage.Summary) Stats {
 	return Stats{Written: summary.Written, Files: summary.Files, SlowestNode: summary.Slowest}.of(m)
 }
 

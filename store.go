@@ -10,12 +10,12 @@ import (
 	"regexp"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/internal/watchdog"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
@@ -25,7 +25,7 @@ type Store struct {
 	team     team.Team
 	log      *slog.Logger // discards on all but rank 0
 	ownLog   *slog.Logger // does not
-	watchdog *watchdog.Watchdog
+	watchdog *clock.Watchdog
 	catalog  catalog.Store
 	closed   bool
 
@@ -115,11 +115,11 @@ func (s *Store) configure(dir string) error {
 			err = fmt.Errorf("%w: %s differs from rank 0's %s", ErrMismatch, mine, first.Options[i])
 		}
 	}
-	s.watchdog = watchdog.New(s.opts.Watchdog, s.log, s.team.Rank())
+	s.watchdog = clock.NewWatchdog(s.opts.Watchdog, s.log, s.team.Rank())
 	if s.catalog.FS = vfs.Watched(vfs.Default, s.watchdog); s.opts.Direct == Off {
 		s.catalog.FS = vfs.Buffered(s.catalog.FS)
 	}
-	mpiteam.Watch(s.team, s.watchdog)
+	s.team.Watch(s.watchdog)
 	if s.ownLog = s.log; s.team.Rank() != 0 {
 		s.log = slog.New(slog.DiscardHandler)
 	}
@@ -158,7 +158,7 @@ func (s *Store) prepareSaving() (err error) {
 		return err
 	}
 	threaded := []int64{0}
-	if mpiteam.Comm(s.team) == nil || mpi.ThreadMultiple() {
+	if s.team.Can().Concurrent {
 		threaded[0] = 1
 	}
 	if err := s.team.Allreduce(threaded, team.Min); err != nil {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
@@ -19,7 +18,7 @@ const lockPatience = 5 * time.Second
 // noticeDeath comes first in Close. The program may have met the death in a call
 // of its own, while other ranks are in a save, whose messages Close must not join.
 func (s *Store) noticeDeath() {
-	if !mpiteam.Probe(s.team) {
+	if !s.team.Probe() {
 		return
 	}
 	s.loaded = 0 // to the guard, this is a crash

@@ -12,7 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
@@ -163,7 +163,7 @@ func (s *Store) finishLocal(a *stage.Attempt, transfer *stage.Transfer, tier int
 	return s.concludeLocal(a.Manifest, summary, s.tiers.site.Protect(tier, a.Manifest, err))
 }
 
-func (s *Store) concludeLocal(m *meta.Manifest, summary stage.Summary, err error) (Stats, error) {
+func (s *Store) concludeLocal(m *format.Manifest, summary stage.Summary, err error) (Stats, error) {
 	return team.Decide(s.team, func() (Stats, error) {
 		if err == nil {
 			err = s.writer.CommitLocal(m)
@@ -197,7 +197,7 @@ func (s *Store) retainLocal(p *saving, committed bool) error {
 }
 
 // tidyLocal prunes the local tiers, and copies m, if it is not nil, to the slower ones.
-func (s *Store) tidyLocal(keep, from int, m *meta.Manifest) error {
+func (s *Store) tidyLocal(keep, from int, m *format.Manifest) error {
 	t := s.tiers
 	kept, err := team.Decide(s.team, func() (*catalog.Retention, error) {
 		// Slower tiers keep one more, since their copy of the newest is yet to be made.
@@ -216,7 +216,7 @@ func (s *Store) tidyLocal(keep, from int, m *meta.Manifest) error {
 
 // assemble puts a local checkpoint together, and reports whether its redundancy
 // could not be restored.
-func (s *Store) assemble(m *meta.Manifest) (_ *fetch.Source, exposed bool, _ error) {
+func (s *Store) assemble(m *format.Manifest) (_ *fetch.Source, exposed bool, _ error) {
 	if s.tiers == nil {
 		return nil, false, errs.Corrupt("step %d lies in the node-local tier %s, and CKPT_LOCAL_DIR is not set", m.Step, m.Local.Tier)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/value"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -59,7 +59,7 @@ func (s *valueState) shares(v *Var) ([]share, error) {
 	if v.kind == layout.KindLocal {
 		return []share{sh, endsOf(v)}, nil
 	}
-	sh.Digest = meta.Checksum(e.Data)
+	sh.Digest = format.Checksum(e.Data)
 	return []share{sh}, nil
 }
 

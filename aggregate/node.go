@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -49,7 +49,7 @@ func (n *nodeFile) Drain(segments <-chan *stage.Segment) (err error) {
 		// The data may need far less than its bound. If not, the writes fail.
 		_ = n.file.Allocate(0, n.bound)
 	}
-	if n.end, err = stage.Write(n.file, segments, meta.Extent{Length: n.bound}); err != nil || !n.a.Background {
+	if n.end, err = stage.Write(n.file, segments, format.Extent{Length: n.bound}); err != nil || !n.a.Background {
 		return err
 	}
 	return n.file.Sync() // leaves little for Seal, which the program may wait for

@@ -12,7 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/bench/internal/host"
 	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/mpi"
@@ -153,7 +153,7 @@ func (t *tiered) space() ([]float64, error) {
 }
 
 // theoryOf returns the parity for each byte of data, if all nodes hold as much.
-func theoryOf(l *meta.Local) float64 {
+func theoryOf(l *format.Local) float64 {
 	scheme, _ := tier.ParseScheme(l.Scheme) // the store has just used it
 	if scheme.Parity == 0 || scheme.Partner {
 		return float64(scheme.Parity)

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 

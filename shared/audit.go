@@ -9,7 +9,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -29,7 +29,7 @@ type audit struct {
 	path     string
 	queue    chan *stage.Segment
 	stopped  chan struct{}
-	suspects []meta.Extent
+	suspects []format.Extent
 }
 
 func startAudit(fsys vfs.FS, path string) *audit {
@@ -58,7 +58,7 @@ func (a *audit) run() {
 			f.StartSync(s.Offset, int64(len(s.Data))) // so the disk works meanwhile
 		}
 		if err != nil || !holds(f, s, buffer) {
-			a.suspects = append(a.suspects, meta.Extent{Offset: s.Offset, Length: int64(len(s.Data)), Sum: meta.Checksum(s.Data)})
+			a.suspects = append(a.suspects, format.Extent{Offset: s.Offset, Length: int64(len(s.Data)), Sum: format.Checksum(s.Data)})
 		}
 		s.Done()
 	}
@@ -92,7 +92,7 @@ func (a *audit) conclude() error {
 			buffer = vfs.AlignedBuffer(int(e.Length))
 		}
 		got := buffer[:e.Length]
-		if err = vfs.ReadFull(f, got, e.Offset); errors.Is(err, io.ErrUnexpectedEOF) || err == nil && meta.Checksum(got) != e.Sum {
+		if err = vfs.ReadFull(f, got, e.Offset); errors.Is(err, io.ErrUnexpectedEOF) || err == nil && format.Checksum(got) != e.Sum {
 			err = onefile.Explain(a.fs, a.path, fmt.Errorf("%s: MPI-IO reported success but lost data at offset %d: %w", a.path, e.Offset, syscall.EIO))
 		}
 		if err != nil {

@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
@@ -299,10 +299,10 @@ func TestFilesDoNotAllocateByTheManifestsRanks(t *testing.T) {
 	path := filepath.Join(newest(dir), "manifest.json")
 	data, err := os.ReadFile(path)
 	must(t, err)
-	m, err := index.DecodeManifest(data, path)
+	m, err := format.DecodeManifest(data, path)
 	must(t, err)
 	m.Ranks = 1 << 24
-	data, err = index.EncodeManifest(m)
+	data, err = format.EncodeManifest(m)
 	must(t, errors.Join(err, os.WriteFile(path, data, 0o666)))
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/meta"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -116,11 +116,11 @@ var fixtureJob = mpitest.Define("write fixtures", func(r *mpitest.Rank, root str
 func TestStoresOfEveryFormatVersionRestore(t *testing.T) {
 	root, err := filepath.Abs(filepath.Join("testdata", "format"))
 	if must(t, err); *writeFixtures {
-		current := filepath.Join(root, fmt.Sprint("v", meta.Version))
+		current := filepath.Join(root, fmt.Sprint("v", format.Version))
 		must(t, errors.Join(os.MkdirAll(root, 0o777), os.Mkdir(current, 0o777)))
 		fixtureJob.Run(t, mpitest.Cluster{Nodes: slices.Repeat([]int{1}, fixtureRanks), Disks: t.TempDir()}, current)
 	}
-	for version := 1; version <= meta.Version; version++ {
+	for version := 1; version <= format.Version; version++ {
 		for name := range fixtureOptions {
 			t.Run(fmt.Sprint("v", version, "/", name), func(t *testing.T) {
 				dir, opts := t.TempDir(), ckpt.Options{}

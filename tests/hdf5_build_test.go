@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
 // The library is the one beside $PYTHON, if that has headers as conda-forge's h5py

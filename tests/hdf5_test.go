@@ -17,12 +17,11 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/cli/h5export"
 	"github.com/ckpt-go/ckpt/internal/fetch"
-	"github.com/ckpt-go/ckpt/internal/h5export"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -167,14 +166,14 @@ func checkEveryByteIsSummed(t *testing.T, src *fetch.Source) {
 	m := src.Manifest
 	ranges := slices.Clone(m.Extras)
 	for _, e := range m.Extras {
-		if data, err := os.ReadFile(src.Path(e.File)); err != nil || meta.Checksum(data[e.Offset:][:e.Length]) != e.Sum {
+		if data, err := os.ReadFile(src.Path(e.File)); err != nil || format.Checksum(data[e.Offset:][:e.Length]) != e.Sum {
 			t.Fatalf("%s: extent %+v does not match: %v", src.Dir, e, err)
 		}
 	}
 	for i, section := range m.Index {
-		err := src.Blocks(i, 0, section.Ranks, func(chunks []index.Chunk) error {
+		err := src.Blocks(i, 0, section.Ranks, func(chunks []format.Chunk) error {
 			for _, c := range chunks {
-				ranges = append(ranges, meta.Extent{File: c.File, Offset: c.Offset, Length: c.End() - c.Offset})
+				ranges = append(ranges, format.Extent{File: c.File, Offset: c.Offset, Length: c.End() - c.Offset})
 			}
 			return nil
 		})
@@ -182,7 +181,7 @@ func checkEveryByteIsSummed(t *testing.T, src *fetch.Source) {
 			t.Fatal(err)
 		}
 	}
-	slices.SortFunc(ranges, func(a, b meta.Extent) int { return cmp.Compare(a.Offset, b.Offset) })
+	slices.SortFunc(ranges, func(a, b format.Extent) int { return cmp.Compare(a.Offset, b.Offset) })
 	ends := make([]int64, len(m.Files))
 	data, err := os.ReadFile(src.Path(0))
 	must(t, err)

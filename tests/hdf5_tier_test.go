@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
-	"github.com/ckpt-go/ckpt/internal/testkit/hosthdf5"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit/hosthdf5"
 )
 
 var hdf5TierRefusals = mpitest.Define("what HDF5 cannot hold, behind a tier", func(r *mpitest.Rank, root string) {

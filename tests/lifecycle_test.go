@@ -10,9 +10,8 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -48,7 +47,7 @@ func wholeField(shape ...int) *testkit.Field {
 	return testkit.NewField("u", shape, layout.Whole(shape))
 }
 
-func manifestOf(checkpoint string) (*meta.Manifest, error) {
+func manifestOf(checkpoint string) (*format.Manifest, error) {
 	m, _, err := catalog.ReadManifest(vfs.OS{}, checkpoint)
 	return m, err
 }
@@ -161,7 +160,7 @@ func TestNewerFormatIsNeitherSkippedNorPruned(t *testing.T) {
 	s, u := openAlone(t, dir, ckpt.Options{}), wholeField(9)
 	saveSteps(t, s, u, 1, 2)
 	must(t, s.Close())
-	future, err := index.EncodeManifest(&meta.Manifest{Version: meta.Version + 1})
+	future, err := format.EncodeManifest(&format.Manifest{Version: format.Version + 1})
 	must(t, errors.Join(err, os.WriteFile(filepath.Join(newest(dir), catalog.ManifestName), future, 0o600)))
 	s = openAlone(t, dir, ckpt.Options{Fresh: true, Keep: 1})
 	_, err = s.Restore(u.Var())
@@ -183,7 +182,7 @@ func TestReadOnlyWritesNothing(t *testing.T) {
 }
 
 // recordOf returns the manifest of a store's newest checkpoint in any tier.
-func recordOf(dir string) (*meta.Manifest, error) {
+func recordOf(dir string) (*format.Manifest, error) {
 	store := catalog.Store{FS: vfs.OS{}, Dir: dir}
 	entries, err := store.Restorable()
 	if err != nil {

@@ -6,8 +6,8 @@ package tests
 import (
 	"testing"
 
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 )
 
 func TestMain(m *testing.M) { mpitest.Main(m) }

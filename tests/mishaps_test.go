@@ -9,7 +9,7 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/restart"
 )

@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/meta"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/mpi"
@@ -137,7 +137,7 @@ var hugeJob = mpitest.Define("2 GiB on one rank", func(r *mpitest.Rank, p hugePa
 	if len(data) > 0 {
 		stamp(data, func(at int, want byte) { data[at] = want })
 	}
-	saved := meta.Checksum(data)
+	saved := format.Checksum(data)
 	opts := p.Mode.Options()
 	opts.Buffer = 32 << 20
 	s := testkit.Open(r, p.Dir, opts)
@@ -149,7 +149,7 @@ var hugeJob = mpitest.Define("2 GiB on one rank", func(r *mpitest.Rank, p hugePa
 		stamp(data, func(at int, _ byte) { data[at] = 0 })
 	}
 	_, err := s.Restore(ckpt.Array("bytes", data, []int{p.Size}, box))
-	if r.Check(err); meta.Checksum(data) != saved {
+	if r.Check(err); format.Checksum(data) != saved {
 		r.Fatalf("the %d bytes differ", len(data))
 	}
 	r.Check(s.Close())

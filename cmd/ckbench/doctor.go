@@ -10,7 +10,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/doctor"
+	"github.com/ckpt-go/ckpt/internal/cli/doctor"
 	"github.com/ckpt-go/ckpt/internal/setting"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ckpt-go/ckpt/internal/doctor"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/cli/doctor"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
 func TestDoctor(t *testing.T) {

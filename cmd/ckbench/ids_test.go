@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt/bench"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
 func TestIDs(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt/bench"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
 func TestMain(m *testing.M) { mpitest.Main(m) }

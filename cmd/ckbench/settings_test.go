@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
 func TestJobsLocalTierIsNotMeasuredInPlaceOfTheDirectory(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/simulate"
+	"github.com/ckpt-go/ckpt/internal/cli/simulate"
 )
 
 func init() { subcommands = append(subcommands, simulateCommand()) }

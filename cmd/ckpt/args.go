@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/cli/inspect"
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/fetch"
-	"github.com/ckpt-go/ckpt/internal/inspect"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )

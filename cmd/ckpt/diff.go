@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/inspect/diff"
+	"github.com/ckpt-go/ckpt/internal/cli/inspect/diff"
 )
 
 type comparison struct {

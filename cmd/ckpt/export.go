@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/inspect/export"
-	"github.com/ckpt-go/ckpt/internal/inspect/window"
+	"github.com/ckpt-go/ckpt/internal/cli/inspect/export"
+	"github.com/ckpt-go/ckpt/internal/cli/inspect/window"
 	"github.com/ckpt-go/ckpt/layout"
 )
 

@@ -5,7 +5,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/h5export"
+	"github.com/ckpt-go/ckpt/internal/cli/h5export"
 )
 
 func exportHDF5(cmd *cobra.Command, dir, path string) error {

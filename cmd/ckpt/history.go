@@ -9,8 +9,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/ckpt-go/ckpt/internal/cli/inspect/health"
 	"github.com/ckpt-go/ckpt/internal/control"
-	"github.com/ckpt-go/ckpt/internal/inspect/health"
 	"github.com/ckpt-go/ckpt/internal/setting"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ckpt-go/ckpt/internal/cli/relaunch"
 	"github.com/ckpt-go/ckpt/internal/control"
-	"github.com/ckpt-go/ckpt/internal/relaunch"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 

@@ -14,9 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ckpt-go/ckpt/internal/cli/inspect/health"
 	"github.com/ckpt-go/ckpt/internal/control"
-	"github.com/ckpt-go/ckpt/internal/inspect/health"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/inspect"
+	"github.com/ckpt-go/ckpt/internal/cli/inspect"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 

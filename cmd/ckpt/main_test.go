@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	_ "github.com/ckpt-go/ckpt/shared/hdf5"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/inspect"
+	"github.com/ckpt-go/ckpt/internal/cli/inspect"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 

@@ -14,10 +14,9 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/inspect"
-	"github.com/ckpt-go/ckpt/internal/meta"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/cli/inspect"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -45,12 +44,12 @@ func fields(step int) []ckpt.Var {
 func nth(store string, sequence int) string { return catalog.Store{Dir: store}.Path(sequence) }
 
 // chunksOf returns the manifest in a directory, and a chunk of each variable.
-func chunksOf(t *testing.T, dir string) (*meta.Manifest, map[string]index.Chunk) {
+func chunksOf(t *testing.T, dir string) (*format.Manifest, map[string]format.Chunk) {
 	t.Helper()
 	src, err := inspect.Checkpoint{FS: vfs.Default, Dir: dir}.Open()
 	check(t, err)
-	chunks := map[string]index.Chunk{}
-	check(t, src.Blocks(0, 0, 1, func(block []index.Chunk) error {
+	chunks := map[string]format.Chunk{}
+	check(t, src.Blocks(0, 0, 1, func(block []format.Chunk) error {
 		for _, c := range block {
 			chunks[src.Manifest.Arrays[c.Array].Name] = c
 		}
@@ -59,11 +58,11 @@ func chunksOf(t *testing.T, dir string) (*meta.Manifest, map[string]index.Chunk)
 	return src.Manifest, chunks
 }
 
-func rewrite(t *testing.T, dir string, change func(*meta.Manifest)) {
+func rewrite(t *testing.T, dir string, change func(*format.Manifest)) {
 	t.Helper()
 	m, _ := chunksOf(t, dir)
 	change(m)
-	data, err := index.EncodeManifest(m)
+	data, err := format.EncodeManifest(m)
 	check(t, err)
 	check(t, os.WriteFile(filepath.Join(dir, catalog.ManifestName), data, 0o666))
 }
@@ -118,8 +117,8 @@ func TestVerifyChecksEveryByte(t *testing.T) {
 		dir := nth(saveSteps(t, opts, 1, func(int) []ckpt.Var { return []ckpt.Var{whole("u", []int32{1, 2, 3}, 3)} }), 1)
 		m, chunks := chunksOf(t, dir)
 		s, c := m.Index[0], chunks["u"]
-		ranges := append(slices.Clone(m.Extras), s.Extent, meta.Extent{File: s.File, Offset: s.Offset + s.Length, Length: 20},
-			meta.Extent{File: c.File, Offset: c.Offset, Length: c.End() - c.Offset})
+		ranges := append(slices.Clone(m.Extras), s.Extent, format.Extent{File: s.File, Offset: s.Offset + s.Length, Length: 20},
+			format.Extent{File: c.File, Offset: c.Offset, Length: c.End() - c.Offset})
 		for _, e := range ranges {
 			path := filepath.Join(dir, m.Files[e.File].Name)
 			for _, offset := range []int64{e.Offset, e.Offset + e.Length/2, e.Offset + e.Length - 1} {
@@ -146,11 +145,11 @@ func TestBrokenCheckpoints(t *testing.T) {
 		"missing manifest":   {func(dir string) error { return os.Remove(manifest(dir)) }, exitDamaged, "manifest.json"},
 		"foreign manifest":   {func(dir string) error { return os.WriteFile(manifest(dir), []byte("{}"), 0o666) }, exitDamaged, "not a ckpt manifest"},
 		"newer format": {func(dir string) error {
-			rewrite(t, dir, func(m *meta.Manifest) { m.Version++ })
+			rewrite(t, dir, func(m *format.Manifest) { m.Version++ })
 			return nil
 		}, exitNewer, "needs a newer ckpt"},
 		"false shapes": {func(dir string) error {
-			rewrite(t, dir, func(m *meta.Manifest) {
+			rewrite(t, dir, func(m *format.Manifest) {
 				m.Arrays[0].Shape[0], m.Arrays[1].Shape[0] = 2, 1<<40
 			})
 			return nil
@@ -301,7 +300,7 @@ func TestEmptyStoreNamedLikeACheckpoint(t *testing.T) {
 func TestOutputSparesWhatCannotBeRead(t *testing.T) {
 	store := saveSteps(t, ckpt.Options{LocalDir: t.TempDir()}, 4, fields)
 	moved := filepath.Join(t.TempDir(), "from a later release")
-	rewrite(t, nth(store, 1), func(m *meta.Manifest) { m.Version++ })
+	rewrite(t, nth(store, 1), func(m *format.Manifest) { m.Version++ })
 	check(t, errors.Join(os.Rename(nth(store, 1), moved), os.Rename(nth(store, 2), nth(store, 2)+".partial"),
 		os.Remove(filepath.Join(nth(store, 2)+".partial", catalog.ManifestName)), os.Truncate(filepath.Join(nth(store, 3), catalog.ManifestName), 9)))
 	for _, path := range line(nth(store, 4)+".local", testkit.Glob(moved, "*.dat")[0],

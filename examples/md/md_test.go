@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt/examples/internal/killtest"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
 func TestMain(m *testing.M) { mpitest.Main(m) }

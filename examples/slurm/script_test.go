@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/control"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 

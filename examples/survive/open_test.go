@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 

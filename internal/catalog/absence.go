@@ -9,7 +9,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // IsStore reports whether a directory that holds the given names is a store.
@@ -40,7 +40,7 @@ func (s Store) explainAbsence() error {
 		return err
 	}
 	anew := fmt.Sprintf("delete %s, or set Options.Fresh", filepath.Join(s.Dir, control.HistoryPattern))
-	var newest *meta.Manifest
+	var newest *format.Manifest
 	var newestName string
 	for _, name := range names {
 		if _, own := ParseName(name); own {

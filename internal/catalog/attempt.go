@@ -10,8 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -115,7 +114,7 @@ func (w *Writer) openOwn(path string, mode vfs.Mode, want []byte) (vfs.File, err
 
 // Commit makes a claimed attempt, whose data files are durable, the newest
 // checkpoint. After an error, Abort it.
-func (w *Writer) Commit(m *meta.Manifest) error {
+func (w *Writer) Commit(m *format.Manifest) error {
 	partial := w.PathOf(Entry{m.Sequence, Partial})
 	head, err := w.writeManifest(m, partial)
 	if err != nil {
@@ -167,8 +166,8 @@ func (w *Writer) replaceable(sequence int) (exists bool, _ error) {
 const headSize = 64
 
 // writeManifest replaces the token in dir, and returns the manifest's first bytes.
-func (w *Writer) writeManifest(m *meta.Manifest, dir string) (head []byte, _ error) {
-	data, err := index.EncodeManifest(m)
+func (w *Writer) writeManifest(m *format.Manifest, dir string) (head []byte, _ error) {
+	data, err := format.EncodeManifest(m)
 	if err != nil {
 		return nil, err
 	}

@@ -19,8 +19,7 @@ import (
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -123,12 +122,12 @@ func (s Store) Lacks(e Entry) bool {
 }
 
 // ReadManifest returns the manifest in a checkpoint's directory, and its bytes.
-func ReadManifest(fsys vfs.FS, dir string) (*meta.Manifest, []byte, error) {
+func ReadManifest(fsys vfs.FS, dir string) (*format.Manifest, []byte, error) {
 	return readManifest(fsys, filepath.Join(dir, ManifestName), false)
 }
 
-func readManifest(fsys vfs.FS, path string, local bool) (*meta.Manifest, []byte, error) {
-	data, err := vfs.ReadFile(fsys, path, index.MaxManifest)
+func readManifest(fsys vfs.FS, path string, local bool) (*format.Manifest, []byte, error) {
+	data, err := vfs.ReadFile(fsys, path, format.MaxManifest)
 	for _, damage := range [...]error{fs.ErrNotExist, vfs.ErrTooLarge, syscall.EISDIR, syscall.ENOTDIR} {
 		if errors.Is(err, damage) {
 			return nil, nil, errs.Corrupt("%w", err)
@@ -137,7 +136,7 @@ func readManifest(fsys vfs.FS, path string, local bool) (*meta.Manifest, []byte,
 	if err != nil {
 		return nil, nil, err
 	}
-	m, err := index.DecodeManifest(data, path)
+	m, err := format.DecodeManifest(data, path)
 	if err == nil && (local != (m.Local != nil) || local && len(m.Local.Sums) != len(m.Files)) {
 		return nil, nil, errs.Corrupt("%s: the manifest belongs to another tier", path)
 	}

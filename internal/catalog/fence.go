@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -50,7 +49,7 @@ func (f *fence) check() error {
 		want = f.dirInfo
 		got, err = f.Stat(f.dir)
 	}
-	if err == nil && !os.SameFile(got, want) {
+	if err == nil && !vfs.SameFile(got, want) {
 		return f.errReplaced()
 	}
 	return err

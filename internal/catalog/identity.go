@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -52,11 +52,11 @@ func (w *Writer) Identify() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	whereabouts, err := vfs.Whereabouts(w.Dir, w.fence.dirInfo)
+	whereabouts, err := w.FS.Whereabouts(w.Dir)
 	if err != nil {
 		return "", err
 	}
-	place := meta.Checksum([]byte(whereabouts))
+	place := format.Checksum([]byte(whereabouts))
 	id := cmp.Or(old, rand.Text())[:identityHalf] + base32.StdEncoding.EncodeToString(place[:])[:identityHalf]
 	if id == old {
 		return id, nil

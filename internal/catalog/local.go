@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // Restorable returns the committed checkpoints and the records of local ones,
@@ -31,7 +31,7 @@ func restorable(entries []Entry) []Entry {
 }
 
 // Manifest returns the manifest of a restorable entry, and its bytes.
-func (s Store) Manifest(e Entry) (*meta.Manifest, []byte, error) {
+func (s Store) Manifest(e Entry) (*format.Manifest, []byte, error) {
 	if e.State != Local {
 		return ReadManifest(s.FS, s.PathOf(e))
 	}
@@ -40,7 +40,7 @@ func (s Store) Manifest(e Entry) (*meta.Manifest, []byte, error) {
 
 // CommitLocal makes a claimed attempt, which is safe in a local tier, the newest
 // checkpoint: its manifest becomes the record. After an error, Abort it.
-func (w *Writer) CommitLocal(m *meta.Manifest) error {
+func (w *Writer) CommitLocal(m *format.Manifest) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	partial, record := w.PathOf(Entry{m.Sequence, Partial}), Entry{m.Sequence, Local}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // A summary is what retention needs to know of a checkpoint.
@@ -20,7 +20,7 @@ type summary struct {
 	sequence, oldest int // as in its manifest
 }
 
-func summarize(m *meta.Manifest) summary {
+func summarize(m *format.Manifest) summary {
 	return summary{incremental: m.Incremental, sequence: m.Sequence, oldest: m.Oldest()}
 }
 

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/ckpt-go/ckpt/internal/faultfs"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -40,7 +40,7 @@ func newFixture(t *testing.T) *fixture {
 func (f *fixture) flush(t *testing.T, sequence int) {
 	t.Helper()
 	must(t, f.Reclaim(sequence))
-	must(t, f.Commit(&meta.Manifest{Version: meta.Version, Sequence: sequence, Ranks: 1}))
+	must(t, f.Commit(&format.Manifest{Version: format.Version, Sequence: sequence, Ranks: 1}))
 }
 
 func (f *fixture) holds(t *testing.T, want ...Entry) {

@@ -7,8 +7,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
@@ -20,14 +19,14 @@ const extentPiece = 1 << 20
 // Blocks calls visit with the chunks in blocks lo up to hi of an index section,
 // some thousands at a time. It goes on after a damaged block, and then returns
 // that error.
-func (s *Source) Blocks(section, lo, hi int, visit func([]index.Chunk) error) error {
+func (s *Source) Blocks(section, lo, hi int, visit func([]format.Chunk) error) error {
 	sec := &s.Manifest.Index[section]
 	return s.withFile(sec.File, func(f vfs.File) error {
 		table := make([]byte, sec.Length)
 		if err := vfs.ReadFull(f, table, sec.Offset); err != nil {
 			return s.classify(err)
 		}
-		blocks, err := index.DecodeTable(table, s.Manifest, sec)
+		blocks, err := format.DecodeTable(table, s.Manifest, sec)
 		if err != nil {
 			return errs.Corrupt("%s: %w", f.Name(), err)
 		}
@@ -43,7 +42,7 @@ func (s *Source) Blocks(section, lo, hi int, visit func([]index.Chunk) error) er
 	})
 }
 
-func (s *Source) readBlock(f vfs.File, e meta.Extent, sec *meta.Section, visit func([]index.Chunk) error) error {
+func (s *Source) readBlock(f vfs.File, e format.Extent, sec *format.Section, visit func([]format.Chunk) error) error {
 	buffer, err := s.checkExtent(f, e, "the index")
 	for done := int64(0); done < e.Length && err == nil; {
 		piece := buffer[:min(e.Length-done, extentPiece)]
@@ -55,7 +54,7 @@ func (s *Source) readBlock(f vfs.File, e meta.Extent, sec *meta.Section, visit f
 		if done+int64(len(piece)) < e.Length {
 			piece = wholeEntries(piece, s.Manifest.Arrays)
 		}
-		chunks, damage := index.DecodeBlock(nil, piece, s.Manifest, sec)
+		chunks, damage := format.DecodeBlock(nil, piece, s.Manifest, sec)
 		if damage != nil {
 			return errs.Corrupt("%s: %w", f.Name(), damage)
 		}
@@ -69,14 +68,14 @@ func (s *Source) readBlock(f vfs.File, e meta.Extent, sec *meta.Section, visit f
 func wholeEntries(piece []byte, arrays []layout.Array) []byte {
 	for r := wire.NewReader(piece); ; {
 		whole := len(piece) - r.Len()
-		if _, err := index.ReadChunk(r, arrays); err != nil {
+		if _, err := format.ReadChunk(r, arrays); err != nil {
 			return piece[:cmp.Or(whole, len(piece))]
 		}
 	}
 }
 
 // CheckExtra checks one of the manifest's extras against its checksum.
-func (s *Source) CheckExtra(e meta.Extent) error {
+func (s *Source) CheckExtra(e format.Extent) error {
 	return s.withFile(e.File, func(f vfs.File) error {
 		_, err := s.checkExtent(f, e, "the file's structure")
 		return err
@@ -84,7 +83,7 @@ func (s *Source) CheckExtra(e meta.Extent) error {
 }
 
 // checkExtent returns the buffer through which it has read.
-func (s *Source) checkExtent(f vfs.File, e meta.Extent, what string) ([]byte, error) {
+func (s *Source) checkExtent(f vfs.File, e format.Extent, what string) ([]byte, error) {
 	var hash xxh3.Hasher
 	buffer := make([]byte, min(e.Length, extentPiece))
 	for done := int64(0); done < e.Length; done += extentPiece {

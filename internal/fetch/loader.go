@@ -1,7 +1,7 @@
 package fetch
 
 import (
-	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -15,12 +15,12 @@ type Loader struct {
 	worker worker
 	file   vfs.File
 	number int // of file
-	last   *index.Chunk
+	last   *format.Chunk
 	raw    []byte
 }
 
 // Load returns a chunk's verified, decoded bytes, which are valid until the next call.
-func (l *Loader) Load(c *index.Chunk) (_ []byte, err error) {
+func (l *Loader) Load(c *format.Chunk) (_ []byte, err error) {
 	if c == l.last {
 		return l.raw, nil
 	}

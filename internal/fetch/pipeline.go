@@ -13,8 +13,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/codec"
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
@@ -138,10 +137,10 @@ var (
 	errPadding  = errors.New("padding is not zero")
 )
 
-func (w *worker) decode(c *index.Chunk, t *layout.Type, padded []byte) ([]byte, error) {
+func (w *worker) decode(c *format.Chunk, t *layout.Type, padded []byte) ([]byte, error) {
 	stored := padded[:c.Length]
 	switch {
-	case meta.Checksum(stored) != c.Sum:
+	case format.Checksum(stored) != c.Sum:
 		return nil, errChecksum
 	case slices.ContainsFunc(padded[c.Length:], func(b byte) bool { return b != 0 }):
 		return nil, errPadding
@@ -153,7 +152,7 @@ func (w *worker) decode(c *index.Chunk, t *layout.Type, padded []byte) ([]byte, 
 	if err := w.decoder.Decode(w.raw, stored, c.Codec, codec.Shape{Dims: c.Box.Size, Elem: t.Size, Word: elem.Word(t)}); err != nil {
 		return nil, err
 	}
-	if meta.Checksum(w.raw) != c.RawSum {
+	if format.Checksum(w.raw) != c.RawSum {
 		return nil, errChecksum
 	}
 	return w.raw, nil

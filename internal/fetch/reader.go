@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
@@ -68,7 +68,7 @@ func BlockShare(before, blocks, total, rank, ranks int) (lo, hi int) {
 }
 
 // IndexShare returns the chunks in a rank's share of the index. It is local.
-func (s *Source) IndexShare(rank, ranks int) (chunks []index.Chunk, _ error) {
+func (s *Source) IndexShare(rank, ranks int) (chunks []format.Chunk, _ error) {
 	before, total := 0, 0
 	for _, section := range s.Manifest.Index {
 		total += section.Ranks
@@ -87,7 +87,7 @@ func (s *Source) IndexShare(rank, ranks int) (chunks []index.Chunk, _ error) {
 		if lo == hi {
 			continue
 		}
-		err := s.Blocks(i, lo, hi, func(block []index.Chunk) error {
+		err := s.Blocks(i, lo, hi, func(block []format.Chunk) error {
 			chunks = append(chunks, block...)
 			return nil
 		})

@@ -11,8 +11,7 @@ import (
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -21,7 +20,7 @@ import (
 type Source struct {
 	FS       vfs.FS
 	Dir      string
-	Manifest *meta.Manifest
+	Manifest *format.Manifest
 	// Holders, if not nil, says which ranks can open each file.
 	Holders plan.Holders
 	// Paths has the files that do not lie in Dir.
@@ -79,10 +78,10 @@ func statAfresh(fsys vfs.FS, path string) (fs.FileInfo, error) {
 }
 
 // damaged describes a chunk that does not match its checksum or does not decode.
-func (s *Source) damaged(c *index.Chunk, cause error) error {
+func (s *Source) damaged(c *format.Chunk, cause error) error {
 	return errs.Corrupt("%s", s.describe(c, cause))
 }
 
-func (s *Source) describe(c *index.Chunk, cause error) string {
+func (s *Source) describe(c *format.Chunk, cause error) string {
 	return fmt.Sprintf("%s: variable %q, cells %v at offset %d: %v", s.Path(c.File), s.Manifest.Arrays[c.Array].Name, c.Box, c.Offset, cause)
 }

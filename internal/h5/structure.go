@@ -15,7 +15,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/value"
 )
 
@@ -37,7 +37,7 @@ type Structure struct {
 
 // Describe returns the structure of a file that holds the datasets of the
 // checkpoint m, all of which lie between DataStart and dataEnd.
-func Describe(m *meta.Manifest, sets []Dataset, dataEnd int64) (Structure, error) {
+func Describe(m *format.Manifest, sets []Dataset, dataEnd int64) (Structure, error) {
 	image := (*C.ckpt_h5_image)(C.calloc(1, C.sizeof_ckpt_h5_image))
 	defer func() {
 		C.free(unsafe.Pointer(image.tail))
@@ -92,7 +92,7 @@ func (b *builder) creation(class C.hid_t) C.hid_t {
 	return list
 }
 
-func (b *builder) annotate(m *meta.Manifest) {
+func (b *builder) annotate(m *format.Manifest) {
 	b.number(b.file, "step", m.Step)
 	b.number(b.file, "ranks", m.Ranks)
 	b.number(b.file, "version", m.ProgramVersion)
@@ -148,7 +148,7 @@ func (b *builder) add(d *Dataset) {
 		b.index(set, d)
 	}
 	if value.Form(d.Form) == value.Tagged {
-		b.number(set, taggedMark, meta.Version)
+		b.number(set, taggedMark, format.Version)
 	}
 }
 

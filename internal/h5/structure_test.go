@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -17,7 +17,7 @@ func TestDescribeRecoversFromARefusal(t *testing.T) {
 	}
 	describe := func(element *layout.Type) error {
 		d := Dataset{Array: &layout.Array{Name: "u", Type: element, Shape: []int{1}}, Path: "u", Offset: DataStart}
-		_, err := Describe(&meta.Manifest{}, []Dataset{d}, DataStart+d.Bytes())
+		_, err := Describe(&format.Manifest{}, []Dataset{d}, DataStart+d.Bytes())
 		return err
 	}
 	if err := describe(wide); err == nil || !strings.HasPrefix(err.Error(), `variable "u": libhdf5: `) {
@@ -36,7 +36,7 @@ func BenchmarkDescribe(b *testing.B) {
 		end += sets[i].Bytes()
 	}
 	for b.Loop() {
-		if _, err := Describe(&meta.Manifest{}, sets, end); err != nil {
+		if _, err := Describe(&format.Manifest{}, sets, end); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -3,7 +3,7 @@ package onefile
 import (
 	"path/filepath"
 
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -16,7 +16,7 @@ type File struct {
 	name string
 	file vfs.File
 	// Extent is for the segments that may go anywhere.
-	Extent meta.Extent
+	Extent format.Extent
 	// End is where this leader knows the data to end. The index follows the
 	// highest end of all leaders.
 	End int64

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/index"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -18,7 +18,7 @@ func deliver(t team.Team, out team.Outbox, receive func(from int, message []byte
 }
 
 // Build makes a directory of the chunks of all ranks. It is collective.
-func Build(t team.Team, arrays []layout.Array, chunks []index.Chunk) (*Directory, error) {
+func Build(t team.Team, arrays []layout.Array, chunks []format.Chunk) (*Directory, error) {
 	census := Count(arrays, chunks)
 	if err := t.Allreduce(census.Totals, team.Sum); err != nil {
 		return nil, err
@@ -66,10 +66,10 @@ func (m *Match) assign(t team.Team, holders Holders) (tasks []Task, _ error) {
 
 // matchBoxes matches wants against boxes that stand in for chunks.
 func matchBoxes(t team.Team, arrays []layout.Array, boxes, wants []Want) (*Match, error) {
-	var chunks []index.Chunk
+	var chunks []format.Chunk
 	for _, b := range boxes {
 		if b.Box.Len() > 0 {
-			chunks = append(chunks, index.Chunk{Array: b.Array, Box: b.Box})
+			chunks = append(chunks, format.Chunk{Array: b.Array, Box: b.Box})
 		}
 	}
 	d, err := Build(t, arrays, chunks)

@@ -9,8 +9,8 @@
 package plan
 
 import (
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/index"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
@@ -27,7 +27,7 @@ type Census struct {
 }
 
 // Count returns the census of some chunks.
-func Count(arrays []layout.Array, chunks []index.Chunk) Census {
+func Count(arrays []layout.Array, chunks []format.Chunk) Census {
 	first := make([]int, len(arrays)+1)
 	for i := range arrays {
 		first[i+1] = first[i] + len(arrays[i].Shape)
@@ -112,7 +112,7 @@ type Directory struct {
 }
 
 type shelf struct {
-	chunks []index.Chunk
+	chunks []format.Chunk
 	tree   *grid.Tree // built at first need
 }
 
@@ -132,12 +132,12 @@ func NewDirectory(arrays []layout.Array, census Census, ranks int) *Directory {
 func (d *Directory) Cells(array int) int { return int(d.census.Totals[2*array+1]) }
 
 // Route addresses chunks to their keepers, who pass the messages to Keep.
-func (d *Directory) Route(chunks []index.Chunk) team.Outbox {
+func (d *Directory) Route(chunks []format.Chunk) team.Outbox {
 	out := team.Outbox{}
 	for i := range chunks {
 		l := &d.lattices[chunks[i].Array]
 		to := l.keeper(l.cellOf(chunks[i].Box.Offset), d.ranks)
-		out[to] = index.AppendChunk(out[to], &chunks[i])
+		out[to] = format.AppendChunk(out[to], &chunks[i])
 	}
 	return out
 }
@@ -145,7 +145,7 @@ func (d *Directory) Route(chunks []index.Chunk) team.Outbox {
 // Keep lists the chunks in a message from Route.
 func (d *Directory) Keep(message []byte) error {
 	for r := wire.NewReader(message); r.More(); {
-		c, err := index.ReadChunk(r, d.arrays)
+		c, err := format.ReadChunk(r, d.arrays)
 		if err != nil {
 			return err
 		}

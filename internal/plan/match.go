@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/index"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
@@ -28,7 +28,7 @@ type Piece struct {
 
 // A Task tells a rank to read a chunk and hand out its pieces.
 type Task struct {
-	index.Chunk
+	format.Chunk
 	Pieces []Piece
 }
 
@@ -51,12 +51,12 @@ func (d *Directory) Ask(wants []Want) team.Outbox {
 // A Match collects who wants the chunks that one keeper lists.
 type Match struct {
 	d      *Directory
-	pieces map[*index.Chunk][]Piece
-	wanted []*index.Chunk
+	pieces map[*format.Chunk][]Piece
+	wanted []*format.Chunk
 }
 
 // NewMatch returns a Match that nobody has asked anything of.
-func (d *Directory) NewMatch() *Match { return &Match{d: d, pieces: map[*index.Chunk][]Piece{}} }
+func (d *Directory) NewMatch() *Match { return &Match{d: d, pieces: map[*format.Chunk][]Piece{}} }
 
 // Add takes a message from Ask.
 func (m *Match) Add(from int, message []byte) error {
@@ -118,7 +118,7 @@ func (m *Match) Assign(holders Holders) team.Outbox {
 			able = holders(c.File)
 		}
 		to := pickReader(c, pieces, able, m.d.ranks)
-		message := wire.AppendInt(index.AppendChunk(out[to], c), len(pieces))
+		message := wire.AppendInt(format.AppendChunk(out[to], c), len(pieces))
 		for _, p := range pieces {
 			message = wire.AppendBox(wire.AppendInt(wire.AppendInt(message, p.Rank), p.Want), p.Box)
 		}
@@ -130,7 +130,7 @@ func (m *Match) Assign(holders Holders) team.Outbox {
 // pickReader draws lots among the ranks that want the chunk, by how much of it
 // they want. So each rank reads about as much as it receives, and what it reads
 // is mostly its own. Neighbours in a file draw alike, and are read together.
-func pickReader(c *index.Chunk, pieces []Piece, able []int, ranks int) int {
+func pickReader(c *format.Chunk, pieces []Piece, able []int, ranks int) int {
 	lot := int(grid.Mix(uint64(c.File)<<40^uint64(c.Offset>>22)) >> 1)
 	cells := func(p Piece) int {
 		if able != nil && !slices.Contains(able, p.Rank) {
@@ -159,7 +159,7 @@ func pickReader(c *index.Chunk, pieces []Piece, able []int, ranks int) int {
 func (d *Directory) DecodeTasks(dst []Task, message []byte) ([]Task, error) {
 	r := wire.NewReader(message)
 	for r.More() {
-		c, err := index.ReadChunk(r, d.arrays)
+		c, err := format.ReadChunk(r, d.arrays)
 		if err != nil {
 			return dst, err
 		}

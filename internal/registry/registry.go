@@ -4,7 +4,7 @@ package registry
 
 import (
 	"github.com/ckpt-go/ckpt/internal/fetch"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -31,7 +31,7 @@ type Request struct {
 // A Foreign is a file that some other program wrote, in the guise of a
 // checkpoint. Its methods are those of a fetch.Reader, and Close is collective too.
 type Foreign interface {
-	Manifest() *meta.Manifest
+	Manifest() *format.Manifest
 	Read(wants []fetch.Want, whole []bool) error
 	Verify() error
 	Close() error

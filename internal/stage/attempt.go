@@ -7,11 +7,11 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/ckpt-go/ckpt/internal/clock"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/internal/watchdog"
 )
 
 const (
@@ -46,12 +46,12 @@ type Attempt struct {
 	Group    *Group
 	FS       vfs.FS
 	Log      *slog.Logger
-	Watchdog *watchdog.Watchdog
+	Watchdog *clock.Watchdog
 	// Dir is the attempt's directory, which exists.
 	Dir string
 	// Manifest has all but the files, the index and the sizes, which
 	// Transfer.Finish adds on rank 0.
-	Manifest *meta.Manifest
+	Manifest *format.Manifest
 	Sources  []Source
 
 	// Background says that the program goes on once Begin has returned. Until

@@ -18,7 +18,7 @@ func (a *Attempt) survey() error {
 	g, bytes := a.Group, []int64{a.Bytes()}
 	g.release()
 	err := g.Members.Allreduce(bytes, team.Sum)
-	promises := g.Leads() && g.liesInMemory(filepath.Dir(a.Dir))
+	promises := g.Leads() && g.liesInMemory(a.FS, filepath.Dir(a.Dir))
 	if promises {
 		g.release = memory.Promise(bytes[0])
 	}
@@ -33,10 +33,10 @@ func (a *Attempt) survey() error {
 
 // liesInMemory asks once for each directory, since a parallel file system may
 // have to ask all its servers.
-func (g *Group) liesInMemory(dir string) bool {
+func (g *Group) liesInMemory(fsys vfs.FS, dir string) bool {
 	inMemory, known := g.inMemory[dir]
 	if !known {
-		_, inMemory, _ = vfs.Space(dir) // the writing reports a bad dir
+		inMemory = fsys.InMemory(dir)
 		g.inMemory[dir] = inMemory
 	}
 	return inMemory

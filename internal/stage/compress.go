@@ -5,7 +5,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/codec"
 	"github.com/ckpt-go/ckpt/internal/elem"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // maxCompressors bounds the memory of a rank that has many cores.
@@ -30,7 +30,7 @@ func (s *Stream) compress(c *compressor) {
 			c.scratch = slices.Grow(c.scratch[:0], len(stored))[:len(stored)]
 			if n, id := c.encoder.Encode(c.scratch, stored, codec.Shape{Dims: chunk.Box.Size, Elem: t.Size, Word: elem.Word(t)}); id != codec.Raw {
 				stored = c.scratch[:n]
-				chunk.Codec, chunk.Length, chunk.Sum = id, n, meta.Checksum(stored)
+				chunk.Codec, chunk.Length, chunk.Sum = id, n, format.Checksum(stored)
 			}
 			chunk.Offset = int64(seg.length)
 			seg.length += copy(data[seg.length:], stored)

@@ -15,7 +15,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/arena"
 	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 )
 
 // A Group is the ranks that one leader writes for, as one of them sees it.
@@ -124,7 +123,7 @@ var errDeserted = errors.New("a rank of the node has left in the middle of the s
 // await waits for a slot of a ring, unless the other side may never set it.
 func (g *Group) await(ring *arena.Ring, slot *arena.Slot, state arena.State) bool {
 	shared := ring != g.ring || !g.Leads()
-	return slot.Await(state, func() bool { return mpiteam.Failed(g.All) || shared && ring.Deserted() })
+	return slot.Await(state, func() bool { return g.All.Failed() || shared && ring.Deserted() })
 }
 
 // cores returns the cores that the caller can use without taking other ranks'.

@@ -6,9 +6,8 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -17,20 +16,20 @@ import (
 // need not write unchanged chunks. The zero History leads to a full write. It is
 // valid only if every attempt that used it was committed.
 type History struct {
-	chunks      map[fingerprint]index.Chunk
-	generations []int       // whose files that checkpoint holds, oldest first
-	files       []meta.File // those of them that this rank wrote
-	saves       int         // since the last full write, that one included
+	chunks      map[fingerprint]format.Chunk
+	generations []int         // whose files that checkpoint holds, oldest first
+	files       []format.File // those of them that this rank wrote
+	saves       int           // since the last full write, that one included
 }
 
 // A fingerprint identifies a chunk by its content and by all else that decoding
 // depends on. Its place is not part of it: rows that only moved are unchanged.
 type fingerprint struct {
-	sum   meta.Sum
+	sum   format.Sum
 	shape uint64
 }
 
-func fingerprintOf(a *layout.Array, box layout.Box, sum meta.Sum) fingerprint {
+func fingerprintOf(a *layout.Array, box layout.Box, sum format.Sum) fingerprint {
 	shape := grid.Mix(uint64(a.Type.Size<<4 | elem.Word(a.Type)))
 	for _, n := range box.Size {
 		shape = grid.Mix(shape ^ uint64(n))
@@ -80,9 +79,9 @@ func (h *History) Link(a *Attempt, dir string) error {
 	return nil
 }
 
-func (h *History) find(a *layout.Array, box layout.Box, sum meta.Sum) (index.Chunk, bool) {
+func (h *History) find(a *layout.Array, box layout.Box, sum format.Sum) (format.Chunk, bool) {
 	if h == nil {
-		return index.Chunk{}, false
+		return format.Chunk{}, false
 	}
 	c, ok := h.chunks[fingerprintOf(a, box, sum)]
 	return c, ok
@@ -102,7 +101,7 @@ func (h *History) positions() map[int]int {
 // advance makes the attempt the last checkpoint, given the references of all
 // ranks to each generation. It unlinks the caller's files that nothing refers
 // to, and returns the others.
-func (h *History) advance(a *Attempt, chunks []index.Chunk, references []int64) (carried []meta.File) {
+func (h *History) advance(a *Attempt, chunks []format.Chunk, references []int64) (carried []format.File) {
 	if h == nil {
 		return nil
 	}
@@ -121,7 +120,7 @@ func (h *History) advance(a *Attempt, chunks []index.Chunk, references []int64) 
 	}
 	h.generations = append(h.generations, a.Manifest.Sequence)
 	h.saves++
-	h.chunks = make(map[fingerprint]index.Chunk, len(chunks))
+	h.chunks = make(map[fingerprint]format.Chunk, len(chunks))
 	for _, c := range chunks {
 		h.chunks[fingerprintOf(&a.Manifest.Arrays[c.Array], c.Box, c.RawSum)] = c
 	}
@@ -129,7 +128,7 @@ func (h *History) advance(a *Attempt, chunks []index.Chunk, references []int64) 
 }
 
 // own records the file that the caller wrote.
-func (h *History) own(f meta.File) {
+func (h *History) own(f format.File) {
 	if h != nil {
 		h.files = append(h.files, f)
 	}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ckpt-go/ckpt/internal/arena"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -96,7 +96,7 @@ func Discard(segments <-chan *Segment) {
 
 // Write drains segments into f, several at a time. Those that may go anywhere
 // are packed into the given extent of f; Write returns where they end.
-func Write(f vfs.File, segments <-chan *Segment, extent meta.Extent) (end int64, _ error) {
+func Write(f vfs.File, segments <-chan *Segment, extent format.Extent) (end int64, _ error) {
 	writing, failed := errgroup.WithContext(context.Background())
 	writing.SetLimit(writers)
 	write := func(data []byte, offset int64, done func()) {

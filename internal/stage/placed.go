@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -52,7 +51,7 @@ func (s *Stream) Send(room []byte) {
 }
 
 // List adds a chunk whose offset is final to the index.
-func (s *Stream) List(c index.Chunk) {
+func (s *Stream) List(c format.Chunk) {
 	c.File = s.a.Manifest.Sequence
 	s.chunks = append(s.chunks, c)
 }
@@ -60,5 +59,5 @@ func (s *Stream) List(c index.Chunk) {
 // An Annotator is an Output that has written more than chunks and their index.
 type Annotator interface {
 	// Annotate adds that to the finished manifest, on rank 0.
-	Annotate(m *meta.Manifest)
+	Annotate(m *format.Manifest)
 }

@@ -5,8 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ckpt-go/ckpt/internal/arena"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -27,7 +26,7 @@ type Stream struct {
 	open   *segment
 	flying []*segment // sealed and not yet known to be written, oldest first
 	sealed int
-	chunks []index.Chunk // written, or found unchanged
+	chunks []format.Chunk // written, or found unchanged
 
 	pending     chan *segment // to the compressors
 	compressing sync.WaitGroup
@@ -43,7 +42,7 @@ type segment struct {
 	skew      int   // bytes before its data, to align it as in the file
 	length    int   // of its data
 	offset    int64 // in the file, or Anywhere
-	chunks    []index.Chunk
+	chunks    []format.Chunk
 	published chan struct{}
 }
 
@@ -95,21 +94,21 @@ func (s *Stream) Skip(n int) {
 
 // Add takes the room from Next, filled with a box of an array, as a chunk.
 func (s *Stream) Add(array int, box layout.Box, room []byte) {
-	if sum := meta.Checksum(room); !s.unchanged(array, box, sum) {
+	if sum := format.Checksum(room); !s.unchanged(array, box, sum) {
 		s.push(array, box, len(room), sum)
 	}
 }
 
 // Put is Next, a copy and Add, for a chunk that is one run of the caller's memory.
 func (s *Stream) Put(array int, box layout.Box, data []byte, offset int64) {
-	if sum := meta.Checksum(data); !s.unchanged(array, box, sum) {
+	if sum := format.Checksum(data); !s.unchanged(array, box, sum) {
 		arena.Copy(s.Next(len(data), offset), data)
 		s.push(array, box, len(data), sum)
 	}
 }
 
 // unchanged lists a chunk as it is, if the last checkpoint holds it.
-func (s *Stream) unchanged(array int, box layout.Box, sum meta.Sum) bool {
+func (s *Stream) unchanged(array int, box layout.Box, sum format.Sum) bool {
 	old, found := s.a.History.find(&s.a.Manifest.Arrays[array], box, sum)
 	if found {
 		old.Array, old.Box = array, box
@@ -118,9 +117,9 @@ func (s *Stream) unchanged(array int, box layout.Box, sum meta.Sum) bool {
 	return found
 }
 
-func (s *Stream) push(array int, box layout.Box, length int, sum meta.Sum) {
+func (s *Stream) push(array int, box layout.Box, length int, sum format.Sum) {
 	seg := s.open
-	seg.chunks = append(seg.chunks, index.Chunk{
+	seg.chunks = append(seg.chunks, format.Chunk{
 		Array: array, Box: box, File: s.a.Manifest.Sequence,
 		Offset: int64(seg.length), Length: length, Sum: sum, RawSum: sum,
 	})
@@ -189,7 +188,7 @@ func (s *Stream) reclaim() {
 
 // close tells the leader that nothing more comes, and returns the chunks once
 // it has dealt with all of them.
-func (s *Stream) close() ([]index.Chunk, error) {
+func (s *Stream) close() ([]format.Chunk, error) {
 	s.seal()
 	if end := s.ring.Slot(s.takeSlot()); !s.deserted.Load() {
 		end.Length = 0

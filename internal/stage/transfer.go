@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
@@ -21,7 +19,7 @@ type Transfer struct {
 	written chan struct{}
 
 	// These are valid once written is closed.
-	chunks []index.Chunk
+	chunks []format.Chunk
 	err    error
 	took   time.Duration
 }
@@ -105,8 +103,8 @@ type Summary struct {
 type report struct {
 	Err     *team.Error `json:",omitempty"`
 	Sealed  Sealed
-	Section meta.Section
-	Carried []meta.File `json:",omitempty"`
+	Section format.Section
+	Carried []format.File `json:",omitempty"`
 	Host    string
 	Took    time.Duration
 }
@@ -117,8 +115,8 @@ type report struct {
 func (t *Transfer) Finish() (Summary, error) {
 	<-t.written
 	g := t.a.Group
-	block := index.EncodeBlock(t.chunks)
-	if len(block) > index.MaxBlock {
+	block := format.EncodeBlock(t.chunks)
+	if len(block) > format.MaxBlock {
 		t.err = cmp.Or(t.err, fmt.Errorf("%d chunks on one rank exceed the limit of the index", len(t.chunks)))
 	}
 	totals, err := t.total()
@@ -180,22 +178,21 @@ func (t *Transfer) total() (totals, error) {
 	return totals{sums[raw], sums[stored], sums[written], sums[references:]}, err
 }
 
-func (t *Transfer) seal(blocks [][]byte, carried []meta.File) report {
+func (t *Transfer) seal(blocks [][]byte, carried []format.File) report {
 	began := time.Now()
-	data, section := index.EncodeSection(blocks)
+	data, section := format.EncodeSection(blocks)
 	sealed, err := t.out.Seal(data)
 	if !sealed.Shared || t.a.Group.All.Rank() == 0 {
-		t.a.History.own(meta.File{Name: sealed.Name, Size: sealed.Size, Generation: t.a.Manifest.Sequence})
+		t.a.History.own(format.File{Name: sealed.Name, Size: sealed.Size, Generation: t.a.Manifest.Sequence})
 	}
-	host, _ := os.Hostname()
 	return report{
 		Err: team.Blame(t.a.Group.All.Rank(), err), Sealed: sealed, Section: section, Carried: carried,
-		Host: host, Took: t.took + time.Since(began),
+		Host: t.a.Group.All.Host(), Took: t.took + time.Since(began),
 	}
 }
 
 // assemble adds the leaders' files and sections to m.
-func assemble(m *meta.Manifest, messages [][]byte) (summary Summary, _ error) {
+func assemble(m *format.Manifest, messages [][]byte) (summary Summary, _ error) {
 	var files []int // of the current section, its new one first
 	for i, message := range messages {
 		var r report
@@ -208,7 +205,7 @@ func assemble(m *meta.Manifest, messages [][]byte) (summary Summary, _ error) {
 		if i == 0 || !r.Sealed.Shared {
 			files = nil
 			summary.Files++
-			for _, f := range append([]meta.File{{Name: r.Sealed.Name, Size: r.Sealed.Size, Generation: m.Sequence}}, r.Carried...) {
+			for _, f := range append([]format.File{{Name: r.Sealed.Name, Size: r.Sealed.Size, Generation: m.Sequence}}, r.Carried...) {
 				files = append(files, len(m.Files))
 				m.Files = append(m.Files, f)
 			}

@@ -2,7 +2,12 @@
 // interface, so that the same code serves MPI jobs and lone processes.
 package team
 
-import "slices"
+import (
+	"os"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/clock"
+)
 
 // An Op combines the values of all ranks.
 type Op int
@@ -21,12 +26,33 @@ type Message struct {
 	Sent func() // if not nil, called once Data may be reused
 }
 
-// A Team is a group of ranks. Every method but Rank and Size is collective, and
-// one goroutine calls them at a time. Their errors are failures of the transport
-// itself, after which the team is useless.
+// Abilities are what a team can do beyond its methods.
+type Abilities struct {
+	// Concurrent says that a background goroutine may use the team while the
+	// program communicates, or while other goroutines use other teams.
+	Concurrent bool
+	// FaultTolerant says that the job goes on after a rank has died.
+	FaultTolerant bool
+}
+
+// A Team is a group of ranks. The methods down to Watch are local. The others are
+// collective, and one goroutine calls them at a time. Their errors are failures of
+// the transport itself, after which the team is useless.
 type Team interface {
 	Rank() int
 	Size() int
+	// Host returns the name of the caller's node.
+	Host() string
+	// Can returns the caller's abilities. Those of other ranks may differ.
+	Can() Abilities
+	// Failed reports whether a rank is known to have died, in this team or in any
+	// that shares an ancestor with it. Any goroutine may call it at any time.
+	Failed() bool
+	// Probe is like Failed, but also notices a death that only the program has met,
+	// in its own communication. Only the program's goroutine calls it.
+	Probe() bool
+	// Watch has dog report long waits in this team and in those split from it.
+	Watch(dog *clock.Watchdog)
 
 	// Bcast returns root's data. What the other ranks pass is ignored.
 	Bcast(data []byte, root int) ([]byte, error)
@@ -60,6 +86,24 @@ func (Solo) Rank() int { return 0 }
 
 // Size implements Team.
 func (Solo) Size() int { return 1 }
+
+// Host implements Team.
+func (Solo) Host() string {
+	host, _ := os.Hostname() // a nameless host is still one host
+	return host
+}
+
+// Can implements Team.
+func (Solo) Can() Abilities { return Abilities{Concurrent: true} }
+
+// Failed implements Team.
+func (Solo) Failed() bool { return false }
+
+// Probe implements Team.
+func (Solo) Probe() bool { return false }
+
+// Watch implements Team.
+func (Solo) Watch(*clock.Watchdog) {}
 
 // Bcast implements Team.
 func (Solo) Bcast(data []byte, _ int) ([]byte, error) { return data, nil }

@@ -10,14 +10,14 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/memory"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
 // Fresh returns the source of a checkpoint that this job has saved. It is local.
-func (s *Site) Fresh(tier int, m *meta.Manifest) *fetch.Source {
+func (s *Site) Fresh(tier int, m *format.Manifest) *fetch.Source {
 	return &fetch.Source{FS: s.FS, Dir: s.Dir(tier, m), Manifest: m, Holders: func(file int) []int { return s.nodes[file].Ranks }}
 }
 
@@ -32,7 +32,7 @@ type placement struct {
 // Assemble finds the pieces of a checkpoint wherever they now are, and rebuilds
 // those that are missing or damaged. It is ErrCorrupt if too much is lost. It
 // also reports whether the redundancy could not be restored. It is collective.
-func (s *Site) Assemble(m *meta.Manifest) (_ *fetch.Source, exposed bool, _ error) {
+func (s *Site) Assemble(m *format.Manifest) (_ *fetch.Source, exposed bool, _ error) {
 	s.tidying.Wait()
 	g, err := newGeometry(m)
 	if err != nil {
@@ -186,7 +186,7 @@ func (s *Site) repair(g *geometry, place placement, paths map[piece]string) erro
 		r.err = cmp.Or(r.err, s.makeDir(tier, dir))
 		_ = s.FS.Remove(created[p]) // left by a rebuild that died; if it stays, creating it fails
 	}
-	release, err := vfs.Claim(dir, bytes)
+	release, err := vfs.Reserve(s.FS, dir, bytes)
 	defer release()
 	r.err = cmp.Or(r.err, err)
 	// One rank's failure spoils the others' results, and must not look like damage.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -17,13 +17,13 @@ import (
 // makes it and all names durable. It takes the files from rank 0's manifest, along
 // with that rank's error so far, and adds the redundancy there. It is collective,
 // but only rank 0's error is the verdict.
-func (s *Site) Protect(tier int, m *meta.Manifest, err error) error {
+func (s *Site) Protect(tier int, m *format.Manifest, err error) error {
 	if m.Files, err = team.Announce(s.all, 0, m.Files, err); err != nil || s.leaders == nil {
 		return err
 	}
-	m.Local = &meta.Local{Store: s.Store, Tier: s.Tiers[tier], Scheme: s.Scheme, Sets: s.sets}
+	m.Local = &format.Local{Store: s.Store, Tier: s.Tiers[tier], Scheme: s.Scheme, Sets: s.sets}
 	var mine struct {
-		Sums [2]meta.Sum
+		Sums [2]format.Sum
 		Err  *team.Error
 	}
 	mine.Sums, err = s.encode(s.Dir(tier, m), m)
@@ -39,7 +39,7 @@ func (s *Site) Protect(tier int, m *meta.Manifest, err error) error {
 }
 
 // encode returns the checksums of the caller's data and parity.
-func (s *Site) encode(dir string, m *meta.Manifest) (sums [2]meta.Sum, _ error) {
+func (s *Site) encode(dir string, m *format.Manifest) (sums [2]format.Sum, _ error) {
 	g, err := newGeometry(m)
 	if err != nil {
 		return sums, err
@@ -50,7 +50,7 @@ func (s *Site) encode(dir string, m *meta.Manifest) (sums [2]meta.Sum, _ error) 
 		r := rebuild{team: s.set, home: func(p piece) int { return slices.Index(members, p.file()) }}
 		r.jobs, _ = jobs(g.stripes[set], func(p piece) bool { return !p.isData() })
 		var release func()
-		release, r.err = vfs.Claim(dir, g.sizes[parity])
+		release, r.err = vfs.Reserve(s.FS, dir, g.sizes[parity])
 		defer release()
 		path := filepath.Join(dir, g.name(parity))
 		err = s.runRebuild(&r, map[piece]string{data: filepath.Join(dir, g.name(data))}, map[piece]string{parity: path})
@@ -110,7 +110,7 @@ func (s *Site) scan(path string, size int64, visit func(block []byte, offset int
 	return err
 }
 
-func (s *Site) checksum(path string, size int64) (meta.Sum, error) {
+func (s *Site) checksum(path string, size int64) (format.Sum, error) {
 	var h xxh3.Hasher
 	err := s.scan(path, size, func(block []byte, _ int64) error {
 		_, err := h.Write(block)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 func TestSetsKeepDomainsApartForAnyNodeCount(t *testing.T) {
@@ -32,7 +32,7 @@ func TestSetsKeepDomainsApartForAnyNodeCount(t *testing.T) {
 func checkSets(t *testing.T, name string, scheme Scheme, sets [][]int, domains []string) {
 	t.Helper()
 	const size = 1 << 24
-	m := &meta.Manifest{Files: slices.Repeat([]meta.File{{Size: size}}, len(domains)), Local: &meta.Local{Scheme: name, Sets: sets}}
+	m := &format.Manifest{Files: slices.Repeat([]format.File{{Size: size}}, len(domains)), Local: &format.Local{Scheme: name, Sets: sets}}
 	g, err := newGeometry(m)
 	if err != nil || len(slices.Concat(sets...)) != len(domains) {
 		t.Fatalf("%s: the sets %v do not divide %d nodes: %v", name, sets, len(domains), err)

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/memory"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -171,7 +171,7 @@ func (s *Site) Base(tier int) string { return filepath.Dir(s.roots[tier]) }
 func (s *Site) makeRoot(tier int) error {
 	err := vfs.MkdirAll(s.FS, s.roots[tier])
 	if err == nil {
-		err = os.Chmod(s.roots[tier], 0o700) // which also fails on a directory that is not ours
+		err = s.FS.Protect(s.roots[tier])
 	}
 	s.made[tier] = err == nil
 	return err
@@ -184,8 +184,8 @@ func (s *Site) mySet() int {
 // Dir returns the directory of a checkpoint in a tier of the caller's node. The
 // attempt is in its name, so pieces of another attempt are never taken for its
 // own. It is local.
-func (s *Site) Dir(tier int, m *meta.Manifest) string {
-	return filepath.Join(s.roots[tier], fmt.Sprintf("%08d-%x", m.Sequence, meta.Checksum([]byte(m.Attempt))))
+func (s *Site) Dir(tier int, m *format.Manifest) string {
+	return filepath.Join(s.roots[tier], fmt.Sprintf("%08d-%x", m.Sequence, format.Checksum([]byte(m.Attempt))))
 }
 
 // Choose returns the first tier, from the given one on, in which every node has
@@ -228,7 +228,7 @@ func (s *Site) fits(tier int, bytes int64) bool {
 }
 
 // Prepare creates the directory of an attempt on every node. It is collective.
-func (s *Site) Prepare(tier int, m *meta.Manifest) error {
+func (s *Site) Prepare(tier int, m *format.Manifest) error {
 	var err error
 	if s.leaders != nil {
 		err = s.makeDir(tier, s.Dir(tier, m))

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // A piece is a file of a local checkpoint: data file n is piece 2n, and the
@@ -36,12 +36,12 @@ type stripe struct {
 // s on, and its data on the members after those, so every member holds as many
 // parity shards as the scheme survives losses.
 type geometry struct {
-	m       *meta.Manifest
+	m       *format.Manifest
 	sizes   []int64    // by piece; negative if there is no such piece
 	stripes [][]stripe // by set
 }
 
-func newGeometry(m *meta.Manifest) (*geometry, error) {
+func newGeometry(m *format.Manifest) (*geometry, error) {
 	scheme, err := ParseScheme(m.Local.Scheme)
 	if err != nil {
 		return nil, fmt.Errorf("%w: redundancy %q", errs.ErrVersion, m.Local.Scheme)

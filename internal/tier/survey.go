@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // survey returns the paths of the whole pieces on the caller's node, in the
@@ -37,7 +37,7 @@ func (s *Site) survey(g *geometry) (paths map[piece]string, obstacle error) {
 // haunts returns the directories of a tier in which a checkpoint may lie. One that
 // came with a copy of the store lies in the directory of the original, or of an
 // earlier copy.
-func (s *Site) haunts(tier int, m *meta.Manifest) []string {
+func (s *Site) haunts(tier int, m *format.Manifest) []string {
 	own := s.Dir(tier, m)
 	dirs := []string{own}
 	if m.Local.Store == s.Store && !s.ReadOnly {

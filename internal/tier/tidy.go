@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/meta"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -25,7 +25,7 @@ var (
 // Tidy starts to copy the checkpoint m, if it is not nil, from its tier to the
 // slower ones, and to delete what is not kept. A failure costs only space or a
 // spare copy, so it is logged. It is local.
-func (s *Site) Tidy(keep catalog.Retention, tier int, m *meta.Manifest) {
+func (s *Site) Tidy(keep catalog.Retention, tier int, m *format.Manifest) {
 	if s.leaders == nil {
 		return
 	}
@@ -90,7 +90,7 @@ func (s *Site) removeDir(dir string) error {
 
 // copyPieces copies the caller's own pieces. It needs no temporary names: a piece
 // counts only if its checksum is right.
-func (s *Site) copyPieces(m *meta.Manifest, fromTier, toTier int) error {
+func (s *Site) copyPieces(m *format.Manifest, fromTier, toTier int) error {
 	g, err := newGeometry(m)
 	if err != nil {
 		return err
@@ -117,7 +117,7 @@ func (s *Site) copyFile(from, to string) error {
 	if err != nil {
 		return err
 	}
-	release, err := vfs.Claim(filepath.Dir(to), info.Size())
+	release, err := vfs.Reserve(s.FS, filepath.Dir(to), info.Size())
 	defer release()
 	if err != nil {
 		return err

@@ -39,12 +39,8 @@ func Space(path string) (free int64, inMemory bool, _ error) {
 	return int64(stat.Bavail * uint64(stat.Bsize)), inMemory, nil
 }
 
-// Claim comes before so many bytes are written under dir, and release after,
-// even if it fails. If dir lies in memory, it keeps that much from other uses, or
-// fails as a full disk would.
-func Claim(dir string, bytes int64) (release func(), _ error) {
-	if _, inMemory, _ := Space(dir); !inMemory || bytes == 0 { // the writing reports a bad dir
-		return func() {}, nil
-	}
-	return memory.Promise(bytes), memory.CheckPromises(dir)
+// InMemory implements FS.
+func (OS) InMemory(path string) bool {
+	_, inMemory, _ := Space(path) // the writing reports a bad path
+	return inMemory
 }

@@ -22,6 +22,9 @@ func (OS) Link(from, to string) error { return os.Link(from, to) }
 // Remove implements FS.
 func (OS) Remove(path string) error { return os.Remove(path) }
 
+// Protect implements FS.
+func (OS) Protect(dir string) error { return os.Chmod(dir, 0o700) }
+
 // Stat implements FS.
 func (OS) Stat(path string) (fs.FileInfo, error) { return lookUp(path, os.Stat) }
 

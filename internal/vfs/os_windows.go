@@ -25,6 +25,9 @@ func (OS) Free(path string) (int64, error) {
 	return 0, &fs.PathError{Op: "statfs", Path: path, Err: errors.ErrUnsupported}
 }
 
+// InMemory implements FS.
+func (OS) InMemory(string) bool { return false }
+
 // SyncDir implements FS.
 func (OS) SyncDir(string) error { return nil }
 

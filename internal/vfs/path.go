@@ -33,10 +33,17 @@ func Abs(path string) (string, error) {
 	return Clean(dir + "/" + path)
 }
 
-// Whereabouts tells a directory from any copy of it, in a way that all nodes agree
-// on. A copy that takes its path has another inode, and a clone of its whole file
-// system another path. Only tests replace it.
-var Whereabouts = func(dir string, info fs.FileInfo) (string, error) {
+// Whereabouts implements FS. A copy that takes the directory's path has another
+// inode, and a clone of its whole file system has another path.
+func (o OS) Whereabouts(dir string) (string, error) {
+	info, err := o.Stat(dir)
+	if err != nil {
+		return "", err
+	}
+	return whereabouts(dir, info)
+}
+
+func whereabouts(dir string, info fs.FileInfo) (string, error) {
 	dir, err := filepath.EvalSymlinks(dir)
 	return fmt.Sprint(inode(info), " ", dir), err
 }

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"unsafe"
+
+	"github.com/ckpt-go/ckpt/internal/memory"
 )
 
 // Default is the file system that stores and readers use. Only tests replace it.
@@ -54,6 +56,12 @@ type FS interface {
 	Stat(path string) (fs.FileInfo, error)
 	// Free returns the bytes that the user can still write under a path.
 	Free(path string) (int64, error)
+	// InMemory reports whether the files under a path take the node's memory.
+	InMemory(path string) bool
+	// Protect makes a directory private to the user. It fails on another user's.
+	Protect(dir string) error
+	// Whereabouts tells a directory from any copy of it, in a way that all nodes agree on.
+	Whereabouts(dir string) (string, error)
 	// SyncDir makes the names in a directory durable.
 	SyncDir(path string) error
 	// Refresh makes this node see a path as others have left it. Without that, NFS
@@ -64,6 +72,10 @@ type FS interface {
 	// Probe tries out the file system of a directory, and leaves nothing there.
 	Probe(dir string) (Abilities, error)
 }
+
+// SameFile reports whether two results of Stat describe one file. A file system
+// other than the operating system's says so by returning equal values from Sys.
+func SameFile(a, b fs.FileInfo) bool { return os.SameFile(a, b) || a.Sys() == b.Sys() }
 
 // A File is an open file. All methods but Close are safe for concurrent use.
 type File interface {
@@ -195,6 +207,16 @@ func MkdirAll(fsys FS, path string) error {
 		return err
 	}
 	return nil
+}
+
+// Reserve comes before so many bytes are written under dir, and release after, even
+// if Reserve fails. If dir lies in memory, it keeps that much from other uses, or
+// fails as a full disk would.
+func Reserve(fsys FS, dir string, bytes int64) (release func(), _ error) {
+	if bytes == 0 || !fsys.InMemory(dir) {
+		return func() {}, nil
+	}
+	return memory.Promise(bytes), memory.CheckPromises(dir)
 }
 
 // RoundUp returns the least multiple of unit that is not below n.

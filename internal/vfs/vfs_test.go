@@ -79,11 +79,11 @@ func TestCloneHasOtherWhereabouts(t *testing.T) {
 		t.Fatal(err)
 	}
 	at := func(dir string) string {
-		whereabouts, err := Whereabouts(dir, info)
+		place, err := whereabouts(dir, info)
 		if err != nil {
 			t.Fatal(err)
 		}
-		return whereabouts
+		return place
 	}
 	if at(original) == at(clone) || at(original) != at(link) {
 		t.Errorf("the original is at %q, its clone at %q, and a link to it at %q", at(original), at(clone), at(link))

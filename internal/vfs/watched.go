@@ -3,15 +3,15 @@ package vfs
 import (
 	"io/fs"
 
-	"github.com/ckpt-go/ckpt/internal/watchdog"
+	"github.com/ckpt-go/ckpt/internal/clock"
 )
 
 // Watched returns fsys with every operation under the eye of dog.
-func Watched(fsys FS, dog *watchdog.Watchdog) FS { return watchedFS{fsys, dog} }
+func Watched(fsys FS, dog *clock.Watchdog) FS { return watchedFS{fsys, dog} }
 
 type watchedFS struct {
 	fs  FS
-	dog *watchdog.Watchdog
+	dog *clock.Watchdog
 }
 
 func (w watchedFS) Open(path string, mode Mode) (File, error) {
@@ -21,6 +21,21 @@ func (w watchedFS) Open(path string, mode Mode) (File, error) {
 		return nil, err
 	}
 	return watchedFile{f, w.dog}, nil
+}
+
+func (w watchedFS) InMemory(path string) bool {
+	defer w.dog.Watch("statfs", path)()
+	return w.fs.InMemory(path)
+}
+
+func (w watchedFS) Protect(dir string) error {
+	defer w.dog.Watch("chmod", dir)()
+	return w.fs.Protect(dir)
+}
+
+func (w watchedFS) Whereabouts(dir string) (string, error) {
+	defer w.dog.Watch("stat", dir)()
+	return w.fs.Whereabouts(dir)
 }
 
 func (w watchedFS) Mkdir(path string) error {
@@ -80,7 +95,7 @@ func (w watchedFS) Probe(dir string) (Abilities, error) {
 
 type watchedFile struct {
 	File
-	dog *watchdog.Watchdog
+	dog *clock.Watchdog
 }
 
 func (w watchedFile) Pread(dst []byte, offset int64) (int, error) {

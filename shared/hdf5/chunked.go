@@ -7,10 +7,9 @@ import (
 	"sync"
 
 	"github.com/ckpt-go/ckpt/internal/codec"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/h5"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/internal/wire"
@@ -35,7 +34,7 @@ type packer struct {
 	// These are for rank 0: for each tile its array, number, offset and length,
 	// and the ranges that only HDF5 reads.
 	places []byte
-	extras []meta.Extent
+	extras []format.Extent
 }
 
 type tile struct {
@@ -83,7 +82,7 @@ func (p *packer) flush() error {
 		return err
 	}
 	if extra > 0 {
-		p.extras = append(p.extras, meta.Extent{Offset: offset, Length: int64(extra), Sum: meta.Checksum(p.packed[:extra])})
+		p.extras = append(p.extras, format.Extent{Offset: offset, Length: int64(extra), Sum: format.Checksum(p.packed[:extra])})
 	}
 	for _, t := range tiles {
 		for _, n := range [...]int{t.array, t.number, int(offset) + t.at, t.length} {
@@ -108,7 +107,7 @@ func (p *scheme) part() int { return min(p.a.ChunkSize(), longRun) }
 
 // pack encodes tiles. It returns the length of those for HDF5 alone, which come
 // first, and the chunks for the index, with offsets into the packed bytes.
-func (p *packer) pack(tiles []*tile) (extra int, chunks []index.Chunk) {
+func (p *packer) pack(tiles []*tile) (extra int, chunks []format.Chunk) {
 	p.packed = p.packed[:0]
 	for _, t := range tiles {
 		if p.ragged(t) {
@@ -144,21 +143,21 @@ func (p *packer) encode(t *tile) {
 	t.length = len(p.packed) - t.at
 }
 
-func (p *packer) packWhole(t *tile) index.Chunk {
+func (p *packer) packWhole(t *tile) format.Chunk {
 	p.encode(t)
-	c := index.Chunk{Array: t.array, Box: p.arrays[t.array].slab(t.number), Offset: int64(t.at), Length: t.length, Sum: meta.Checksum(p.packed[t.at:])}
+	c := format.Chunk{Array: t.array, Box: p.arrays[t.array].slab(t.number), Offset: int64(t.at), Length: t.length, Sum: format.Checksum(p.packed[t.at:])}
 	if c.RawSum = c.Sum; p.compress {
-		c.Codec, c.RawSum = codec.Shuffle, meta.Checksum(t.Data[:c.Box.Len()*t.Elem])
+		c.Codec, c.RawSum = codec.Shuffle, format.Checksum(t.Data[:c.Box.Len()*t.Elem])
 	}
 	return c
 }
 
-func (p *packer) packPiece(t *tile, box layout.Box) index.Chunk {
+func (p *packer) packPiece(t *tile, box layout.Box) format.Chunk {
 	at, n := len(p.packed), box.Len()*t.Elem
 	p.packed = slices.Grow(p.packed, n)[:at+n]
 	grid.Copy(grid.View{Data: p.packed[at:], Box: box, Elem: t.Elem}, t.View, box)
-	sum := meta.Checksum(p.packed[at:])
-	return index.Chunk{Array: t.array, Box: box, Offset: int64(at), Length: n, Sum: sum, RawSum: sum}
+	sum := format.Checksum(p.packed[at:])
+	return format.Chunk{Array: t.array, Box: box, Offset: int64(at), Length: n, Sum: sum, RawSum: sum}
 }
 
 // claim returns the offset of the caller's n bytes of this round, which start on a
@@ -177,7 +176,7 @@ func (p *packer) claim(n int) (int64, error) {
 
 // gather gives rank 0's datasets their chunks, and returns there the ranges that
 // only HDF5 reads. It is collective.
-func (p *packer) gather() (extras []meta.Extent, _ error) {
+func (p *packer) gather() (extras []format.Extent, _ error) {
 	message := wire.AppendInt(nil, len(p.extras))
 	for _, e := range p.extras {
 		message = append(wire.AppendInt(wire.AppendInt(message, e.Offset), e.Length), e.Sum[:]...)
@@ -186,7 +185,7 @@ func (p *packer) gather() (extras []meta.Extent, _ error) {
 	for _, message := range messages {
 		r := wire.NewReader(message)
 		for range r.Int() {
-			e := meta.Extent{Offset: int64(r.Int()), Length: int64(r.Int())}
+			e := format.Extent{Offset: int64(r.Int()), Length: int64(r.Int())}
 			copy(e.Sum[:], r.Bytes(len(e.Sum)))
 			extras = append(extras, e)
 		}

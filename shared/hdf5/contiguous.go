@@ -4,18 +4,17 @@ import (
 	"cmp"
 	"sort"
 
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/h5"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
 // chunk returns the entry, without checksums, of a run of a contiguous dataset.
-func (w *writer) chunk(array int, run layout.Box) index.Chunk {
+func (w *writer) chunk(array int, run layout.Box) format.Chunk {
 	r := &w.arrays[array]
-	c := index.Chunk{Array: array, Box: run, Offset: r.Offset + r.start(run), Length: run.Len() * r.Type.Size}
+	c := format.Chunk{Array: array, Box: run, Offset: r.Offset + r.start(run), Length: run.Len() * r.Type.Size}
 	if c.Offset+int64(c.Length) == r.Offset+r.Bytes() {
 		c.Pad = r.pad
 	}
@@ -23,9 +22,9 @@ func (w *writer) chunk(array int, run layout.Box) index.Chunk {
 }
 
 // list completes and indexes a raw chunk, whose bytes begin data.
-func (w *writer) list(c index.Chunk, data []byte) {
+func (w *writer) list(c format.Chunk, data []byte) {
 	clear(data[c.Length:][:c.Pad])
-	c.Sum = meta.Checksum(data[:c.Length])
+	c.Sum = format.Checksum(data[:c.Length])
 	c.RawSum = c.Sum
 	w.stream.List(c)
 }
@@ -80,7 +79,7 @@ func (w *writer) writeChunk(src *stage.Source, part layout.Box) {
 // in the ring.
 type span struct {
 	*writer
-	chunks []index.Chunk
+	chunks []format.Chunk
 	room   []byte
 }
 

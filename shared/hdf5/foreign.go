@@ -11,10 +11,9 @@ import (
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/h5"
-	"github.com/ckpt-go/ckpt/internal/index"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -27,7 +26,7 @@ import (
 type foreign struct {
 	team     team.Team
 	file     *h5.File
-	manifest meta.Manifest
+	manifest format.Manifest
 	texts    map[string][]byte // on rank 0, which alone reads Values
 }
 
@@ -36,7 +35,7 @@ func openForeign(t team.Team, path string, requests []registry.Request) (registr
 	if failure != nil {
 		failure = fmt.Errorf("not a readable HDF5 or netCDF-4 file: %w", failure)
 	}
-	f := &foreign{team: t, file: file, manifest: meta.Manifest{Ranks: 1}, texts: map[string][]byte{}}
+	f := &foreign{team: t, file: file, manifest: format.Manifest{Ranks: 1}, texts: map[string][]byte{}}
 	err := team.Agree(t, failure)
 	if err == nil {
 		requests, err = gatherRequests(t, requests)
@@ -133,7 +132,7 @@ func arrayOf(r registry.Request, c *h5.Contents) (a layout.Array, err error) {
 }
 
 // Manifest implements registry.Foreign.
-func (f *foreign) Manifest() *meta.Manifest { return &f.manifest }
+func (f *foreign) Manifest() *format.Manifest { return &f.manifest }
 
 // Read implements registry.Foreign.
 func (f *foreign) Read(wants []fetch.Want, whole []bool) error {
@@ -170,10 +169,10 @@ func (f *foreign) checkClaims(wants []fetch.Want, whole []bool) error {
 	if !slices.Contains(whole, true) {
 		return nil
 	}
-	var chunks []index.Chunk
+	var chunks []format.Chunk
 	for i, a := range f.manifest.Arrays {
 		if box := layout.Split(a.Shape, f.team.Size(), f.team.Rank()); whole[i] && box.Len() > 0 {
-			chunks = append(chunks, index.Chunk{Array: i, Box: box})
+			chunks = append(chunks, format.Chunk{Array: i, Box: box})
 		}
 	}
 	var boxes []plan.Want

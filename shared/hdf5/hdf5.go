@@ -18,9 +18,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/layout"
-	"github.com/ckpt-go/ckpt/mpi"
 )
 
 func init() {
@@ -124,7 +122,7 @@ func (p *scheme) reserve() (detached bool, _ error) {
 	all, bytes := p.a.Group.All, p.staged
 	if p.a.Background && p.compress {
 		able, streamed := []int64{0}, max(min(bytes, 2*p.window), int64(p.room))
-		if (mpiteam.Comm(all) == nil || mpi.ThreadMultiple()) && p.a.CanHold(streamed) {
+		if all.Can().Concurrent && p.a.CanHold(streamed) {
 			able[0] = 1
 		}
 		if err := all.Allreduce(able, team.Min); err != nil {

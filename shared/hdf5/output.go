@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/h5"
-	"github.com/ckpt-go/ckpt/internal/meta"
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -28,21 +28,21 @@ type output struct {
 	order             sync.Mutex
 	building, writing sync.WaitGroup
 	// These are valid once writing is done.
-	extras []meta.Extent // of the HDF5 file
+	extras []format.Extent // of the HDF5 file
 	end    int64
 	xdmf   []byte
 	errs   [2]error
 }
 
 // describe starts to build and write the structure around the data.
-func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []meta.Extent) {
+func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []format.Extent) {
 	o.order.Lock()
 	defer o.order.Unlock()
 	o.building.Add(1)
 	o.writing.Go(func() {
 		s, err := o.structure(sets, dataEnd)
 		o.building.Done()
-		o.extras = append([]meta.Extent{extentOf(s.Head, 0), extentOf(s.Tail, dataEnd)}, extras...)
+		o.extras = append([]format.Extent{extentOf(s.Head, 0), extentOf(s.Tail, dataEnd)}, extras...)
 		o.Finish = func(size int64) error {
 			h5.Extend(s.Head, size)
 			o.extras[0] = extentOf(s.Head, 0)
@@ -73,8 +73,8 @@ func (o *output) structure(sets []h5.Dataset, dataEnd int64) (s h5.Structure, er
 	return s, err
 }
 
-func extentOf(data []byte, offset int64) meta.Extent {
-	return meta.Extent{Offset: offset, Length: int64(len(data)), Sum: meta.Checksum(data)}
+func extentOf(data []byte, offset int64) format.Extent {
+	return format.Extent{Offset: offset, Length: int64(len(data)), Sum: format.Checksum(data)}
 }
 
 // Drain implements stage.Output. Segments end only after describe is called.
@@ -88,12 +88,12 @@ func (o *output) Drain(segments <-chan *stage.Segment) error {
 }
 
 // Annotate implements stage.Annotator. The HDF5 file is the manifest's first.
-func (o *output) Annotate(m *meta.Manifest) {
+func (o *output) Annotate(m *format.Manifest) {
 	m.Extras = o.extras
 	if o.xdmf != nil {
 		whole := extentOf(o.xdmf, 0)
 		whole.File = len(m.Files)
-		m.Files = append(m.Files, meta.File{Name: xdmfName, Size: whole.Length, Generation: m.Sequence})
+		m.Files = append(m.Files, format.File{Name: xdmfName, Size: whole.Length, Generation: m.Sequence})
 		m.Extras = append(m.Extras, whole)
 	}
 }

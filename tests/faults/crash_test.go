@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/faultfs"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 )
 
 // A crash is a state in which a job can leave the disk.

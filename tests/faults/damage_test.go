@@ -13,9 +13,9 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/meta"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/restart"
 )
 
@@ -161,7 +161,7 @@ func FuzzRestore(f *testing.F) {
 		f.Add(bytes.Replace(body, []byte(edit[0]), []byte(edit[1]), 1))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		check(t, os.WriteFile(path, fmt.Appendf(nil, `{"xxh3":"%x",%s`, meta.Checksum(body), body), 0o600))
+		check(t, os.WriteFile(path, fmt.Appendf(nil, `{"xxh3":"%x",%s`, format.Checksum(body), body), 0o600))
 		before := allocated()
 		store, err := ckpt.Open(dir, ckpt.Options{ReadOnly: true, Logger: silent})
 		check(t, err)

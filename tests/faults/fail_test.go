@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/faultfs"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/faultfs"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 

@@ -20,10 +20,10 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/faultfs"
-	"github.com/ckpt-go/ckpt/internal/meta"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -40,7 +40,7 @@ func snapshot(t *testing.T, root string) map[string]string {
 	check(t, filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
 		if err == nil {
 			data, _ := os.ReadFile(path) // a directory has none
-			files[path] = fmt.Sprint(info.Mode(), info.ModTime(), meta.Checksum(data))
+			files[path] = fmt.Sprint(info.Mode(), info.ModTime(), format.Checksum(data))
 		}
 		return err
 	}))

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/faultfs"
+	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 

@@ -13,11 +13,11 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/faultfs"
-	"github.com/ckpt-go/ckpt/internal/meta"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -201,7 +201,7 @@ func tidyNodes(root string, opts ckpt.Options) error {
 		sequence, _ := strconv.Atoi(number)
 		store := catalog.Store{FS: vfs.OS{}, Dir: storeIn(root)}
 		m, _, err := store.Manifest(catalog.Entry{Sequence: sequence, State: catalog.Local})
-		if err != nil || !strings.HasSuffix(dir, fmt.Sprintf("-%x", meta.Checksum([]byte(m.Attempt)))) || len(testkit.Glob(dir, "*.new")) > 0 {
+		if err != nil || !strings.HasSuffix(dir, fmt.Sprintf("-%x", format.Checksum([]byte(m.Attempt)))) || len(testkit.Glob(dir, "*.new")) > 0 {
 			return fmt.Errorf("debris is left: %s with %v, beside %v", dir, testkit.Glob(dir, "*"), records)
 		}
 	}

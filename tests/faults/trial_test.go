@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,11 +13,11 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/faultfs"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -64,11 +63,15 @@ func runSweep(t *testing.T, job mpitest.Program[sweep], stride int) counts {
 	return total
 }
 
+// A remadeFS lets the directories that a trial makes anew for each crash stand for the same ones.
+type remadeFS struct{ vfs.OS }
+
+func (remadeFS) Whereabouts(string) (string, error) { return "here", nil }
+
 // defineSweep defines a job that calls body with a trial of each scenario.
 func defineSweep(name string, body func(*trial)) mpitest.Program[sweep] {
 	return mpitest.Define(name, func(r *mpitest.Rank, p sweep) {
-		// A trial makes its directories anew for each crash, and they stand for the same ones.
-		vfs.Whereabouts = func(string, fs.FileInfo) (string, error) { return "here", nil }
+		vfs.Default = remadeFS{}
 		all := suites()
 		s := all[slices.IndexFunc(all, func(s suite) bool { return s.name == p.Suite })]
 		p.Root = cmp.Or(os.Getenv("CLUSTER_DIR"), p.Root) // in memory, where there is a cluster
@@ -178,14 +181,14 @@ func (t *trial) reset(disk *faultfs.Disk, age time.Duration, p promise) {
 		t.must(disk.Extract(t.Root, time.Now().Add(-age)))
 	})
 	t.promise, t.restored = p, false
-	vfs.Default = vfs.OS{}
+	vfs.Default = remadeFS{}
 }
 
 // record runs body with the journal on, and returns its records on rank 0.
 func (t *trial) record(body func()) (records []faultfs.Record) {
-	vfs.Default = faultfs.Wrap(vfs.OS{}, t.journal.Hook)
+	vfs.Default = faultfs.Wrap(remadeFS{}, t.journal.Hook)
 	body()
-	vfs.Default = vfs.OS{}
+	vfs.Default = remadeFS{}
 	testkit.Once(t.Rank, func() {
 		var err error
 		records, err = t.journal.Take()
@@ -233,7 +236,7 @@ func (t *trial) resume() {
 // and every checkpoint is whole.
 func (t *trial) inspect() error {
 	defer func(fsys vfs.FS) { vfs.Default = fsys }(vfs.Default)
-	vfs.Default = vfs.OS{}
+	vfs.Default = remadeFS{}
 	if t.disks {
 		return t.inspectTiers()
 	}

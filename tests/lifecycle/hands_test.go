@@ -10,7 +10,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 

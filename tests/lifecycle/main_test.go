@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
 var (

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
 // A world is one life: some stores, their jobs, and the nodes. Its methods are

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
 const memoryCap = 16 << 20

@@ -12,8 +12,8 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 

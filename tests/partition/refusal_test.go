@@ -8,7 +8,7 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
 func keyedOf(name string, ids ...int64) ckpt.Var {

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/mpitest"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 )
 
 var own = flag.String("exchange", "", "this MPI's `directory` in TestExchange, beside those of other MPIs")

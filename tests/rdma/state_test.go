@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/testkit"
+	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/mpi"
 )

@@ -4,7 +4,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
@@ -76,19 +75,14 @@ func (f *family) fail() {
 	}
 }
 
-// Failed reports whether MPI has failed on t or a team related to it, in a job
-// that outlives its ranks. It is local and does not call MPI.
-func Failed(t team.Team) bool {
-	mine, ok := t.(*Team)
-	return ok && mine.family.failed.Load()
-}
+// Failed implements team.Team.
+func (t *Team) Failed() bool { return t.family.failed.Load() }
 
-// Probe is like Failed, but first fails the teams if the program has met a dead
-// rank in its own calls, or has revoked the communicator that it gave to New. It
-// is local.
-func Probe(t team.Team) bool {
-	if t, ok := t.(*Team); ok && t.family.tolerant && (t.comm.Broken() || t.family.origin.Broken()) {
+// Probe implements team.Team. The program has met a death if MPI has reported one on
+// the communicator that it gave to New, or if it has revoked that communicator.
+func (t *Team) Probe() bool {
+	if t.family.tolerant && (t.comm.Broken() || t.family.origin.Broken()) {
 		t.family.fail()
 	}
-	return Failed(t)
+	return t.Failed()
 }

@@ -6,8 +6,8 @@
 package mpiteam
 
 import (
+	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/watchdog"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
@@ -15,7 +15,7 @@ import (
 type Team struct {
 	comm   *mpi.Comm
 	family *family
-	dog    *watchdog.Watchdog
+	dog    *clock.Watchdog
 
 	// The family's lock guards these.
 	calls int   // in progress
@@ -29,11 +29,15 @@ func New(comm *mpi.Comm) (team.Team, error) {
 	return origin.child(comm.Dup)
 }
 
-// Watch has dog report the long waits of t, and of the teams split from it.
-func Watch(t team.Team, dog *watchdog.Watchdog) {
-	if t, ok := t.(*Team); ok {
-		t.dog = dog
-	}
+// Watch implements team.Team.
+func (t *Team) Watch(dog *clock.Watchdog) { t.dog = dog }
+
+// Host implements team.Team.
+func (*Team) Host() string { return team.Solo{}.Host() }
+
+// Can implements team.Team.
+func (t *Team) Can() team.Abilities {
+	return team.Abilities{Concurrent: mpi.ThreadMultiple(), FaultTolerant: t.family.tolerant}
 }
 
 // Comm returns the communicator behind t, or nil if t does not use MPI.

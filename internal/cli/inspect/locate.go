@@ -1,0 +1,147 @@
+// Package inspect lists, verifies, measures and prunes checkpoints from outside
+// a job. It needs no MPI, takes no lock, and is safe beside a running writer.
+package inspect
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+// A Target is what a user's path names: a store, or one checkpoint.
+type Target struct {
+	Path string
+	// Store is the path itself or, for one checkpoint, the directory above it.
+	Store  catalog.Store
+	Single bool
+	// Checkpoints are the committed, local and partial ones, oldest first. One
+	// that is in a local tier and also committed here counts as committed.
+	Checkpoints []Checkpoint
+}
+
+// A Checkpoint is a directory that may hold one. Its entry is zero if the
+// directory has a name of the user's own.
+type Checkpoint struct {
+	catalog.Entry
+	FS  vfs.FS
+	Dir string
+}
+
+// Locate finds the checkpoints at a path.
+func Locate(fsys vfs.FS, path string) (*Target, error) {
+	path, err := vfs.Clean(path)
+	if err != nil {
+		return nil, err
+	}
+	absolute, err := vfs.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	entry, named := catalog.ParseName(filepath.Base(absolute))
+	names, err := fsys.ReadDir(path)
+	if record := entry.State == catalog.Local && errors.Is(err, syscall.ENOTDIR); err != nil && !record {
+		return nil, err
+	}
+	t := &Target{Path: path, Store: catalog.Store{FS: fsys, Dir: path}}
+	if !catalog.IsStore(names) && (named || slices.Contains(names, catalog.ManifestName)) {
+		t.Single, t.Store.Dir = true, filepath.Join(path, "..")
+		t.Checkpoints = []Checkpoint{{entry, fsys, path}}
+		return t, nil
+	}
+	entries, err := t.Store.Entries()
+	for _, e := range slices.Backward(entries) {
+		flushed := e.State == catalog.Local && slices.Contains(entries, catalog.Entry{Sequence: e.Sequence})
+		if e.State != catalog.Pruned && !flushed {
+			t.Checkpoints = append(t.Checkpoints, Checkpoint{e, fsys, t.Store.PathOf(e)})
+		}
+	}
+	return t, err
+}
+
+// Committed returns the committed checkpoints of any tier, oldest first, and
+// only those of a step unless that is nil. It is ErrNoCheckpoint if there are none.
+func (t *Target) Committed(step *int) ([]Checkpoint, error) {
+	var found []Checkpoint
+	var unread error
+	for _, c := range t.Checkpoints {
+		if c.State != catalog.Committed && c.State != catalog.Local {
+			continue
+		}
+		if step != nil {
+			m, err := c.Manifest()
+			if unread = errors.Join(unread, err); err != nil || m.Step != *step {
+				continue
+			}
+		}
+		found = append(found, c)
+	}
+	switch {
+	case len(found) > 0:
+		return found, nil
+	case step != nil:
+		return nil, errors.Join(fmt.Errorf("%s: %w of step %d", t.Path, errs.ErrNoCheckpoint, *step), unread)
+	}
+	return nil, fmt.Errorf("%s: %w has been committed there", t.Path, errs.ErrNoCheckpoint)
+}
+
+// Manifest reads the manifest, or the record of a local checkpoint.
+func (c Checkpoint) Manifest() (m *format.Manifest, err error) {
+	if c.State == catalog.Local {
+		m, _, err = c.store().Manifest(c.Entry)
+	} else {
+		m, _, err = catalog.ReadManifest(c.FS, c.Dir)
+	}
+	return m, c.Explain(err)
+}
+
+// Open prepares to read the data.
+func (c Checkpoint) Open() (*fetch.Source, error) {
+	m, err := c.Manifest()
+	if err != nil {
+		return nil, err
+	}
+	if m.Local != nil {
+		return nil, fmt.Errorf("%s (step %d) %w", c.Dir, m.Step, errLocal)
+	}
+	return c.source(m), nil
+}
+
+func (c Checkpoint) source(m *format.Manifest) *fetch.Source {
+	return &fetch.Source{FS: c.FS, Dir: c.Dir, Manifest: m}
+}
+
+func (c Checkpoint) store() catalog.Store {
+	return catalog.Store{FS: c.FS, Dir: filepath.Join(c.Dir, "..")}
+}
+
+var (
+	errPruned = errors.New("was pruned while it was being read")
+	errLocal  = errors.New("lies only on the nodes' own storage; ckscavenge must bring it here first")
+)
+
+// Explain returns err, unless the checkpoint has been pruned. Then that is the
+// cause, whatever err looks like.
+func (c Checkpoint) Explain(err error) error {
+	if err != nil && c.gone() {
+		return fmt.Errorf("%s %w", c.Dir, errPruned)
+	}
+	return err
+}
+
+func (c Checkpoint) gone() bool {
+	if _, err := c.FS.Stat(c.Dir); !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	// A link that leads nowhere is still listed, and was not pruned.
+	names, _ := c.FS.ReadDir(filepath.Dir(c.Dir))
+	return !slices.Contains(names, filepath.Base(c.Dir))
+}

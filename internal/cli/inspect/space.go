@@ -1,0 +1,101 @@
+package inspect
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/format"
+)
+
+// Usage is the space that committed checkpoints take, manifests included.
+type Usage struct {
+	Path        string `json:"path"`
+	Checkpoints int    `json:"checkpoints"`
+	Files       int    `json:"files"`
+	Bytes       int64  `json:"bytes"`
+	// Uncounted are the directories that have no readable manifest.
+	Uncounted []string `json:"uncounted"`
+}
+
+// Usage reads only manifests. A file that checkpoints share counts once.
+func (t *Target) Usage() Usage {
+	u := Usage{Path: t.Path, Uncounted: []string{}}
+	// A checkpoint shares files only from its own last full save on, so those
+	// of earlier generations can be forgotten.
+	seen := map[format.File]bool{}
+	for _, c := range t.Checkpoints {
+		m, data, err := catalog.ReadManifest(c.FS, c.Dir)
+		if err != nil || c.State != catalog.Committed {
+			if c.State != catalog.Local && !c.gone() {
+				u.Uncounted = append(u.Uncounted, c.Dir)
+			}
+			continue
+		}
+		if m.Oldest() == m.Sequence {
+			clear(seen)
+		}
+		u.Checkpoints++
+		u.Files++
+		u.Bytes += int64(len(data))
+		for _, f := range m.Files {
+			if !seen[f] {
+				seen[f] = true
+				u.Files++
+				u.Bytes += f.Size
+			}
+		}
+	}
+	return u
+}
+
+// Expired returns those of the target's checkpoints that its store does not
+// need in order to keep the given number of good ones, oldest first.
+func (t *Target) Expired(keep int) ([]Checkpoint, error) {
+	if t.Single && t.Checkpoints[0].Sequence == 0 {
+		return nil, fmt.Errorf("%s is not in a store, so nothing replaces it", t.Path)
+	}
+	sequences, err := t.Store.Expired(keep)
+	if err != nil {
+		return nil, err
+	}
+	expired := slices.DeleteFunc(slices.Clone(t.Checkpoints), func(c Checkpoint) bool {
+		return c.State != catalog.Committed || !slices.Contains(sequences, c.Sequence)
+	})
+	if len(expired) == 0 {
+		return nil, nil
+	}
+	return expired, checkSurvivors(t.Store, sequences)
+}
+
+// checkSurvivors refuses to trade good checkpoints for one that has lost a file
+// without anyone having noticed.
+func checkSurvivors(store catalog.Store, expired []int) error {
+	sequences, err := store.List()
+	for _, sequence := range sequences {
+		c := Checkpoint{catalog.Entry{Sequence: sequence}, store.FS, store.Path(sequence)}
+		if slices.Contains(expired, sequence) || errors.Is(c.mark(), errs.ErrCorrupt) {
+			continue
+		}
+		if src, err := c.Open(); err == nil {
+			if err := c.Explain(checkFiles(src)); err != nil && !errors.Is(err, errPruned) {
+				return fmt.Errorf("nothing was pruned, because a checkpoint to keep is not whole (ckpt verify marks it): %w", err)
+			}
+		}
+	}
+	return err
+}
+
+// Remove deletes committed checkpoints, and returns those that are out of the store.
+func (t *Target) Remove(checkpoints []Checkpoint) (_ []Checkpoint, err error) {
+	var retired []int
+	for _, c := range checkpoints {
+		if err = t.Store.Retire(c.Entry); err != nil {
+			break
+		}
+		retired = append(retired, c.Sequence)
+	}
+	return checkpoints[:len(retired)], errors.Join(err, t.Store.Erase(retired))
+}

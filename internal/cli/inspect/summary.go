@@ -1,0 +1,151 @@
+package inspect
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
+)
+
+// Health is what is known of a checkpoint's condition.
+type Health string
+
+// The conditions.
+const (
+	OK         Health = "ok"
+	Damaged    Health = "damaged"
+	Newer      Health = "newer-format"
+	Unreadable Health = "unreadable" // an I/O error, which says nothing of the data
+	Partial    Health = "partial"    // being written, or left by a job that died
+	Pruned     Health = "pruned"
+	Suspect    Health = "suspect" // restoring it has crashed the program
+	Local      Health = "local"   // its data is on the nodes, and cannot be judged from here
+)
+
+func healthOf(err error) Health {
+	switch {
+	case err == nil:
+		return OK
+	case errors.Is(err, errPruned):
+		return Pruned
+	case errors.Is(err, errLocal):
+		return Local
+	case errors.Is(err, errs.ErrCorrupt):
+		return Damaged
+	case errors.Is(err, errs.ErrVersion):
+		return Newer
+	}
+	return Unreadable
+}
+
+// A Summary is one line of a listing.
+type Summary struct {
+	Path    string `json:"path"`
+	Tier    string `json:"tier"`
+	Health  Health `json:"health"`
+	Problem string `json:"problem,omitempty"`
+	// Facts is nil if the manifest could not be read.
+	*Facts
+}
+
+// Facts are the main figures of a manifest.
+type Facts struct {
+	Sequence int       `json:"sequence"`
+	Step     int       `json:"step"`
+	Time     time.Time `json:"time"`
+	Ranks    int       `json:"ranks"`
+	Layout   string    `json:"layout"`
+	Bytes    int64     `json:"bytes"`
+	Stored   int64     `json:"stored"`
+	Ratio    float64   `json:"ratio"`
+}
+
+// List summarizes the checkpoints, oldest first.
+func (t *Target) List() []Summary {
+	list := []Summary{}
+	for _, c := range t.Checkpoints {
+		if s := c.Summarize(); s.Health != Pruned && c.State != catalog.Pruned {
+			list = append(list, s)
+		}
+	}
+	return list
+}
+
+// Summarize judges a checkpoint by its manifest, the sizes of its files and any
+// mark of damage. It reads no data.
+func (c Checkpoint) Summarize() Summary {
+	if c.State == catalog.Partial {
+		return c.judge(Partial, nil)
+	}
+	m, err := c.Manifest()
+	if err != nil {
+		return c.judge(healthOf(err), err)
+	}
+	return c.summarize(m)
+}
+
+func (c Checkpoint) summarize(m *format.Manifest) Summary {
+	s := c.judge(Local, nil)
+	if m.Local == nil {
+		err := c.Explain(cmp.Or(c.mark(), checkFiles(c.source(m))))
+		s = c.judge(healthOf(err), err)
+	}
+	if s.Problem == "" && c.store().Suspect(c.Sequence) {
+		s.Health = Suspect
+	}
+	s.Facts = &Facts{m.Sequence, m.Step, m.Time, m.Ranks, m.Layout, m.Bytes, m.Stored, 1}
+	if m.Stored > 0 {
+		s.Ratio = float64(m.Bytes) / float64(m.Stored)
+	}
+	return s
+}
+
+func (c Checkpoint) judge(health Health, cause error) Summary {
+	s := Summary{Path: c.Dir, Tier: c.tiers(), Health: health}
+	if cause != nil {
+		s.Problem = cause.Error()
+	}
+	return s
+}
+
+// tiers says where the checkpoint lies, as in "$TMPDIR (xor), main".
+func (c Checkpoint) tiers() string {
+	var tiers []string
+	if m, _, err := c.store().Manifest(catalog.Entry{Sequence: c.Sequence, State: catalog.Local}); err == nil {
+		tiers = append(tiers, fmt.Sprintf("%s (%s)", m.Local.Tier, m.Local.Scheme))
+	}
+	if c.State != catalog.Local {
+		tiers = append(tiers, control.MainTier)
+	}
+	return cmp.Or(strings.Join(tiers, ", "), "-")
+}
+
+// mark returns a mark of damage as an error.
+func (c Checkpoint) mark() error {
+	cause, marked, err := catalog.Damage(c.FS, c.Dir)
+	if marked {
+		return markError(cause)
+	}
+	return err
+}
+
+type markError string
+
+func (e markError) Error() string { return "marked: " + string(e) }
+func (markError) Unwrap() error   { return errs.ErrCorrupt }
+
+func checkFiles(src *fetch.Source) error {
+	for file := range src.Manifest.Files {
+		if err := src.CheckFile(file); err != nil {
+			return err
+		}
+	}
+	return nil
+}

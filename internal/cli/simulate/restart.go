@@ -1,0 +1,188 @@
+package simulate
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/plan"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/wire"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// A post stands in for one exchange between the ranks.
+type post struct {
+	inboxes  [][]byte // each a series of sender, length and message
+	messages []int    // sent and received, by rank
+	bytes    []int    // received
+}
+
+func newPost(ranks int) *post {
+	return &post{make([][]byte, ranks), make([]int, ranks), make([]int, ranks)}
+}
+
+// send counts a rank's messages, and keeps those whose receiver keep accepts.
+func (p *post) send(from int, out team.Outbox, keep func(to int) bool) {
+	p.messages[from] += len(out)
+	for to, message := range out {
+		p.messages[to]++
+		if p.bytes[to] += len(message); keep == nil || keep(to) {
+			p.inboxes[to] = append(wire.AppendInt(wire.AppendInt(p.inboxes[to], from), len(message)), message...)
+		}
+	}
+}
+
+func (p *post) each(rank int, receive func(from int, message []byte) error) (err error) {
+	for r := wire.NewReader(p.inboxes[rank]); r.More(); {
+		from := r.Int()
+		err = cmp.Or(err, receive(from, r.Bytes(r.Int())))
+	}
+	return err
+}
+
+func (p *post) most() int { return p.messages[busiest(p.messages)] }
+
+// A restart has the state of all its ranks, and their first error.
+type restart struct {
+	*simulation
+	m      *format.Manifest
+	census plan.Census
+	first  []int // for each section, the blocks before it
+	err    error
+}
+
+// load returns the chunks in a rank's share of the index.
+func (r *restart) load(rank int) (chunks []format.Chunk) {
+	for i := max(0, rank*r.Ranks/r.Readers/r.m.Index[0].Ranks); i < len(r.first) && r.first[i] < (rank+1)*r.Ranks/r.Readers; i++ {
+		section := &r.m.Index[i]
+		lo, hi := fetch.BlockShare(r.first[i], section.Ranks, r.Ranks, rank, r.Readers)
+		if lo == hi {
+			continue
+		}
+		blocks, err := format.DecodeTable(r.sections[i][:section.Length], r.m, section)
+		for n := lo; n < hi && err == nil; n++ {
+			chunks, err = format.DecodeBlock(chunks, r.sections[i][blocks[n].Offset-section.Offset:][:blocks[n].Length], r.m, section)
+		}
+		r.err = cmp.Or(r.err, err)
+	}
+	return chunks
+}
+
+func (r *restart) wants(rank int) []plan.Want {
+	wants, box := make([]plan.Want, r.Vars), layout.Split(r.shape, r.Readers, rank)
+	for v := range wants {
+		wants[v] = plan.Want{Array: v, Box: box}
+	}
+	return wants
+}
+
+// match does a keeper's work, and returns its tasks.
+func (r *restart) match(rank int, chunks, wants *post) team.Outbox {
+	if chunks.bytes[rank] == 0 {
+		return nil
+	}
+	d := plan.NewDirectory(r.arrays, r.census, r.Readers)
+	m := d.NewMatch()
+	r.err = cmp.Or(r.err, chunks.each(rank, func(_ int, message []byte) error { return d.Keep(message) }), wants.each(rank, m.Add))
+	for v := range r.arrays {
+		if hole, found := m.Unclaimed(v); found {
+			r.err = cmp.Or(r.err, fmt.Errorf("no rank wants %v", hole))
+		}
+	}
+	return m.Assign(nil)
+}
+
+func (s *simulation) restart(progress func(string)) error {
+	r := &restart{simulation: s}
+	opening := measure("every rank decodes the manifest", 0, func() { r.m, r.err = format.DecodeManifest(s.manifest, "manifest") })
+	if r.err != nil {
+		return r.err
+	}
+	blocks := 0
+	for _, section := range r.m.Index {
+		r.first, blocks = append(r.first, blocks), blocks+section.Ranks
+	}
+	progress("counting the chunks")
+	r.census = plan.Count(r.arrays, nil)
+	loads := make([]int, r.Readers)
+	for rank := range loads {
+		chunks := r.load(rank)
+		own := plan.Count(r.arrays, chunks)
+		for i := range own.Totals {
+			r.census.Totals[i] += own.Totals[i]
+		}
+		for i := range own.Extents {
+			r.census.Extents[i] = max(r.census.Extents[i], own.Extents[i])
+		}
+		loads[rank] = len(chunks)
+	}
+	progress("sending chunks and wants to their keepers")
+	d, chunks, wants := plan.NewDirectory(r.arrays, r.census, r.Readers), newPost(r.Readers), newPost(r.Readers)
+	for rank := range r.Readers {
+		chunks.send(rank, d.Route(r.load(rank)), nil)
+		wants.send(rank, d.Ask(r.wants(rank)), nil)
+	}
+	progress("matching them")
+	tasks, pieces := r.assign(d, chunks, wants)
+	keeper, reader := busiest(chunks.bytes), busiest(tasks.bytes)
+	// The busiest reader's tasks are made again, since all would not fit in memory.
+	again := newPost(r.Readers)
+	for from := range d.Ask(r.wants(reader)) {
+		again.send(from, r.match(from, chunks, wants), func(to int) bool { return to == reader })
+	}
+	s.Restart = []Phase{
+		opening,
+		measure("a rank loads and routes its share of the index", chunks.most(), func() {
+			own := r.load(busiest(loads))
+			plan.Count(r.arrays, own)
+			plan.NewDirectory(r.arrays, r.census, r.Readers).Route(own)
+		}),
+		measure("a rank asks for its boxes", wants.most(), func() { d.Ask(r.wants(busiest(wants.messages))) }),
+		measure("a keeper matches them", tasks.most(), func() { r.match(keeper, chunks, wants) }),
+		measure("a reader takes its tasks and sends pieces", pieces.messages[busiest(pieces.messages)], func() {
+			var own []plan.Task
+			r.err = cmp.Or(r.err, again.each(reader, func(_ int, message []byte) (err error) {
+				own, err = d.DecodeTasks(own, message)
+				return err
+			}))
+		}),
+	}
+	return cmp.Or(r.err, r.checkDelivered(pieces.cells))
+}
+
+// deliveries count the pieces of chunks that ranks send each other.
+type deliveries struct{ messages, cells []int }
+
+func (r *restart) assign(d *plan.Directory, chunks, wants *post) (*post, deliveries) {
+	tasks, pieces := newPost(r.Readers), deliveries{make([]int, r.Readers), make([]int, r.Readers)}
+	var decoded []plan.Task
+	for keeper := range r.Readers {
+		out := r.match(keeper, chunks, wants)
+		tasks.send(keeper, out, func(int) bool { return false })
+		for reader, message := range out {
+			var err error
+			decoded, err = d.DecodeTasks(decoded[:0], message)
+			r.err = cmp.Or(r.err, err)
+			for _, t := range decoded {
+				for _, p := range t.Pieces {
+					if pieces.cells[p.Rank] += p.Box.Len(); p.Rank != reader {
+						pieces.messages[reader]++
+						pieces.messages[p.Rank]++
+					}
+				}
+			}
+		}
+	}
+	return tasks, pieces
+}
+
+func (r *restart) checkDelivered(cells []int) error {
+	for rank, got := range cells {
+		if want := r.Vars * layout.Split(r.shape, r.Readers, rank).Len(); got != want {
+			return fmt.Errorf("rank %d would get %d of its %d cells", rank, got, want)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package format
+
+import (
+	"fmt"
+
+	"github.com/ckpt-go/ckpt/internal/codec"
+	"github.com/ckpt-go/ckpt/internal/wire"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// The limits of a chunk.
+const (
+	MaxChunk = 16 << 20 // bytes, stored or decoded
+	maxPad   = 4096
+)
+
+// A Chunk is the index entry of one stored box of an array.
+type Chunk struct {
+	Array int // an index into Manifest.Arrays
+	Box   layout.Box
+	// File is an index into Manifest.Files. In a block of the index, and so
+	// while saving, it is the file's generation instead.
+	File   int
+	Offset int64
+	Length int // as stored
+	Pad    int // zero bytes that follow, so that no byte of a file goes unchecked
+	Codec  codec.ID
+	Sum    Sum // of the stored bytes
+	RawSum Sum // of the decoded bytes; the same as Sum for codec.Raw
+}
+
+// End returns the file offset after the chunk and its padding.
+func (c *Chunk) End() int64 { return c.Offset + int64(c.Length+c.Pad) }
+
+// AppendChunk appends the encoding of c.
+//
+//	varint  array
+//	varint  offset, size   for each axis
+//	varint  file, offset, length, pad, codec
+//	16 B    checksum of the stored bytes
+//	16 B    checksum of the decoded bytes, unless the codec is raw
+func AppendChunk(dst []byte, c *Chunk) []byte {
+	dst = wire.AppendBox(wire.AppendInt(dst, c.Array), c.Box)
+	for _, n := range [...]int{c.File, int(c.Offset), c.Length, c.Pad, int(c.Codec)} {
+		dst = wire.AppendInt(dst, n)
+	}
+	dst = append(dst, c.Sum[:]...)
+	if c.Codec != codec.Raw {
+		dst = append(dst, c.RawSum[:]...)
+	}
+	return dst
+}
+
+// ReadChunk is the inverse of AppendChunk.
+func ReadChunk(r *wire.Reader, arrays []layout.Array) (Chunk, error) {
+	c := Chunk{Array: r.Int()}
+	if c.Array >= len(arrays) {
+		return c, fmt.Errorf("a chunk names array %d of %d", c.Array, len(arrays))
+	}
+	c.Box = r.Box(len(arrays[c.Array].Shape))
+	c.File, c.Offset, c.Length, c.Pad = r.Int(), int64(r.Int()), r.Int(), r.Int()
+	id := r.Int()
+	if c.Codec = codec.ID(id); int(c.Codec) != id {
+		return c, fmt.Errorf("a chunk names codec %d", id)
+	}
+	copy(c.Sum[:], r.Bytes(len(c.Sum)))
+	if c.RawSum = c.Sum; c.Codec != codec.Raw {
+		copy(c.RawSum[:], r.Bytes(len(c.RawSum)))
+	}
+	return c, r.Err()
+}
+
+// EncodeBlock returns one rank's block of the index.
+func EncodeBlock(chunks []Chunk) []byte {
+	block := make([]byte, 0, 48*len(chunks))
+	for i := range chunks {
+		block = AppendChunk(block, &chunks[i])
+	}
+	return block
+}
+
+// DecodeBlock appends the chunks of a block in section s of m. Each is checked
+// against m, and its file is an index into m.Files.
+func DecodeBlock(dst []Chunk, block []byte, m *Manifest, s *Section) ([]Chunk, error) {
+	files := make(map[int]int, len(s.Files))
+	for _, f := range s.Files {
+		files[m.Files[f].Generation] = f
+	}
+	for r := wire.NewReader(block); r.More(); {
+		c, err := ReadChunk(r, m.Arrays)
+		if err != nil {
+			return nil, err
+		}
+		a := &m.Arrays[c.Array]
+		file, known := files[c.File]
+		if c.File = file; !known || !c.plausible(a) || !inFile(m, file, c.Offset, int64(c.Length+c.Pad)) {
+			return nil, fmt.Errorf("variable %q: chunk %v lies outside its array or file", a.Name, c.Box)
+		}
+		dst = append(dst, c)
+	}
+	return dst, nil
+}
+
+func (c *Chunk) plausible(a *layout.Array) bool {
+	if !c.Box.Within(a.Shape) || c.Length < 1 || c.Length > MaxChunk || c.Pad > maxPad {
+		return false
+	}
+	raw := c.Box.Len() * a.Type.Size
+	return raw > 0 && raw <= MaxChunk && (c.Codec != codec.Raw || raw == c.Length)
+}

@@ -1,0 +1,88 @@
+// Package format defines and encodes what says where a checkpoint's data lies: the
+// manifest and the chunk index. Its decoders trust nothing. docs/format.md is the
+// specification.
+package format
+
+import (
+	"time"
+
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// Version is the format version that this release writes.
+const Version = 1
+
+// A Manifest describes one checkpoint. docs/format.md specifies its encoding.
+type Manifest struct {
+	Version  int       `json:"version"`
+	Sequence int       `json:"sequence"` // the order of saving: the highest is the newest
+	Attempt  string    `json:"attempt"`  // random, and so unique to this checkpoint
+	Step     int       `json:"step"`
+	Time     time.Time `json:"time"`
+	Ranks    int       `json:"ranks"`
+	Layout   string    `json:"layout"`
+	// Incremental says that later checkpoints may share this one's files.
+	Incremental bool `json:"incremental,omitempty"`
+	// ProgramVersion and Attrs are the program's own.
+	ProgramVersion int               `json:"program_version,omitempty"`
+	Attrs          map[string]string `json:"attrs,omitempty"`
+
+	Bytes  int64 `json:"bytes"`  // of all chunks, decoded
+	Stored int64 `json:"stored"` // of all chunks, as they lie in the files
+
+	Arrays []layout.Array `json:"arrays"`
+	Files  []File         `json:"files"`
+	Index  []Section      `json:"index"`
+	// Extras are ranges that other readers need and a restore does not, such as
+	// the structure of an HDF5 file.
+	Extras []Extent `json:"extras,omitempty"`
+	// Local is set if the files lie on the nodes' own storage.
+	Local *Local `json:"local,omitempty"`
+}
+
+// Local describes a checkpoint in a node-local tier: one data file for each node
+// and, with redundancy, one parity file.
+type Local struct {
+	Store  string `json:"store"` // the identity of the store
+	Tier   string `json:"tier"`  // the entry of CKPT_LOCAL_DIR that it was saved to
+	Scheme string `json:"scheme"`
+	// Sets lists the files that protect each other.
+	Sets [][]int `json:"sets,omitempty"`
+	// Sums has, for each file, the checksums of all of it and of its parity.
+	Sums [][2]Sum `json:"sums"`
+}
+
+// A File is a file in the checkpoint's directory.
+type File struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+	// Generation is the sequence number of the checkpoint that wrote the file.
+	Generation int `json:"generation"`
+}
+
+// An Extent is a checksummed range of a file.
+type Extent struct {
+	File   int   `json:"file"` // an index into Manifest.Files
+	Offset int64 `json:"offset"`
+	Length int64 `json:"length"`
+	Sum    Sum   `json:"sum"`
+}
+
+// A Section is one leader's part of the chunk index: a table, at the extent, of
+// one block for each of its ranks, followed by the blocks.
+type Section struct {
+	Extent
+	Ranks int `json:"ranks"`
+	// Files lists the files that hold its chunks, at most one per generation.
+	Files []int `json:"files"`
+}
+
+// Oldest returns the lowest generation among the files of m. It shares no file
+// with a checkpoint whose sequence number is below that.
+func (m *Manifest) Oldest() int {
+	oldest := m.Sequence
+	for _, f := range m.Files {
+		oldest = min(oldest, f.Generation)
+	}
+	return oldest
+}
