@@ -65,9 +65,10 @@ soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restar
 
 test-all: lint demo test-cluster test-nfs test-memory test test-race test-mpis test-abi test-container test-sweeps soak ## Run everything (needs root)
 
-lint: build-deps ## Run go vet and golangci-lint
+lint: build-deps ## Run go vet and golangci-lint, and check that the API stays compatible
 	go vet $(PKGS)
 	scripts/lint.sh $(PKGS)
+	scripts/apidiff.sh
 
 bench: build ## Run the benchmarks
 	scripts/bench.sh
