@@ -17,7 +17,7 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/cli/h5export"
+	"github.com/ckpt-go/ckpt/internal/cli/export"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
@@ -138,7 +138,7 @@ func TestHDF5FilesOpenInOtherTools(t *testing.T) {
 	for _, m := range testkit.Modes() {
 		src, exported := h5Source(t, m.Dir(root)), m.Dir(root)+"-export.h5"
 		var done int64
-		if err := h5export.Export(exported, src, func(n int64) { done += n }); err != nil || done != src.Manifest.Bytes {
+		if err := export.HDF5(exported, src, func(n int64) { done += n }); err != nil || done != src.Manifest.Bytes {
 			t.Fatalf("%v: exported %d of %d bytes: %v", m, done, src.Manifest.Bytes, err)
 		}
 		if files = append(files, exported); m.Layout == ckpt.LayoutHDF5 {
@@ -221,11 +221,11 @@ func checkXDMF(t *testing.T, dir string) {
 
 func checkExportFailsCleanly(t *testing.T, src *fetch.Source, existing string) {
 	t.Helper()
-	if err := h5export.Export(existing, src, nil); !errors.Is(err, fs.ErrExist) {
+	if err := export.HDF5(existing, src, nil); !errors.Is(err, fs.ErrExist) {
 		t.Errorf("export over a file: %v", err)
 	}
 	dir := t.TempDir()
-	err := cmp.Or(testkit.Flip(src.Path(0), 100_000), h5export.Export(filepath.Join(dir, "out.h5"), src, nil))
+	err := cmp.Or(testkit.Flip(src.Path(0), 100_000), export.HDF5(filepath.Join(dir, "out.h5"), src, nil))
 	if left, _ := os.ReadDir(dir); !errors.Is(err, ckpt.ErrCorrupt) || len(left) > 0 {
 		t.Errorf("export of a damaged checkpoint left %v: %v", left, err)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/diff"
+	"github.com/ckpt-go/ckpt/internal/cli/diff"
 )
 
 type comparison struct {

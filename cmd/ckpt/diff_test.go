@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/window"
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -33,7 +33,7 @@ func shareOf(rank, ranks int) []ckpt.Var {
 	shape := []int{30, 20, 10}
 	box, span := layout.Split(shape, ranks, rank), layout.Split([]int{100}, ranks, rank)
 	u := fill(box.Len(), func(n int) float64 {
-		at := window.Position(box, n)
+		at := grid.Position(box, n)
 		return float64(at[0]*200 + at[1]*10 + at[2])
 	})
 	rows := fill(span.Len(), func(i int) particle { return particleAt(span.Offset[0] + i) })

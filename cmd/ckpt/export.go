@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/export"
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/window"
+	"github.com/ckpt-go/ckpt/internal/cli/export"
+	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -82,6 +82,16 @@ is CSV with a line for each element, and goes to standard output by default.`,
 	cmd.Flags().StringVar(&pick.slice, "slice", "", sliceHelp)
 	cmd.Flags().StringVar(&pick.part, "part", "", "export the variable's keys, lengths or ends in place of its data")
 	return takesStep(cmd)
+}
+
+func exportHDF5(cmd *cobra.Command, dir, path string) error {
+	c, src, err := openNewest(cmd, dir)
+	if err != nil {
+		return err
+	}
+	advance, done := progress(cmd, src.Manifest.Bytes)
+	defer done()
+	return c.Explain(export.HDF5(path, src, advance))
 }
 
 func plotCommand() *cobra.Command {

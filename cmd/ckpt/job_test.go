@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/health"
+	"github.com/ckpt-go/ckpt/internal/cli/health"
 	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/vfs"

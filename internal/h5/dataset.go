@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/value"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -24,13 +25,18 @@ type Dataset struct {
 
 // A Chunk is the place of a tile in the file.
 type Chunk struct {
-	Number int // in the dataset's lattice
+	Number int // in the dataset's tiling
 	Offset int64
 	Length int
 }
 
 // Bytes returns the size of all cells.
 func (d *Dataset) Bytes() int64 { return int64(d.Len() * d.Type.Size) }
+
+// Tiling returns how a chunked dataset is cut into its chunks.
+func (d *Dataset) Tiling() grid.Tiling {
+	return grid.Tiling{Region: layout.Whole(d.Shape), Tile: d.Tile}
+}
 
 // Scalar reports whether HDF5 sees one number, struct or string, which it
 // cannot cut into chunks.

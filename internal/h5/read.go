@@ -166,7 +166,8 @@ func (f *File) Read(path string, box layout.Box, visit func(grid.View)) error {
 		}
 		t, inner := s.datatype(element), layout.Whole(shape[axes:])
 		size := element.Size * inner.Len()
-		for _, part := range (Lattice{shape[:axes], s.readingTile(set, box, size)}).Touching(box) {
+		tiling := grid.Tiling{Region: layout.Whole(shape[:axes]), Tile: s.readingTile(set, box, size)}
+		for _, part := range tiling.Touching(box) {
 			f.buffer = slices.Grow(f.buffer[:0], part.Len()*size)[:part.Len()*size]
 			s.scope(func() {
 				s.read(f.buffer, set, t, space, layout.Box{Offset: slices.Concat(part.Offset, inner.Offset), Size: slices.Concat(part.Size, inner.Size)})

@@ -166,10 +166,10 @@ func (b *builder) chunked(d *Dataset) C.hid_t {
 // index enters the chunks of d. The driver drops their bytes unread, so any
 // address serves as the buffer.
 func (b *builder) index(set C.hid_t, d *Dataset) {
-	lattice := Lattice{d.Shape, d.Tile}
+	tiling := d.Tiling()
 	for _, c := range d.Chunks {
 		b.place(c.Offset, func() {
-			origin := sizes(lattice.Box(c.Number).Offset)
+			origin := sizes(tiling.Box(c.Number).Offset)
 			b.check(C.H5Dwrite_chunk(set, C.H5P_DEFAULT, 0, origin, C.size_t(c.Length), unsafe.Pointer(b.image)))
 		})
 	}

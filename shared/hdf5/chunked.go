@@ -63,7 +63,7 @@ func (p *packer) newTile(array, number int) *tile {
 		at, p.scratch = 0, make([]byte, 0, max(n, 2*cap(p.scratch))) // earlier tiles keep the old memory
 	}
 	p.scratch = p.scratch[:at+n]
-	t := &tile{View: grid.View{Data: p.scratch[at:], Box: r.lattice.Box(number), Elem: r.Type.Size}, array: array, number: number}
+	t := &tile{View: grid.View{Data: p.scratch[at:], Box: r.tiling.Box(number), Elem: r.Type.Size}, array: array, number: number}
 	if r.Sparse || !t.Box.Within(r.Shape) {
 		clear(t.Data)
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -38,7 +37,7 @@ func (w *writer) writeOwn() (err error) {
 		if r.route != own {
 			continue
 		}
-		cells := min(h5.Run(r.Shape, src.Box), max(1, w.a.ChunkSize()/r.Type.Size))
+		cells := min(grid.RunLength(r.Shape, src.Box), max(1, w.a.ChunkSize()/r.Type.Size))
 		for part := range grid.Tiles(src.Box, grid.Slab(src.Box.Size, cells)) {
 			if w.writeChunk(src, part); w.edgeBytes < w.window {
 				continue
@@ -57,8 +56,8 @@ func (w *writer) writeOwn() (err error) {
 // writeChunk writes a part of one of a source's runs.
 func (w *writer) writeChunk(src *stage.Source, part layout.Box) {
 	r, c := &w.arrays[src.Array], w.chunk(src.Array, part)
-	cells := h5.Run(r.Shape, src.Box)
-	start := c.Offset - int64(h5.Position(src.Box, part)%cells*r.Type.Size)
+	cells := grid.RunLength(r.Shape, src.Box)
+	start := c.Offset - int64(grid.Ordinal(src.Box, part.Offset)%cells*r.Type.Size)
 	run := stretch{start, start + int64(cells*r.Type.Size)}
 	if run.to == r.Offset+r.Bytes() {
 		run.to += int64(r.pad)
@@ -94,7 +93,7 @@ func (w *writer) openSpan(pl *pool, round int) *span {
 			break
 		}
 		for at := max(lo-r.base, 0); at < min(hi-r.base, r.Bytes()); {
-			c := w.chunk(array, r.slab(r.lattice.Holding(int(at)/r.Type.Size)))
+			c := w.chunk(array, r.slab(r.tiling.Holding(int(at)/r.Type.Size)))
 			if c.Offset-r.Offset == at { // or else it starts in the window before
 				s.chunks = append(s.chunks, c)
 			}

@@ -57,7 +57,7 @@ func (w *writer) pieces() map[int][]piece {
 	rounds := map[int][]piece{}
 	for i, src := range w.sources {
 		if r := &w.arrays[src.Array]; r.route != own {
-			for number := range r.lattice.Touching(src.Box) {
+			for number := range r.tiling.Touching(src.Box) {
 				owner, round := w.owner(src.Array, number)
 				rounds[round] = append(rounds[round], piece{owner, i, number})
 			}
@@ -97,7 +97,7 @@ func (w *writer) send(win window, pieces []piece, out chan<- team.Message) {
 	for _, p := range pieces {
 		src := &w.sources[p.source]
 		r := &w.arrays[src.Array]
-		region := r.lattice.Box(p.number).Intersect(src.Box)
+		region := r.tiling.Box(p.number).Intersect(src.Box)
 		size := region.Len() * r.Type.Size
 		if m.To != p.owner || len(m.Data)+size > w.a.ChunkSize() {
 			flush()

@@ -34,12 +34,12 @@ const (
 // An array is how one dataset is written.
 type array struct {
 	*h5.Dataset
-	lattice h5.Lattice // unless its route is own
-	route   route
-	runs    int64 // on all ranks, if its route is own
-	pad     int   // zeros up to the next contiguous dataset
-	pool    *pool
-	base    int64 // its position in the pool
+	tiling grid.Tiling // unless its route is own
+	route  route
+	runs   int64 // on all ranks, if its route is own
+	pad    int   // zeros up to the next contiguous dataset
+	pool   *pool
+	base   int64 // its position in the pool
 }
 
 // A pool is a series of arrays that all ranks assemble together. It is cut into
@@ -108,7 +108,7 @@ func (p *scheme) chooseRoutes() error {
 		if d, count := &p.sets[src.Array], counts[starts[src.Array]:]; d.Sparse {
 			h5.Census(count).Add(src.Box)
 		} else {
-			count[0] += int64(src.Box.Len() / h5.Run(d.Shape, src.Box))
+			count[0] += int64(src.Box.Len() / grid.RunLength(d.Shape, src.Box))
 		}
 	}
 	if err := p.a.Group.All.Allreduce(counts, team.Sum); err != nil {
@@ -121,21 +121,21 @@ func (p *scheme) chooseRoutes() error {
 }
 
 func (p *scheme) choose(d *h5.Dataset, counts []int64) array {
-	r := array{Dataset: d, lattice: h5.Lattice{Shape: d.Shape}}
+	r := array{Dataset: d, tiling: grid.Tiling{Region: layout.Whole(d.Shape)}}
 	cells := max(1, p.a.ChunkSize()/d.Type.Size)
 	switch {
 	case d.Len() == 0:
 	case d.Sparse:
-		r.route, r.lattice.Tile = sparse, h5.Census(counts).Tile(d.Array)
+		r.route, r.tiling.Tile = sparse, h5.Census(counts).Tile(d.Array)
 	case p.compress && !d.Scalar() && d.Bytes() >= minFiltered:
-		r.route, r.lattice.Tile = filtered, evenSlab(d.Shape, cells)
+		r.route, r.tiling.Tile = filtered, evenSlab(d.Shape, cells)
 	case p.allPooled || d.Bytes()/max(counts[0], 1) < longRun:
-		r.route, r.lattice.Tile = pooled, grid.Slab(d.Shape, cells)
+		r.route, r.tiling.Tile = pooled, grid.Slab(d.Shape, cells)
 	default:
 		r.runs = counts[0]
 	}
 	if r.route == filtered || r.route == sparse {
-		d.Tile, d.Filtered, p.chunked = r.lattice.Tile, p.compress, true
+		d.Tile, d.Filtered, p.chunked = r.tiling.Tile, p.compress, true
 	}
 	return r
 }
@@ -211,7 +211,7 @@ func (p *scheme) poolSparse() error {
 	bytes := []int64{0}
 	for _, src := range p.a.Sources {
 		if r := &p.arrays[src.Array]; r.route == sparse {
-			for range r.lattice.Touching(src.Box) {
+			for range r.tiling.Touching(src.Box) {
 				bytes[0] += int64(r.tileBytes())
 			}
 		}
@@ -227,7 +227,7 @@ func (p *scheme) poolSparse() error {
 	return err
 }
 
-func (r *array) tileBytes() int { return r.lattice.Cells() * r.Type.Size }
+func (r *array) tileBytes() int { return r.tiling.Cells() * r.Type.Size }
 
 // schedule gives the pools their rounds, and sizes the ring.
 func (p *scheme) schedule() {
@@ -255,7 +255,7 @@ func (p *scheme) schedule() {
 	}
 	for _, src := range p.a.Sources {
 		if r := &p.arrays[src.Array]; r.route == own {
-			runs := src.Box.Len() / h5.Run(r.Shape, src.Box)
+			runs := src.Box.Len() / grid.RunLength(r.Shape, src.Box)
 			p.staged += int64(src.Box.Len()*r.Type.Size + (2*runs+1)*vfs.NodePageSize)
 			p.room = max(p.room, min(max(p.a.ChunkSize(), r.Type.Size), src.Box.Len()*r.Type.Size)+r.pad)
 		}
@@ -274,7 +274,7 @@ func (r *array) start(box layout.Box) int64 {
 
 // slab returns the cells of the tile with the given number.
 func (r *array) slab(number int) layout.Box {
-	box := r.lattice.Box(number)
+	box := r.tiling.Box(number)
 	box.Size = slices.Clone(box.Size)
 	for i, n := range r.Shape {
 		box.Size[i] = min(box.Size[i], n-box.Offset[i])
@@ -289,7 +289,7 @@ func (p *scheme) owner(array, number int) (rank, round int) {
 	if r.route == sparse {
 		window = int(grid.Mix(grid.Mix(uint64(array))+uint64(number)) % uint64(divideUp(r.pool.bytes, r.pool.width)))
 	} else {
-		window = int((r.base + r.start(r.lattice.Box(number))) / r.pool.width)
+		window = int((r.base + r.start(r.tiling.Box(number))) / r.pool.width)
 	}
 	return window / r.pool.rounds, r.pool.first + window%r.pool.rounds
 }

@@ -1,5 +1,4 @@
-// Package cell takes stored elements apart into their numbers, without a Go type.
-package cell
+package window
 
 import (
 	"encoding/binary"

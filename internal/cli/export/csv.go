@@ -11,9 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/cell"
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/spill"
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/window"
+	"github.com/ckpt-go/ckpt/internal/cli/spill"
+	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -31,7 +30,7 @@ var itemColumns = map[layout.Kind][]string{
 // CSV writes a header and then a line for each element: its place, and each of
 // its numbers. Holes are zero.
 func CSV(dst io.Writer, s Selection) error {
-	t := &table{out: bufio.NewWriterSize(dst, textBuffer), leaves: cell.Leaves(s.Type)}
+	t := &table{out: bufio.NewWriterSize(dst, textBuffer), leaves: window.Leaves(s.Type)}
 	var err error
 	if columns, isList := itemColumns[s.Kind]; isList && s.Part == layout.PartData {
 		err = t.writeList(s, columns)
@@ -43,7 +42,7 @@ func CSV(dst io.Writer, s Selection) error {
 
 type table struct {
 	out    *bufio.Writer
-	leaves []cell.Leaf
+	leaves []window.Leaf
 	line   []byte
 }
 

@@ -1,5 +1,5 @@
-// Package export writes a variable, or a slice of one, for other programs to
-// read: as .npy, as CSV, or as a picture.
+// Package export writes a checkpoint for other programs to read: all of it as HDF5,
+// or a variable or a slice of one as .npy, as CSV or as a picture.
 package export
 
 import (
@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/window"
+	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/layout"
 )

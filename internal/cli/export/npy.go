@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/window"
+	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/layout"
 )
 

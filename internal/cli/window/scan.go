@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/spill"
+	"github.com/ckpt-go/ckpt/internal/cli/spill"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/plan"
@@ -41,7 +41,7 @@ func (w *Window) Cell(n int) []byte { return w.Data[n*w.Elem:][:w.Elem] }
 // A Scanner reads the windows of a box, in rising order of their numbers.
 type Scanner struct {
 	array  *Array
-	tiling tiling
+	tiling grid.Tiling
 	sorter spill.Sorter
 	next   spill.Cursor
 	entry  spill.Record // the first of those not yet used, under its window
@@ -53,13 +53,13 @@ type Scanner struct {
 // Scan prepares to read a box, which lies within the array, in windows of the
 // given shape.
 func (a *Array) Scan(box layout.Box, tile []int) (*Scanner, error) {
-	s := &Scanner{array: a, tiling: newTiling(box, tile), sorter: spill.Sorter{Memory: sortMemory}}
+	s := &Scanner{array: a, tiling: grid.Tiling{Region: box, Tile: tile}, sorter: spill.Sorter{Memory: sortMemory}}
 	err := a.index.log.Read(a.entries).Each(func(r spill.Record) error {
 		c, err := s.decode(r)
 		if err != nil {
 			return err
 		}
-		for _, number := range s.tiling.meeting(c.Box) {
+		for number := range s.tiling.Touching(c.Box.Intersect(box)) {
 			if err := s.sorter.Add(spill.Record{Key: spill.Key{Major: int64(number)}, Data: r.Data}); err != nil {
 				return err
 			}
@@ -95,7 +95,7 @@ func (s *Scanner) advance() (err error) {
 
 // Next returns the number of the next window that is not all holes, or End.
 func (s *Scanner) Next() int {
-	if !s.array.Sparse && s.loaded < s.tiling.counts.Len() {
+	if !s.array.Sparse && s.loaded < s.tiling.Count() {
 		return s.loaded
 	}
 	return int(s.entry.Major)
@@ -104,7 +104,7 @@ func (s *Scanner) Next() int {
 // Load reads a window, whose number is at most Next. It is valid until the next Load.
 func (s *Scanner) Load(number int) (*Window, error) {
 	w := &s.window
-	w.Box, w.Elem = s.tiling.window(number), s.array.Type.Size
+	w.Box, w.Elem = s.tiling.Box(number).Intersect(s.tiling.Region), s.array.Type.Size
 	w.Data = resize(w.Data, w.Box.Len()*w.Elem)
 	if s.array.Sparse {
 		w.stored = resize(w.stored, w.Box.Len())

@@ -4,9 +4,8 @@ import (
 	"bufio"
 	"errors"
 	"io"
-	"slices"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/spill"
+	"github.com/ckpt-go/ckpt/internal/cli/spill"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -23,14 +22,9 @@ func (a *Array) CopyTo(dst io.WriterAt, box layout.Box) error {
 	write := grid.Slab(box.Size, max(goodWrite/a.Type.Size, 1))
 	tile := bestTile(box.Size, max(2*Size/a.Type.Size, 1), [][]int{a.grain, write})
 	return a.Each(box, tile, func(w *Window) error {
-		run := 1
-		for i, n := range slices.Backward(w.Box.Size) {
-			if run *= n; n < box.Size[i] {
-				break
-			}
-		}
+		run := grid.RunLength(box.Size, w.Box)
 		for n := 0; n < w.Box.Len(); n += run {
-			at := ordinal(box, Position(w.Box, n))
+			at := grid.Ordinal(box, grid.Position(w.Box, n))
 			if _, err := dst.WriteAt(w.Data[n*w.Elem:][:run*w.Elem], int64(at*w.Elem)); err != nil {
 				return err
 			}
@@ -77,7 +71,7 @@ type slabReader struct {
 
 func (r *slabReader) Read(dst []byte) (int, error) {
 	if s := r.scanner; len(r.rest) == 0 {
-		if s.loaded == s.tiling.counts.Len() {
+		if s.loaded == s.tiling.Count() {
 			return 0, io.EOF
 		}
 		w, err := s.Load(s.loaded)

@@ -7,8 +7,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/spill"
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/window"
+	"github.com/ckpt-go/ckpt/internal/cli/spill"
+	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/layout"
 )
 

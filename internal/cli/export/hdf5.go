@@ -1,6 +1,6 @@
-// Package h5export writes any checkpoint as one HDF5 file, with the names and
-// types of the HDF5 layout. It needs no MPI.
-package h5export
+//go:build cgo
+
+package export
 
 import (
 	"crypto/rand"
@@ -13,11 +13,13 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// Export writes the checkpoint src to the new file dst, and verifies all that it
-// reads. If dst exists, the error matches fs.ErrExist. After an error, no file
+// HDF5 writes the checkpoint src to the new file dst, with the names and types of
+// the HDF5 layout, and verifies all that it reads. It needs no MPI.
+//
+// If dst exists, the error matches fs.ErrExist. After an error, no file
 // is left. If progress is not nil, it is called, by one goroutine at a time,
 // with the bytes done since its last call; they add up to Manifest.Bytes.
-func Export(dst string, src *fetch.Source, progress func(bytes int64)) error {
+func HDF5(dst string, src *fetch.Source, progress func(bytes int64)) error {
 	if err := checkAbsent(src.FS, dst); err != nil {
 		return err
 	}
@@ -30,7 +32,7 @@ func Export(dst string, src *fetch.Source, progress func(bytes int64)) error {
 	if err != nil {
 		return err
 	}
-	if err = vfs.Seal(f, write(f, src, progress)); err == nil {
+	if err = vfs.Seal(f, writeHDF5(f, src, progress)); err == nil {
 		err = publish(src.FS, temporary, dst)
 	}
 	_ = src.FS.Remove(temporary) // publish may have renamed it

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/cell"
+	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -15,7 +15,7 @@ type tally struct {
 	tolerance        Tolerance
 	a, b             *layout.Array
 	sameType         bool
-	leavesA, leavesB []cell.Leaf // in pairs
+	leavesA, leavesB []window.Leaf // in pairs
 	largest          distance
 }
 
@@ -34,13 +34,13 @@ func (d distance) exceeds(other distance) bool {
 
 // newTally pairs the leaves of two types by name. They may differ in width and order.
 func newTally(a, b *layout.Array, tolerance Tolerance) (_ *tally, alike bool) {
-	t := &tally{Result: Result{Name: a.Name}, tolerance: tolerance, a: a, b: b, sameType: a.Type.Equal(b.Type), leavesA: cell.Leaves(a.Type)}
+	t := &tally{Result: Result{Name: a.Name}, tolerance: tolerance, a: a, b: b, sameType: a.Type.Equal(b.Type), leavesA: window.Leaves(a.Type)}
 	if t.sameType {
 		t.leavesB = t.leavesA
 		return t, true
 	}
-	named := map[string]cell.Leaf{}
-	for _, l := range cell.Leaves(b.Type) {
+	named := map[string]window.Leaf{}
+	for _, l := range window.Leaves(b.Type) {
 		named[l.Name(b.Type)] = l
 	}
 	for _, l := range t.leavesA {
@@ -53,7 +53,7 @@ func newTally(a, b *layout.Array, tolerance Tolerance) (_ *tally, alike bool) {
 	return t, len(named) == len(t.leavesA)
 }
 
-func integral(l cell.Leaf) bool { return l.Class == layout.Int || l.Class == layout.Uint }
+func integral(l window.Leaf) bool { return l.Class == layout.Int || l.Class == layout.Uint }
 
 func (t *tally) result() Result {
 	switch r := &t.Result; {
@@ -102,7 +102,7 @@ func (t *tally) run(a, b []byte, place func(n int) Place) {
 }
 
 // measure returns the zero distance for equal values.
-func (t *tally) measure(la, lb cell.Leaf, a, b []byte) distance {
+func (t *tally) measure(la, lb window.Leaf, a, b []byte) distance {
 	if la.Class == lb.Class && la.Size == lb.Size && la.Bits(a) == lb.Bits(b) {
 		return distance{}
 	}
@@ -125,7 +125,7 @@ func (t *tally) measure(la, lb cell.Leaf, a, b []byte) distance {
 }
 
 // show prints a leaf so that it never looks like the other one, which differs.
-func show(l, other cell.Leaf, element []byte) string {
+func show(l, other window.Leaf, element []byte) string {
 	switch x := l.Float(element); {
 	case math.IsNaN(x):
 		return fmt.Sprintf("NaN(%#x)", l.Bits(element))

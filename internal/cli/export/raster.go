@@ -5,8 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/cell"
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/window"
+	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/internal/errs"
 )
 
@@ -65,10 +64,10 @@ func (r *raster) add(bin int, x float64) {
 	r.means[bin] += x*share - r.means[bin]*share // a sum could overflow
 }
 
-func findLeaf(s Selection, field string) (cell.Leaf, error) {
+func findLeaf(s Selection, field string) (window.Leaf, error) {
 	const listed = 12
 	var names []string
-	for _, l := range cell.Leaves(s.Type) {
+	for _, l := range window.Leaves(s.Type) {
 		name := l.Name(s.Type)
 		if name == field {
 			return l, nil
@@ -80,5 +79,5 @@ func findLeaf(s Selection, field string) (cell.Leaf, error) {
 			names = append(names, name)
 		}
 	}
-	return cell.Leaf{}, errs.Mismatch("choose a number in variable %q with --field, such as: %s", s.Name, strings.Join(names, ", "))
+	return window.Leaf{}, errs.Mismatch("choose a number in variable %q with --field, such as: %s", s.Name, strings.Join(names, ", "))
 }

@@ -1,4 +1,6 @@
-package h5export
+//go:build cgo
+
+package export
 
 import (
 	"cmp"
@@ -19,9 +21,9 @@ const (
 	readRequest = 4 << 20
 )
 
-// A writer scatters the chunks of a checkpoint over a file, in whatever order
+// An hdf5Writer scatters the chunks of a checkpoint over a file, in whatever order
 // the index lists them. So it reads each once, and holds few at a time.
-type writer struct {
+type hdf5Writer struct {
 	file  vfs.File
 	src   *fetch.Source
 	sets  []h5.Dataset
@@ -29,8 +31,8 @@ type writer struct {
 	end   int64
 }
 
-func write(f vfs.File, src *fetch.Source, progress func(int64)) (err error) {
-	w := writer{file: f, src: src, tiles: map[[2]int]int64{}, end: h5.DataStart}
+func writeHDF5(f vfs.File, src *fetch.Source, progress func(int64)) (err error) {
+	w := hdf5Writer{file: f, src: src, tiles: map[[2]int]int64{}, end: h5.DataStart}
 	if w.sets, err = h5.Datasets(src.Manifest.Arrays); err != nil {
 		return err
 	}
@@ -47,7 +49,7 @@ func write(f vfs.File, src *fetch.Source, progress func(int64)) (err error) {
 	return cmp.Or(vfs.WriteFull(f, structure.Head, 0), vfs.WriteFull(f, structure.Tail, w.end))
 }
 
-func (w *writer) eachBlock(visit func([]format.Chunk) error) error {
+func (w *hdf5Writer) eachBlock(visit func([]format.Chunk) error) error {
 	for i, section := range w.src.Manifest.Index {
 		if err := w.src.Blocks(i, 0, section.Ranks, visit); err != nil {
 			return err
@@ -58,7 +60,7 @@ func (w *writer) eachBlock(visit func([]format.Chunk) error) error {
 
 // place gives dense arrays their offsets and sparse ones their tiles, once the
 // index has proved the shapes true.
-func (w *writer) place() error {
+func (w *hdf5Writer) place() error {
 	measures := make([]grid.Measure, len(w.sets))
 	censuses := make([]h5.Census, len(w.sets))
 	for i, d := range w.sets {
@@ -87,13 +89,13 @@ func (w *writer) place() error {
 	return nil
 }
 
-func (w *writer) allocate(bytes int64) int64 {
+func (w *hdf5Writer) allocate(bytes int64) int64 {
 	offset := vfs.RoundUp(w.end, 8)
 	w.end = offset + bytes
 	return offset
 }
 
-func (w *writer) copyChunks(progress func(int64)) error {
+func (w *hdf5Writer) copyChunks(progress func(int64)) error {
 	pipeline := fetch.NewPipeline(w.src, readWorkers, readRequest)
 	return w.eachBlock(func(chunks []format.Chunk) (failure error) {
 		tasks := make([]plan.Task, len(chunks))
@@ -115,21 +117,21 @@ func (w *writer) copyChunks(progress func(int64)) error {
 	})
 }
 
-func (w *writer) put(array int, chunk grid.View) error {
+func (w *hdf5Writer) put(array int, chunk grid.View) error {
 	d := &w.sets[array]
 	if d.Tile == nil {
 		return w.scatter(d.Offset, layout.Whole(d.Shape), chunk, chunk.Box)
 	}
-	lattice := h5.Lattice{Shape: d.Shape, Tile: d.Tile}
-	for number, region := range lattice.Touching(chunk.Box) {
+	tiling := d.Tiling()
+	for number, region := range tiling.Touching(chunk.Box) {
 		offset, ok := w.tiles[[2]int{array, number}]
 		if !ok {
-			length := lattice.Cells() * chunk.Elem
+			length := tiling.Cells() * chunk.Elem
 			offset = w.allocate(int64(length)) // what is not written reads as zeros
 			w.tiles[[2]int{array, number}] = offset
 			d.Chunks = append(d.Chunks, h5.Chunk{Number: number, Offset: offset, Length: length})
 		}
-		if err := w.scatter(offset, lattice.Box(number), chunk, region); err != nil {
+		if err := w.scatter(offset, tiling.Box(number), chunk, region); err != nil {
 			return err
 		}
 	}
@@ -137,11 +139,11 @@ func (w *writer) put(array int, chunk grid.View) error {
 }
 
 // scatter writes a region of src into the block outer, which lies at offset.
-func (w *writer) scatter(offset int64, outer layout.Box, src grid.View, region layout.Box) error {
-	cells := min(h5.Run(outer.Size, region), h5.Run(src.Box.Size, region))
+func (w *hdf5Writer) scatter(offset int64, outer layout.Box, src grid.View, region layout.Box) error {
+	cells := min(grid.RunLength(outer.Size, region), grid.RunLength(src.Box.Size, region))
 	for run := range grid.Tiles(region, grid.Slab(region.Size, cells)) {
 		data, _ := src.Contiguous(run)
-		if err := vfs.WriteFull(w.file, data, offset+int64(h5.Position(outer, run)*src.Elem)); err != nil {
+		if err := vfs.WriteFull(w.file, data, offset+int64(grid.Ordinal(outer, run.Offset)*src.Elem)); err != nil {
 			return err
 		}
 	}

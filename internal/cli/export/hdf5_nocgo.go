@@ -1,13 +1,14 @@
 //go:build !cgo
 
-package main
+package export
 
 import (
 	"errors"
 
-	"github.com/spf13/cobra"
+	"github.com/ckpt-go/ckpt/internal/fetch"
 )
 
-func exportHDF5(*cobra.Command, string, string) error {
+// HDF5 always fails in a build without cgo.
+func HDF5(string, *fetch.Source, func(bytes int64)) error {
 	return errors.New("this ckpt was built without cgo, and so without libhdf5; export variables to .npy, or rebuild it with CGO_ENABLED=1")
 }

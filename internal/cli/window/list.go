@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/spill"
+	"github.com/ckpt-go/ckpt/internal/cli/spill"
 	"github.com/ckpt-go/ckpt/layout"
 )
 

@@ -1,7 +1,8 @@
 package diff
 
 import (
-	"github.com/ckpt-go/ckpt/internal/cli/inspect/window"
+	"github.com/ckpt-go/ckpt/internal/cli/window"
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -48,7 +49,7 @@ func (t *tally) arrays(a, b *window.Array) error {
 
 func (t *tally) windows(a, b *window.Window) {
 	var from int
-	place := func(n int) Place { return Place{Index: window.Position(a.Box, from+n)} }
+	place := func(n int) Place { return Place{Index: grid.Position(a.Box, from+n)} }
 	for cells := a.Box.Len(); from < cells; {
 		inA, inB, to := a.Has(from), b.Has(from), min(from+runCells, cells)
 		if a.Sparse() || b.Sparse() {
