@@ -3,9 +3,9 @@ package ckpt
 import (
 	"crypto/rand"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
 // This file takes an attempt into the main directory, whether it is a save or the
@@ -37,7 +37,7 @@ func (s *Store) startMain(a *stage.Attempt, layout stage.Layout) (*stage.Transfe
 		return nil, err
 	}
 	m.Sequence, m.Attempt, m.Layout, m.Incremental = c.Sequence, c.Attempt, string(s.opts.Layout), s.opts.Incremental == On
-	a.Group, a.Dir = s.group, s.catalog.PathOf(catalog.Entry{Sequence: c.Sequence, State: catalog.Partial})
+	a.Group, a.Dir = s.group, s.catalog.PathOf(directory.Entry{Sequence: c.Sequence, State: directory.Partial})
 	if c.Full {
 		s.history = stage.History{}
 	}

@@ -3,7 +3,8 @@ package ckpt
 import (
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
 // What has never been timed is taken to be this slow.
@@ -71,9 +72,9 @@ func (s *Store) newMeters(nodes int) (m meters) {
 		// The last flush is not held to it, but it tells what the site can bear.
 		m.main.rate = min(m.main.rate, float64(nodes)*float64(s.opts.FlushRate))
 	}
-	records, _ := control.ReadHistory(s.catalog.FS, s.catalog.Dir) // without one, the first save tells
+	records, _ := directory.ReadHistory(s.catalog.FS, s.catalog.Dir) // without one, the first save tells
 	for _, r := range records {
-		if r.Outcome == control.OK {
+		if r.Outcome == format.OK {
 			m.note(Stats{Op: r.Op, Tier: r.Tier, Bytes: r.Bytes, Stored: r.Stored, Written: r.Written, Durable: r.Duration})
 		}
 	}
@@ -81,13 +82,13 @@ func (s *Store) newMeters(nodes int) (m meters) {
 }
 
 func (m *meters) note(s Stats) {
-	if s.Op != control.OpFlush { // which may be of an older save
+	if s.Op != format.OpFlush { // which may be of an older save
 		m.state = s.Bytes
 	}
-	if s.Op == control.OpSave {
+	if s.Op == format.OpSave {
 		m.save.note(s)
 	}
-	if s.Op != control.OpRestore && s.Tier == control.MainTier {
+	if s.Op != format.OpRestore && s.Tier == format.MainTier {
 		m.main.note(s)
 	}
 }

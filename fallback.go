@@ -4,9 +4,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -72,7 +72,7 @@ func (c *Checkpoint) protect(loads []*load, risky []int64) error {
 // olderOverwrite reports whether every older checkpoint holds the marked arrays in full.
 func (c *Checkpoint) olderOverwrite(marked []int64) bool {
 	for _, sequence := range c.fallback.older {
-		m, _, err := catalog.ReadManifest(c.store.catalog.FS, c.store.catalog.Path(sequence))
+		m, _, err := directory.ReadManifest(c.store.catalog.FS, c.store.catalog.Path(sequence))
 		if err != nil {
 			return false
 		}

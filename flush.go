@@ -7,13 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
 // flushBuffer caps the ring of a flush, which has no program to keep waiting.
@@ -37,7 +36,7 @@ func (s *Store) flushNewest() error {
 	}
 	s.drainFlushes()
 	err := s.flushUnlessDone(func() (*fetch.Source, error) {
-		m, _, err := s.shareManifest(s.team, catalog.Entry{Sequence: s.tiers.newest, State: catalog.Local})
+		m, _, err := s.shareManifest(s.team, directory.Entry{Sequence: s.tiers.newest, State: directory.Local})
 		if err != nil {
 			return nil, err
 		}
@@ -206,7 +205,7 @@ func (s *Store) startQueued(job flushJob, errand func(func())) *flush {
 		s.tiers.flushes.activate(0)
 		return nil
 	}
-	m, _, err := s.shareManifest(all, catalog.Entry{Sequence: job.sequence, State: catalog.Local})
+	m, _, err := s.shareManifest(all, directory.Entry{Sequence: job.sequence, State: directory.Local})
 	if err != nil {
 		return &flush{saving: saving{attempt: &stage.Attempt{Manifest: new(format.Manifest)}, began: time.Now(), err: err}}
 	}
@@ -268,7 +267,7 @@ func (s *Store) finishFlush(f *flush) error {
 		s.ownLog.Warn("ckpt: cannot close a local file", "err", err)
 	}
 	s.tiers.flushes.activate(0)
-	stats.Op, stats.Step, stats.Tier, stats.Err = control.OpFlush, f.attempt.Manifest.Step, control.MainTier, f.err
+	stats.Op, stats.Step, stats.Tier, stats.Err = format.OpFlush, f.attempt.Manifest.Step, format.MainTier, f.err
 	stats.Stall, stats.Durable = f.stall, time.Since(f.began)
 	s.record(stats)
 	return f.err

@@ -9,12 +9,12 @@ import (
 	"strings"
 
 	"github.com/ckpt-go/ckpt/aggregate"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/mpi"
 	"github.com/ckpt-go/ckpt/mpiio"
@@ -83,7 +83,7 @@ func (s *Store) survey() (site, error) {
 
 // whyNoMPIIO returns what keeps MPI-IO from so much as creating a file, or "".
 func (s *Store) whyNoMPIIO(at site) string {
-	last := catalog.Entry{Sequence: math.MaxInt32, State: catalog.Partial}
+	last := directory.Entry{Sequence: math.MaxInt32, State: directory.Partial}
 	unfit := mpiio.CheckPath(filepath.Join(s.catalog.PathOf(last), onefile.SharedName(last.Sequence)))
 	switch {
 	case s.opts.Layout == LayoutNode:

@@ -6,14 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
 // Restore loads vars from the newest good checkpoint and returns its step. The
@@ -62,7 +61,7 @@ func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) 
 	// An empty store adds nothing to its history, where a loop of restarts would bury the last commit.
 	if !empty {
 		took := time.Since(began)
-		s.record(Stats{Op: control.OpRestore, Skipped: len(passed), Stall: took, Durable: took, Err: err}.of(m))
+		s.record(Stats{Op: format.OpRestore, Skipped: len(passed), Stall: took, Durable: took, Err: err}.of(m))
 	}
 	if err != nil {
 		return 0, fmt.Errorf("ckpt: restore from %s: %w", s.catalog.Dir, err)
@@ -146,7 +145,7 @@ func (s *Store) explainAbsence() error {
 
 // reject deals with a checkpoint that did not load. It returns nil if the
 // restore may go on to the one before.
-func (s *Store) reject(e catalog.Entry, cause error) error {
+func (s *Store) reject(e directory.Entry, cause error) error {
 	damaged, skipped := errs.IsDamage(cause), errors.Is(cause, ErrSkip)
 	s.outlive()
 	gone, err := team.Decide(s.team, func() (bool, error) {
@@ -171,7 +170,7 @@ func (s *Store) reject(e catalog.Entry, cause error) error {
 }
 
 // restoreOne offers one checkpoint to load. It returns the manifest, if it could be read.
-func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Checkpoint) error) (*format.Manifest, error) {
+func (s *Store) restoreOne(e directory.Entry, older []directory.Entry, load func(*Checkpoint) error) (*format.Manifest, error) {
 	m, marked, err := s.shareManifest(s.team, e)
 	if err != nil {
 		return nil, err
@@ -183,7 +182,7 @@ func (s *Store) restoreOne(e catalog.Entry, older []catalog.Entry, load func(*Ch
 		return m, err
 	}
 	src, exposed := &fetch.Source{FS: s.catalog.FS, Dir: s.catalog.PathOf(e), Manifest: m}, false
-	if e.State == catalog.Local {
+	if e.State == directory.Local {
 		if src, exposed, err = s.assemble(m); err != nil {
 			return m, fmt.Errorf("%w: %w", errUnassembled, err)
 		}
@@ -225,11 +224,11 @@ func extrasAreWhole(src *fetch.Source) bool {
 
 // shareManifest reads a manifest on rank 0 and returns it on all ranks, along
 // with whether the checkpoint is marked as damaged.
-func (s *Store) shareManifest(t team.Team, e catalog.Entry) (m *format.Manifest, marked bool, err error) {
+func (s *Store) shareManifest(t team.Team, e directory.Entry) (m *format.Manifest, marked bool, err error) {
 	var data []byte
 	marked, err = team.Decide(t, func() (marked bool, err error) {
-		if m, data, err = s.catalog.Manifest(e); err == nil && e.State == catalog.Committed {
-			_, marked, err = catalog.Damage(s.catalog.FS, s.catalog.PathOf(e))
+		if m, data, err = s.catalog.Manifest(e); err == nil && e.State == directory.Committed {
+			_, marked, err = directory.Damage(s.catalog.FS, s.catalog.PathOf(e))
 		}
 		return marked, err
 	})

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
 )
@@ -178,7 +177,7 @@ func (s *Store) begin(a stage.Attempt, from int) (tier int, err error) {
 		p.transfer, err = s.startLocal(p)
 	}
 	if p.stall = time.Since(p.began); err != nil {
-		s.record(Stats{Op: control.OpSave, Step: m.Step, Tier: s.tierName(p.tier), Stall: p.stall, Durable: p.stall, Err: err})
+		s.record(Stats{Op: format.OpSave, Step: m.Step, Tier: s.tierName(p.tier), Stall: p.stall, Durable: p.stall, Err: err})
 		return p.tier, saveError(m.Step, err)
 	}
 	a.Sources = nil // they are the program's again
@@ -216,7 +215,7 @@ func (s *Store) finish(p *saving) (err error) {
 	} else {
 		stats, err = s.finishLocal(p.attempt, p.transfer, p.tier)
 	}
-	stats.Op, stats.Step, stats.Tier, stats.Err = control.OpSave, p.attempt.Manifest.Step, s.tierName(p.tier), err
+	stats.Op, stats.Step, stats.Tier, stats.Err = format.OpSave, p.attempt.Manifest.Step, s.tierName(p.tier), err
 	stats.Durable = time.Since(p.began)
 	if stats.Stall = p.stall; !p.attempt.Background {
 		stats.Stall = stats.Durable

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -22,12 +22,12 @@ func TestDeadlineAllowsForTheLastSaveAndFlush(t *testing.T) {
 	op := func(op, tier string, bytes, written int64, took time.Duration) Stats {
 		return Stats{Op: op, Tier: tier, Bytes: bytes, Stored: bytes, Written: written, Durable: took}
 	}
-	local := op(control.OpSave, "/tier", state, state, time.Second)
-	direct := op(control.OpSave, control.MainTier, state, state, 5*minute)
-	flush := op(control.OpFlush, control.MainTier, state, state, 5*minute)
-	idle := op(control.OpFlush, control.MainTier, state, 0, time.Millisecond)
-	small := op(control.OpFlush, control.MainTier, 8, 8, 10*time.Millisecond)
-	failed := op(control.OpFlush, control.MainTier, state, state, time.Millisecond)
+	local := op(format.OpSave, "/tier", state, state, time.Second)
+	direct := op(format.OpSave, format.MainTier, state, state, 5*minute)
+	flush := op(format.OpFlush, format.MainTier, state, state, 5*minute)
+	idle := op(format.OpFlush, format.MainTier, state, 0, time.Millisecond)
+	small := op(format.OpFlush, format.MainTier, 8, 8, 10*time.Millisecond)
+	failed := op(format.OpFlush, format.MainTier, state, state, time.Millisecond)
 	failed.Err = syscall.EIO
 	for name, c := range map[string]struct {
 		noTier       bool
@@ -47,9 +47,9 @@ func TestDeadlineAllowsForTheLastSaveAndFlush(t *testing.T) {
 		"nothing to do in a job":     {earlier: []Stats{flush, local, idle}, want: 5 * minute},
 		"a failed flush":             {now: []Stats{flush, local, failed}, want: 5 * minute},
 		"a state that was tiny":      {now: []Stats{small, local}, want: 2 * minute},
-		"a state that has doubled":   {now: []Stats{op(control.OpFlush, control.MainTier, state/2, state/2, 5*minute), local}, want: 10 * minute},
-		"an idle save":               {noTier: true, now: []Stats{direct, op(control.OpSave, control.MainTier, state, 0, time.Second)}, want: 5 * minute},
-		"only a restore":             {noTier: true, now: []Stats{op(control.OpRestore, control.MainTier, state, 0, time.Second)}, want: 2 * minute},
+		"a state that has doubled":   {now: []Stats{op(format.OpFlush, format.MainTier, state/2, state/2, 5*minute), local}, want: 10 * minute},
+		"an idle save":               {noTier: true, now: []Stats{direct, op(format.OpSave, format.MainTier, state, 0, time.Second)}, want: 5 * minute},
+		"only a restore":             {noTier: true, now: []Stats{op(format.OpRestore, format.MainTier, state, 0, time.Second)}, want: 2 * minute},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

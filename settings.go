@@ -14,7 +14,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/setting"
-	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/tier/nodelocal"
 	"github.com/ckpt-go/ckpt/mpiio"
 )
 
@@ -78,10 +78,10 @@ func (o *Options) tierSettings() []setting.Setting {
 		countSetting("CKPT_LOCAL_KEEP", &o.LocalKeep, 1),
 		setting.New("CKPT_REDUNDANCY", &o.Redundancy, none, "none, partner, xor or rs:K, with K from 1 to 63",
 			setting.Or(setting.False, none, setting.Lower[string]), func(text string) bool {
-				_, err := tier.ParseScheme(text)
+				_, err := nodelocal.ParseScheme(text)
 				return err == nil
 			}),
-		setting.New("CKPT_SET_SIZE", &o.SetSize, 8, "a count from 2 to 128", setting.Int, func(n int) bool { return n >= 2 && n <= tier.MaxSet }),
+		setting.New("CKPT_SET_SIZE", &o.SetSize, 8, "a count from 2 to 128", setting.Int, func(n int) bool { return n >= 2 && n <= nodelocal.MaxSet }),
 		setting.New("CKPT_DOMAINS", &o.Domains, "", "a name or pairs", setting.Off("", setting.Text), nil),
 		setting.New("CKPT_FLUSH_EVERY", &o.FlushEvery, 1, "a count of 1 or more, or never",
 			setting.Off(Never, setting.Int), positiveOrNever),

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
 // Stats are the figures of one save, flush or restore. The same go to the log and
@@ -37,7 +37,7 @@ func (s Stats) Ratio() float64 { return float64(max(s.Bytes, 1)) / float64(max(s
 
 // of adds what a checkpoint's manifest, which may be nil, tells.
 func (s Stats) of(m *format.Manifest) Stats {
-	if s.Tier = control.MainTier; m == nil {
+	if s.Tier = format.MainTier; m == nil {
 		return s
 	}
 	if s.Step, s.Bytes, s.Stored = m.Step, m.Bytes, m.Stored; m.Local != nil {
@@ -54,7 +54,7 @@ const recentStats = 100
 
 // A journal remembers what a store has done. Background work adds to it too.
 type journal struct {
-	file *control.History // on rank 0, unless the store is read-only
+	file *directory.History // on rank 0, unless the store is read-only
 
 	mu          sync.Mutex
 	recent      []Stats
@@ -82,9 +82,9 @@ func (j *journal) add(stats Stats) {
 	j.recent = append(j.recent[max(0, len(j.recent)+1-recentStats):], stats)
 	switch {
 	case stats.Err != nil:
-	case stats.Op == control.OpSave:
+	case stats.Op == format.OpSave:
 		j.save = stats
-	case stats.Op == control.OpFlush:
+	case stats.Op == format.OpFlush:
 		j.flush = stats
 	}
 }
@@ -92,13 +92,13 @@ func (j *journal) add(stats Stats) {
 // record reports how a save, flush or restore went. It is local.
 func (s *Store) record(stats Stats) {
 	s.journal.add(stats)
-	r := control.Record{
+	r := format.Event{
 		Time: time.Now().UTC(), Op: stats.Op, Step: stats.Step, Tier: stats.Tier, Ranks: s.team.Size(),
 		Bytes: stats.Bytes, Stored: stats.Stored, Written: stats.Written, Ratio: stats.Ratio(),
-		Stall: stats.Stall, Duration: stats.Durable, Slowest: stats.SlowestNode, Outcome: control.OK,
+		Stall: stats.Stall, Duration: stats.Durable, Slowest: stats.SlowestNode, Outcome: format.OK,
 	}
 	if stats.Err != nil {
-		r.Outcome, r.Error = control.Failed, stats.Err.Error()
+		r.Outcome, r.Error = format.Failed, stats.Err.Error()
 		s.log.Error("ckpt: "+r.Op+" failed", "step", r.Step, "tier", r.Tier, "err", stats.Err)
 	} else {
 		s.log.Info("ckpt: "+r.Op, "step", r.Step, "tier", r.Tier, "bytes", r.Bytes, "ratio", float64(int(100*r.Ratio))/100,

@@ -9,12 +9,11 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/clock"
-	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/mpi"
 )
@@ -26,7 +25,7 @@ type Store struct {
 	log      *slog.Logger // discards on all but rank 0
 	ownLog   *slog.Logger // does not
 	watchdog *clock.Watchdog
-	catalog  catalog.Store
+	catalog  directory.Store
 	closed   bool
 
 	tiers   *tiers // nil without a local tier
@@ -34,7 +33,7 @@ type Store struct {
 	scratch scratchDirs
 
 	// These are for saving, and unset in a read-only store.
-	writer *catalog.Writer // on rank 0
+	writer *directory.Writer // on rank 0
 	// group writes to the main directory. With a local tier it has a team of its
 	// own, since it then flushes beside the saves.
 	group      *stage.Group
@@ -150,7 +149,7 @@ func (s *Store) prepareSaving() (err error) {
 			return false, err
 		}
 		s.catalog = s.writer.Store
-		s.journal.file = &control.History{FS: s.catalog.FS, Store: s.catalog.Dir}
+		s.journal.file = &directory.History{FS: s.catalog.FS, Store: s.catalog.Dir}
 		entries, err := s.catalog.Restorable()
 		return len(entries) > 0, err
 	})

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
@@ -29,7 +29,7 @@ func (s *Store) noticeDeath() {
 
 // openWriter locks the store. Survivors may hear of rank 0's death before the
 // file system does.
-func (s *Store) openWriter() (*catalog.Writer, error) {
+func (s *Store) openWriter() (*directory.Writer, error) {
 	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
 		w, err := s.catalog.OpenWriter(s.log)
 		if !errors.Is(err, ErrLocked) || !mpi.FaultTolerant() || time.Since(began) > lockPatience {

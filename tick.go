@@ -11,10 +11,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/schedule"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/vote"
+	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
 // Tick is called once in each step. When a save is due, it starts one in the
@@ -139,12 +140,12 @@ const haltPeriod = 500 * time.Millisecond
 // A ticker is the state of Tick.
 type ticker struct {
 	team    team.Team // its own, since a background save uses the store's
-	poll    *vote.Poll
+	poll    *schedule.Poll
 	signals chan os.Signal
 	halted  atomic.Bool
 	quit    chan struct{}
-	clock   schedule // on rank 0
-	meters  meters   // likewise
+	clock   timetable // on rank 0
+	meters  meters    // likewise
 
 	warmed  bool
 	warming sync.WaitGroup
@@ -203,7 +204,7 @@ func (s *Store) startTicking(step int) (err error) {
 	if t.team, err = s.team.Split(0); err != nil {
 		return err
 	}
-	if t.poll = vote.New(t.team, votes); s.team.Rank() == 0 {
+	if t.poll = schedule.NewPoll(t.team, votes); s.team.Rank() == 0 {
 		t.clock, t.meters, t.quit = s.newSchedule(int(nodes[0])), s.newMeters(int(nodes[0])), make(chan struct{})
 		go s.watchForHalt(t.quit)
 	}
@@ -219,7 +220,7 @@ func (s *Store) startTicking(step int) (err error) {
 
 // watchForHalt keeps a slow file system out of the program's steps.
 func (s *Store) watchForHalt(quit <-chan struct{}) {
-	for !control.HaltRequested(s.catalog.FS, s.catalog.Dir) {
+	for !tier.HaltRequested(directory.Store{FS: s.catalog.FS, Dir: s.catalog.Dir}) {
 		select {
 		case <-quit:
 			return
@@ -299,7 +300,7 @@ func (s *Store) saveToStop(step int, vars []Var) error {
 		err = s.Flush()
 	}
 	if err == nil && reason == StopHalt && s.team.Rank() == 0 {
-		if err := control.CancelHalt(s.catalog.FS, s.catalog.Dir); err != nil {
+		if err := tier.CancelHalt(directory.Store{FS: s.catalog.FS, Dir: s.catalog.Dir}); err != nil {
 			s.log.Warn("ckpt: cannot remove the request to halt", "err", err)
 		}
 	}

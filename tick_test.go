@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/control"
-	"github.com/ckpt-go/ckpt/internal/vote"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/schedule"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -46,10 +46,10 @@ func TestTickChoosesTheIntervalOfYoungAndDaly(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c.opts.Deadline = noDeadline
 			s := openQuietly(t, c.opts)
-			// A vote is cast in one call and counted within vote.MaxRound more.
+			// A vote is cast in one call and counted within schedule.MaxRound more.
 			dueAfter := func(age time.Duration) (due bool) {
 				s.ticker.lastSave = time.Now().Add(-age)
-				for step := 0; step <= 2*vote.MaxRound && !due; step++ {
+				for step := 0; step <= 2*schedule.MaxRound && !due; step++ {
 					var err error
 					if due, err = s.Due(step); err != nil {
 						t.Fatal(err)
@@ -58,7 +58,7 @@ func TestTickChoosesTheIntervalOfYoungAndDaly(t *testing.T) {
 				return due
 			}
 			// The cost is the stall, and not the time until a background save is durable.
-			s.journal.add(Stats{Op: control.OpSave, Stall: hour / 2, Durable: 2 * hour})
+			s.journal.add(Stats{Op: format.OpSave, Stall: hour / 2, Durable: 2 * hour})
 			dueAfter(0)
 			s.ticker.clock = s.newSchedule(c.nodes)
 			if early, late := dueAfter(c.want-time.Minute), dueAfter(c.want+time.Second); early || !late {

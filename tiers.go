@@ -8,14 +8,13 @@ import (
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/aggregate"
-	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/tier/nodelocal"
 )
 
 // mainTier is the store's own directory. The local tiers count from 0.
@@ -23,7 +22,7 @@ const mainTier = -1
 
 // tiers is the part of a store that uses the nodes' own storage.
 type tiers struct {
-	site  *tier.Site
+	site  *nodelocal.Site
 	group *stage.Group // whole nodes, so that no two files share one
 	// newest is the local checkpoint that the program last saved or restored, or
 	// 0 if that one lies in the main directory.
@@ -47,7 +46,7 @@ func (s *Store) openTiers() error {
 		if len(entries) > 0 {
 			first.Unflushed = entries[0].Sequence
 		}
-		if i := slices.IndexFunc(entries, func(e catalog.Entry) bool { return e.State == catalog.Committed }); i >= 0 {
+		if i := slices.IndexFunc(entries, func(e directory.Entry) bool { return e.State == directory.Committed }); i >= 0 {
 			first.Unflushed -= entries[i].Sequence
 		}
 		if err == nil {
@@ -63,7 +62,7 @@ func (s *Store) openTiers() error {
 		return err
 	}
 	s.tiers = t
-	t.site, err = tier.Open(tier.Config{
+	t.site, err = nodelocal.Open(nodelocal.Config{
 		FS: s.catalog.FS, Log: s.ownLog, Store: first.Identity, Tiers: splitTiers(s.opts.LocalDir),
 		Scheme: s.opts.Redundancy, SetSize: s.opts.SetSize, Domains: s.opts.Domains,
 		Memory: s.opts.Buffer, ReadOnly: s.opts.ReadOnly,
@@ -87,7 +86,7 @@ func (t *tiers) close() (err error) {
 
 func (s *Store) tierName(tier int) string {
 	if tier == mainTier {
-		return control.MainTier
+		return format.MainTier
 	}
 	return s.tiers.site.Tiers[tier]
 }
@@ -199,7 +198,7 @@ func (s *Store) retainLocal(p *saving, committed bool) error {
 // tidyLocal prunes the local tiers, and copies m, if it is not nil, to the slower ones.
 func (s *Store) tidyLocal(keep, from int, m *format.Manifest) error {
 	t := s.tiers
-	kept, err := team.Decide(s.team, func() (*catalog.Retention, error) {
+	kept, err := team.Decide(s.team, func() (*directory.Retention, error) {
 		// Slower tiers keep one more, since their copy of the newest is yet to be made.
 		kept, err := s.writer.PruneLocal(keep, min(len(t.site.Tiers)-1, 1), t.flushes.pinned())
 		if err != nil {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/bench/internal/host"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/format"
-	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/tier/nodelocal"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/mpi"
 )
@@ -50,7 +50,7 @@ func (c Config) validateTiers() error {
 		return badConfig("a local directory's name is empty")
 	}
 	for i, name := range c.Schemes {
-		if _, err := tier.ParseScheme(name); err != nil || slices.Contains(c.Schemes[:i], name) {
+		if _, err := nodelocal.ParseScheme(name); err != nil || slices.Contains(c.Schemes[:i], name) {
 			return badConfig("redundancy %q is unknown or named twice: choose from none, partner, xor, rs:K", name)
 		}
 	}
@@ -62,7 +62,7 @@ func (c Config) validateTiers() error {
 func (c Config) tierEntrants() (all []entrant) {
 	for i, dir := range c.Tiers {
 		for _, name := range c.Schemes {
-			scheme, _ := tier.ParseScheme(name) // Validate reports it
+			scheme, _ := nodelocal.ParseScheme(name) // Validate reports it
 			for _, suffix := range []string{"", "-async"} {
 				e := entrant{name: fmt.Sprintf("tier%d-%s%s", i+1, name, suffix), usual: true, background: suffix != "", nodes: scheme.Parity + 1}
 				e.open = func(s site) (contender, error) { return openTiered(s, dir, name, e.background) }
@@ -139,7 +139,7 @@ func (t *tiered) space() ([]float64, error) {
 	if err != nil || t.world.Rank() > 0 {
 		return space, err
 	}
-	store := catalog.Store{FS: vfs.Default, Dir: t.dir}
+	store := directory.Store{FS: vfs.Default, Dir: t.dir}
 	entries, err := store.Restorable()
 	if err != nil {
 		return nil, err
@@ -154,7 +154,7 @@ func (t *tiered) space() ([]float64, error) {
 
 // theoryOf returns the parity for each byte of data, if all nodes hold as much.
 func theoryOf(l *format.Local) float64 {
-	scheme, _ := tier.ParseScheme(l.Scheme) // the store has just used it
+	scheme, _ := nodelocal.ParseScheme(l.Scheme) // the store has just used it
 	if scheme.Parity == 0 || scheme.Partner {
 		return float64(scheme.Parity)
 	}

@@ -16,10 +16,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -38,7 +38,7 @@ func List(store string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := catalog.Store{FS: vfs.Default, Dir: store}
+	s := directory.Store{FS: vfs.Default, Dir: store}
 	if _, err := s.FS.Stat(store); err != nil {
 		return nil, err
 	}
@@ -60,9 +60,9 @@ type Checkpoint struct {
 // isStore tells a store from a checkpoint, even one that has lost its manifest.
 func isStore(dir string) bool {
 	names, _ := vfs.Default.ReadDir(dir) // opening it reports the error
-	_, named := catalog.ParseName(filepath.Base(dir))
-	_, err := vfs.Default.Stat(filepath.Join(dir, catalog.ManifestName))
-	return catalog.IsStore(names) || !named && errors.Is(err, fs.ErrNotExist)
+	_, named := directory.ParseName(filepath.Base(dir))
+	_, err := vfs.Default.Stat(filepath.Join(dir, directory.ManifestName))
+	return directory.IsStore(names) || !named && errors.Is(err, fs.ErrNotExist)
 }
 
 // Open opens the checkpoint in dir or, if dir is a store, its newest one. It
@@ -77,7 +77,7 @@ func Open(dir string) (*Checkpoint, error) {
 		if err != nil {
 			return nil, err
 		}
-		store := catalog.Store{FS: vfs.Default, Dir: dir}
+		store := directory.Store{FS: vfs.Default, Dir: dir}
 		if local, _ := store.Restorable(); len(dirs) == 0 && len(local) > 0 {
 			return nil, fmt.Errorf("the checkpoints of %s are all in a node-local tier; ckscavenge brings the newest here", dir)
 		}
@@ -92,7 +92,7 @@ func Open(dir string) (*Checkpoint, error) {
 	if _, err := vfs.Default.Stat(dir); err != nil {
 		return nil, err
 	}
-	m, _, err := catalog.ReadManifest(vfs.Default, dir)
+	m, _, err := directory.ReadManifest(vfs.Default, dir)
 	if err != nil {
 		return nil, err
 	}

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -57,7 +57,7 @@ func TestMarkOfDamagedStructureOutlastsARestore(t *testing.T) {
 	s := openAlone(t, dir, ckpt.Options{Layout: ckpt.LayoutHDF5})
 	saveSteps(t, s, u, 1)
 	m, err := manifestOf(newest(dir))
-	must(t, errors.Join(err, catalog.MarkDamaged(vfs.OS{}, newest(dir), ckpt.ErrCorrupt)))
+	must(t, errors.Join(err, directory.MarkDamaged(vfs.OS{}, newest(dir), ckpt.ErrCorrupt)))
 	for _, damaged := range []bool{true, false} {
 		must(t, testkit.Flip(filepath.Join(newest(dir), m.Files[0].Name), m.Extras[0].Offset+1))
 		must(t, u.Restores(s, 1))

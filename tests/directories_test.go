@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/restart"
 )
 
@@ -79,7 +79,7 @@ func TestPurgedStoreIsNoFreshStart(t *testing.T) {
 func TestOtherFilesAndFailedSavesLeaveAFreshStart(t *testing.T) {
 	dir, u := t.TempDir(), wholeField(9)
 	must(t, os.Mkdir(filepath.Join(dir, "web"), 0o700))
-	must(t, os.WriteFile(filepath.Join(dir, "web", catalog.ManifestName), []byte(`{"name": "plots"}`), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "web", directory.ManifestName), []byte(`{"name": "plots"}`), 0o600))
 	saveSteps(t, openAlone(t, filepath.Join(dir, "nested"), ckpt.Options{}), u, 1)
 	s := openAlone(t, dir, ckpt.Options{CheckFinite: ckpt.On})
 	u.Data[0] /= u.Data[0] - u.Data[0]
@@ -217,7 +217,7 @@ func TestJobOutlivesItsLockFile(t *testing.T) {
 	dir, u := t.TempDir(), wholeField(9)
 	s := openAlone(t, dir, ckpt.Options{})
 	saveSteps(t, s, u, 1)
-	must(t, os.Remove(filepath.Join(dir, catalog.LockName)))
+	must(t, os.Remove(filepath.Join(dir, directory.LockName)))
 	saveSteps(t, s, u, 2)
 	must(t, u.Restores(s, 2))
 }

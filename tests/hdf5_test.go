@@ -16,12 +16,12 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/cli/export"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -123,8 +123,8 @@ var saveEverything = inEveryMode("hdf5-everything", func(r *mpitest.Rank, m test
 
 func h5Source(t *testing.T, store string) *fetch.Source {
 	t.Helper()
-	dir := filepath.Dir(testkit.Glob(store, "*", catalog.ManifestName)[0])
-	m, _, err := catalog.ReadManifest(vfs.OS{}, dir)
+	dir := filepath.Dir(testkit.Glob(store, "*", directory.ManifestName)[0])
+	m, _, err := directory.ReadManifest(vfs.OS{}, dir)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -48,7 +48,7 @@ func wholeField(shape ...int) *testkit.Field {
 }
 
 func manifestOf(checkpoint string) (*format.Manifest, error) {
-	m, _, err := catalog.ReadManifest(vfs.OS{}, checkpoint)
+	m, _, err := directory.ReadManifest(vfs.OS{}, checkpoint)
 	return m, err
 }
 
@@ -161,7 +161,7 @@ func TestNewerFormatIsNeitherSkippedNorPruned(t *testing.T) {
 	saveSteps(t, s, u, 1, 2)
 	must(t, s.Close())
 	future, err := format.EncodeManifest(&format.Manifest{Version: format.Version + 1})
-	must(t, errors.Join(err, os.WriteFile(filepath.Join(newest(dir), catalog.ManifestName), future, 0o600)))
+	must(t, errors.Join(err, os.WriteFile(filepath.Join(newest(dir), directory.ManifestName), future, 0o600)))
 	s = openAlone(t, dir, ckpt.Options{Fresh: true, Keep: 1})
 	_, err = s.Restore(u.Var())
 	wantError(t, err, ckpt.ErrVersion)
@@ -183,7 +183,7 @@ func TestReadOnlyWritesNothing(t *testing.T) {
 
 // recordOf returns the manifest of a store's newest checkpoint in any tier.
 func recordOf(dir string) (*format.Manifest, error) {
-	store := catalog.Store{FS: vfs.OS{}, Dir: dir}
+	store := directory.Store{FS: vfs.OS{}, Dir: dir}
 	entries, err := store.Restorable()
 	if err != nil {
 		return nil, err

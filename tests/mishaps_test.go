@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/restart"
 )
@@ -22,9 +22,9 @@ func TestFlushReplacesADamagedCopy(t *testing.T) {
 	must(t, errors.Join(s.Save(1, u.At(1).Var()), s.Close()))
 	for _, marked := range []bool{true, false} {
 		if marked {
-			must(t, errors.Join(testkit.Flip(dataFiles(newest(dir))[0], 9), catalog.MarkDamaged(vfs.OS{}, newest(dir), ckpt.ErrCorrupt)))
+			must(t, errors.Join(testkit.Flip(dataFiles(newest(dir))[0], 9), directory.MarkDamaged(vfs.OS{}, newest(dir), ckpt.ErrCorrupt)))
 		} else {
-			must(t, testkit.Flip(filepath.Join(newest(dir), catalog.ManifestName), 60))
+			must(t, testkit.Flip(filepath.Join(newest(dir), directory.ManifestName), 60))
 		}
 		s = openAlone(t, dir, opts)
 		must(t, errors.Join(u.Restores(s, 1), s.Close()))

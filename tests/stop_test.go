@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -32,7 +33,7 @@ var slowingJob = mpitest.Define("steps become slow", func(r *mpitest.Rank, p sto
 		case first && p.Reason == "signal":
 			r.Check(syscall.Kill(os.Getpid(), syscall.SIGUSR2))
 		case first && p.Reason == "halt":
-			r.Check(control.RequestHalt(vfs.OS{}, p.Dir))
+			r.Check(tier.RequestHalt(directory.Store{FS: vfs.OS{}, Dir: p.Dir}))
 		}
 		if time.Sleep(time.Millisecond); step > lastFastStep {
 			time.Sleep(400 * time.Millisecond)

@@ -13,9 +13,11 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/mpi"
 )
@@ -181,7 +183,7 @@ func TestEveryReasonToStopLeadsToOneStep(t *testing.T) {
 		"TERM during saves":  {[]string{"CKPT_INTERVAL=1"}, signal(0, syscall.SIGTERM), "signal"},
 		"a chosen signal":    {[]string{"CKPT_SIGNALS=sigint, XCPU"}, signal(1, syscall.SIGXCPU), "signal"},
 		"with a local tier":  {[]string{"CKPT_LOCAL_DIR=" + t.TempDir(), "CKPT_FLUSH_EVERY=never"}, signal(1, syscall.SIGUSR2), "signal"},
-		"halt":               {nil, func(_ *mpitest.Job, dir string) { must(t, control.RequestHalt(vfs.OS{}, dir)) }, "halt"},
+		"halt":               {nil, func(_ *mpitest.Job, dir string) { must(t, tier.RequestHalt(directory.Store{FS: vfs.OS{}, Dir: dir})) }, "halt"},
 		"deadline":           {[]string{"CKPT_DEADLINE=500ms"}, signal(0), "deadline"},
 		"end of a Slurm job": {[]string{fmt.Sprint("SLURM_JOB_END_TIME=", time.Now().Unix()+1)}, signal(0), "deadline"},
 	} {
@@ -192,7 +194,7 @@ func TestEveryReasonToStopLeadsToOneStep(t *testing.T) {
 			c.trigger(job, dir)
 			out, err := job.Wait()
 			must(t, err)
-			if all := slices.Compact(mpitest.Reports[stopped](t, out)); len(all) != 1 || all[0].Reason != c.reason || control.HaltRequested(vfs.OS{}, dir) {
+			if all := slices.Compact(mpitest.Reports[stopped](t, out)); len(all) != 1 || all[0].Reason != c.reason || tier.HaltRequested(directory.Store{FS: vfs.OS{}, Dir: dir}) {
 				t.Errorf("the ranks stopped at %v, or left the request to halt", all)
 			}
 		})
@@ -265,13 +267,13 @@ func TestHistoryIsBoundedAndMatchesTheProgramsFigures(t *testing.T) {
 	s, u := openAlone(t, dir, ckpt.Options{Compress: ckpt.CompressZstd}), wholeField(100, 100)
 	saveSteps(t, s, u, 1, 2)
 	must(t, u.Restores(s, 2))
-	records, err := control.ReadHistory(vfs.OS{}, dir)
+	records, err := directory.ReadHistory(vfs.OS{}, dir)
 	if must(t, err); len(records) != 3 || len(testkit.Glob(dir, "history*")) != 2 {
 		t.Fatalf("got %v in %v", records, testkit.Glob(dir, "history*"))
 	}
 	for i, stats := range s.History() {
 		if r := records[i]; r.Op != stats.Op || r.Step != stats.Step || r.Bytes != 80_000 || r.Ratio != stats.Ratio() || r.Ratio < 1.1 ||
-			r.Duration != stats.Durable || r.Outcome != control.OK {
+			r.Duration != stats.Durable || r.Outcome != format.OK {
 			t.Errorf("the history has %+v for %+v", r, stats)
 		}
 	}

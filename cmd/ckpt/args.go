@@ -8,10 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/cli/inspect"
-	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -92,8 +91,8 @@ func storeOf(path string) (string, error) {
 	}
 	// An empty directory may be waiting for its first job, and a history may be all that is left.
 	names, err := vfs.Default.ReadDir(target.Store.Dir)
-	if len(names) > 0 && !catalog.IsStore(names) && !slices.ContainsFunc(names, control.OwnsFile) {
-		return "", fmt.Errorf("%s is not a store; name the directory that the program opens, which holds %s", path, catalog.LockName)
+	if len(names) > 0 && !directory.IsStore(names) && !slices.ContainsFunc(names, directory.OwnsFile) {
+		return "", fmt.Errorf("%s is not a store; name the directory that the program opens, which holds %s", path, directory.LockName)
 	}
 	return target.Store.Dir, err
 }

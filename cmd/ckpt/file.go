@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -56,8 +56,8 @@ func writeFile(path string, write func(*os.File) error) error {
 // the directory of one, readable or not.
 func inCheckpoint(path string) bool {
 	dir, _ := vfs.Abs(filepath.Dir(path)) // if that fails, so does the writing
-	_, record := catalog.ParseName(filepath.Base(path))
-	_, named := catalog.ParseName(filepath.Base(dir))
-	m, _, err := catalog.ReadManifest(vfs.Default, dir)
+	_, record := directory.ParseName(filepath.Base(path))
+	_, named := directory.ParseName(filepath.Base(dir))
+	m, _, err := directory.ReadManifest(vfs.Default, dir)
 	return record || named || m != nil || errors.Is(err, errs.ErrVersion)
 }

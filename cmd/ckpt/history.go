@@ -10,17 +10,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ckpt-go/ckpt/internal/cli/health"
-	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/schedule"
 	"github.com/ckpt-go/ckpt/internal/setting"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-func readHistory(path string) (store string, _ []control.Record, _ error) {
+func readHistory(path string) (store string, _ []format.Event, _ error) {
 	store, err := storeOf(path)
 	if err != nil {
 		return "", nil, err
 	}
-	records, err := control.ReadHistory(vfs.Default, store)
+	records, err := directory.ReadHistory(vfs.Default, store)
 	if err == nil && len(records) == 0 {
 		err = fmt.Errorf("%s has no history: no job has saved or restored there", store)
 	}
@@ -98,8 +100,8 @@ The cost is --cost, or else the median stall of the latest saves in DIR's histor
 			if cost <= 0 {
 				return usagef("give a store, or a positive --cost")
 			}
-			interval := control.Interval(cost, mtbf)
-			return output(cmd, advice{cost.Seconds(), saves, mtbf.Seconds(), interval.Seconds(), control.Waste(cost, mtbf, interval)}, describeAdvice)
+			interval := schedule.Interval(cost, mtbf)
+			return output(cmd, advice{cost.Seconds(), saves, mtbf.Seconds(), interval.Seconds(), schedule.Waste(cost, mtbf, interval)}, describeAdvice)
 		},
 	}
 	durationFlag(cmd, &cost, "cost", "`time` for which a save holds up the job")

@@ -6,7 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ckpt-go/ckpt/internal/cli/relaunch"
-	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -30,11 +31,11 @@ If none is running, the request waits for the next one.`,
 			if err != nil {
 				return err
 			}
-			act, text := control.RequestHalt, "asked the job that writes %s to save and stop"
+			act, text := tier.RequestHalt, "asked the job that writes %s to save and stop"
 			if cancel {
-				act, text = control.CancelHalt, "no halt is requested of the job that writes %s"
+				act, text = tier.CancelHalt, "no halt is requested of the job that writes %s"
 			}
-			if err := act(vfs.Default, store); err != nil {
+			if err := act(directory.Store{FS: vfs.Default, Dir: store}); err != nil {
 				return err
 			}
 			return output(cmd, haltState{store, !cancel}, func(p page, s haltState) { p.line(text, s.Store) })
@@ -72,7 +73,7 @@ Exit codes:
 				return usagef("--retries and --backoff are at least 0")
 			}
 			job.Command, job.MaxBackoff = args, max(job.MaxBackoff, job.Backoff)
-			job.Halted = func() bool { return store != "" && control.HaltRequested(vfs.Default, store) }
+			job.Halted = func() bool { return store != "" && tier.HaltRequested(directory.Store{FS: vfs.Default, Dir: store}) }
 			job.Logf = func(format string, args ...any) { say(cmd.ErrOrStderr(), "ckpt run: "+format, args...) }
 			return exitCode(job.Run())
 		},

@@ -15,8 +15,10 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/cli/health"
-	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -81,7 +83,7 @@ func TestHalt(t *testing.T) {
 	store := save(t, whole("u", []int{1}, 1))
 	for _, args := range [][]string{{store}, {store}, {"--cancel", store}, {"--cancel", store}, {nth(store, 1)}} {
 		call(t, 0, append(line("halt"), args...))
-		if got := control.HaltRequested(vfs.Default, store); got != (len(args) == 1) {
+		if got := tier.HaltRequested(directory.Store{FS: vfs.Default, Dir: store}); got != (len(args) == 1) {
 			t.Errorf("after halt %q, requested is %v", args, got)
 		}
 	}
@@ -91,10 +93,10 @@ func TestHalt(t *testing.T) {
 func TestReportAndInterval(t *testing.T) {
 	store := t.TempDir()
 	call(t, exitFailed, line("report", store), "no history")
-	history := control.History{FS: vfs.Default, Store: store}
+	history := directory.History{FS: vfs.Default, Store: store}
 	for step := range 12 {
-		r := control.Record{
-			Time: time.Unix(int64(step), 0), Op: control.OpSave, Step: step, Tier: control.MainTier, Outcome: control.OK,
+		r := format.Event{
+			Time: time.Unix(int64(step), 0), Op: format.OpSave, Step: step, Tier: format.MainTier, Outcome: format.OK,
 			Bytes: 1 << 30, Written: 1 << 30, Stall: time.Minute, Duration: 2 * time.Minute, Slowest: "<b>n1",
 		}
 		switch step {
@@ -103,7 +105,7 @@ func TestReportAndInterval(t *testing.T) {
 		case 7: // slower only because it is larger
 			r.Duration, r.Written = 3*r.Duration, 3*r.Written
 		case 9:
-			r.Outcome, r.Error = control.Failed, "<script>alert(1)</script>"
+			r.Outcome, r.Error = format.Failed, "<script>alert(1)</script>"
 		case 11: // another tier has a speed of its own
 			r.Duration, r.Tier = time.Hour, "</title></svg>"
 		}
@@ -137,7 +139,7 @@ func TestHaltRefusesWhatIsNoStore(t *testing.T) {
 	store := filepath.Join(parent, "checkpoints")
 	check(t, os.Mkdir(store, 0o700))
 	call(t, exitFailed, line("halt", parent), "not a store")
-	if control.HaltRequested(vfs.OS{}, parent) {
+	if tier.HaltRequested(directory.Store{FS: vfs.OS{}, Dir: parent}) {
 		t.Error("the request was left in the parent")
 	}
 	call(t, 0, line("halt", store)) // before its first job

@@ -13,10 +13,10 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/cli/inspect"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -41,7 +41,7 @@ func fields(step int) []ckpt.Var {
 	return []ckpt.Var{whole("u", wave(step), 40, 50), whole("v", wave(-1), 40, 50), whole("w", wave(-2), 40, 50), ckpt.Value("time", &now)}
 }
 
-func nth(store string, sequence int) string { return catalog.Store{Dir: store}.Path(sequence) }
+func nth(store string, sequence int) string { return directory.Store{Dir: store}.Path(sequence) }
 
 // chunksOf returns the manifest in a directory, and a chunk of each variable.
 func chunksOf(t *testing.T, dir string) (*format.Manifest, map[string]format.Chunk) {
@@ -64,7 +64,7 @@ func rewrite(t *testing.T, dir string, change func(*format.Manifest)) {
 	change(m)
 	data, err := format.EncodeManifest(m)
 	check(t, err)
-	check(t, os.WriteFile(filepath.Join(dir, catalog.ManifestName), data, 0o666))
+	check(t, os.WriteFile(filepath.Join(dir, directory.ManifestName), data, 0o666))
 }
 
 func TestListAndShow(t *testing.T) {
@@ -133,7 +133,7 @@ func TestVerifyChecksEveryByte(t *testing.T) {
 
 func TestBrokenCheckpoints(t *testing.T) {
 	data := func(dir string) string { return testkit.Glob(dir, "*.dat")[0] }
-	manifest := func(dir string) string { return filepath.Join(dir, catalog.ManifestName) }
+	manifest := func(dir string) string { return filepath.Join(dir, directory.ManifestName) }
 	for name, c := range map[string]struct {
 		spoil func(dir string) error
 		code  exitCode
@@ -206,8 +206,8 @@ func TestOtherDirectories(t *testing.T) {
 	call(t, 0, line("ls", dir), "no checkpoints")
 	call(t, exitFailed, line("verify", dir), "no checkpoint")
 	call(t, exitFailed, line("ls", filepath.Join(dir, "absent")), "no such file")
-	check(t, os.WriteFile(filepath.Join(dir, catalog.ManifestName), []byte(`{"name": "a web page"}`), 0o666))
-	call(t, exitFailed, line("ls", filepath.Join(dir, catalog.ManifestName)), "not a directory")
+	check(t, os.WriteFile(filepath.Join(dir, directory.ManifestName), []byte(`{"name": "a web page"}`), 0o666))
+	call(t, exitFailed, line("ls", filepath.Join(dir, directory.ManifestName)), "not a directory")
 	call(t, exitDamaged, line("verify", dir), "not a ckpt manifest")
 	if exists(filepath.Join(dir, "damaged.txt")) {
 		t.Error("verify wrote in a foreign directory")
@@ -249,7 +249,7 @@ func TestPrune(t *testing.T) {
 	store := saveSteps(t, ckpt.Options{}, 4, fields)
 	left := func(want ...int) {
 		t.Helper()
-		if got, err := (catalog.Store{FS: vfs.Default, Dir: store}).List(); err != nil || !slices.Equal(got, want) {
+		if got, err := (directory.Store{FS: vfs.Default, Dir: store}).List(); err != nil || !slices.Equal(got, want) {
 			t.Fatalf("the store holds %v (%v), want %v", got, err, want)
 		}
 	}
@@ -302,7 +302,7 @@ func TestOutputSparesWhatCannotBeRead(t *testing.T) {
 	moved := filepath.Join(t.TempDir(), "from a later release")
 	rewrite(t, nth(store, 1), func(m *format.Manifest) { m.Version++ })
 	check(t, errors.Join(os.Rename(nth(store, 1), moved), os.Rename(nth(store, 2), nth(store, 2)+".partial"),
-		os.Remove(filepath.Join(nth(store, 2)+".partial", catalog.ManifestName)), os.Truncate(filepath.Join(nth(store, 3), catalog.ManifestName), 9)))
+		os.Remove(filepath.Join(nth(store, 2)+".partial", directory.ManifestName)), os.Truncate(filepath.Join(nth(store, 3), directory.ManifestName), 9)))
 	for _, path := range line(nth(store, 4)+".local", testkit.Glob(moved, "*.dat")[0],
 		testkit.Glob(nth(store, 2)+".partial", "*.dat")[0], testkit.Glob(nth(store, 3), "*.dat")[0]) {
 		call(t, exitUsage, line("plot", store, "u", "-o", path), "will not replace")

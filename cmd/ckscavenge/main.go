@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/mpi"
 )
@@ -83,14 +83,14 @@ func scavenge(all team.Team, dir string) (code int, message string) {
 // prepare runs on rank 0, whose environment a store obeys. It catches what opening
 // would hide: a mistyped store would be created, and a forgotten tier look lost.
 func prepare(dir string) error {
-	entries, err := catalog.Store{FS: vfs.Default, Dir: dir}.Restorable()
+	entries, err := directory.Store{FS: vfs.Default, Dir: dir}.Restorable()
 	if err != nil {
 		return err
 	}
 	if len(entries) == 0 {
 		return fmt.Errorf("%s holds %w", dir, ckpt.ErrNoCheckpoint)
 	}
-	flushed := slices.Contains(entries, catalog.Entry{Sequence: entries[0].Sequence, State: catalog.Committed})
+	flushed := slices.Contains(entries, directory.Entry{Sequence: entries[0].Sequence, State: directory.Committed})
 	if !flushed && strings.TrimSpace(os.Getenv("CKPT_LOCAL_DIR")) == "" {
 		return errors.New("the newest checkpoint lies in a node-local tier, and CKPT_LOCAL_DIR is not set")
 	}

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -92,7 +92,7 @@ func TestMarkedCopyIsFlushedAgain(t *testing.T) {
 	dir := deadJob(t)
 	wantOutcome(t, dir, 0, "step 2 is in")
 	flushed := filepath.Join(dir, "ckpt-00000002")
-	check(t, errors.Join(testkit.Flip(testkit.Glob(flushed, "*.dat")[0], 99), catalog.MarkDamaged(vfs.OS{}, flushed, ckpt.ErrCorrupt)))
+	check(t, errors.Join(testkit.Flip(testkit.Glob(flushed, "*.dat")[0], 99), directory.MarkDamaged(vfs.OS{}, flushed, ckpt.ErrCorrupt)))
 	wantOutcome(t, dir, 0, "step 2 is in")
 	wantFlushed(t, dir, 2)
 }

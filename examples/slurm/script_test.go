@@ -12,8 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -76,7 +77,7 @@ func TestScript(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			dir, steps := t.TempDir(), "20"
 			if c.halt {
-				must(t, control.RequestHalt(vfs.Default, dir))
+				must(t, tier.RequestHalt(directory.Store{FS: vfs.Default, Dir: dir}))
 			}
 			if c.endless {
 				steps = "1000000000"

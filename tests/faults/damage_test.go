@@ -12,10 +12,10 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/restart"
 )
 
@@ -28,7 +28,7 @@ func saveTwo(r *mpitest.Rank, root string, v variant, s *state) (dir string, fil
 	r.Check(errors.Join(v.Save(store, 1, s.at(1)...), v.Save(store, 2, s.at(2)...), store.Close()))
 	testkit.Once(r, func() { r.Check(os.RemoveAll(filepath.Join(dir, "ckpt-00000001"))) })
 	newest := filepath.Join(dir, "ckpt-00000002")
-	return dir, append(dataFiles(newest), filepath.Join(newest, catalog.ManifestName))
+	return dir, append(dataFiles(newest), filepath.Join(newest, directory.ManifestName))
 }
 
 var saveAll = mpitest.Define("save all", func(r *mpitest.Rank, root string) {
@@ -61,7 +61,7 @@ func TestEveryByte(t *testing.T) {
 				switch step, err := s.peek(filepath.Dir(filepath.Dir(path)), ckpt.Options{}); {
 				case errors.Is(err, ckpt.ErrCorrupt) && strings.Contains(err.Error(), path):
 					tally["reported"]++
-				case err == nil && step == 2 && !dense && filepath.Base(path) != catalog.ManifestName:
+				case err == nil && step == 2 && !dense && filepath.Base(path) != directory.ManifestName:
 					tally["unused"]++
 				default:
 					t.Fatalf("byte %d of %s: step %d, %v", offset, path, step, err)
@@ -143,7 +143,7 @@ func FuzzRestore(f *testing.F) {
 	if err == nil {
 		err = errors.Join(store.Save(1, vars...), store.Close())
 	}
-	path := filepath.Join(dir, "ckpt-00000001", catalog.ManifestName)
+	path := filepath.Join(dir, "ckpt-00000001", directory.ManifestName)
 	manifest, readErr := os.ReadFile(path)
 	if err := errors.Join(err, readErr); err != nil {
 		f.Fatal(err)

@@ -19,11 +19,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -248,8 +248,8 @@ func TestTwoFlushes(t *testing.T) {
 	check(t, err)
 	s := newState(nil, tinyState)
 	check(t, errors.Join(store.Save(1, s.at(1)...), store.Save(2, s.at(2)...), store.Close()))
-	second := catalog.Store{Dir: source}.Path(2)
-	m, _, err := catalog.ReadManifest(vfs.OS{}, second)
+	second := directory.Store{Dir: source}.Path(2)
+	m, _, err := directory.ReadManifest(vfs.OS{}, second)
 	check(t, err)
 	data, err := os.ReadFile(filepath.Join(second, m.Files[0].Name))
 	check(t, err)
@@ -257,12 +257,12 @@ func TestTwoFlushes(t *testing.T) {
 	var dir string
 	var flushed atomic.Bool
 	flush := func(hook faultfs.Hook) {
-		w, err := catalog.Store{FS: faultfs.Wrap(vfs.OS{}, hook), Dir: dir}.OpenWriter(silent)
+		w, err := directory.Store{FS: faultfs.Wrap(vfs.OS{}, hook), Dir: dir}.OpenWriter(silent)
 		if err != nil {
 			return
 		}
 		if w.Reclaim(2) == nil {
-			path := filepath.Join(w.PathOf(catalog.Entry{Sequence: 2, State: catalog.Partial}), m.Files[0].Name)
+			path := filepath.Join(w.PathOf(directory.Entry{Sequence: 2, State: directory.Partial}), m.Files[0].Name)
 			if vfs.WriteFile(w.FS, path, data) == nil && w.Commit(m) == nil {
 				flushed.Store(true)
 				w.Prune(1)
@@ -280,7 +280,7 @@ func TestTwoFlushes(t *testing.T) {
 		for delay := range int64(6) {
 			for in := range intrusions(other) {
 				dir = t.TempDir()
-				check(t, os.CopyFS(catalog.Store{Dir: dir}.Path(1), os.DirFS(catalog.Store{Dir: source}.Path(1))))
+				check(t, os.CopyFS(directory.Store{Dir: dir}.Path(1), os.DirFS(directory.Store{Dir: source}.Path(1))))
 				flushed.Store(false)
 				flush(in.around(func(op *faultfs.Op, run func() error) error {
 					if delay > 0 && in.seen.Load() == in.n+delay-1 && op.Kind != faultfs.Close {

@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/cli/inspect"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/mpi"
@@ -95,14 +95,14 @@ func whole(dir string, damaged int) error {
 
 // tidy returns an error if a store holds debris, or more checkpoints than opts keep.
 func tidy(dir string, opts ckpt.Options) error {
-	entries, err := catalog.Store{FS: vfs.OS{}, Dir: dir}.Entries()
-	entries = slices.DeleteFunc(entries, func(e catalog.Entry) bool { return e.State == catalog.Local })
+	entries, err := directory.Store{FS: vfs.OS{}, Dir: dir}.Entries()
+	entries = slices.DeleteFunc(entries, func(e directory.Entry) bool { return e.State == directory.Local })
 	most := opts.Keep
 	if opts.Incremental == ckpt.On {
 		most++ // one that shares no file with the newest
 	}
 	for i, e := range entries {
-		if e.State != catalog.Committed || i >= most {
+		if e.State != directory.Committed || i >= most {
 			return fmt.Errorf("debris is left: %s among %v", e.Name(), entries)
 		}
 	}

@@ -12,12 +12,12 @@ import (
 	"strings"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -165,7 +165,7 @@ func (t *trial) restartWithout(lost string) error {
 func flushed(dir string, step int) error {
 	newest := 0
 	for _, path := range testkit.Glob(dir, "ckpt-*[0-9]") {
-		if m, _, err := catalog.ReadManifest(vfs.OS{}, path); err == nil {
+		if m, _, err := directory.ReadManifest(vfs.OS{}, path); err == nil {
 			newest = max(newest, m.Step)
 		}
 	}
@@ -180,7 +180,7 @@ func localDirs(root string) []string { return testkit.Glob(root, "n[0-9]", "*", 
 
 // owned returns an error if a node holds pieces that no job will ever find or clear.
 func owned(root string) error {
-	id, err := catalog.Store{FS: vfs.OS{}, Dir: storeIn(root)}.Identity()
+	id, err := directory.Store{FS: vfs.OS{}, Dir: storeIn(root)}.Identity()
 	for _, dir := range localDirs(root) {
 		if !strings.HasSuffix(filepath.Dir(dir), "-"+id) {
 			return fmt.Errorf("%s is orphaned: the store's identity is %q", dir, id)
@@ -199,8 +199,8 @@ func tidyNodes(root string, opts ckpt.Options) error {
 	for _, dir := range localDirs(root) {
 		number, _, _ := strings.Cut(filepath.Base(dir), "-")
 		sequence, _ := strconv.Atoi(number)
-		store := catalog.Store{FS: vfs.OS{}, Dir: storeIn(root)}
-		m, _, err := store.Manifest(catalog.Entry{Sequence: sequence, State: catalog.Local})
+		store := directory.Store{FS: vfs.OS{}, Dir: storeIn(root)}
+		m, _, err := store.Manifest(directory.Entry{Sequence: sequence, State: directory.Local})
 		if err != nil || !strings.HasSuffix(dir, fmt.Sprintf("-%x", format.Checksum([]byte(m.Attempt)))) || len(testkit.Glob(dir, "*.new")) > 0 {
 			return fmt.Errorf("debris is left: %s with %v, beside %v", dir, testkit.Glob(dir, "*"), records)
 		}

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -99,7 +99,7 @@ func (w *world) purge(s *store) {
 func (w *world) onNewest(s *store, change func(dir string) error) (step int) {
 	w.byHand(func() error {
 		for _, dir := range slices.Backward(testkit.Glob(s.path, "ckpt-????????")) {
-			if m, _, err := catalog.ReadManifest(vfs.OS{}, dir); err == nil {
+			if m, _, err := directory.ReadManifest(vfs.OS{}, dir); err == nil {
 				step = m.Step
 				return change(dir)
 			}
@@ -144,10 +144,10 @@ func (w *world) linkNewest(s *store) {
 }
 
 func (w *world) removeSmallFile(s *store) {
-	name := pick(w, catalog.LockName, "ckpt.id")
+	name := pick(w, directory.LockName, "ckpt.id")
 	w.tell(s, "removed files", name)
 	w.byHand(func() error { return os.RemoveAll(filepath.Join(s.path, name)) })
-	if s.job != nil && name == catalog.LockName {
+	if s.job != nil && name == directory.LockName {
 		s.job.lockless = true
 	}
 }

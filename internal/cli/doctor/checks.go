@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -179,9 +179,9 @@ func (e *exam) findAttempts(n *notes) error {
 	names, err := e.FS.ReadDir(e.Dir)
 	for _, name := range names {
 		path := filepath.Join(e.Dir, name)
-		entry, ok := catalog.ParseName(name)
+		entry, ok := directory.ParseName(name)
 		switch {
-		case ok && (entry.State == catalog.Partial || entry.State == catalog.Pruned):
+		case ok && (entry.State == directory.Partial || entry.State == directory.Pruned):
 			n.add(Warning, "%s (%s) is unfinished; unless a job is writing it, the next one clears it", path, size(usage(path)))
 		case strings.HasPrefix(name, "ckbench-") && name != e.own:
 			n.add(Warning, "%s (%s) may be left from a killed benchmark", path, size(usage(path)))
@@ -195,7 +195,7 @@ func (e *exam) findPieces(dir string) func(*notes) error {
 	// A check of the tier must not hang on the main directory, so this has its own.
 	identity := make(chan string, 1)
 	e.check("directory", e.Dir, func(*notes) error {
-		id, _ := catalog.Store{FS: e.FS, Dir: e.Dir}.Identity() // without it, all pieces are reported
+		id, _ := directory.Store{FS: e.FS, Dir: e.Dir}.Identity() // without it, all pieces are reported
 		identity <- id
 		return nil
 	})

@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // The drawing area, within a view of 560 by 220.
@@ -57,12 +57,12 @@ var figures = []figure{
 	{"Time until durable, or restored", duration, seconds, false},
 	{"Stall: time that the job waited", stall, seconds, false},
 	{"Speed of the disk traffic", speed, func(x float64) string { return size(x) + "/s" }, true},
-	{"Size of the state", func(r control.Record) float64 { return float64(r.Bytes) }, size, true},
+	{"Size of the state", func(r format.Event) float64 { return float64(r.Bytes) }, size, true},
 	{"Bytes written or read", moved, size, true},
-	{"Compression ratio", func(r control.Record) float64 { return r.Ratio }, func(x float64) string { return fmt.Sprintf("%.3g×", x) }, false},
+	{"Compression ratio", func(r format.Event) float64 { return r.Ratio }, func(x float64) string { return fmt.Sprintf("%.3g×", x) }, false},
 }
 
-func speed(r control.Record) float64 {
+func speed(r format.Event) float64 {
 	if r.Duration <= 0 {
 		return 0
 	}
@@ -81,18 +81,18 @@ func seconds(s float64) string {
 	return fmt.Sprintf("%.0f s", s)
 }
 
-func seriesName(r control.Record) string {
-	if r.Tier == "" || r.Tier == control.MainTier {
+func seriesName(r format.Event) string {
+	if r.Tier == "" || r.Tier == format.MainTier {
 		return r.Op
 	}
 	return r.Op + " (" + r.Tier + ")"
 }
 
-func seriesOf(records []control.Record) (all []series) {
+func seriesOf(records []format.Event) (all []series) {
 	const colors = 6 // in the page's style
 	seen := map[string]bool{}
 	for _, r := range records {
-		if name := seriesName(r); r.Outcome == control.OK && !seen[name] {
+		if name := seriesName(r); r.Outcome == format.OK && !seen[name] {
 			seen[name] = true
 			all = append(all, series{name, len(all) % colors})
 		}
@@ -100,7 +100,7 @@ func seriesOf(records []control.Record) (all []series) {
 	return all
 }
 
-func (f figure) draw(records []control.Record, findings []Finding) chart {
+func (f figure) draw(records []format.Event, findings []Finding) chart {
 	c := chart{Title: f.title, Radius: min(max(300/float64(len(records)), 1), 3)}
 	flagged := map[int]Finding{}
 	for _, finding := range findings {
@@ -119,7 +119,7 @@ func (f figure) draw(records []control.Record, findings []Finding) chart {
 	for i, r := range records {
 		name := seriesName(r)
 		text := fmt.Sprintf("%s of step %d at %s: ", name, r.Step, stamp(r.Time))
-		if r.Outcome != control.OK {
+		if r.Outcome != format.OK {
 			c.Failures = append(c.Failures, mark{X: x(i), Text: text + "failed"})
 			continue
 		}
@@ -136,10 +136,10 @@ func (f figure) draw(records []control.Record, findings []Finding) chart {
 }
 
 // gridStep returns a round distance between grid lines that lets every value fit.
-func (f figure) gridStep(records []control.Record) float64 {
+func (f figure) gridStep(records []format.Event) float64 {
 	least := 0.0
 	for _, r := range records {
-		if r.Outcome == control.OK {
+		if r.Outcome == format.OK {
 			least = max(least, f.of(r)/gridLines)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // An operation is slow if it takes slowFactor times the median of those like it,
@@ -28,22 +28,22 @@ const (
 
 // A Finding is a record that deserves a look.
 type Finding struct {
-	Kind   string         `json:"kind"`
-	Detail string         `json:"detail"`
-	Record control.Record `json:"record"`
+	Kind   string       `json:"kind"`
+	Detail string       `json:"detail"`
+	Record format.Event `json:"record"`
 	index  int
 }
 
 // Findings returns the failures and slowdowns in a history, in order.
-func Findings(records []control.Record) []Finding {
+func Findings(records []format.Event) []Finding {
 	type class struct {
 		op, tier string
 		ranks    int
 	}
 	findings := []Finding{}
-	earlier := map[class][]control.Record{}
+	earlier := map[class][]format.Event{}
 	for i, r := range records {
-		if r.Outcome != control.OK {
+		if r.Outcome != format.OK {
 			findings = append(findings, Finding{Failure, cmp.Or(r.Error, r.Outcome), r, i})
 			continue
 		}
@@ -58,24 +58,24 @@ func Findings(records []control.Record) []Finding {
 }
 
 // A measure is a figure of a record, in seconds or bytes.
-type measure func(control.Record) float64
+type measure func(format.Event) float64
 
-func duration(r control.Record) float64 { return r.Duration.Seconds() }
-func stall(r control.Record) float64    { return r.Stall.Seconds() }
+func duration(r format.Event) float64 { return r.Duration.Seconds() }
+func stall(r format.Event) float64    { return r.Stall.Seconds() }
 
 // moved is the bytes that went to or came from the disk.
-func moved(r control.Record) float64 {
-	if r.Op == control.OpRestore {
+func moved(r format.Event) float64 {
+	if r.Op == format.OpRestore {
 		return float64(cmp.Or(r.Stored, r.Bytes))
 	}
 	return float64(r.Written)
 }
 
-func slowdown(verb string, taken measure, r control.Record, peers []control.Record) string {
+func slowdown(verb string, taken measure, r format.Event, peers []format.Event) string {
 	if len(peers) < fewestPeers {
 		return ""
 	}
-	perByte := func(r control.Record) float64 { return taken(r) / max(moved(r), 1) }
+	perByte := func(r format.Event) float64 { return taken(r) / max(moved(r), 1) }
 	usual := median(peers, taken)
 	if taken(r) < max(slowFactor*usual, usual+noise.Seconds()) || perByte(r) < slowFactor*median(peers, perByte) {
 		return ""
@@ -85,20 +85,20 @@ func slowdown(verb string, taken measure, r control.Record, peers []control.Reco
 
 // Cost returns how long a save holds up the job: the median over the latest good
 // saves, and their number.
-func Cost(records []control.Record) (cost time.Duration, saves int) {
-	recent := latest(good(records, control.OpSave), costSamples)
-	return time.Duration(median(recent, func(r control.Record) float64 { return float64(r.Stall) })), len(recent)
+func Cost(records []format.Event) (cost time.Duration, saves int) {
+	recent := latest(good(records, format.OpSave), costSamples)
+	return time.Duration(median(recent, func(r format.Event) float64 { return float64(r.Stall) })), len(recent)
 }
 
-func good(records []control.Record, op string) []control.Record {
-	return slices.DeleteFunc(slices.Clone(records), func(r control.Record) bool { return r.Op != op || r.Outcome != control.OK })
+func good(records []format.Event, op string) []format.Event {
+	return slices.DeleteFunc(slices.Clone(records), func(r format.Event) bool { return r.Op != op || r.Outcome != format.OK })
 }
 
-func latest(records []control.Record, n int) []control.Record {
+func latest(records []format.Event, n int) []format.Event {
 	return records[max(len(records)-n, 0):]
 }
 
-func median(records []control.Record, of measure) float64 {
+func median(records []format.Event, of measure) float64 {
 	if len(records) == 0 {
 		return 0
 	}

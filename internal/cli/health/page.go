@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/control"
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // listedRecords is how many of the latest records the page lists in full.
@@ -40,15 +40,15 @@ type Report struct {
 	Duration time.Duration `json:"median_duration_ns"`
 	Findings []Finding     `json:"findings"`
 
-	records []control.Record
+	records []format.Event
 }
 
 // NewReport sums up a history that is not empty.
-func NewReport(store string, records []control.Record) *Report {
-	saves := good(records, control.OpSave)
+func NewReport(store string, records []format.Event) *Report {
+	saves := good(records, format.OpSave)
 	r := &Report{
 		Store: store, From: records[0].Time, To: records[len(records)-1].Time,
-		Saves: len(saves), Flushes: len(good(records, control.OpFlush)), Restores: len(good(records, control.OpRestore)),
+		Saves: len(saves), Flushes: len(good(records, format.OpFlush)), Restores: len(good(records, format.OpRestore)),
 		Stall:    time.Duration(median(saves, stall) * float64(time.Second)),
 		Duration: time.Duration(median(saves, duration) * float64(time.Second)),
 		Findings: Findings(records), records: records,
@@ -65,7 +65,7 @@ func (r *Report) WriteHTML(dst io.Writer) error {
 		Series  []series
 		Charts  []chart
 		Flagged []Finding
-		Latest  []control.Record
+		Latest  []format.Event
 	}{Report: r, Series: seriesOf(r.records), Flagged: slices.Clone(r.Findings), Latest: slices.Clone(latest(r.records, listedRecords))}
 	slices.Reverse(view.Flagged)
 	slices.Reverse(view.Latest)

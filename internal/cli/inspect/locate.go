@@ -10,10 +10,10 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -21,7 +21,7 @@ import (
 type Target struct {
 	Path string
 	// Store is the path itself or, for one checkpoint, the directory above it.
-	Store  catalog.Store
+	Store  directory.Store
 	Single bool
 	// Checkpoints are the committed, local and partial ones, oldest first. One
 	// that is in a local tier and also committed here counts as committed.
@@ -31,7 +31,7 @@ type Target struct {
 // A Checkpoint is a directory that may hold one. Its entry is zero if the
 // directory has a name of the user's own.
 type Checkpoint struct {
-	catalog.Entry
+	directory.Entry
 	FS  vfs.FS
 	Dir string
 }
@@ -46,21 +46,21 @@ func Locate(fsys vfs.FS, path string) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	entry, named := catalog.ParseName(filepath.Base(absolute))
+	entry, named := directory.ParseName(filepath.Base(absolute))
 	names, err := fsys.ReadDir(path)
-	if record := entry.State == catalog.Local && errors.Is(err, syscall.ENOTDIR); err != nil && !record {
+	if record := entry.State == directory.Local && errors.Is(err, syscall.ENOTDIR); err != nil && !record {
 		return nil, err
 	}
-	t := &Target{Path: path, Store: catalog.Store{FS: fsys, Dir: path}}
-	if !catalog.IsStore(names) && (named || slices.Contains(names, catalog.ManifestName)) {
+	t := &Target{Path: path, Store: directory.Store{FS: fsys, Dir: path}}
+	if !directory.IsStore(names) && (named || slices.Contains(names, directory.ManifestName)) {
 		t.Single, t.Store.Dir = true, filepath.Join(path, "..")
 		t.Checkpoints = []Checkpoint{{entry, fsys, path}}
 		return t, nil
 	}
 	entries, err := t.Store.Entries()
 	for _, e := range slices.Backward(entries) {
-		flushed := e.State == catalog.Local && slices.Contains(entries, catalog.Entry{Sequence: e.Sequence})
-		if e.State != catalog.Pruned && !flushed {
+		flushed := e.State == directory.Local && slices.Contains(entries, directory.Entry{Sequence: e.Sequence})
+		if e.State != directory.Pruned && !flushed {
 			t.Checkpoints = append(t.Checkpoints, Checkpoint{e, fsys, t.Store.PathOf(e)})
 		}
 	}
@@ -73,7 +73,7 @@ func (t *Target) Committed(step *int) ([]Checkpoint, error) {
 	var found []Checkpoint
 	var unread error
 	for _, c := range t.Checkpoints {
-		if c.State != catalog.Committed && c.State != catalog.Local {
+		if c.State != directory.Committed && c.State != directory.Local {
 			continue
 		}
 		if step != nil {
@@ -95,10 +95,10 @@ func (t *Target) Committed(step *int) ([]Checkpoint, error) {
 
 // Manifest reads the manifest, or the record of a local checkpoint.
 func (c Checkpoint) Manifest() (m *format.Manifest, err error) {
-	if c.State == catalog.Local {
+	if c.State == directory.Local {
 		m, _, err = c.store().Manifest(c.Entry)
 	} else {
-		m, _, err = catalog.ReadManifest(c.FS, c.Dir)
+		m, _, err = directory.ReadManifest(c.FS, c.Dir)
 	}
 	return m, c.Explain(err)
 }
@@ -119,8 +119,8 @@ func (c Checkpoint) source(m *format.Manifest) *fetch.Source {
 	return &fetch.Source{FS: c.FS, Dir: c.Dir, Manifest: m}
 }
 
-func (c Checkpoint) store() catalog.Store {
-	return catalog.Store{FS: c.FS, Dir: filepath.Join(c.Dir, "..")}
+func (c Checkpoint) store() directory.Store {
+	return directory.Store{FS: c.FS, Dir: filepath.Join(c.Dir, "..")}
 }
 
 var (

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
 // Usage is the space that committed checkpoints take, manifests included.
@@ -27,9 +27,9 @@ func (t *Target) Usage() Usage {
 	// of earlier generations can be forgotten.
 	seen := map[format.File]bool{}
 	for _, c := range t.Checkpoints {
-		m, data, err := catalog.ReadManifest(c.FS, c.Dir)
-		if err != nil || c.State != catalog.Committed {
-			if c.State != catalog.Local && !c.gone() {
+		m, data, err := directory.ReadManifest(c.FS, c.Dir)
+		if err != nil || c.State != directory.Committed {
+			if c.State != directory.Local && !c.gone() {
 				u.Uncounted = append(u.Uncounted, c.Dir)
 			}
 			continue
@@ -62,7 +62,7 @@ func (t *Target) Expired(keep int) ([]Checkpoint, error) {
 		return nil, err
 	}
 	expired := slices.DeleteFunc(slices.Clone(t.Checkpoints), func(c Checkpoint) bool {
-		return c.State != catalog.Committed || !slices.Contains(sequences, c.Sequence)
+		return c.State != directory.Committed || !slices.Contains(sequences, c.Sequence)
 	})
 	if len(expired) == 0 {
 		return nil, nil
@@ -72,10 +72,10 @@ func (t *Target) Expired(keep int) ([]Checkpoint, error) {
 
 // checkSurvivors refuses to trade good checkpoints for one that has lost a file
 // without anyone having noticed.
-func checkSurvivors(store catalog.Store, expired []int) error {
+func checkSurvivors(store directory.Store, expired []int) error {
 	sequences, err := store.List()
 	for _, sequence := range sequences {
-		c := Checkpoint{catalog.Entry{Sequence: sequence}, store.FS, store.Path(sequence)}
+		c := Checkpoint{directory.Entry{Sequence: sequence}, store.FS, store.Path(sequence)}
 		if slices.Contains(expired, sequence) || errors.Is(c.mark(), errs.ErrCorrupt) {
 			continue
 		}

@@ -7,11 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
-	"github.com/ckpt-go/ckpt/internal/control"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
 // Health is what is known of a checkpoint's condition.
@@ -71,7 +70,7 @@ type Facts struct {
 func (t *Target) List() []Summary {
 	list := []Summary{}
 	for _, c := range t.Checkpoints {
-		if s := c.Summarize(); s.Health != Pruned && c.State != catalog.Pruned {
+		if s := c.Summarize(); s.Health != Pruned && c.State != directory.Pruned {
 			list = append(list, s)
 		}
 	}
@@ -81,7 +80,7 @@ func (t *Target) List() []Summary {
 // Summarize judges a checkpoint by its manifest, the sizes of its files and any
 // mark of damage. It reads no data.
 func (c Checkpoint) Summarize() Summary {
-	if c.State == catalog.Partial {
+	if c.State == directory.Partial {
 		return c.judge(Partial, nil)
 	}
 	m, err := c.Manifest()
@@ -118,18 +117,18 @@ func (c Checkpoint) judge(health Health, cause error) Summary {
 // tiers says where the checkpoint lies, as in "$TMPDIR (xor), main".
 func (c Checkpoint) tiers() string {
 	var tiers []string
-	if m, _, err := c.store().Manifest(catalog.Entry{Sequence: c.Sequence, State: catalog.Local}); err == nil {
+	if m, _, err := c.store().Manifest(directory.Entry{Sequence: c.Sequence, State: directory.Local}); err == nil {
 		tiers = append(tiers, fmt.Sprintf("%s (%s)", m.Local.Tier, m.Local.Scheme))
 	}
-	if c.State != catalog.Local {
-		tiers = append(tiers, control.MainTier)
+	if c.State != directory.Local {
+		tiers = append(tiers, format.MainTier)
 	}
 	return cmp.Or(strings.Join(tiers, ", "), "-")
 }
 
 // mark returns a mark of damage as an error.
 func (c Checkpoint) mark() error {
-	cause, marked, err := catalog.Damage(c.FS, c.Dir)
+	cause, marked, err := directory.Damage(c.FS, c.Dir)
 	if marked {
 		return markError(cause)
 	}

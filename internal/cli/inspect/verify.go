@@ -5,11 +5,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ckpt-go/ckpt/internal/catalog"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/plan"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
 const (
@@ -58,17 +58,17 @@ func (c Checkpoint) Verify(mark bool, progress func(bytes int64)) Verdict {
 	}
 	// Some other program's manifest.json is no reason to write beside it.
 	if ours := src != nil || c.Sequence > 0; mark && ours && v.damage != nil {
-		_ = catalog.MarkDamaged(c.FS, c.Dir, v.damage) // the store may be read-only; Marked tells
+		_ = directory.MarkDamaged(c.FS, c.Dir, v.damage) // the store may be read-only; Marked tells
 	}
-	_, v.Marked, _ = catalog.Damage(c.FS, c.Dir)
+	_, v.Marked, _ = directory.Damage(c.FS, c.Dir)
 	return v.Verdict
 }
 
 func (c Checkpoint) manifestName() string {
-	if c.State == catalog.Local {
+	if c.State == directory.Local {
 		return c.Name()
 	}
-	return catalog.ManifestName
+	return directory.ManifestName
 }
 
 // A place is an array within a file, or with noArray the file itself.
@@ -114,7 +114,7 @@ func (v *verifier) run() {
 	for i, a := range m.Arrays {
 		if complete && !a.Sparse && cells[i] != a.Len() {
 			err := errs.Corrupt("%s: variable %q: the index lists %d of %d cells", v.src.Dir, a.Name, cells[i], a.Len())
-			v.report(Problem{File: catalog.ManifestName, Variable: a.Name}, err)
+			v.report(Problem{File: directory.ManifestName, Variable: a.Name}, err)
 		}
 	}
 }

@@ -1,0 +1,38 @@
+package format
+
+import "time"
+
+// The operations of events.
+const (
+	OpSave    = "save"
+	OpFlush   = "flush"
+	OpRestore = "restore"
+)
+
+// The outcomes of events.
+const (
+	OK     = "ok"
+	Failed = "failed"
+)
+
+// MainTier is what events call the store's own directory. A node-local directory is
+// called by its entry in CKPT_LOCAL_DIR.
+const MainTier = "main"
+
+// An Event is one save, flush or restore, as a store's history records it.
+type Event struct {
+	Time     time.Time     `json:"time"` // when it ended
+	Op       string        `json:"op"`
+	Step     int           `json:"step"`
+	Tier     string        `json:"tier"`
+	Ranks    int           `json:"ranks"`
+	Bytes    int64         `json:"bytes"`
+	Stored   int64         `json:"stored"`
+	Written  int64         `json:"written"`
+	Ratio    float64       `json:"ratio"` // Bytes over Stored
+	Stall    time.Duration `json:"stall_ns"`
+	Duration time.Duration `json:"duration_ns"` // until durable, or restored
+	Slowest  string        `json:"slowest_node,omitempty"`
+	Outcome  string        `json:"outcome"`
+	Error    string        `json:"error,omitempty"`
+}

@@ -1,0 +1,75 @@
+package directory
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/base32"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+// A store's identity names its directory in each local tier, where it deletes
+// whatever it does not need. A copy of the store must therefore have another. So
+// the first half is random, and the second is a digest of where the directory
+// is. A store that has moved counts as a copy, which costs only space.
+const (
+	identityName = "ckpt.id"
+	identityHalf = 13
+)
+
+var validIdentity = regexp.MustCompile(`^[A-Z2-7]{26}$`)
+
+// Identity returns the identity that the store was last written under, or "" if it has none.
+func (s Store) Identity() (string, error) {
+	data, err := vfs.ReadFile(s.FS, filepath.Join(s.Dir, identityName), 1<<10)
+	if id := strings.TrimSpace(string(data)); err == nil && validIdentity.MatchString(id) {
+		return id, nil
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	// Each record repeats it, so the file's loss loses nothing.
+	entries, err := s.Restorable()
+	for _, e := range entries {
+		if e.State == Local {
+			if m, _, err := s.Manifest(e); err == nil && validIdentity.MatchString(m.Local.Store) {
+				return m.Local.Store, nil
+			}
+		}
+	}
+	return "", err
+}
+
+// Identify returns the store's identity, after giving a new store or a copy its own.
+func (w *Writer) Identify() (string, error) {
+	old, err := w.Identity()
+	if err != nil {
+		return "", err
+	}
+	whereabouts, err := w.FS.Whereabouts(w.Dir)
+	if err != nil {
+		return "", err
+	}
+	place := format.Checksum([]byte(whereabouts))
+	id := cmp.Or(old, rand.Text())[:identityHalf] + base32.StdEncoding.EncodeToString(place[:])[:identityHalf]
+	if id == old {
+		return id, nil
+	}
+	path := filepath.Join(w.Dir, identityName)
+	_ = w.FS.Remove(path) // if it stays, creating it fails
+	if err = vfs.WriteFile(w.FS, path, []byte(id+"\n")); err == nil {
+		err = w.FS.SyncDir(w.Dir)
+	}
+	if old == "" {
+		return id, err
+	}
+	// A full disk must not prevent a restore, and the next job comes to the same identity.
+	w.warn("cannot record the identity of a copied store", err)
+	return id, nil
+}

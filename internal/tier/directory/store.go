@@ -1,0 +1,166 @@
+// Package directory manages the directories of a store: their names, the commit,
+// marks of damage, and pruning. All of it is local; one rank does it for a job.
+//
+// A directory's name is its state. It is claimed as ckpt-N.partial, committed by
+// the rename to ckpt-N, and retired by the rename to ckpt-N.pruned. So a
+// committed checkpoint that lacks a file, even its manifest, is known to be
+// damaged, and never looks like an attempt that did not finish.
+package directory
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+// Names in a checkpoint's directory.
+const (
+	ManifestName = "manifest.json"
+	damagedName  = "damaged.txt"
+)
+
+// A State is the suffix of a checkpoint directory's name.
+type State string
+
+// The states.
+const (
+	Partial   State = ".partial"
+	Committed State = ""
+	Pruned    State = ".pruned"
+	// Local is not a directory, but the manifest of a checkpoint that lies in a
+	// node-local tier: its record.
+	Local State = ".local"
+)
+
+// An Entry is a checkpoint directory.
+type Entry struct {
+	Sequence int
+	State    State
+}
+
+// Name returns the name of the directory.
+func (e Entry) Name() string { return fmt.Sprintf("ckpt-%08d%s", e.Sequence, e.State) }
+
+var entryName = regexp.MustCompile(`^ckpt-(\d{8}|[1-9]\d{8,17})(\.partial|\.pruned|\.local)?$`)
+
+// A Store is a directory of checkpoints.
+type Store struct {
+	FS  vfs.FS
+	Dir string
+	// locked says that a writer has made the store, which so cannot be empty.
+	locked bool
+}
+
+// Path returns the directory of a committed checkpoint.
+func (s Store) Path(sequence int) string { return s.PathOf(Entry{sequence, Committed}) }
+
+// PathOf returns the directory of an entry.
+func (s Store) PathOf(e Entry) string { return filepath.Join(s.Dir, e.Name()) }
+
+// Entries lists the checkpoint directories in every state, newest first. A store
+// that does not exist has none, unless it has vanished under its writer.
+func (s Store) Entries() ([]Entry, error) {
+	names, err := s.FS.ReadDir(s.Dir)
+	if errors.Is(err, fs.ErrNotExist) && !s.locked {
+		return nil, nil
+	}
+	if err == nil && len(names) == 0 && s.locked {
+		err = fmt.Errorf("%s is no longer mounted, or was emptied", s.Dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var entries []Entry
+	for _, name := range names {
+		if e, ok := ParseName(name); ok {
+			entries = append(entries, e)
+		}
+	}
+	if _, own := ParseName(filepath.Base(s.Dir)); own && slices.Contains(names, ManifestName) {
+		return nil, fmt.Errorf("%s is one checkpoint; the store is the directory above it", s.Dir)
+	}
+	slices.SortStableFunc(entries, func(a, b Entry) int { return b.Sequence - a.Sequence })
+	return entries, nil
+}
+
+// ParseName is the inverse of Entry.Name.
+func ParseName(name string) (Entry, bool) {
+	match := entryName.FindStringSubmatch(name)
+	if match == nil {
+		return Entry{}, false
+	}
+	sequence, _ := strconv.Atoi(match[1]) // at most 18 digits
+	return Entry{sequence, State(match[2])}, true
+}
+
+// List returns the sequence numbers of the committed checkpoints, newest first.
+func (s Store) List() ([]int, error) {
+	entries, err := s.Entries()
+	var sequences []int
+	for _, e := range entries {
+		if e.State == Committed {
+			sequences = append(sequences, e.Sequence)
+		}
+	}
+	return sequences, err
+}
+
+// Lacks reports whether an entry is known not to be in the store.
+func (s Store) Lacks(e Entry) bool {
+	entries, err := s.Entries()
+	return err == nil && !slices.Contains(entries, e)
+}
+
+// ReadManifest returns the manifest in a checkpoint's directory, and its bytes.
+func ReadManifest(fsys vfs.FS, dir string) (*format.Manifest, []byte, error) {
+	return readManifest(fsys, filepath.Join(dir, ManifestName), false)
+}
+
+func readManifest(fsys vfs.FS, path string, local bool) (*format.Manifest, []byte, error) {
+	data, err := vfs.ReadFile(fsys, path, format.MaxManifest)
+	for _, damage := range [...]error{fs.ErrNotExist, vfs.ErrTooLarge, syscall.EISDIR, syscall.ENOTDIR} {
+		if errors.Is(err, damage) {
+			return nil, nil, errs.Corrupt("%w", err)
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	m, err := format.DecodeManifest(data, path)
+	if err == nil && (local != (m.Local != nil) || local && len(m.Local.Sums) != len(m.Files)) {
+		return nil, nil, errs.Corrupt("%s: the manifest belongs to another tier", path)
+	}
+	return m, data, err
+}
+
+// MarkDamaged records in a checkpoint's directory why it is damaged. A marked
+// checkpoint does not count as kept, and no later one shares its files.
+func MarkDamaged(fsys vfs.FS, dir string, cause error) error {
+	err := vfs.WriteFile(fsys, filepath.Join(dir, damagedName), []byte(cause.Error()+"\n"))
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return fsys.SyncDir(dir)
+}
+
+// Damage returns the mark of MarkDamaged, if there is one.
+func Damage(fsys vfs.FS, dir string) (cause string, marked bool, _ error) {
+	data, err := vfs.ReadFile(fsys, filepath.Join(dir, damagedName), 1<<20)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", false, nil
+	}
+	return strings.TrimSpace(string(data)), err == nil, err
+}
+
+// ClearDamage removes the mark from a checkpoint that has proved whole.
+func ClearDamage(fsys vfs.FS, dir string) error { return fsys.Remove(filepath.Join(dir, damagedName)) }
