@@ -20,10 +20,10 @@ type claim struct {
 
 // startMain claims the attempt's directory and begins to fill it. An attempt
 // that has its sequence number already is a flush.
-func (s *Store) startMain(a *stage.Attempt, layout stage.Layout) (*stage.Transfer, error) {
+func (s *Store) startMain(a *stage.Attempt, layout stage.Layout) (stage.Transfer, error) {
 	m := a.Manifest
-	last, oldest, saves := s.history.Span()
-	c, err := team.Decide(s.group.All, func() (c claim, err error) {
+	last, oldest, saves := s.group.Span()
+	c, err := team.Decide(s.group.All(), func() (c claim, err error) {
 		if c = (claim{Sequence: m.Sequence, Attempt: m.Attempt}); c.Sequence > 0 {
 			err = s.writer.Reclaim(c.Sequence)
 		} else {
@@ -39,25 +39,23 @@ func (s *Store) startMain(a *stage.Attempt, layout stage.Layout) (*stage.Transfe
 	m.Sequence, m.Attempt, m.Layout, m.Incremental = c.Sequence, c.Attempt, string(s.opts.Layout), s.opts.Incremental == On
 	a.Group, a.Dir = s.group, s.catalog.PathOf(directory.Entry{Sequence: c.Sequence, State: directory.Partial})
 	if c.Full {
-		s.history = stage.History{}
+		s.group.Forget()
 	}
 	if m.Incremental {
-		a.History = &s.history
-		err = s.history.Link(a, s.catalog.Path(last))
+		err = s.group.Link(a, s.catalog.Path(last))
 	}
-	var transfer *stage.Transfer
+	var transfer stage.Transfer
 	if err == nil {
 		transfer, err = layout.Begin(a)
 	}
 	if err != nil {
-		a.Abandon()
 		_, err = s.concludeMain(a, stage.Summary{}, err)
 	}
 	return transfer, err
 }
 
 // finishMain waits for the data to be durable, and commits it.
-func (s *Store) finishMain(a *stage.Attempt, transfer *stage.Transfer) (Stats, error) {
+func (s *Store) finishMain(a *stage.Attempt, transfer stage.Transfer) (Stats, error) {
 	summary, err := transfer.Finish()
 	return s.concludeMain(a, summary, err)
 }
@@ -65,7 +63,7 @@ func (s *Store) finishMain(a *stage.Attempt, transfer *stage.Transfer) (Stats, e
 // concludeMain commits an attempt and prunes or, if rank 0 passes an error,
 // removes it. All ranks get rank 0's figures and verdict.
 func (s *Store) concludeMain(a *stage.Attempt, summary stage.Summary, err error) (Stats, error) {
-	stats, err := team.Decide(s.group.All, func() (Stats, error) {
+	stats, err := team.Decide(s.group.All(), func() (Stats, error) {
 		if err == nil {
 			err = s.writer.Commit(a.Manifest)
 		}
@@ -77,7 +75,7 @@ func (s *Store) concludeMain(a *stage.Attempt, summary stage.Summary, err error)
 		return statsOf(a.Manifest, summary), err
 	})
 	if err != nil {
-		s.history = stage.History{}
+		s.group.Forget()
 	}
 	return stats, err
 }

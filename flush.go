@@ -165,7 +165,7 @@ func (s *Store) advanceFlushes(wait bool) {
 		if !wait && !s.flushReady() {
 			busy[0] = 1
 		}
-		if s.group.All.Allreduce(busy, team.Max) == nil && busy[0] == 1 {
+		if s.group.All().Allreduce(busy, team.Max) == nil && busy[0] == 1 {
 			return
 		}
 		if f.running == nil {
@@ -199,7 +199,7 @@ func (s *Store) drainFlushes() {
 
 // startQueued starts the flush of a job, or returns nil if it has been dropped.
 func (s *Store) startQueued(job flushJob, errand func(func())) *flush {
-	all := s.group.All
+	all := s.group.All()
 	mine := s.tiers.flushes.activate(job.sequence)
 	if wanted, err := team.Announce(all, 0, mine, nil); err == nil && !wanted {
 		s.tiers.flushes.activate(0)
@@ -215,7 +215,7 @@ func (s *Store) startQueued(job flushJob, errand func(func())) *flush {
 // startFlush begins to save the chunks of src, each rank a share of its node's.
 // Each chunk is verified as it is read. A flush that a goroutine runs passes errand.
 func (s *Store) startFlush(src *fetch.Source, layout stage.Layout, errand func(func())) *flush {
-	all, local := s.group.All, src.Manifest
+	all, local := s.group.All(), src.Manifest
 	m := *local
 	m.Files, m.Index, m.Local = nil, nil, nil
 	a := s.newAttempt(&m)
@@ -232,9 +232,9 @@ func (s *Store) startFlush(src *fetch.Source, layout stage.Layout, errand func(f
 		})
 	}
 	if s.opts.FlushRate > 0 {
-		f.loader.Pace = s.pacer(float64(s.opts.FlushRate) / float64(s.tiers.group.Members.Size()))
+		f.loader.Pace = s.pacer(float64(s.opts.FlushRate) / float64(s.tiers.group.Members().Size()))
 	}
-	a.Background, a.Detached, a.Errand = true, true, errand
+	a.Background, a.Immutable, a.OnCaller = true, true, errand
 	if a.Buffer == 0 || a.Buffer > flushBuffer {
 		a.Buffer = flushBuffer
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/mpi"
-	"github.com/ckpt-go/ckpt/mpiio"
 	"github.com/ckpt-go/ckpt/shared"
 )
 
@@ -84,12 +83,12 @@ func (s *Store) survey() (site, error) {
 // whyNoMPIIO returns what keeps MPI-IO from so much as creating a file, or "".
 func (s *Store) whyNoMPIIO(at site) string {
 	last := directory.Entry{Sequence: math.MaxInt32, State: directory.Partial}
-	unfit := mpiio.CheckPath(filepath.Join(s.catalog.PathOf(last), onefile.SharedName(last.Sequence)))
+	unfit := team.CheckCollectiveIO(s.team, filepath.Join(s.catalog.PathOf(last), onefile.SharedName(last.Sequence)))
 	switch {
 	case s.opts.Layout == LayoutNode:
 		return "each leader has a file of its own"
 	case mpiteam.Comm(s.team) == nil:
-		return "the process runs without MPI"
+		return unfit.Error()
 	case at.FileSystem == vfs.NFS:
 		return "on NFS, MPI-IO locks each write and may abort the job"
 	case mpi.FaultTolerant():

@@ -10,7 +10,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/memory"
-	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
@@ -43,7 +42,9 @@ func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) 
 	}
 	s.drainFlushes()
 	// What is restored, or found damaged, may not be what the history knows.
-	s.history = stage.History{}
+	if s.group != nil {
+		s.group.Forget()
+	}
 	if load == nil {
 		load = func(*Checkpoint) error { return errors.New("the function is nil") }
 	}

@@ -47,7 +47,7 @@ func (s *Store) saveAsync(step int, vars []Var, errand func(func())) error {
 	if err != nil {
 		return err
 	}
-	a.Background, a.Errand = true, errand
+	a.Background, a.OnCaller = true, errand
 	if _, err := s.begin(a, 0); err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (s *Store) Wait() error {
 // A saving is an attempt whose data is staged, and whose outcome is not yet reported.
 type saving struct {
 	attempt     *stage.Attempt
-	transfer    *stage.Transfer
+	transfer    stage.Transfer
 	tier        int
 	flushLayout stage.Layout // if the tier is local
 	began       time.Time

@@ -39,7 +39,7 @@ func (s *Store) scratchBases() (bases []string) {
 // node to be the same.
 func (s *Store) expectFiles(bytes int) {
 	if s.scratch.expected = int64(bytes); s.tiers != nil {
-		s.scratch.expected *= int64(s.tiers.group.Members.Size())
+		s.scratch.expected *= int64(s.tiers.group.Members().Size())
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 
+	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -36,8 +37,7 @@ type Store struct {
 	writer *directory.Writer // on rank 0
 	// group writes to the main directory. With a local tier it has a team of its
 	// own, since it then flushes beside the saves.
-	group      *stage.Group
-	history    stage.History
+	group      stage.Group
 	threaded   bool // a background goroutine may call MPI
 	unrestored bool // it held checkpoints at Open, and none has been restored
 	loaded     int  // the checkpoint whose load the guard has counted, or 0
@@ -170,10 +170,10 @@ func (s *Store) prepareSaving() (err error) {
 			return err
 		}
 	}
-	if s.group, err = stage.NewGroup(writers, s.opts.GroupSize); err != nil {
+	if s.group, err = aggregate.NewGroup(writers, s.opts.GroupSize); err != nil {
 		return err
 	}
-	return s.group.Share()
+	return s.group.MapRings()
 }
 
 // Close finishes background work, returns its error, and releases the store. With
@@ -212,7 +212,7 @@ func (s *Store) release() error {
 	if s.group != nil {
 		err = errors.Join(err, s.group.Close())
 		if s.opts.LocalDir != none {
-			err = errors.Join(err, s.group.All.Free())
+			err = errors.Join(err, s.group.All().Free())
 		}
 	}
 	if s.writer != nil {

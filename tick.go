@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/schedule"
-	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
@@ -61,7 +60,7 @@ func (s *Store) warm(vars []Var) {
 	if s.tiers != nil {
 		group = s.tiers.group
 	}
-	t.warming.Go(func() { group.Prepare(stage.RingSize(t.ownBytes), s.opts.Buffer) })
+	t.warming.Go(func() { group.Warm(t.ownBytes, s.opts.Buffer) })
 }
 
 // Due does the work of [Store.Tick] short of saving, and reports whether Tick

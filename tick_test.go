@@ -91,7 +91,7 @@ func TestFirstTickWarmsTheRing(t *testing.T) {
 			}
 			ring := func() int {
 				s.ticker.warming.Wait()
-				return group.Prepare(math.MaxInt, 1) // a limit below a page grows nothing
+				return group.Warm(math.MaxInt32, 1) // a limit below a page grows nothing
 			}
 			before := ring()
 			if _, err := s.Tick(1, vars...); err != nil {

@@ -23,7 +23,7 @@ const mainTier = -1
 // tiers is the part of a store that uses the nodes' own storage.
 type tiers struct {
 	site  *nodelocal.Site
-	group *stage.Group // whole nodes, so that no two files share one
+	group stage.Group // whole nodes, so that no two files share one
 	// newest is the local checkpoint that the program last saved or restored, or
 	// 0 if that one lies in the main directory.
 	newest int
@@ -58,7 +58,7 @@ func (s *Store) openTiers() error {
 		return err
 	}
 	t := &tiers{unflushed: first.Unflushed}
-	if t.group, err = stage.NewGroup(s.team, 0); err != nil {
+	if t.group, err = aggregate.NewGroup(s.team, 0); err != nil {
 		return err
 	}
 	s.tiers = t
@@ -66,11 +66,11 @@ func (s *Store) openTiers() error {
 		FS: s.catalog.FS, Log: s.ownLog, Store: first.Identity, Tiers: splitTiers(s.opts.LocalDir),
 		Scheme: s.opts.Redundancy, SetSize: s.opts.SetSize, Domains: s.opts.Domains,
 		Memory: s.opts.Buffer, ReadOnly: s.opts.ReadOnly,
-	}, s.team, t.group.Members, t.group.Leaders)
+	}, s.team, t.group.Members(), t.group.Leaders())
 	if err != nil || s.opts.ReadOnly {
 		return err
 	}
-	if err := t.group.Share(); err != nil {
+	if err := t.group.MapRings(); err != nil {
 		return err
 	}
 	// This clears what dead jobs have left, and nothing that has a record.
@@ -117,7 +117,7 @@ func (s *Store) chooseTier(a *stage.Attempt, from int) (int, error) {
 
 // startLocal claims a sequence number in the main directory, and begins to write
 // a file on each node.
-func (s *Store) startLocal(p *saving) (*stage.Transfer, error) {
+func (s *Store) startLocal(p *saving) (stage.Transfer, error) {
 	a, tier := p.attempt, p.tier
 	var unfit error
 	p.flushLayout, unfit = s.planFlush(*a)
@@ -134,12 +134,11 @@ func (s *Store) startLocal(p *saving) (*stage.Transfer, error) {
 	m := a.Manifest
 	m.Sequence, m.Attempt, m.Layout = c.Sequence, c.Attempt, string(LayoutNode)
 	a.Group, a.Dir = s.tiers.group, s.tiers.site.Dir(tier, m)
-	var transfer *stage.Transfer
+	var transfer stage.Transfer
 	if err = s.tiers.site.Prepare(tier, m); err == nil {
 		transfer, err = aggregate.NodeFiles{}.Begin(a)
 	}
 	if err != nil {
-		a.Abandon()
 		_, err = s.concludeLocal(m, stage.Summary{}, err)
 	}
 	return transfer, err
@@ -157,7 +156,7 @@ func (s *Store) planFlush(a stage.Attempt) (stage.Layout, error) {
 }
 
 // finishLocal waits for the data, protects it, and records it in the main directory.
-func (s *Store) finishLocal(a *stage.Attempt, transfer *stage.Transfer, tier int) (Stats, error) {
+func (s *Store) finishLocal(a *stage.Attempt, transfer stage.Transfer, tier int) (Stats, error) {
 	summary, err := transfer.Finish()
 	return s.concludeLocal(a.Manifest, summary, s.tiers.site.Protect(tier, a.Manifest, err))
 }

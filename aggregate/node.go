@@ -1,5 +1,9 @@
-// Package aggregate is the layout in which each node's leader writes one file for
-// all its ranks. Programs choose it with ckpt.LayoutNode, and need not import it.
+// Package aggregate moves a checkpoint's data from the ranks of a node to one leader,
+// which writes it. Ranks copy, checksum and compress their own chunks into rings of
+// shared memory. The leader only writes, while they still copy.
+//
+// All layouts are built on that. The simplest is [NodeFiles], in which each leader
+// writes one file. Programs choose it with ckpt.LayoutNode, and need not import this package.
 package aggregate
 
 import (
@@ -15,17 +19,21 @@ import (
 type NodeFiles struct{}
 
 // Begin implements stage.Layout.
-func (NodeFiles) Begin(a *stage.Attempt) (*stage.Transfer, error) {
-	bound, err := a.Reserve(a.Bytes())
+func (NodeFiles) Begin(a *stage.Attempt) (stage.Transfer, error) {
+	return a.Group.Stage(a, beginNodeFiles)
+}
+
+func beginNodeFiles(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
+	bound, err := s.Reserve(a.Bytes())
 	if err != nil {
 		return nil, err
 	}
 	var out stage.Output
 	if a.Group.Leads() {
-		name := fmt.Sprintf("node-%05d.%d.dat", a.Group.Leaders.Rank(), a.Manifest.Sequence)
+		name := fmt.Sprintf("node-%05d.%d.dat", a.Group.Leaders().Rank(), a.Manifest.Sequence)
 		out = &nodeFile{a: a, name: name, bound: bound}
 	}
-	return a.Start(out, a.Stage), nil
+	return s.Start(out, a.Produce, a.Immutable), nil
 }
 
 type nodeFile struct {
@@ -37,19 +45,18 @@ type nodeFile struct {
 
 // allocates reports whether the file is reserved first. Without that, ext4 and
 // XFS let only one direct write at a time extend it.
-func (n *nodeFile) allocates() bool { return n.bound > stage.SegmentSize }
+func (n *nodeFile) allocates() bool { return n.bound > segmentSize }
 
-func (n *nodeFile) Drain(segments <-chan *stage.Segment) (err error) {
+func (n *nodeFile) Drain(segments stage.Segments) (err error) {
 	n.file, err = n.a.FS.Open(filepath.Join(n.a.Dir, n.name), vfs.Create|vfs.Direct)
 	if err != nil {
-		stage.Discard(segments)
 		return err
 	}
 	if n.allocates() {
 		// The data may need far less than its bound. If not, the writes fail.
 		_ = n.file.Allocate(0, n.bound)
 	}
-	if n.end, err = stage.Write(n.file, segments, format.Extent{Length: n.bound}); err != nil || !n.a.Background {
+	if n.end, err = segments.WriteAll(n.file, format.Extent{Length: n.bound}); err != nil || !n.a.Background {
 		return err
 	}
 	return n.file.Sync() // leaves little for Seal, which the program may wait for

@@ -74,7 +74,7 @@ func TestRoundsWithGapsAndAnEmptyRank(t *testing.T) {
 
 var limitsJob = mpitest.Define("limits", func(r *mpitest.Rank, dir string) {
 	longest := dir + "/" + strings.Repeat("p", maxPath-len(dir)-1)
-	key, value := strings.Repeat("k", maxKey), strings.Repeat("v", maxValue)
+	key, value := strings.Repeat("k", 35), strings.Repeat("v", 255)
 	f, err := Create(r.World, longest, Hints{key: value})
 	r.Check(err)
 	r.Check(f.Close())

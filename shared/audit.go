@@ -60,7 +60,7 @@ func (a *audit) run() {
 		if err != nil || !holds(f, s, buffer) {
 			a.suspects = append(a.suspects, format.Extent{Offset: s.Offset, Length: int64(len(s.Data)), Sum: format.Checksum(s.Data)})
 		}
-		s.Done()
+		s.Done(s.Offset)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/mpiio"
 )
 
 // A collective is an output that writes through MPI-IO, in rounds of one segment
@@ -15,18 +14,17 @@ import (
 type collective struct {
 	*onefile.File
 	a      *stage.Attempt
-	handle *mpiio.File
+	handle team.File
 	// packed lays the segments of each round side by side, each from a new
 	// page on, in place of extents.
 	packed bool
 }
 
 // Drain implements stage.Output. It is collective over the leaders.
-func (c *collective) Drain(segments <-chan *stage.Segment) error {
+func (c *collective) Drain(segments stage.Segments) error {
 	c.End = c.Extent.Offset
 	audit := startAudit(c.a.FS, c.Descriptor().Name())
 	err := c.rounds(segments, audit)
-	stage.Discard(segments)
 	audit.stop()
 	if err == nil {
 		err = c.call("MPI_File_sync", c.handle.Sync)
@@ -39,10 +37,10 @@ func (c *collective) Drain(segments <-chan *stage.Segment) error {
 }
 
 // rounds writes until no leader has more, and fails on all leaders or none.
-func (c *collective) rounds(segments <-chan *stage.Segment, audit *audit) (err error) {
+func (c *collective) rounds(segments stage.Segments, audit *audit) (err error) {
 	for {
 		var data []byte
-		s := <-segments
+		s := segments.Next()
 		if s != nil {
 			data = s.Data
 		}
@@ -63,7 +61,7 @@ func (c *collective) rounds(segments <-chan *stage.Segment, audit *audit) (err e
 // place opens a round: it agrees on how the last one ended, and returns where
 // the caller's n bytes go.
 func (c *collective) place(n int64, last error) (offset int64, more bool, err error) {
-	leaders := c.a.Group.Leaders
+	leaders := c.a.Group.Leaders()
 	pages := vfs.RoundUp(n, c.a.SharedPage())
 	sums := []int64{pages, 0}
 	if last != nil {

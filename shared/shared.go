@@ -3,11 +3,12 @@
 package shared
 
 import (
+	"cmp"
+
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/mpiio"
 )
 
 // OneFile is the layout in which each leader writes its extent of one file.
@@ -18,8 +19,10 @@ type OneFile struct {
 }
 
 // Begin implements stage.Layout.
-func (l OneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
-	bound, err := a.Reserve(a.Bytes())
+func (l OneFile) Begin(a *stage.Attempt) (stage.Transfer, error) { return a.Group.Stage(a, l.begin) }
+
+func (l OneFile) begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
+	bound, err := s.Reserve(a.Bytes())
 	if err != nil {
 		return nil, err
 	}
@@ -27,33 +30,33 @@ func (l OneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 	if a.Group.Leads() {
 		out, err = l.open(a, bound)
 	}
-	if agreed := team.Agree(a.Group.All, err); agreed != nil {
+	if agreed := team.Agree(a.Group.All(), err); agreed != nil {
 		if out != nil && err == nil { // a rank has died since
 			out.Abort()
 		}
 		return nil, agreed
 	}
 	if _, ok := out.(*collective); ok {
-		return a.Run(out, a.Stage), nil
+		return s.Run(out, a.Produce), nil
 	}
-	return a.Start(out, a.Stage), nil
+	return s.Start(out, a.Produce, a.Immutable), nil
 }
 
 // open is collective over the leaders, and fails on all or none.
 func (l OneFile) open(a *stage.Attempt, bound int64) (_ stage.Output, err error) {
 	name := onefile.SharedName(a.Manifest.Sequence)
-	var handle *mpiio.File
-	if a.Background || l.Independent {
-		err = l.Tuning.Create(a, name)
+	var handle team.File
+	if io, ok := a.Group.Leaders().(team.CollectiveIO); ok && !a.Background && !l.Independent {
+		handle, err = l.Tuning.CreateCollective(a, io, name)
 	} else {
-		handle, err = l.Tuning.CreateCollective(a, name)
+		err = l.Tuning.Create(a, name)
 	}
 	if err != nil {
 		return nil, err
 	}
 	f, err := onefile.Open(a, name)
 	// Sizes that are not known yet are packed as they come, if MPI is at hand.
-	exact := !a.Compress && a.History == nil
+	exact := !a.Compress && !a.Manifest.Incremental
 	packed := handle != nil && !exact
 	if err == nil && !packed {
 		if err = l.reserve(a, f, bound, exact); err != nil {
@@ -74,12 +77,12 @@ func (l OneFile) open(a *stage.Attempt, bound int64) (_ stage.Output, err error)
 // start on a page and, if they are large on average, on a stripe, so that no two
 // nodes contend for its lock.
 func (l OneFile) reserve(a *stage.Attempt, f *onefile.File, bound int64, exact bool) error {
-	leaders, total, unit := a.Group.Leaders, []int64{bound}, a.SharedPage()
+	leaders, total, unit := a.Group.Leaders(), []int64{bound}, a.SharedPage()
 	if err := leaders.Allreduce(total, team.Sum); err != nil {
 		return err
 	}
 	if total[0]/int64(leaders.Size()) >= 8*l.Tuning.StripeSize {
-		unit = l.Tuning.StripeSize
+		unit = cmp.Or(l.Tuning.StripeSize, unit)
 	}
 	before, err := leaders.Exscan([]int64{vfs.RoundUp(bound, unit)})
 	if err != nil {

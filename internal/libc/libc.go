@@ -39,41 +39,24 @@ func Owns(b []byte) bool {
 	return find(b) >= 0
 }
 
-func mmap(at unsafe.Pointer, size int, protection, flags, fd C.int) ([]byte, error) {
-	p, err := C.mmap(at, C.size_t(size), protection, flags, fd, 0)
+func mmap(size int, protection C.int) ([]byte, error) {
+	p, err := C.mmap(nil, C.size_t(size), protection, C.MAP_PRIVATE|C.MAP_ANONYMOUS, -1, 0)
 	if uintptr(p) == ^uintptr(0) { // MAP_FAILED
 		return nil, os.NewSyscallError("mmap", err)
 	}
-	return unsafe.Slice((*byte)(p), size), nil
-}
-
-func anonymous(size int, protection C.int) ([]byte, error) {
-	b, err := mmap(nil, size, protection, C.MAP_PRIVATE|C.MAP_ANONYMOUS, -1)
-	if err == nil {
-		live.Lock()
-		defer live.Unlock()
-		live.mappings = append(live.mappings, b)
-	}
-	return b, err
+	b := unsafe.Slice((*byte)(p), size)
+	live.Lock()
+	defer live.Unlock()
+	live.mappings = append(live.mappings, b)
+	return b, nil
 }
 
 // Map returns size bytes of zeros, at least one, until [Unmap].
-func Map(size int) ([]byte, error) { return anonymous(size, C.PROT_READ|C.PROT_WRITE) }
+func Map(size int) ([]byte, error) { return mmap(size, C.PROT_READ|C.PROT_WRITE) }
 
-// MapFile shares the first size bytes of a file until [Unmap], at a multiple of
-// align, which is a power of two and whole pages.
-func MapFile(f *os.File, size, align int) ([]byte, error) {
-	space, err := anonymous(size+align, C.PROT_NONE)
-	if err != nil {
-		return nil, err
-	}
-	at := unsafe.Pointer(&space[-address(space)%uintptr(align)])
-	b, err := mmap(at, size, C.PROT_READ|C.PROT_WRITE, C.MAP_SHARED|C.MAP_FIXED, C.int(f.Fd()))
-	if err != nil {
-		Unmap(space)
-	}
-	return b, err
-}
+// Reserve returns size bytes of addresses without memory, until [Unmap]. The caller
+// may map a file there by any means, once, before MPI has seen the addresses.
+func Reserve(size int) ([]byte, error) { return mmap(size, C.PROT_NONE) }
 
 // Unmap releases the whole mapping that b starts in, if there is one.
 func Unmap(b []byte) {
@@ -87,12 +70,4 @@ func Unmap(b []byte) {
 	live.mappings = slices.Delete(live.mappings, i, i+1)
 	live.Unlock()
 	C.munmap(unsafe.Pointer(&whole[0]), C.size_t(len(whole))) // it fails only for a range that is not a mapping
-}
-
-// Advise is madvise, for a part of a mapping that starts on a page.
-func Advise(b []byte, advice int) error {
-	if failed, err := C.madvise(unsafe.Pointer(unsafe.SliceData(b)), C.size_t(len(b)), C.int(advice)); failed != 0 {
-		return os.NewSyscallError("madvise", err)
-	}
-	return nil
 }

@@ -5,17 +5,13 @@ package onefile
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/mpiio"
 )
 
 // maxStripeCount bounds the default; Lustre lowers it to the targets it has.
@@ -28,12 +24,15 @@ type Tuning struct {
 	StripeSize  int64
 	StripeCount int
 	// Hints override all others.
-	Hints mpiio.Hints
+	Hints map[string]string
 }
+
+// CheckHints returns an error if one of the hints for a Tuning is empty or too long for MPI.
+func CheckHints(hints map[string]string) error { return team.CheckHints(hints) }
 
 // unaggregated makes each leader write its own data in a collective write. Where
 // one writes for others and fails, those can wait for it for ever.
-var unaggregated = mpiio.Hints{
+var unaggregated = map[string]string{
 	"romio_cb_write": "disable",
 	// Open MPI 4 has its test backwards, and takes anything but "false" for false.
 	"collective_buffering": "FALSE",
@@ -50,27 +49,27 @@ func SharedName(sequence int) string { return fmt.Sprintf("shared.%d.dat", seque
 // Stripes returns the number of stripes to ask for.
 func (t Tuning) Stripes(leaders int) int { return cmp.Or(t.StripeCount, min(leaders, maxStripeCount)) }
 
-func (t Tuning) hints(leaders int) mpiio.Hints {
+func (t Tuning) hints(leaders int) map[string]string {
 	hints := maps.Clone(unaggregated)
 	if t.StripeCount >= 0 {
-		maps.Copy(hints, mpiio.Striping(t.StripeSize, t.Stripes(leaders)))
+		maps.Copy(hints, team.StripingHints(t.StripeSize, t.Stripes(leaders)))
 	}
 	maps.Copy(hints, t.Hints)
 	return hints
 }
 
 // Create creates the named file in the attempt's directory, for plain writes. It
-// uses MPI-IO only if it has hints to pass. It is collective over the leaders, and
-// fails on all or none.
+// uses MPI-IO only if the leaders have it and there are hints to pass. It is
+// collective over the leaders, and fails on all or none.
 func (t Tuning) Create(a *stage.Attempt, name string) error {
-	if t.StripeCount >= 0 || len(t.Hints) > 0 {
-		handle, err := t.CreateCollective(a, name)
+	if io, ok := a.Group.Leaders().(team.CollectiveIO); ok && (t.StripeCount >= 0 || len(t.Hints) > 0) {
+		handle, err := t.CreateCollective(a, io, name)
 		if err != nil {
 			return err
 		}
 		return Agree(a, handle.Close())
 	}
-	_, err := team.Decide(a.Group.Leaders, func() (struct{}, error) {
+	_, err := team.Decide(a.Group.Leaders(), func() (struct{}, error) {
 		f, err := a.FS.Open(filepath.Join(a.Dir, name), vfs.Create)
 		if err == nil {
 			err = f.Close()
@@ -80,16 +79,17 @@ func (t Tuning) Create(a *stage.Attempt, name string) error {
 	return err
 }
 
-// CreateCollective is Create for writes through MPI-IO, and returns its handle.
-func (t Tuning) CreateCollective(a *stage.Attempt, name string) (*mpiio.File, error) {
-	leaders, path := a.Group.Leaders, filepath.Join(a.Dir, name)
+// CreateCollective is Create for writes through io, which is the leaders' MPI-IO.
+// It returns the open file.
+func (t Tuning) CreateCollective(a *stage.Attempt, io team.CollectiveIO, name string) (team.File, error) {
+	leaders, path := a.Group.Leaders(), filepath.Join(a.Dir, name)
 	// An open that fails on some nodes alone can strand the others inside MPI.
 	_, err := a.FS.Stat(a.Dir)
-	if err := Agree(a, cmp.Or(err, checkSizeLimit(path))); err != nil {
+	if err := Agree(a, cmp.Or(err, io.CheckLimits(path))); err != nil {
 		return nil, err
 	}
 	done := a.Watchdog.Watch("MPI_File_open", path)
-	handle, err := mpiio.Create(mpiteam.Comm(leaders), path, t.hints(leaders.Size()))
+	handle, err := io.CreateFile(path, t.hints(leaders.Size()))
 	done()
 	if err := Agree(a, Explain(a.FS, path, err)); err != nil {
 		return nil, err // closing is collective, so a handle that only some got is lost
@@ -97,17 +97,7 @@ func (t Tuning) CreateCollective(a *stage.Attempt, name string) (*mpiio.File, er
 	return handle, nil
 }
 
-// checkSizeLimit refuses a limit on file sizes under which Open MPI 5 cannot write
-// the small file of its shared pointer, and hangs in the open.
-func checkSizeLimit(path string) error {
-	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit) == nil && limit.Cur < vfs.PageSize {
-		return &fs.PathError{Op: "create", Path: path, Err: syscall.EFBIG}
-	}
-	return nil
-}
-
 // Agree is team.Agree over the leaders, naming ranks as the program numbers them.
 func Agree(a *stage.Attempt, err error) error {
-	return team.AgreeAs(a.Group.Leaders, a.Group.All.Rank(), err)
+	return team.AgreeAs(a.Group.Leaders(), a.Group.All().Rank(), err)
 }

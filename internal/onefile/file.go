@@ -41,9 +41,10 @@ func Open(a *stage.Attempt, name string) (*File, error) {
 func (f *File) Descriptor() vfs.File { return f.file }
 
 // Drain implements stage.Output.
-func (f *File) Drain(segments <-chan *stage.Segment) error {
-	end, err := stage.Write(f.file, segments, f.Extent)
-	if f.End = max(f.End, end); err != nil || !f.a.Background {
+func (f *File) Drain(segments stage.Segments) error {
+	end, err := segments.WriteAll(f.file, f.Extent)
+	f.End = max(f.End, end)
+	if err != nil || !f.a.Background {
 		return err
 	}
 	return f.file.Sync() // leaves little for Seal, which the program may wait for
@@ -67,7 +68,7 @@ func (f *File) Seal(section []byte) (stage.Sealed, error) {
 
 // placeIndex starts each leader's section on a page of its own.
 func (f *File) placeIndex(length int64) (stage.Sealed, error) {
-	leaders, page := f.a.Group.Leaders, f.a.SharedPage()
+	leaders, page := f.a.Group.Leaders(), f.a.SharedPage()
 	before, err := leaders.Exscan([]int64{vfs.RoundUp(length, page)})
 	if err != nil {
 		return stage.Sealed{}, err
@@ -83,7 +84,7 @@ func (f *File) placeIndex(length int64) (stage.Sealed, error) {
 // since NFS widens a write up to the size that the node knows. It is collective
 // over the leaders.
 func (f *File) resize(size int64) (err error) {
-	if leaders := f.a.Group.Leaders; leaders.Rank() == leaders.Size()-1 {
+	if leaders := f.a.Group.Leaders(); leaders.Rank() == leaders.Size()-1 {
 		err = f.file.Truncate(size)
 	}
 	return Agree(f.a, err)

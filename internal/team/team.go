@@ -33,6 +33,8 @@ type Abilities struct {
 	Concurrent bool
 	// FaultTolerant says that the job goes on after a rank has died.
 	FaultTolerant bool
+	// Simulated says that the ranks are goroutines of one process, on pretend hosts.
+	Simulated bool
 }
 
 // A Team is a group of ranks. The methods down to Watch are local. The others are

@@ -109,6 +109,6 @@ func (p *scheme) keptBytes(stretches int64) int64 {
 	if p.page == 1 {
 		return 0
 	}
-	pages := min(2*stretches/int64(p.a.Group.All.Size())+8, 2*stretches)
+	pages := min(2*stretches/int64(p.a.Group.All().Size())+8, 2*stretches)
 	return min(pages*p.page, p.end) + 4*pages*int64(vfs.NodePageSize)
 }

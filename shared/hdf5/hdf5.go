@@ -40,8 +40,10 @@ type oneFile struct {
 }
 
 // Begin implements stage.Layout.
-func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
-	buffer, err := memory.Buffer(a.Group.All, a.Buffer)
+func (l oneFile) Begin(a *stage.Attempt) (stage.Transfer, error) { return a.Group.Stage(a, l.begin) }
+
+func (l oneFile) begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
+	buffer, err := memory.Buffer(a.Group.All(), a.Buffer)
 	if err != nil {
 		return nil, err
 	}
@@ -50,38 +52,38 @@ func (l oneFile) Begin(a *stage.Attempt) (*stage.Transfer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := team.Agree(a.Group.All, a.Widen(p.room)); err != nil {
+	if err := team.Agree(a.Group.All(), s.Widen(p.room)); err != nil {
 		return nil, err
 	}
-	flush := a.Detached
-	if a.Detached, err = p.reserve(); err != nil {
+	detached, err := p.reserve(s)
+	if err != nil {
 		return nil, err
 	}
-	if !flush && !a.Detached {
-		a.Errand = nil // the program waits for the structure
+	if !a.Immutable && !detached {
+		a.OnCaller = nil // the program waits for the structure
 	}
-	if a.Errand == nil && l.planned == nil && a.Group.All.Rank() == 0 {
+	if a.OnCaller == nil && l.planned == nil && a.Group.All().Rank() == 0 {
 		err = h5.Start()
 	}
-	if err := team.Agree(a.Group.All, err); err != nil {
+	if err := team.Agree(a.Group.All(), err); err != nil {
 		return nil, err
 	}
-	w := &writer{scheme: p, team: a.Group.All, sources: a.Sources, edges: team.Outbox{}}
+	w := &writer{scheme: p, team: a.Group.All(), sources: a.Sources, edges: team.Outbox{}}
 	var out stage.Output
 	if a.Group.Leads() {
 		w.out, err = l.open(p)
 		out = w.out
 	}
-	if err := team.Agree(a.Group.All, err); err != nil {
+	if err := team.Agree(a.Group.All(), err); err != nil {
 		if w.out != nil { // a rank has died since
 			w.out.Abort()
 		}
 		return nil, err
 	}
-	if a.Detached {
-		return w.detach(out)
+	if detached {
+		return w.detach(s, out)
 	}
-	return a.Start(out, w.produce), nil
+	return s.Start(out, w.produce, false), nil
 }
 
 // Plan implements stage.Planner. The structure around contiguous datasets does not
@@ -97,7 +99,7 @@ func (l oneFile) Plan(a *stage.Attempt) (stage.Layout, error) {
 	} else {
 		l.planned = new(h5.Structure)
 	}
-	if a.Group.All.Rank() != 0 {
+	if a.Group.All().Rank() != 0 {
 		return l, nil
 	}
 	sets, err := h5.Datasets(arrays)
@@ -118,21 +120,22 @@ func (l oneFile) Plan(a *stage.Attempt) (stage.Layout, error) {
 
 // reserve sizes the ring. It reports whether the rounds can run in the
 // background, which is worth a second copy only if they compress. It is collective.
-func (p *scheme) reserve() (detached bool, _ error) {
-	all, bytes := p.a.Group.All, p.staged
+func (p *scheme) reserve(s stage.Stager) (detached bool, _ error) {
+	all, bytes := p.a.Group.All(), p.staged
 	if p.a.Background && p.compress {
 		able, streamed := []int64{0}, max(min(bytes, 2*p.window), int64(p.room))
-		if all.Can().Concurrent && p.a.CanHold(streamed) {
+		if all.Can().Concurrent && s.CanHold(streamed) {
 			able[0] = 1
 		}
 		if err := all.Allreduce(able, team.Min); err != nil {
 			return false, err
 		}
-		if detached = able[0] == 1; detached {
+		detached = able[0] == 1
+		if detached {
 			bytes = streamed
 		}
 	}
-	_, err := p.a.Reserve(bytes)
+	_, err := s.Reserve(bytes)
 	return detached, err
 }
 
@@ -145,7 +148,7 @@ func (l oneFile) open(p *scheme) (*output, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.a.Group.All.Rank() == 0 {
+	if p.a.Group.All().Rank() == 0 {
 		// Without this, ext4 and XFS let only one direct write at a time extend it.
 		err = f.Descriptor().Allocate(0, p.end)
 	}
@@ -162,7 +165,7 @@ type writer struct {
 	team    team.Team
 	sources []stage.Source
 	out     *output // nil on all but leaders
-	stream  *stage.Stream
+	stream  stage.Stream
 
 	edges     team.Outbox // set aside for their keepers
 	edgeBytes int64
@@ -174,19 +177,19 @@ type writer struct {
 
 // detach copies the sources, and leaves all else to the background, on a team of
 // its own. It is collective.
-func (w *writer) detach(out stage.Output) (_ *stage.Transfer, err error) {
+func (w *writer) detach(s stage.Stager, out stage.Output) (_ stage.Transfer, err error) {
 	if w.team, err = w.team.Split(0); err != nil {
 		if out != nil {
 			out.Abort()
 		}
 		return nil, err
 	}
-	w.sources, w.failure = w.a.Hold()
-	return w.a.Start(out, func(s *stage.Stream) error { return cmp.Or(w.produce(s), w.team.Free()) }), nil
+	w.sources, w.failure = s.Hold()
+	return s.Start(out, func(stream stage.Stream) error { return cmp.Or(w.produce(stream), w.team.Free()) }, true), nil
 }
 
 // produce is collective.
-func (w *writer) produce(s *stage.Stream) error {
+func (w *writer) produce(s stage.Stream) error {
 	w.stream = s
 	describes := w.team.Rank() == 0
 	if describes {

@@ -65,8 +65,8 @@ func (o *output) structure(sets []h5.Dataset, dataEnd int64) (s h5.Structure, er
 	switch {
 	case o.planned != nil:
 		s = *o.planned
-	case o.a.Errand != nil:
-		o.a.Errand(build)
+	case o.a.OnCaller != nil:
+		o.a.OnCaller(build)
 	default:
 		build()
 	}
@@ -78,7 +78,7 @@ func extentOf(data []byte, offset int64) format.Extent {
 }
 
 // Drain implements stage.Output. Segments end only after describe is called.
-func (o *output) Drain(segments <-chan *stage.Segment) error {
+func (o *output) Drain(segments stage.Segments) error {
 	err := o.File.Drain(segments)
 	o.order.Lock()
 	defer o.order.Unlock()

@@ -111,7 +111,7 @@ func (p *scheme) chooseRoutes() error {
 			count[0] += int64(src.Box.Len() / grid.RunLength(d.Shape, src.Box))
 		}
 	}
-	if err := p.a.Group.All.Allreduce(counts, team.Sum); err != nil {
+	if err := p.a.Group.All().Allreduce(counts, team.Sum); err != nil {
 		return err
 	}
 	for i := range p.sets {
@@ -186,7 +186,7 @@ func alignmentOf(bytes int64) int64 {
 // fillPools gives each large array a pool, and has small ones share. So the
 // number of rounds follows the bytes, and not the number of arrays.
 func (p *scheme) fillPools(route route) {
-	round := p.window * int64(p.a.Group.All.Size())
+	round := p.window * int64(p.a.Group.All().Size())
 	var open *pool
 	for i := range p.arrays {
 		r := &p.arrays[i]
@@ -216,7 +216,7 @@ func (p *scheme) poolSparse() error {
 			}
 		}
 	}
-	err := p.a.Group.All.Allreduce(bytes, team.Sum)
+	err := p.a.Group.All().Allreduce(bytes, team.Sum)
 	all := &pool{route: sparse, bytes: bytes[0]}
 	for i := range p.arrays {
 		if r := &p.arrays[i]; r.route == sparse {
@@ -231,7 +231,7 @@ func (r *array) tileBytes() int { return r.tiling.Cells() * r.Type.Size }
 
 // schedule gives the pools their rounds, and sizes the ring.
 func (p *scheme) schedule() {
-	ranks, first := int64(p.a.Group.All.Size()), 0
+	ranks, first := int64(p.a.Group.All().Size()), 0
 	var stretches int64 // of contiguous datasets, on all ranks
 	for _, r := range p.arrays {
 		stretches += r.runs

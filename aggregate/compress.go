@@ -1,4 +1,4 @@
-package stage
+package aggregate
 
 import (
 	"slices"
@@ -19,8 +19,11 @@ type compressor struct {
 
 // compress shrinks segments in place, so that a background save stalls the
 // program for the copy alone.
-func (s *Stream) compress(c *compressor) {
+func (s *stream) compress(c *compressor) {
 	for seg := range s.pending {
+		if s.abandoned.Load() {
+			seg.chunks = nil // the ring does not hold their data
+		}
 		data := s.data[seg.start%len(s.data):][:seg.length]
 		seg.length = 0
 		for i := range seg.chunks {

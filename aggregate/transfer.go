@@ -1,21 +1,21 @@
-package stage
+package aggregate
 
 import (
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
-// A Transfer is an attempt whose data is staged, and on its way to the disk.
-type Transfer struct {
-	a       *Attempt
-	out     Output // nil on all but leaders
+// A transfer implements stage.Transfer.
+type transfer struct {
+	a       *stager
+	out     stage.Output // nil on all but leaders
 	written chan struct{}
 
 	// These are valid once written is closed.
@@ -24,11 +24,8 @@ type Transfer struct {
 	took   time.Duration
 }
 
-// Start runs produce, which fills the caller's stream and may call MPI, while
-// the leader drains into out. Other ranks pass nil for out. Every rank of the
-// group calls Start, after Reserve; it returns when produce has.
-func (a *Attempt) Start(out Output, produce func(*Stream) error) *Transfer {
-	t := &Transfer{a: a, out: out, written: make(chan struct{})}
+func (a *stager) Start(out stage.Output, produce func(stage.Stream) error, detach bool) stage.Transfer {
+	t := &transfer{a: a, out: out, written: make(chan struct{})}
 	began := time.Now()
 	staged, drained := make(chan struct{}), make(chan error, 1)
 	go func() {
@@ -41,9 +38,11 @@ func (a *Attempt) Start(out Output, produce func(*Stream) error) *Transfer {
 	s := newStream(a)
 	fill := sync.OnceValue(func() error {
 		defer close(staged)
-		return produce(s)
+		err := produce(s)
+		a.Sources = nil // the transfer must not keep the program's memory alive
+		return err
 	})
-	if !a.Detached {
+	if !detach {
 		_ = fill() // the transfer reports it
 	}
 	go func() {
@@ -56,10 +55,8 @@ func (a *Attempt) Start(out Output, produce func(*Stream) error) *Transfer {
 	return t
 }
 
-// Run is Start for an output that calls MPI: out drains on the caller's
-// goroutine, and produce must not call MPI. It returns when both have.
-func (a *Attempt) Run(out Output, produce func(*Stream) error) *Transfer {
-	t := &Transfer{a: a, out: out, written: make(chan struct{})}
+func (a *stager) Run(out stage.Output, produce func(stage.Stream) error) stage.Transfer {
+	t := &transfer{a: a, out: out, written: make(chan struct{})}
 	began := time.Now()
 	produced := make(chan error)
 	go func() {
@@ -75,46 +72,37 @@ func (a *Attempt) Run(out Output, produce func(*Stream) error) *Transfer {
 	return t
 }
 
-func (t *Transfer) drain() error {
+func (t *transfer) drain() error {
 	if t.out == nil {
 		return nil
 	}
-	defer t.a.Group.release()
-	var deserted atomic.Bool
-	if err := t.out.Drain(t.a.Group.segments(&deserted)); err != nil || !deserted.Load() {
-		return err
+	defer t.a.group.release()
+	q := t.a.group.watchRings()
+	err := t.out.Drain(q)
+	for s := range q.ready { // what a failed output has left, so that no member waits
+		s.Done(s.Offset)
 	}
-	return errDeserted
+	if err == nil && q.abandoned.Load() {
+		return errAbandoned
+	}
+	return err
 }
 
-// Written is closed once the caller's part is written, or has failed. It is local.
-func (t *Transfer) Written() <-chan struct{} { return t.written }
-
-// A Summary tells how an attempt was written.
-type Summary struct {
-	Written int64 // bytes of chunks that were not found unchanged
-	Files   int   // data files created
-	// Slowest is the host whose leader took the longest to write, and Took how long.
-	Slowest string
-	Took    time.Duration
-}
+func (t *transfer) Written() <-chan struct{} { return t.written }
 
 // A report is what a leader tells rank 0.
 type report struct {
 	Err     *team.Error `json:",omitempty"`
-	Sealed  Sealed
+	Sealed  stage.Sealed
 	Section format.Section
 	Carried []format.File `json:",omitempty"`
 	Host    string
 	Took    time.Duration
 }
 
-// Finish waits for the data, writes the index and makes the files durable. It
-// completes the manifest and the summary on rank 0. It is collective, but only
-// rank 0's error is the verdict: that rank commits or not, and tells the others.
-func (t *Transfer) Finish() (Summary, error) {
+func (t *transfer) Finish() (stage.Summary, error) {
 	<-t.written
-	g := t.a.Group
+	g := t.a.group
 	block := format.EncodeBlock(t.chunks)
 	if len(block) > format.MaxBlock {
 		t.err = cmp.Or(t.err, fmt.Errorf("%d chunks on one rank exceed the limit of the index", len(t.chunks)))
@@ -122,26 +110,26 @@ func (t *Transfer) Finish() (Summary, error) {
 	totals, err := t.total()
 	var blocks [][]byte
 	if err == nil {
-		blocks, err = team.Gather(g.Members, block)
+		blocks, err = team.Gather(g.members, block)
 	}
 	if err != nil {
 		if t.out != nil {
 			t.out.Abort()
 		}
-		return Summary{}, err
+		return stage.Summary{}, err
 	}
-	carried := t.a.History.advance(t.a, t.chunks, totals.references)
+	carried := t.a.history.advance(&t.a.Attempt, t.chunks, totals.references)
 	if !g.Leads() {
-		return Summary{}, nil
+		return stage.Summary{}, nil
 	}
 	message, _ := json.Marshal(t.seal(blocks, carried))
-	messages, err := team.Gather(g.Leaders, message)
-	if err != nil || g.All.Rank() != 0 {
-		return Summary{}, err
+	messages, err := team.Gather(g.leaders, message)
+	if err != nil || g.all.Rank() != 0 {
+		return stage.Summary{}, err
 	}
 	t.a.Manifest.Bytes, t.a.Manifest.Stored = totals.raw, totals.stored
 	summary, err := assemble(t.a.Manifest, messages)
-	if out, ok := t.out.(Annotator); ok && err == nil {
+	if out, ok := t.out.(stage.Annotator); ok && err == nil {
 		out.Annotate(t.a.Manifest)
 	}
 	summary.Written = totals.written
@@ -154,10 +142,10 @@ type totals struct {
 }
 
 // total adds up the chunks of all ranks, or returns an error that one has had.
-func (t *Transfer) total() (totals, error) {
+func (t *transfer) total() (totals, error) {
 	const failures, raw, stored, written, references = 0, 1, 2, 3, 4
 	m := t.a.Manifest
-	generations := t.a.History.positions()
+	generations := t.a.history.positions()
 	sums := make([]int64, references+len(generations))
 	if t.err != nil {
 		sums[failures] = 1
@@ -171,28 +159,28 @@ func (t *Transfer) total() (totals, error) {
 			sums[references+generations[c.File]]++
 		}
 	}
-	err := t.a.Group.All.Allreduce(sums, team.Sum)
+	err := t.a.group.all.Allreduce(sums, team.Sum)
 	if err == nil && sums[failures] > 0 {
-		err = team.Agree(t.a.Group.All, t.err)
+		err = team.Agree(t.a.group.all, t.err)
 	}
 	return totals{sums[raw], sums[stored], sums[written], sums[references:]}, err
 }
 
-func (t *Transfer) seal(blocks [][]byte, carried []format.File) report {
+func (t *transfer) seal(blocks [][]byte, carried []format.File) report {
 	began := time.Now()
 	data, section := format.EncodeSection(blocks)
 	sealed, err := t.out.Seal(data)
-	if !sealed.Shared || t.a.Group.All.Rank() == 0 {
-		t.a.History.own(format.File{Name: sealed.Name, Size: sealed.Size, Generation: t.a.Manifest.Sequence})
+	if !sealed.Shared || t.a.group.all.Rank() == 0 {
+		t.a.history.own(format.File{Name: sealed.Name, Size: sealed.Size, Generation: t.a.Manifest.Sequence})
 	}
 	return report{
-		Err: team.Blame(t.a.Group.All.Rank(), err), Sealed: sealed, Section: section, Carried: carried,
-		Host: t.a.Group.All.Host(), Took: t.took + time.Since(began),
+		Err: team.Blame(t.a.group.all.Rank(), err), Sealed: sealed, Section: section, Carried: carried,
+		Host: t.a.group.all.Host(), Took: t.took + time.Since(began),
 	}
 }
 
 // assemble adds the leaders' files and sections to m.
-func assemble(m *format.Manifest, messages [][]byte) (summary Summary, _ error) {
+func assemble(m *format.Manifest, messages [][]byte) (summary stage.Summary, _ error) {
 	var files []int // of the current section, its new one first
 	for i, message := range messages {
 		var r report

@@ -1,4 +1,4 @@
-package stage
+package aggregate
 
 import (
 	"errors"
@@ -8,18 +8,20 @@ import (
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// A History is what a rank remembers of its last checkpoint, so that the next
-// need not write unchanged chunks. The zero History leads to a full write. It is
+// A history is what a rank remembers of its last checkpoint, so that the next
+// need not write unchanged chunks. The zero history leads to a full write. It is
 // valid only if every attempt that used it was committed.
-type History struct {
+type history struct {
 	chunks      map[fingerprint]format.Chunk
 	generations []int         // whose files that checkpoint holds, oldest first
 	files       []format.File // those of them that this rank wrote
 	saves       int           // since the last full write, that one included
+	linked      string        // the directory that has been given links to those files
 }
 
 // A fingerprint identifies a chunk by its content and by all else that decoding
@@ -37,20 +39,19 @@ func fingerprintOf(a *layout.Array, box layout.Box, sum format.Sum) fingerprint 
 	return fingerprint{sum, shape}
 }
 
-// Span returns the sequence numbers of the last checkpoint and of the oldest
-// whose files it holds, and the number of saves since the last full write.
-func (h *History) Span() (last, oldest, saves int) {
+func (g *group) Forget() { g.history = history{} }
+
+func (g *group) Span() (last, oldest, saves int) {
+	h := &g.history
 	if h.saves == 0 {
 		return 0, 0, 0
 	}
 	return h.generations[len(h.generations)-1], h.generations[0], h.saves
 }
 
-// Link gives the attempt's directory hard links to the files of the last
-// checkpoint, which is in dir, so that each directory stands alone. If any rank
-// cannot, all forget the history and write in full. It is collective.
-func (h *History) Link(a *Attempt, dir string) error {
-	if h.saves == 0 {
+func (g *group) Link(a *stage.Attempt, dir string) error {
+	h := &g.history
+	if h.saves == 0 || !a.Manifest.Incremental {
 		return nil
 	}
 	if len(h.files) > 0 {
@@ -67,19 +68,22 @@ func (h *History) Link(a *Attempt, dir string) error {
 			break
 		}
 	}
-	err = team.Agree(a.Group.All, err)
+	err = team.Agree(g.all, err)
+	if err == nil {
+		h.linked = a.Dir
+	}
 	if _, refused := errors.AsType[*team.Error](err); !refused {
 		return err
 	}
-	if a.Group.All.Rank() == 0 {
+	if g.all.Rank() == 0 {
 		a.Log.Warn("ckpt: cannot share files with the last checkpoint; writing in full", "err", err)
 	}
 	h.advance(a, nil, make([]int64, len(h.generations)))
-	*h = History{}
+	g.Forget()
 	return nil
 }
 
-func (h *History) find(a *layout.Array, box layout.Box, sum format.Sum) (format.Chunk, bool) {
+func (h *history) find(a *layout.Array, box layout.Box, sum format.Sum) (format.Chunk, bool) {
 	if h == nil {
 		return format.Chunk{}, false
 	}
@@ -88,7 +92,7 @@ func (h *History) find(a *layout.Array, box layout.Box, sum format.Sum) (format.
 }
 
 // positions maps each generation to its place in the history.
-func (h *History) positions() map[int]int {
+func (h *history) positions() map[int]int {
 	positions := map[int]int{}
 	if h != nil {
 		for i, generation := range h.generations {
@@ -101,7 +105,7 @@ func (h *History) positions() map[int]int {
 // advance makes the attempt the last checkpoint, given the references of all
 // ranks to each generation. It unlinks the caller's files that nothing refers
 // to, and returns the others.
-func (h *History) advance(a *Attempt, chunks []format.Chunk, references []int64) (carried []format.File) {
+func (h *history) advance(a *stage.Attempt, chunks []format.Chunk, references []int64) (carried []format.File) {
 	if h == nil {
 		return nil
 	}
@@ -115,11 +119,13 @@ func (h *History) advance(a *Attempt, chunks []format.Chunk, references []int64)
 		}
 	}
 	h.files = slices.Clone(carried)
-	if h.generations = slices.DeleteFunc(h.generations, unused); len(h.generations) == 0 {
+	h.generations = slices.DeleteFunc(h.generations, unused)
+	if len(h.generations) == 0 {
 		h.saves = 0
 	}
 	h.generations = append(h.generations, a.Manifest.Sequence)
 	h.saves++
+	h.linked = ""
 	h.chunks = make(map[fingerprint]format.Chunk, len(chunks))
 	for _, c := range chunks {
 		h.chunks[fingerprintOf(&a.Manifest.Arrays[c.Array], c.Box, c.RawSum)] = c
@@ -128,7 +134,7 @@ func (h *History) advance(a *Attempt, chunks []format.Chunk, references []int64)
 }
 
 // own records the file that the caller wrote.
-func (h *History) own(f format.File) {
+func (h *history) own(f format.File) {
 	if h != nil {
 		h.files = append(h.files, f)
 	}

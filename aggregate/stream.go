@@ -1,24 +1,22 @@
-package stage
+package aggregate
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 
-	"github.com/ckpt-go/ckpt/internal/arena"
+	"github.com/ckpt-go/ckpt/aggregate/internal/ring"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// Anywhere leaves the place of a chunk in the file to the leader.
-const Anywhere = -1
-
-// A Stream is a rank's side of its ring during one save. It gathers chunks into
-// segments, each of which the leader writes with one request. One goroutine uses
-// it at a time, and it never calls MPI.
-type Stream struct {
-	a    *Attempt
-	ring *arena.Ring
+// A stream implements stage.Stream. It gathers chunks into segments, each of which
+// the leader writes with one request.
+type stream struct {
+	a    *stager
+	ring ring.Ring
 	data []byte
 
 	// Positions count bytes since the save began; the ring holds them modulo its size.
@@ -31,9 +29,9 @@ type Stream struct {
 	pending     chan *segment // to the compressors
 	compressing sync.WaitGroup
 
-	// deserted is set once the leader is given up on. The rest of the data then
-	// passes through the ring unseen, and the slots stay as they are.
-	deserted atomic.Bool
+	// abandoned is set once the leader is given up on. The rest of the data then
+	// is dropped, and the ring and its slots stay as they are.
+	abandoned atomic.Bool
 }
 
 type segment struct {
@@ -41,28 +39,25 @@ type segment struct {
 	start     int   // position
 	skew      int   // bytes before its data, to align it as in the file
 	length    int   // of its data
-	offset    int64 // in the file, or Anywhere
+	offset    int64 // in the file, or stage.Anywhere
 	chunks    []format.Chunk
 	published chan struct{}
 }
 
-func newStream(a *Attempt) *Stream {
-	s := &Stream{a: a, ring: a.Group.ring, data: a.Group.ring.Data()[:a.ring]}
+func newStream(a *stager) *stream {
+	s := &stream{a: a, ring: a.group.ring, data: a.group.ring.Data()[:a.ring]}
 	if a.Compress {
-		s.pending = make(chan *segment, arena.Slots)
-		for i := range min(a.Group.cores(), maxCompressors) {
-			s.compressing.Go(func() { s.compress(&a.Group.compressors[i]) })
+		s.pending = make(chan *segment, ring.Slots)
+		for i := range min(a.group.cores(), maxCompressors) {
+			s.compressing.Go(func() { s.compress(&a.group.compressors[i]) })
 		}
 	}
 	return s
 }
 
-// Next returns room for a chunk of n bytes, at most the attempt's chunk size,
-// and waits for the leader if the ring is full. The chunk is to lie at the given
-// file offset, or Anywhere. The room is the caller's until Add or the next Next.
-func (s *Stream) Next(n int, offset int64) []byte {
+func (s *stream) Next(n int, offset int64) []byte {
 	if seg := s.open; seg != nil {
-		adjacent := offset == Anywhere || offset == seg.offset+int64(seg.length)
+		adjacent := offset == stage.Anywhere || offset == seg.offset+int64(seg.length)
 		if !adjacent || seg.start%len(s.data)+seg.skew+seg.length+n > len(s.data) {
 			s.seal()
 		}
@@ -77,12 +72,13 @@ func (s *Stream) Next(n int, offset int64) []byte {
 	for len(s.flying) > 0 && at+n-s.flying[0].start > len(s.data) {
 		s.reclaim()
 	}
+	if s.abandoned.Load() {
+		return make([]byte, n) // the leader may still be reading the ring
+	}
 	return s.data[at%len(s.data):][:n:n]
 }
 
-// Skip drops the first n bytes of the room from Next, which was given a file
-// offset. The rest is still the caller's.
-func (s *Stream) Skip(n int) {
+func (s *stream) Skip(n int) {
 	if n == 0 {
 		return
 	}
@@ -92,24 +88,22 @@ func (s *Stream) Skip(n int) {
 	s.open = &segment{start: seg.start, skew: seg.skew + n, offset: seg.offset + int64(n), published: make(chan struct{})}
 }
 
-// Add takes the room from Next, filled with a box of an array, as a chunk.
-func (s *Stream) Add(array int, box layout.Box, room []byte) {
+func (s *stream) Add(array int, box layout.Box, room []byte) {
 	if sum := format.Checksum(room); !s.unchanged(array, box, sum) {
 		s.push(array, box, len(room), sum)
 	}
 }
 
-// Put is Next, a copy and Add, for a chunk that is one run of the caller's memory.
-func (s *Stream) Put(array int, box layout.Box, data []byte, offset int64) {
+func (s *stream) Put(array int, box layout.Box, data []byte, offset int64) {
 	if sum := format.Checksum(data); !s.unchanged(array, box, sum) {
-		arena.Copy(s.Next(len(data), offset), data)
+		ring.Copy(s.Next(len(data), offset), data)
 		s.push(array, box, len(data), sum)
 	}
 }
 
 // unchanged lists a chunk as it is, if the last checkpoint holds it.
-func (s *Stream) unchanged(array int, box layout.Box, sum format.Sum) bool {
-	old, found := s.a.History.find(&s.a.Manifest.Arrays[array], box, sum)
+func (s *stream) unchanged(array int, box layout.Box, sum format.Sum) bool {
+	old, found := s.a.history.find(&s.a.Manifest.Arrays[array], box, sum)
 	if found {
 		old.Array, old.Box = array, box
 		s.chunks = append(s.chunks, old)
@@ -117,22 +111,36 @@ func (s *Stream) unchanged(array int, box layout.Box, sum format.Sum) bool {
 	return found
 }
 
-func (s *Stream) push(array int, box layout.Box, length int, sum format.Sum) {
+func (s *stream) push(array int, box layout.Box, length int, sum format.Sum) {
 	seg := s.open
 	seg.chunks = append(seg.chunks, format.Chunk{
 		Array: array, Box: box, File: s.a.Manifest.Sequence,
 		Offset: int64(seg.length), Length: length, Sum: sum, RawSum: sum,
 	})
-	if seg.length += length; seg.length >= s.a.segment {
+	s.extend(length)
+}
+
+func (s *stream) Send(room []byte) { s.extend(len(room)) }
+
+func (s *stream) List(c format.Chunk) {
+	c.File = s.a.Manifest.Sequence
+	s.chunks = append(s.chunks, c)
+}
+
+// extend adds n bytes to the open segment.
+func (s *stream) extend(n int) {
+	s.open.length += n
+	if s.open.length >= s.a.segment {
 		s.seal()
 	}
 	yield()
 }
 
 // seal ends the open segment and sends it on its way.
-func (s *Stream) seal() {
+func (s *stream) seal() {
 	seg := s.open
-	if s.open = nil; seg == nil || seg.length == 0 {
+	s.open = nil
+	if seg == nil || seg.length == 0 {
 		return
 	}
 	s.head = vfs.RoundUp(seg.start+seg.skew+seg.length, vfs.NodePageSize)
@@ -145,54 +153,55 @@ func (s *Stream) seal() {
 	}
 }
 
-func (s *Stream) takeSlot() int {
-	if len(s.flying) == arena.Slots {
+func (s *stream) takeSlot() int {
+	if len(s.flying) == ring.Slots {
 		s.reclaim()
 	}
 	s.sealed++
 	return s.sealed - 1
 }
 
-func (s *Stream) publish(seg *segment) {
+func (s *stream) publish(seg *segment) {
 	defer close(seg.published)
-	if s.deserted.Load() {
+	if s.abandoned.Load() {
 		return
 	}
 	at, length := seg.start%len(s.data)+seg.skew, seg.length
-	if seg.offset == Anywhere {
+	if seg.offset == stage.Anywhere {
 		length = vfs.RoundUp(length, vfs.PageSize)
 		clear(s.data[at+seg.length : at+length])
 		seg.chunks[len(seg.chunks)-1].Pad = length - seg.length
 	}
 	slot := s.ring.Slot(seg.number)
 	slot.Position, slot.Length, slot.Offset = int64(at), int64(length), seg.offset
-	slot.Set(arena.Ready)
+	s.ring.Set(slot, ring.Ready)
 }
 
 // reclaim waits until the oldest segment is written, and learns where.
-func (s *Stream) reclaim() {
+func (s *stream) reclaim() {
 	seg := s.flying[0]
 	s.flying = s.flying[1:]
 	<-seg.published
 	slot := s.ring.Slot(seg.number)
-	if s.deserted.Load() || !s.a.Group.await(s.ring, slot, arena.Written) {
-		s.deserted.Store(true)
+	if s.abandoned.Load() || !s.a.group.await(s.ring, slot, ring.Written) {
+		s.abandoned.Store(true)
 		return
 	}
 	for _, c := range seg.chunks {
 		c.Offset += slot.Offset
 		s.chunks = append(s.chunks, c)
 	}
-	slot.Set(arena.Free)
+	s.ring.Set(slot, ring.Free)
 }
 
 // close tells the leader that nothing more comes, and returns the chunks once
 // it has dealt with all of them.
-func (s *Stream) close() ([]format.Chunk, error) {
+func (s *stream) close() ([]format.Chunk, error) {
 	s.seal()
-	if end := s.ring.Slot(s.takeSlot()); !s.deserted.Load() {
+	end := s.ring.Slot(s.takeSlot())
+	if !s.abandoned.Load() {
 		end.Length = 0
-		end.Set(arena.Ready)
+		s.ring.Set(end, ring.Ready)
 	}
 	if s.pending != nil {
 		close(s.pending)
@@ -201,8 +210,15 @@ func (s *Stream) close() ([]format.Chunk, error) {
 	for len(s.flying) > 0 {
 		s.reclaim()
 	}
-	if s.deserted.Load() {
-		return nil, errDeserted
+	if s.abandoned.Load() {
+		return nil, errAbandoned
 	}
 	return s.chunks, nil
+}
+
+// yield lets the leader's writers run when mpirun has bound it to one core.
+func yield() {
+	if runtime.GOMAXPROCS(0) == 1 {
+		runtime.Gosched()
+	}
 }

@@ -1,4 +1,4 @@
-package stage
+package aggregate
 
 import (
 	"cmp"
@@ -14,10 +14,10 @@ import (
 // survey brings the node's budget of memory up to date. If the attempt's file is
 // to lie in memory, it comes before the rings, and fails as on a full disk if it
 // does not fit. It is collective, but each rank returns its own error.
-func (a *Attempt) survey() error {
-	g, bytes := a.Group, []int64{a.Bytes()}
+func (a *stager) survey() error {
+	g, bytes := a.group, []int64{a.Bytes()}
 	g.release()
-	err := g.Members.Allreduce(bytes, team.Sum)
+	err := g.members.Allreduce(bytes, team.Sum)
 	promises := g.Leads() && g.liesInMemory(a.FS, filepath.Dir(a.Dir))
 	if promises {
 		g.release = memory.Promise(bytes[0])
@@ -33,7 +33,7 @@ func (a *Attempt) survey() error {
 
 // liesInMemory asks once for each directory, since a parallel file system may
 // have to ask all its servers.
-func (g *Group) liesInMemory(fsys vfs.FS, dir string) bool {
+func (g *group) liesInMemory(fsys vfs.FS, dir string) bool {
 	inMemory, known := g.inMemory[dir]
 	if !known {
 		inMemory = fsys.InMemory(dir)
@@ -42,10 +42,12 @@ func (g *Group) liesInMemory(fsys vfs.FS, dir string) bool {
 	return inMemory
 }
 
-// Prepare grows the caller's ring towards size bytes, within the spare memory
+func (g *group) Warm(bytes, limit int64) int { return g.grow(ringSize(bytes), limit) }
+
+// grow enlarges the caller's ring towards size bytes, within the spare memory
 // and, if it is positive, limit. It returns the size reached. It is local, and no
 // save may be in progress.
-func (g *Group) Prepare(size int, limit int64) int {
+func (g *group) grow(size int, limit int64) int {
 	want, have := int64(size), int64(len(g.ring.Data()))
 	if limit > 0 {
 		want = min(want, limit)
@@ -66,7 +68,7 @@ func (g *Group) Prepare(size int, limit int64) int {
 // require grows the caller's ring to the few chunks that no save can do without.
 // It leaves room for the save's other buffers, which are larger if it encodes or
 // assembles chunks. It is local.
-func (g *Group) require(size int, encodes bool) (err error) {
+func (g *group) require(size int, encodes bool) (err error) {
 	buffers := int64(3 << 20)
 	if encodes {
 		buffers = 12 << 20
@@ -83,7 +85,3 @@ func (g *Group) require(size int, encodes bool) (err error) {
 	}
 	return err
 }
-
-// Abandon gives back the memory that was set aside for an attempt whose Begin has
-// failed. It is local.
-func (a *Attempt) Abandon() { a.Group.release() }

@@ -1,15 +1,17 @@
-package arena
+package ring
 
 import (
 	"bytes"
 	"errors"
 	"os"
 	"testing"
+
+	"github.com/ckpt-go/ckpt/internal/team"
 )
 
 func TestRingIsSharedAndPrivate(t *testing.T) {
-	for _, create := range []func() (*Ring, error){Anonymous, Named} {
-		ring, err := create()
+	for _, create := range sharedMakers {
+		ring, err := create(team.Solo{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -17,10 +19,10 @@ func TestRingIsSharedAndPrivate(t *testing.T) {
 		if info, statErr := os.Stat(handle.Path); err != nil || statErr != nil || info.Mode().Perm() != 0o600 {
 			t.Fatalf("%s has the mode %v: %v", handle.Path, info, errors.Join(err, statErr))
 		}
-		if _, err := Attach(Handle{handle.Path, handle.Device, handle.Inode + 1}); err == nil {
+		if _, err := Attach(team.Solo{}, Handle{handle.Path, handle.Device, handle.Inode + 1}); err == nil {
 			t.Error("another file was attached")
 		}
-		leader, err := Attach(handle)
+		leader, err := Attach(team.Solo{}, handle)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -42,23 +44,23 @@ func TestRingIsSharedAndPrivate(t *testing.T) {
 }
 
 func TestWaitEndsWhenTheOtherSideLeaves(t *testing.T) {
-	ring, err := Anonymous()
+	ring, err := anonymous(team.Solo{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	handle, _ := ring.Handle() // Attach refuses a bad one
-	leader, err := Attach(handle)
+	leader, err := Attach(team.Solo{}, handle)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if ring.Deserted() || leader.Deserted() {
-		t.Error("a ring with both sides is deserted")
+	if ring.Abandoned() || leader.Abandoned() {
+		t.Error("a ring with both sides is abandoned")
 	}
-	leader.Slot(0).Set(Written)
+	leader.Set(leader.Slot(0), Written)
 	if err := leader.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if !ring.Slot(0).Await(Written, ring.Deserted) || ring.Slot(1).Await(Written, ring.Deserted) {
+	if !Await(ring, ring.Slot(0), Written, ring.Abandoned) || Await(ring, ring.Slot(1), Written, ring.Abandoned) {
 		t.Error("want the first slot written, and the second given up")
 	}
 	if err := ring.Close(); err != nil {

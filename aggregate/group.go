@@ -1,0 +1,152 @@
+package aggregate
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/ckpt-go/ckpt/aggregate/internal/ring"
+	"github.com/ckpt-go/ckpt/internal/memory"
+	"github.com/ckpt-go/ckpt/internal/stage"
+	"github.com/ckpt-go/ckpt/internal/team"
+)
+
+// A group implements stage.Group.
+type group struct {
+	all, members, leaders team.Team
+	node                  team.Team // the ranks of all on this node; may be members
+
+	ring    ring.Ring
+	others  []ring.Ring // on the leader, the rings of the other members
+	history history
+
+	inMemory map[string]bool // whether a directory of attempts is
+	release  func()          // ends the promise of memory to the attempt's file
+
+	compressors [maxCompressors]compressor
+}
+
+// NewGroup divides each node's ranks into groups of at most size, or one group
+// if size is not positive. It is collective. Only package ckpt can call it, since
+// its types are internal.
+func NewGroup(all team.Team, size int) (_ stage.Group, err error) {
+	g := &group{all: all, inMemory: map[string]bool{}, release: func() {}}
+	if g.members, err = all.SplitNode(); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = g.Close() // all ranks must return the same error
+		}
+	}()
+	g.node = g.members
+	if size > 0 {
+		members, err := g.node.Split(g.node.Rank() / size)
+		if err != nil {
+			return nil, err
+		}
+		g.members = members
+	}
+	leaders, err := all.Split(min(g.members.Rank(), 1))
+	if err != nil {
+		return nil, err
+	}
+	if g.Leads() {
+		g.leaders = leaders
+	} else if err := leaders.Free(); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+func (g *group) All() team.Team     { return g.all }
+func (g *group) Members() team.Team { return g.members }
+func (g *group) Leaders() team.Team { return g.leaders }
+func (g *group) Leads() bool        { return g.members.Rank() == 0 }
+func (g *group) FirstOnNode() bool  { return g.node.Rank() == 0 }
+
+func (g *group) MapRings() (err error) {
+	for _, create := range ring.Makers(g.all) {
+		if err = g.mapRings(create); err == nil {
+			return team.Agree(g.all, memory.Survey(g.node)) // for what comes before the first save
+		}
+	}
+	return err
+}
+
+// mapRings gives each rank a ring of one kind, which its leader attaches. It fails
+// on all ranks or none.
+func (g *group) mapRings(create ring.Maker) error {
+	var handle ring.Handle
+	own, err := create(g.all)
+	if err == nil {
+		g.ring = own
+		handle, err = own.Handle()
+	}
+	message, _ := json.Marshal(handle)
+	messages, failure := team.Gather(g.members, message)
+	if err = team.Agree(g.all, cmp.Or(failure, err)); err == nil {
+		err = team.Agree(g.all, g.attach(messages))
+	}
+	if err == nil {
+		err = team.Agree(g.all, own.Unlink())
+	}
+	if err != nil {
+		_ = g.closeRings()
+	}
+	return err
+}
+
+func (g *group) attach(handles [][]byte) error {
+	for member := 1; member < len(handles); member++ {
+		var h ring.Handle
+		if err := json.Unmarshal(handles[member], &h); err != nil {
+			return err
+		}
+		other, err := ring.Attach(g.all, h)
+		if err != nil {
+			return fmt.Errorf("cannot share memory within the node (CKPT_GROUP_SIZE=1 needs none): %w", err)
+		}
+		g.others = append(g.others, other)
+	}
+	return nil
+}
+
+// errAbandoned fails an attempt in which a rank has given up waiting on a ring.
+var errAbandoned = errors.New("a rank of the node has left in the middle of the save")
+
+// await waits for a slot of a ring, unless the other side may never set it.
+func (g *group) await(r ring.Ring, slot *ring.Slot, state ring.State) bool {
+	shared := r != g.ring || !g.Leads()
+	return ring.Await(r, slot, state, func() bool { return g.all.Failed() || shared && r.Abandoned() })
+}
+
+// cores returns the cores that the caller can use without taking other ranks'.
+func (g *group) cores() int { return max(1, runtime.GOMAXPROCS(0)/g.node.Size()) }
+
+func (g *group) closeRings() (err error) {
+	if g.ring != nil {
+		memory.Return(int64(len(g.ring.Data())))
+	}
+	for _, r := range append(g.others, g.ring) {
+		if r != nil {
+			err = errors.Join(err, r.Close())
+		}
+	}
+	g.ring, g.others = nil, nil
+	return err
+}
+
+func (g *group) Close() error {
+	g.release()
+	err := g.members.Free()
+	if g.node != g.members {
+		err = cmp.Or(err, g.node.Free())
+	}
+	if g.leaders != nil {
+		err = cmp.Or(err, g.leaders.Free())
+	}
+	return errors.Join(err, g.closeRings())
+}

@@ -1,0 +1,103 @@
+// Package ring is the memory through which a rank hands data to its leader. Each
+// rank owns one ring, and its leader attaches it. The two sleep while they wait
+// for each other, and neither needs MPI.
+package ring
+
+import (
+	"sync/atomic"
+
+	"github.com/ckpt-go/ckpt/internal/team"
+)
+
+// Slots is the number of segments that a ring can hold at once.
+const Slots = 4096
+
+// A Ring is page-aligned data and a table of slots that describe it, as either its
+// owner or the leader sees them. A ring is idle between saves.
+type Ring interface {
+	Data() []byte
+	// Slot returns the slot of the nth segment of a save.
+	Slot(n int) *Slot
+	// Set changes a slot's state, which publishes its fields and its segment.
+	Set(s *Slot, state State)
+	// Abandoned reports whether the other side has closed the ring, has died, or
+	// has never attached it.
+	Abandoned() bool
+
+	// Grow lets the owner make room for size bytes of data in an idle ring.
+	Grow(size int) error
+	// Follow lets the leader see what the owner has added to an idle ring.
+	Follow() error
+
+	// Handle returns what the leader passes to Attach.
+	Handle() (Handle, error)
+	// Unlink is called by the owner once the leader has attached the ring. It
+	// removes the ring's name, so that the memory goes when its users do.
+	Unlink() error
+	Close() error
+
+	// sleep waits for a slot to leave a state, but not for long. It may return early.
+	sleep(s *Slot, state State) (timedOut bool)
+}
+
+// A Handle identifies a ring within its node.
+type Handle struct {
+	Path          string // empty for a ring on the heap
+	Device, Inode uint64
+}
+
+// A Maker creates an empty ring for a rank of t.
+type Maker func(t team.Team) (Ring, error)
+
+// Makers returns the ways to create a ring for a rank of t, the best first.
+func Makers(t team.Team) []Maker {
+	if t.Can().Simulated || len(sharedMakers) == 0 {
+		return []Maker{onHeap}
+	}
+	return sharedMakers
+}
+
+// Attach returns the leader's side of a ring that another rank of t has created.
+func Attach(t team.Team, h Handle) (Ring, error) {
+	if h.Path == "" {
+		return attachOnHeap(h)
+	}
+	return attachShared(t, h)
+}
+
+// A State says whose turn it is to use a slot.
+type State uint32
+
+// A slot goes round these states. The owner sets Ready and Free, and the leader
+// sets Taken and Written.
+const (
+	Free State = iota
+	Ready
+	Taken
+	Written
+)
+
+// awaited reports whether the other side may be sleeping until a slot has the state.
+func (s State) awaited() bool { return s == Ready || s == Written }
+
+// A Slot describes one segment of a ring.
+type Slot struct {
+	state    atomic.Uint32
+	Position int64 // in the ring's data
+	Length   int64 // zero ends a save
+	Offset   int64 // in the file; negative until the leader has chosen it
+}
+
+// Await sleeps until a slot of r is Ready or Written, as asked, and reports whether
+// it is. Whenever a sleep times out, Await gives up if hopeless says so.
+func Await(r Ring, s *Slot, state State, hopeless func() bool) bool {
+	timedOut := false
+	for {
+		giveUp := timedOut && hopeless() // first, since the other side may set the state and then leave
+		now := State(s.state.Load())
+		if now == state || giveUp {
+			return now == state
+		}
+		timedOut = r.sleep(s, now)
+	}
+}

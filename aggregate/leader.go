@@ -1,0 +1,123 @@
+package aggregate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ckpt-go/ckpt/aggregate/internal/ring"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/stage"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+const (
+	// writers is the number of requests that a leader keeps in flight.
+	writers = 8
+	// Segments up to smallSegment are written together, up to batchSize.
+	smallSegment = 128 << 10
+	batchSize    = 1 << 20
+)
+
+// A queue implements stage.Segments.
+type queue struct {
+	ready chan *stage.Segment
+	// abandoned is set if the segments of some member will never come.
+	abandoned atomic.Bool
+}
+
+// watchRings returns the queue of the segments in the rings of all members.
+func (g *group) watchRings() *queue {
+	q := &queue{ready: make(chan *stage.Segment)}
+	var watchers sync.WaitGroup
+	for _, r := range append([]ring.Ring{g.ring}, g.others...) {
+		watchers.Go(func() {
+			for n := 0; ; n++ {
+				slot := r.Slot(n)
+				if !g.await(r, slot, ring.Ready) {
+					q.abandoned.Store(true)
+					return
+				}
+				if slot.Length == 0 {
+					r.Set(slot, ring.Free)
+					return
+				}
+				r.Set(slot, ring.Taken)
+				q.ready <- &stage.Segment{Data: r.Data()[slot.Position:][:slot.Length], Offset: slot.Offset, Done: func(offset int64) {
+					slot.Offset = offset
+					r.Set(slot, ring.Written)
+				}}
+			}
+		})
+	}
+	go func() {
+		watchers.Wait()
+		close(q.ready)
+	}()
+	return q
+}
+
+func (q *queue) Next() *stage.Segment { return <-q.ready }
+
+func (q *queue) WriteAll(f vfs.File, extent format.Extent) (end int64, _ error) {
+	writing, failed := errgroup.WithContext(context.Background())
+	writing.SetLimit(writers)
+	write := func(data []byte, offset int64, done func(offset int64)) {
+		writing.Go(func() error {
+			defer done(offset)
+			if failed.Err() != nil {
+				return nil
+			}
+			return vfs.WriteFull(f, data, offset)
+		})
+	}
+	// Small segments are copied together, since a request to a file server costs
+	// more than the copy. The batch ends at end.
+	var batch []byte
+	spare := make(chan []byte, 2)
+	spare <- nil
+	spare <- nil
+	end = extent.Offset
+	flush := func() {
+		if full := batch; len(full) > 0 {
+			write(full, end-int64(len(full)), func(int64) { spare <- full[:0] })
+			batch = nil
+		}
+	}
+	// Each request starts on a page of this node, or it could not be direct.
+	align := func() { end = vfs.RoundUp(end, int64(vfs.NodePageSize)) }
+	var overflow error
+	for s := range q.ready {
+		n := int64(len(s.Data))
+		switch {
+		case s.Offset != stage.Anywhere:
+			write(s.Data, s.Offset, s.Done)
+		case vfs.RoundUp(end, int64(vfs.NodePageSize))+n > extent.Offset+extent.Length:
+			overflow = fmt.Errorf("%s: data overflows its extent of %d bytes", f.Name(), extent.Length)
+			s.Done(s.Offset)
+		case n > smallSegment:
+			flush()
+			align()
+			write(s.Data, end, s.Done)
+			end += n
+		default:
+			if len(batch)+int(n) > cap(batch) {
+				flush()
+				align()
+				batch = <-spare
+				if batch == nil {
+					batch = vfs.AlignedBuffer(int(min(batchSize, extent.Length)))[:0]
+				}
+			}
+			batch = append(batch, s.Data...)
+			s.Done(end)
+			end += n
+		}
+	}
+	flush()
+	return end, cmp.Or(writing.Wait(), overflow)
+}
