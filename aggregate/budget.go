@@ -11,19 +11,42 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// survey brings the node's budget of memory up to date. If the attempt's file is
-// to lie in memory, it comes before the rings, and fails as on a full disk if it
-// does not fit. It is collective, but each rank returns its own error.
+// An account is the source of a rank's memory. Package memory documents its functions.
+type account struct {
+	take          func(grow func(b memory.Budget, spare int64) int64)
+	giveBack      func(bytes int64)
+	promise       func(bytes int64) (release func())
+	checkPromises func(dir string) error
+}
+
+// accountOf returns the process's account or, on a pretend host, one that never runs out.
+func accountOf(t team.Team) account {
+	if !t.Can().Simulated {
+		return account{memory.Take, memory.Return, memory.Promise, memory.CheckPromises}
+	}
+	const plenty = 1 << 40
+	return account{
+		take:          func(grow func(memory.Budget, int64) int64) { grow(memory.Budget{Utmost: plenty}, plenty) },
+		giveBack:      func(int64) {},
+		promise:       func(int64) func() { return func() {} },
+		checkPromises: func(string) error { return nil },
+	}
+}
+
+// survey brings the node's memory budget up to date. If the attempt's file is to lie
+// in memory, the file has priority over the rings, and survey fails as on a full disk
+// if it does not fit. It is collective, but each rank returns its own error.
 func (a *stager) survey() error {
 	g, bytes := a.group, []int64{a.Bytes()}
 	g.release()
 	err := g.members.Allreduce(bytes, team.Sum)
 	promises := g.Leads() && g.liesInMemory(a.FS, filepath.Dir(a.Dir))
 	if promises {
-		g.release = memory.Promise(bytes[0])
+		g.release = g.account.promise(bytes[0])
 	}
-	if err = cmp.Or(err, memory.Survey(g.node)); err == nil && promises {
-		err = memory.CheckPromises(filepath.Dir(a.Dir))
+	err = cmp.Or(err, memory.Survey(g.node))
+	if err == nil && promises {
+		err = g.account.checkPromises(filepath.Dir(a.Dir))
 	}
 	if err != nil {
 		g.release()
@@ -31,8 +54,8 @@ func (a *stager) survey() error {
 	return err
 }
 
-// liesInMemory asks once for each directory, since a parallel file system may
-// have to ask all its servers.
+// liesInMemory reports whether the files in dir take the node's memory. It remembers
+// the answer, since a parallel file system may have to ask all its servers.
 func (g *group) liesInMemory(fsys vfs.FS, dir string) bool {
 	inMemory, known := g.inMemory[dir]
 	if !known {
@@ -53,8 +76,9 @@ func (g *group) grow(size int, limit int64) int {
 		want = min(want, limit)
 	}
 	if want > have {
-		memory.Take(func(b memory.Budget, spare int64) int64 {
-			// Many programs never reach their heap's target, and should not crawl for it.
+		g.account.take(func(b memory.Budget, spare int64) int64 {
+			// The spare memory assumes that the Go heap reaches its target. Many programs
+			// never do, so a rank gets a ring for streaming even if nothing is spare.
 			want = min(want, max(have+spare, min(streamingRing, b.Free/16))) &^ (vfs.PageSize - 1)
 			for want > have && g.ring.Grow(int(want)) != nil {
 				want = want / 2 &^ (vfs.PageSize - 1)
@@ -74,7 +98,7 @@ func (g *group) require(size int, encodes bool) (err error) {
 		buffers = 12 << 20
 	}
 	if have := len(g.ring.Data()); size > have {
-		memory.Take(func(b memory.Budget, _ int64) int64 {
+		g.account.take(func(b memory.Budget, _ int64) int64 {
 			if need := int64(size-have) + buffers; need > b.Utmost {
 				err = fmt.Errorf("a save needs %d KiB more on each rank, and %d are free: %w", need>>10, max(b.Utmost, 0)>>10, syscall.ENOMEM)
 			} else {

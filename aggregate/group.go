@@ -22,7 +22,8 @@ type group struct {
 	others  []ring.Ring // on the leader, the rings of the other members
 	history history
 
-	inMemory map[string]bool // whether a directory of attempts is
+	account  account
+	inMemory map[string]bool // whether each directory of checkpoints lies in memory
 	release  func()          // ends the promise of memory to the attempt's file
 
 	compressors [maxCompressors]compressor
@@ -32,7 +33,7 @@ type group struct {
 // if size is not positive. It is collective. Only package ckpt can call it, since
 // its types are internal.
 func NewGroup(all team.Team, size int) (_ stage.Group, err error) {
-	g := &group{all: all, inMemory: map[string]bool{}, release: func() {}}
+	g := &group{all: all, account: accountOf(all), inMemory: map[string]bool{}, release: func() {}}
 	if g.members, err = all.SplitNode(); err != nil {
 		return nil, err
 	}
@@ -128,7 +129,7 @@ func (g *group) cores() int { return max(1, runtime.GOMAXPROCS(0)/g.node.Size())
 
 func (g *group) closeRings() (err error) {
 	if g.ring != nil {
-		memory.Return(int64(len(g.ring.Data())))
+		g.account.giveBack(int64(len(g.ring.Data())))
 	}
 	for _, r := range append(g.others, g.ring) {
 		if r != nil {

@@ -121,6 +121,9 @@ func Measure() Budget {
 
 // Survey tells the ranks of a node of each other's heaps and promises. It is collective.
 func Survey(node team.Team) error {
+	if node.Can().Simulated { // a pretend host has no memory to measure
+		return node.Allreduce([]int64{0, 0}, team.Sum)
+	}
 	mu.Lock()
 	_, h := process.collect()
 	growth, promised := h.growth(), process.promised
@@ -185,7 +188,10 @@ func Buffer(all team.Team, limit int64) (int64, error) {
 	// Without a cap, buffers take up to half of ample. They get an eighth of less,
 	// since the heap's target doubles them, and a little even of nothing.
 	const ample, least = 128 << 20, 1 << 20
-	free := []int64{Measure().Utmost}
+	free := []int64{ample}
+	if !all.Can().Simulated {
+		free[0] = Measure().Utmost
+	}
 	if err := all.Allreduce(free, team.Min); err != nil || free[0] >= ample {
 		return limit, err
 	}

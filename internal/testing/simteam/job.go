@@ -45,6 +45,7 @@ type Config struct {
 	// Hosts names the host of each rank, and so sets the number of ranks.
 	Hosts []string
 	// Can is what every rank's teams can do, except for the ranks in CanOn.
+	// Simulated is always set.
 	Can   team.Abilities
 	CanOn map[int]team.Abilities
 	Seed  uint64
@@ -114,6 +115,7 @@ func Start(t testing.TB, c Config) *Job {
 		if !special {
 			can = c.Can
 		}
+		can.Simulated = true
 		j.processes = append(j.processes, &process{id: id, host: host, can: can})
 	}
 	return j
