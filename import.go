@@ -8,8 +8,8 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // Import loads vars from an HDF5 or netCDF-4 file that any program wrote, such as
@@ -26,7 +26,7 @@ func (s *Store) Import(path string, vars ...Var) error {
 	}
 	path, err := s.agreeOnFile(path)
 	if err == nil {
-		err = s.importFile(path, vars)
+		err = s.importFile(path, unwrap(vars))
 	}
 	if err != nil {
 		return fmt.Errorf("ckpt: import %s: %w", path, err)
@@ -53,8 +53,8 @@ func (s *Store) agreeOnFile(path string) (string, error) {
 	return string(first.Absolute), team.Agree(s.team, err)
 }
 
-func (s *Store) importFile(path string, vars []Var) error {
-	requests, err := requestsOf(vars)
+func (s *Store) importFile(path string, list []vars.Var) error {
+	requests, err := vars.Requests(list)
 	if err := team.Agree(s.team, err); err != nil {
 		return err
 	}
@@ -62,22 +62,6 @@ func (s *Store) importFile(path string, vars []Var) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(newCheckpoint(s, f.Manifest(), f, nil).Read(vars...), f.Close())
-}
-
-func requestsOf(vars []Var) ([]registry.Request, error) {
-	requests := make([]registry.Request, len(vars))
-	for i := range vars {
-		v := &vars[i]
-		if err := v.check(); err != nil {
-			return nil, v.blame(err)
-		}
-		requests[i] = registry.Request{Name: v.name, Kind: v.kind, Optional: v.optional}
-		if array, ok := v.state.(*arrayState); ok {
-			requests[i].Axes = len(array.shape)
-		} else if v.kind != layout.KindRows && v.kind != layout.KindValue {
-			return nil, v.blame(errors.New("only an Array, Rows or a Value can be imported"))
-		}
-	}
-	return requests, nil
+	r := vars.NewReader(vars.ReaderConfig{Team: s.team, Manifest: f.Manifest(), Source: f, Buffer: s.opts.Buffer})
+	return cmp.Or(r.Read(list), f.Close())
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/vars"
 )
 
 // Restore loads vars from the newest good checkpoint and returns its step. The
@@ -192,26 +193,29 @@ func (s *Store) restoreOne(e directory.Entry, older []directory.Entry, load func
 	if err != nil {
 		return m, err
 	}
-	reader, err := fetch.Open(s.team, src, sourceMemory(src.Manifest, buffer))
+	reader, err := fetch.Open(s.team, src, vars.SourceMemory(src.Manifest, buffer))
 	if err != nil {
 		return m, err
 	}
-	var next []int
+	var next []func() (*format.Manifest, error)
 	for _, e := range older {
-		next = append(next, e.Sequence)
+		next = append(next, func() (*format.Manifest, error) {
+			m, _, err := directory.ReadManifest(s.catalog.FS, s.catalog.Path(e.Sequence))
+			return m, err
+		})
 	}
-	c := newCheckpoint(s, m, reader, next)
+	c := vars.NewReader(vars.ReaderConfig{Team: s.team, Manifest: m, Source: reader, Buffer: s.opts.Buffer, Scratch: s.scratch, Older: next})
 	if marked {
 		// The damage may have been a fault that has passed, or lie in a variable
 		// that this program does not read.
-		if err := c.verify(); err != nil {
+		if err := c.Verify(); err != nil {
 			return m, err
 		}
 		if s.writer != nil && extrasAreWhole(src) {
 			s.writer.Acquit(e.Sequence)
 		}
 	}
-	if err := c.offer(load); err != nil {
+	if err := c.Offer(func(r *vars.Reader) error { return load(&Checkpoint{r}) }); err != nil {
 		return m, err
 	}
 	s.resumeTiers(src, exposed)

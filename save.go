@@ -7,6 +7,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
+	"github.com/ckpt-go/ckpt/internal/vars"
 )
 
 // Save writes a checkpoint of vars, and returns once it is committed and would
@@ -108,7 +109,7 @@ func (p *saving) ready() bool {
 func saveError(step int, err error) error { return fmt.Errorf("ckpt: save step %d: %w", step, err) }
 
 // prepare checks the variables, and returns an attempt that lacks a destination.
-func (s *Store) prepare(m method, step int, vars []Var) (a stage.Attempt, _ error) {
+func (s *Store) prepare(m method, step int, list []Var) (a stage.Attempt, _ error) {
 	began := time.Now()
 	if err := s.enter(m); err != nil {
 		return a, err
@@ -116,23 +117,18 @@ func (s *Store) prepare(m method, step int, vars []Var) (a stage.Attempt, _ erro
 	if err := s.writable(); err != nil {
 		return a, err
 	}
-	s.removeRestoredFiles()
+	s.scratch.RemoveRestored()
 	s.ticker.warming.Wait()
-	shares, err := sharesOf(vars)
-	if shares, err = agreeOnShares(s.team, step, shares, err); err != nil {
+	parts, err := vars.Agree(s.team, step, unwrap(list))
+	if err != nil {
 		return a, fmt.Errorf("ckpt: save: %w", err) // without the step, on which ranks may differ
 	}
 	a = s.newAttempt(&format.Manifest{
 		Version: format.Version, Step: step, Time: began, Ranks: s.team.Size(),
 		ProgramVersion: s.opts.Version, Attrs: s.opts.Attrs,
 	})
-	if a.Manifest.Arrays, a.Sources, err = place(s.team, shares); err != nil {
+	if a.Manifest.Arrays, a.Sources, err = parts.Place(s.team, s.opts.CheckFinite == On); err != nil {
 		return a, saveError(step, err)
-	}
-	for i := range a.Sources {
-		if array := &a.Manifest.Arrays[a.Sources[i].Array]; s.opts.CheckFinite == On && array.Form == "" {
-			a.Sources[i].Finite = array.Type
-		}
 	}
 	return a, nil
 }

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 
 	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/clock"
+	"github.com/ckpt-go/ckpt/internal/scratch"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
@@ -31,7 +33,7 @@ type Store struct {
 
 	tiers   *tiers // nil without a local tier
 	journal journal
-	scratch scratchDirs
+	scratch *scratch.Space
 
 	// These are for saving, and unset in a read-only store.
 	writer *directory.Writer // on rank 0
@@ -69,7 +71,23 @@ func Open(dir string, opts Options) (*Store, error) {
 		_ = s.release() // all ranks must return the same error
 		return nil, fmt.Errorf("ckpt: open %s: %w", cmp.Or(s.catalog.Dir, "store"), err)
 	}
+	s.scratch = s.newScratch()
 	return s, nil
+}
+
+func (s *Store) newScratch() *scratch.Space {
+	c := scratch.Config{Team: s.team, FS: s.catalog.FS, Log: s.ownLog, Shared: s.catalog.Dir, RanksOnNode: 1}
+	if s.tiers != nil {
+		c.RanksOnNode = s.tiers.group.Members().Size()
+		for tier := range s.tiers.site.Tiers {
+			c.Bases = append(c.Bases, s.tiers.site.Base(tier))
+		}
+	}
+	c.Bases = append(c.Bases, os.TempDir())
+	if !s.opts.ReadOnly {
+		c.Bases = append(c.Bases, s.catalog.Dir)
+	}
+	return scratch.NewSpace(c)
 }
 
 func join(comm *mpi.Comm) (_ team.Team, err error) {
@@ -204,7 +222,9 @@ func (s *Store) shutDown() error {
 
 func (s *Store) release() error {
 	s.closed = true
-	s.removeRestoredFiles()
+	if s.scratch != nil {
+		s.scratch.RemoveRestored()
+	}
 	err := s.ticker.close()
 	if s.tiers != nil {
 		err = errors.Join(err, s.tiers.close())

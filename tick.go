@@ -15,6 +15,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/vars"
 )
 
 // Tick is called once in each step. When a save is due, it starts one in the
@@ -48,12 +49,9 @@ func (s *Store) Tick(step int, vars ...Var) (stop bool, err error) {
 
 // warm sizes the state, and grows the ring in the background, so that the first
 // save does not stall on fresh pages, which are ten times slower to fill. It is local.
-func (s *Store) warm(vars []Var) {
+func (s *Store) warm(list []Var) {
 	t, group := &s.ticker, s.group
-	shares, _ := sharesOf(vars) // the save will report what is wrong
-	for _, sh := range shares {
-		t.ownBytes += int64(sh.count(s.team.Rank()) * sh.Type.Size)
-	}
+	t.ownBytes += vars.Bytes(unwrap(list), s.team.Rank())
 	if t.warmed = true; s.pending != nil || s.opts.Interval.Time == Never {
 		return
 	}

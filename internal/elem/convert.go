@@ -10,31 +10,26 @@ import (
 // loss. It is safe for concurrent use.
 type Converter struct{ program program }
 
-// NewConverter returns a Converter from src to the Go type dst, or nil if the
-// bytes need no change. Struct fields match by name; optional ones that src
-// lacks become zero.
+// NewConverter is [Native.ConverterFrom] for the Go type dst.
 func NewConverter(dst reflect.Type, src *layout.Type) (*Converter, error) {
-	t, err := Of(dst)
+	n, err := Of(dst)
 	if err != nil {
 		return nil, err
 	}
-	return newConverter(target{t, dst}, src)
+	return n.ConverterFrom(src)
 }
 
-// Between is like [NewConverter] for a stored type, which has no optional fields.
-func Between(dst, src *layout.Type) (*Converter, error) {
-	return newConverter(target{Type: dst}, src)
-}
-
-func newConverter(dst target, src *layout.Type) (*Converter, error) {
-	if dst.Equal(src) {
+// ConverterFrom returns a Converter from src to n, or nil if the bytes need no
+// change. Struct fields match by name; optional ones that src lacks become zero.
+func (n Native) ConverterFrom(src *layout.Type) (*Converter, error) {
+	if n.Equal(src) {
 		return nil, nil
 	}
-	p, err := compile(dst, src, widener)
+	p, err := compile(n, src, widener)
 	if err != nil {
 		return nil, err
 	}
-	if dst.Size == src.Size && len(p.ops) == 1 && p.ops[0].size == src.Size {
+	if n.Size == src.Size && len(p.ops) == 1 && p.ops[0].size == src.Size {
 		return nil, nil
 	}
 	return &Converter{p}, nil
@@ -46,27 +41,22 @@ func (c *Converter) Convert(dst, src []byte) {
 	_ = c.program.run(dst, src) // widening cannot fail
 }
 
-// A target is a type to convert to, with the Go type, if any, that holds its tags.
-type target struct {
-	*layout.Type
-	goType reflect.Type
-}
-
 // A compiler collects the ops for one element.
 type compiler struct {
 	kernelFor func(dst, src *layout.Type) kernel
+	optional  map[*layout.Field]bool
 	ops       []op
 }
 
-func compile(dst target, src *layout.Type, kernelFor func(dst, src *layout.Type) kernel) (program, error) {
-	c := compiler{kernelFor: kernelFor}
-	err := c.add(dst, src, op{}, "")
+func compile(dst Native, src *layout.Type, kernelFor func(dst, src *layout.Type) kernel) (program, error) {
+	c := compiler{kernelFor: kernelFor, optional: dst.Optional}
+	err := c.add(dst.Type, src, op{}, "")
 	gaps := dst.Class == layout.Struct || dst.Class == layout.Vector
 	return program{ops: c.ops, dstSize: dst.Size, srcSize: src.Size, gaps: gaps}, err
 }
 
 // add appends the ops for the part of an element at the offsets of o.
-func (c *compiler) add(dst target, src *layout.Type, o op, path string) error {
+func (c *compiler) add(dst, src *layout.Type, o op, path string) error {
 	switch {
 	case dst.Equal(src):
 		c.addCopy(o, src.Size)
@@ -76,8 +66,9 @@ func (c *compiler) add(dst target, src *layout.Type, o op, path string) error {
 	case dst.Class == layout.Vector && src.Class == layout.Vector && dst.Len == src.Len:
 		return c.addVector(dst, src, o, path)
 	}
-	if o.cast = c.kernelFor(dst.Type, src); o.cast == nil {
-		return errorAt(path, "saved as %v, which does not convert to %v without loss", src, dst.Type)
+	o.cast = c.kernelFor(dst, src)
+	if o.cast == nil {
+		return errorAt(path, "saved as %v, which does not convert to %v without loss", src, dst)
 	}
 	c.ops = append(c.ops, o)
 	if src.Class == layout.Complex {
@@ -101,13 +92,9 @@ func (c *compiler) addCopy(o op, size int) {
 	c.ops = append(c.ops, o)
 }
 
-func (c *compiler) addVector(dst target, src *layout.Type, o op, path string) error {
-	item := target{Type: dst.Elem}
-	if dst.goType != nil {
-		item.goType = dst.goType.Elem()
-	}
-	body := compiler{kernelFor: c.kernelFor}
-	if err := body.add(item, src.Elem, op{}, path+"[]"); err != nil {
+func (c *compiler) addVector(dst, src *layout.Type, o op, path string) error {
+	body := compiler{kernelFor: c.kernelFor, optional: c.optional}
+	if err := body.add(dst.Elem, src.Elem, op{}, path+"[]"); err != nil {
 		return err
 	}
 	if len(body.ops) > 0 && src.Len > 0 {
@@ -117,13 +104,7 @@ func (c *compiler) addVector(dst target, src *layout.Type, o op, path string) er
 	return nil
 }
 
-func (c *compiler) addStruct(dst target, src *layout.Type, o op, path string) (err error) {
-	members := make([]Member, len(dst.Fields))
-	if dst.goType != nil {
-		if members, err = Members(dst.goType); err != nil {
-			return err
-		}
-	}
+func (c *compiler) addStruct(dst, src *layout.Type, o op, path string) (err error) {
 	saved := make(map[string]layout.Field, len(src.Fields))
 	names := make([]string, len(src.Fields))
 	for i, f := range src.Fields {
@@ -132,8 +113,8 @@ func (c *compiler) addStruct(dst target, src *layout.Type, o op, path string) (e
 	for i, f := range dst.Fields {
 		path := path + "." + f.Name
 		if from, ok := saved[f.Name]; ok {
-			err = c.add(target{f.Type, members[i].Field.Type}, from.Type, op{dst: o.dst + f.Offset, src: o.src + from.Offset}, path)
-		} else if !members[i].Optional {
+			err = c.add(f.Type, from.Type, op{dst: o.dst + f.Offset, src: o.src + from.Offset}, path)
+		} else if !c.optional[&dst.Fields[i]] {
 			err = errorAt(path, "%w", Missing(names))
 		}
 		if err != nil {

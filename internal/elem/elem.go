@@ -19,41 +19,62 @@ var (
 	Float64 = &layout.Type{Class: layout.Float, Size: 8}
 )
 
-var described sync.Map // reflect.Type to *layout.Type
+// A Native is the type of the elements in a program's memory.
+type Native struct {
+	*layout.Type
+	// Optional holds the struct fields within Type that a checkpoint may lack.
+	Optional map[*layout.Field]bool
 
-// Of returns the stored type of t, which must be pointer-free.
-func Of(t reflect.Type) (*layout.Type, error) {
-	if d, ok := described.Load(t); ok {
-		return d.(*layout.Type), nil
+	valid bool // Of has validated it, which spares a program that builds its variables at each step
+}
+
+// Validate reports whether the type is consistent and within the limits of the format.
+func (n Native) Validate() error {
+	if n.valid {
+		return nil
 	}
-	d, err := describe(t, "")
+	return n.Type.Validate()
+}
+
+var described sync.Map // reflect.Type to Native
+
+// Of describes the Go type t, which must be pointer-free.
+func Of(t reflect.Type) (Native, error) {
+	if d, ok := described.Load(t); ok {
+		return d.(Native), nil
+	}
+	d := Native{Optional: map[*layout.Field]bool{}}
+	var err error
+	d.Type, err = d.describe(t, "")
 	if err == nil {
 		err = d.Validate()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("element type %v: %w", t, err)
+		return Native{}, fmt.Errorf("element type %v: %w", t, err)
 	}
+	d.valid = true
 	shared, _ := described.LoadOrStore(t, d)
-	return shared.(*layout.Type), nil
+	return shared.(Native), nil
 }
 
-func describe(t reflect.Type, path string) (*layout.Type, error) {
+// describe returns the type of the part of an element at path, and notes its optional fields in n.
+func (n Native) describe(t reflect.Type, path string) (*layout.Type, error) {
 	size := int(t.Size())
 	if class, ok := scalarClass(t.Kind()); ok {
 		return scalar(class, size), nil
 	}
 	switch t.Kind() {
 	case reflect.Array:
-		e, err := describe(t.Elem(), path+"[]")
+		e, err := n.describe(t.Elem(), path+"[]")
 		return &layout.Type{Class: layout.Vector, Size: size, Len: t.Len(), Elem: e}, err
 	case reflect.Struct:
-		return describeStruct(t, path)
+		return n.describeStruct(t, path)
 	default:
 		return nil, errorAt(path, "%v is not a number or bool, nor an array or struct of those", t)
 	}
 }
 
-func describeStruct(t reflect.Type, path string) (*layout.Type, error) {
+func (n Native) describeStruct(t reflect.Type, path string) (*layout.Type, error) {
 	for f := range t.Fields() {
 		// Restoring overwrites padding, where the collector must expect no pointer.
 		if f.Name == "_" && !PointerFree(f.Type) {
@@ -70,11 +91,14 @@ func describeStruct(t reflect.Type, path string) (*layout.Type, error) {
 		if m.Skip {
 			return nil, errorAt(path, `ckpt:"-" cannot skip part of an element, which is stored whole; move the field to a slice of its own`)
 		}
-		ft, err := describe(m.Field.Type, path)
+		ft, err := n.describe(m.Field.Type, path)
 		if err != nil {
 			return nil, err
 		}
 		d.Fields = append(d.Fields, layout.Field{Name: m.Name, Offset: int(m.Field.Offset), Type: ft})
+	}
+	for i, m := range members {
+		n.Optional[&d.Fields[i]] = m.Optional
 	}
 	return d, nil
 }

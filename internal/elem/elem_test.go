@@ -25,8 +25,10 @@ func of[T any](t testing.TB) *layout.Type {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return d
+	return d.Type
 }
+
+func between(dst, src *layout.Type) (*Converter, error) { return Native{Type: dst}.ConverterFrom(src) }
 
 func wantError(t *testing.T, err error, want string) {
 	t.Helper()
@@ -158,7 +160,7 @@ func TestConvertScalars(t *testing.T) {
 				survives = survives && exact(v.Convert(dst.Type().Elem())) == exact(v)
 			}
 			stored, _ := Of(src.Type().Elem())
-			c, err := NewConverter(dst.Type().Elem(), stored)
+			c, err := NewConverter(dst.Type().Elem(), stored.Type)
 			if (err == nil) != survives || err == nil && (c == nil) != (src.Type() == dst.Type()) {
 				t.Fatalf("%T to %T: got %v, %v", from, to, c, err)
 			}
@@ -174,20 +176,20 @@ func TestConvertScalars(t *testing.T) {
 }
 
 func TestConvertRefused(t *testing.T) {
-	_, err := Between(of[newCell](t), of[oldCell](t))
+	_, err := between(of[newCell](t), of[oldCell](t))
 	wantError(t, err, `field Added: not among the saved fields ["ID" "Sites" "Gone" "Z" "flag"]`)
-	_, err = Between(of[struct{ Sites [3]struct{ W float32 } }](t), of[oldCell](t))
+	_, err = between(of[struct{ Sites [3]struct{ W float32 } }](t), of[oldCell](t))
 	wantError(t, err, "field Sites[].W: saved as float64, which does not convert to float32")
-	_, err = Between(of[[2]int64](t), of[[3]int32](t))
+	_, err = between(of[[2]int64](t), of[[3]int32](t))
 	wantError(t, err, "[3]int32")
-	_, err = Between(of[complex128](t), Float64)
+	_, err = between(of[complex128](t), Float64)
 	wantError(t, err, "complex128")
-	_, err = Between(of[int16](t), of[bool](t))
+	_, err = between(of[int16](t), of[bool](t))
 	wantError(t, err, "bool")
 }
 
 func TestLargeArrayIsOneOp(t *testing.T) {
-	c, err := Between(of[[100000]int64](t), of[[100000]int8](t))
+	c, err := between(of[[100000]int64](t), of[[100000]int8](t))
 	if err != nil || len(c.program.ops) != 1 || len(c.program.ops[0].body) != 1 {
 		t.Fatalf("got %v, %v", c, err)
 	}
@@ -253,7 +255,7 @@ func TestFirstNonFinite(t *testing.T) {
 
 func BenchmarkElements(b *testing.B) {
 	src, dst := make([]byte, 4<<20), make([]byte, 8<<20)
-	widen, _ := Between(Float64, Float32)
+	widen, _ := between(Float64, Float32)
 	reorder, _ := NewConverter(reflect.TypeFor[newCell](), of[oldCell](b))
 	narrower := NewNarrower(Float64)
 	for name, run := range map[string]func(){

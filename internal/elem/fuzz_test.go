@@ -35,7 +35,7 @@ func FuzzElements(f *testing.F) {
 				t.Fatalf("converting %v wrote past the end", &src)
 			}
 		}
-		if c, err := Between(&dst, &src); c != nil && err == nil {
+		if c, err := between(&dst, &src); c != nil && err == nil {
 			within(dst.Size, func(out []byte) { c.Convert(out, data) })
 		}
 		if single, err := Single(&src); err == nil {

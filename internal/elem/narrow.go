@@ -74,7 +74,7 @@ type Narrower struct{ program program }
 // NewNarrower returns a Narrower from t to [Single] of t.
 func NewNarrower(t *layout.Type) *Narrower {
 	// The two types differ only in their floats, so compile cannot fail.
-	p, _ := compile(target{Type: single(t)}, t, func(_, _ *layout.Type) kernel { return narrow })
+	p, _ := compile(Native{Type: single(t)}, t, func(_, _ *layout.Type) kernel { return narrow })
 	return &Narrower{p}
 }
 

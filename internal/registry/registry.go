@@ -8,7 +8,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/internal/vars"
 )
 
 // These are nil unless the program imports shared/hdf5.
@@ -17,16 +17,8 @@ var (
 	HDF5Layout func(onefile.Tuning) stage.Layout
 	// OpenHDF5 opens a foreign file for the requests of all ranks. It is
 	// collective, and fails on all ranks or none.
-	OpenHDF5 func(t team.Team, path string, requests []Request) (Foreign, error)
+	OpenHDF5 func(t team.Team, path string, requests []vars.Request) (Foreign, error)
 )
-
-// A Request says how a rank means to read a dataset.
-type Request struct {
-	Name     string
-	Kind     layout.Kind
-	Axes     int // of an Array
-	Optional bool
-}
 
 // A Foreign is a file that some other program wrote, in the guise of a
 // checkpoint. Its methods are those of a fetch.Reader, and Close is collective too.

@@ -56,7 +56,8 @@ func New(base string) (*Dir, error) {
 // Remove deletes the directory and all in it. Further calls do nothing.
 func (d *Dir) Remove() error {
 	lock := d.lock
-	if d.lock = nil; lock == nil {
+	d.lock = nil
+	if lock == nil {
 		return nil
 	}
 	return errors.Join(os.RemoveAll(d.Path), lock.Close())

@@ -35,20 +35,26 @@ func (t *Tree) Size() int {
 
 func (t *Tree) path(e Entry) string { return filepath.Join(t.Dir, string(e.Name)) }
 
-// Create makes the tree's own directory, those in it, and its files, still empty.
-func (t *Tree) Create() error {
-	err := os.Mkdir(t.Dir, 0o777)
-	for _, e := range t.Listing {
+// Create makes the tree that a stored listing describes, with dir and all
+// directories in it. Its files are still empty, and will hold size bytes together.
+func Create(dir string, listing []byte, size int) (*Tree, error) {
+	l, err := Decode(listing, size)
+	if err != nil {
+		return nil, err
+	}
+	t := NewTree(dir, l)
+	err = os.Mkdir(dir, 0o777)
+	for _, e := range l {
 		switch {
 		case err != nil:
-			return err
+			return nil, err
 		case e.Dir:
 			err = os.Mkdir(t.path(e), 0o777)
 		default:
 			err = os.WriteFile(t.path(e), nil, 0o666)
 		}
 	}
-	return err
+	return t, err
 }
 
 // Read fills dst with the data from offset on.

@@ -134,7 +134,8 @@ func (pl planner) planParts(p *plan) (err error) {
 	default:
 	}
 	if err == nil && elem.PointerFree(t) && !p.pinned() {
-		p.plain, _ = elem.Of(t) // a type beyond the limits of an element is stored by its parts
+		plain, _ := elem.Of(t) // a type beyond the limits of an element is stored by its parts
+		p.plain = plain.Type
 	}
 	return err
 }

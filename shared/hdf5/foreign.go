@@ -18,6 +18,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/value"
+	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -30,7 +31,7 @@ type foreign struct {
 	texts    map[string][]byte // on rank 0, which alone reads Values
 }
 
-func openForeign(t team.Team, path string, requests []registry.Request) (registry.Foreign, error) {
+func openForeign(t team.Team, path string, requests []vars.Request) (registry.Foreign, error) {
 	file, failure := h5.Open(path)
 	if failure != nil {
 		failure = fmt.Errorf("not a readable HDF5 or netCDF-4 file: %w", failure)
@@ -51,22 +52,22 @@ func openForeign(t team.Team, path string, requests []registry.Request) (registr
 
 // gatherRequests returns those of all ranks on rank 0. Ranks send only what it
 // lacks, which is seldom anything.
-func gatherRequests(t team.Team, mine []registry.Request) ([]registry.Request, error) {
+func gatherRequests(t team.Team, mine []vars.Request) ([]vars.Request, error) {
 	all, err := team.Announce(t, 0, mine, nil)
 	if err != nil {
 		return nil, err
 	}
-	known := map[registry.Request]bool{}
+	known := map[vars.Request]bool{}
 	for _, r := range all {
 		known[r] = true
 	}
 	var message []byte
-	if extra := slices.DeleteFunc(slices.Clone(mine), func(r registry.Request) bool { return known[r] }); len(extra) > 0 {
+	if extra := slices.DeleteFunc(slices.Clone(mine), func(r vars.Request) bool { return known[r] }); len(extra) > 0 {
 		message, _ = json.Marshal(extra)
 	}
 	messages, err := team.Gather(t, message)
 	for _, message := range messages {
-		var more []registry.Request
+		var more []vars.Request
 		if message != nil {
 			err = cmp.Or(err, json.Unmarshal(message, &more))
 		}
@@ -75,7 +76,7 @@ func gatherRequests(t team.Team, mine []registry.Request) ([]registry.Request, e
 	return all, err
 }
 
-func (f *foreign) describe(requests []registry.Request) (arrays []layout.Array, _ error) {
+func (f *foreign) describe(requests []vars.Request) (arrays []layout.Array, _ error) {
 	found := map[string]bool{}
 	for _, r := range requests {
 		if found[r.Name] {
@@ -107,7 +108,7 @@ func (f *foreign) describe(requests []registry.Request) (arrays []layout.Array, 
 
 // arrayOf sees a dataset as the kind of variable that is asked for. Axes that
 // the variable lacks go into its elements, so a table of n by 3 can be n rows.
-func arrayOf(r registry.Request, c *h5.Contents) (a layout.Array, err error) {
+func arrayOf(r vars.Request, c *h5.Contents) (a layout.Array, err error) {
 	a = layout.Array{Name: r.Name, Kind: r.Kind, Type: c.Type, Shape: c.Shape}
 	axes := min(max(r.Axes, 1), len(c.Shape))
 	switch isValue := r.Kind == layout.KindValue; {

@@ -1,6 +1,4 @@
-// Package tag reads the ckpt tags of a struct that holds a program's state, as
-// docs/variables.md specifies them.
-package tag
+package govar
 
 import (
 	"cmp"
@@ -9,17 +7,90 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"unsafe"
 
+	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// Struct is the kind of a field whose own fields are variables.
-const Struct layout.Kind = "struct"
+// Struct returns a variable for each field of *state. docs/variables.md specifies
+// the ckpt tags that describe them.
+func Struct(state any) []vars.Var {
+	list, err := appendStruct(nil, "", reflect.ValueOf(state), false)
+	if err != nil {
+		return []vars.Var{vars.Invalid(reflect.TypeOf(state).Elem().String(), "", err)}
+	}
+	return list
+}
 
-// A Field is a struct field that is saved, with the values of the fields that
+func appendStruct(list []vars.Var, prefix string, s reflect.Value, optional bool) ([]vars.Var, error) {
+	if len(prefix) > layout.MaxName {
+		return nil, fmt.Errorf("structs nest without end, as in %.40s", prefix)
+	}
+	fields, err := fieldsOf(s)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range fields {
+		f.Optional = f.Optional || optional
+		if f.Kind != kindStruct {
+			list = append(list, f.modify(f.variable(prefix+f.Name), prefix))
+			continue
+		}
+		list, err = appendStruct(list, prefix+f.Name+"/", f.Value, f.Optional)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", f.Name, err)
+		}
+	}
+	return list, nil
+}
+
+// variable returns the field as a variable without modifiers.
+func (f *field) variable(name string) vars.Var {
+	switch f.Kind {
+	case layout.KindArray:
+		return Array(name, f.Value.Interface(), f.Shape, f.Box).Halo(f.Low, f.High)
+	case layout.KindRows:
+		if f.Owner != nil {
+			return RowsBy(name, f.Value.Addr().Interface(), *f.Owner)
+		}
+		return Rows(name, f.Value.Addr().Interface())
+	case layout.KindKeyed:
+		return Keyed(name, f.IDs, f.Value.Interface())
+	case layout.KindBlocks:
+		return Blocks(name, f.Value.Interface())
+	case layout.KindLocal:
+		return Local(name, f.Value.Addr().Interface())
+	default:
+		return Value(name, f.Value.Addr().Interface())
+	}
+}
+
+// modify applies the modifiers of the field's tag to v.
+func (f *field) modify(v vars.Var, prefix string) vars.Var {
+	if f.Optional {
+		v = v.Optional()
+	}
+	if f.Partial {
+		v = v.Partial()
+	}
+	if f.Sparse {
+		v = v.Sparse()
+	}
+	if f.Float32 {
+		v = v.Float32()
+	}
+	if f.Follow != "" {
+		v = v.Follow(prefix + f.Follow)
+	}
+	return v
+}
+
+// kindStruct is the kind of a field whose own fields are variables.
+const kindStruct layout.Kind = "struct"
+
+// A field is a struct field that is saved, with the values of the fields that
 // its tag refers to.
-type Field struct {
+type field struct {
 	Name  string // in a checkpoint
 	Kind  layout.Kind
 	Value reflect.Value // which can be set, and has a type that suits the kind
@@ -29,8 +100,8 @@ type Field struct {
 	Shape, Low, High []int
 	Box              layout.Box
 	IDs              []int64
-	Owner            unsafe.Pointer // to a func(*T) int, for a []T
-	Follow           string         // the Name of the lead
+	Owner            *Owner // a func(*T) int, for a []T
+	Follow           string // the Name of the lead
 }
 
 // references lists, for each kind, the options that name another field.
@@ -38,17 +109,18 @@ var references = map[layout.Kind]struct{ required, allowed []string }{
 	layout.KindValue:  {},
 	layout.KindLocal:  {},
 	layout.KindBlocks: {},
-	Struct:            {},
+	kindStruct:        {},
 	layout.KindArray:  {required: []string{"shape", "box"}, allowed: []string{"halo", "low", "high"}},
 	layout.KindRows:   {allowed: []string{"owner", "follow"}},
 	layout.KindKeyed:  {required: []string{"ids"}},
 }
 
-// Fields returns the fields of s that are not blank or tagged "-". It is a pointer
+// fieldsOf returns the fields of s that are not blank or tagged "-". It is a pointer
 // to a struct, or a struct that can be set.
-func Fields(s reflect.Value) (fields []Field, _ error) {
-	if s = reflect.Indirect(s); !s.IsValid() {
-		return nil, errors.New("the pointer is nil")
+func fieldsOf(s reflect.Value) (fields []field, _ error) {
+	s = reflect.Indirect(s)
+	if !s.IsValid() {
+		return nil, errNilPointer
 	}
 	if s.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("%v is not a struct", s.Type())
@@ -59,7 +131,7 @@ func Fields(s reflect.Value) (fields []Field, _ error) {
 		if member.Name == "_" || name == "-" {
 			continue
 		}
-		f := Field{Name: name, Value: open(s, member)}
+		f := field{Name: name, Value: open(s, member)}
 		if err := f.apply(s, options); err != nil {
 			return nil, fmt.Errorf("field %s: %w", member.Name, err)
 		}
@@ -82,7 +154,7 @@ func open(s reflect.Value, member reflect.StructField) reflect.Value {
 }
 
 // apply sets f from the options of its tag.
-func (f *Field) apply(s reflect.Value, options string) error {
+func (f *field) apply(s reflect.Value, options string) error {
 	flags := map[string]*bool{"optional": &f.Optional, "partial": &f.Partial, "sparse": &f.Sparse, "float32": &f.Float32}
 	var keys, members []string
 	for option := range strings.SplitSeq(options, ",") {
@@ -115,7 +187,7 @@ func (f *Field) apply(s reflect.Value, options string) error {
 }
 
 // checkKind checks the field's type, and the keys of its references.
-func (f *Field) checkKind(keys []string) error {
+func (f *field) checkKind(keys []string) error {
 	switch t := f.Value.Type(); f.Kind {
 	case layout.KindArray, layout.KindRows, layout.KindKeyed:
 		if t.Kind() != reflect.Slice {
@@ -125,7 +197,7 @@ func (f *Field) checkKind(keys []string) error {
 		if t.Kind() != reflect.Map || t.Key() != reflect.TypeFor[int64]() || t.Elem().Kind() != reflect.Slice {
 			return fmt.Errorf("blocks needs a map[int64][]T, not %v", t)
 		}
-	case Struct:
+	case kindStruct:
 		if f.Partial || f.Sparse || f.Float32 {
 			return errors.New("the only modifier of a struct is optional")
 		}
@@ -145,7 +217,7 @@ func (f *Field) checkKind(keys []string) error {
 }
 
 // refer takes the option of the given key from the member of s with the given name.
-func (f *Field) refer(s reflect.Value, key, name string) error {
+func (f *field) refer(s reflect.Value, key, name string) error {
 	member, ok := s.Type().FieldByName(name)
 	if !ok || len(member.Index) > 1 {
 		return errors.New("the struct has no such field")
@@ -171,7 +243,7 @@ func (f *Field) refer(s reflect.Value, key, name string) error {
 		f.Follow, _ = split(member)
 		return nil
 	default:
-		f.Owner = v.Addr().UnsafePointer()
+		f.Owner = (*Owner)(v.Addr().UnsafePointer())
 		row := reflect.PointerTo(f.Value.Type().Elem())
 		return checkType(v, reflect.FuncOf([]reflect.Type{row}, []reflect.Type{reflect.TypeFor[int]()}, false))
 	}

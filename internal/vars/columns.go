@@ -1,10 +1,9 @@
-package ckpt
+package vars
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
@@ -20,15 +19,15 @@ type follower struct {
 }
 
 // followersOf finds the lead of each variable that follows one. It is local.
-func followersOf(vars []Var) (followers []follower, _ error) {
+func followersOf(list []Var) (followers []follower, _ error) {
 	leads := map[string]*rowsState{}
-	for i := range vars {
-		if s, ok := vars[i].state.(*rowsState); ok && vars[i].lead == nil {
-			leads[vars[i].name] = s
+	for i := range list {
+		if s, ok := list[i].state.(*rowsState); ok && list[i].lead == nil {
+			leads[list[i].name] = s
 		}
 	}
-	for i := range vars {
-		v := &vars[i]
+	for i := range list {
+		v := &list[i]
 		own, ok := v.state.(*rowsState)
 		if !ok || v.lead == nil {
 			continue
@@ -38,8 +37,6 @@ func followersOf(vars []Var) (followers []follower, _ error) {
 			return nil, v.blame(errors.New("it has an owner, and so cannot Follow other rows"))
 		case led == nil:
 			return nil, v.blame(fmt.Errorf("it follows %q, but this call has no Rows of that name that follow none", *v.lead))
-		case !own.rows.IsValid() || !led.rows.IsValid():
-			return nil, v.blame(errNilPointer)
 		default:
 			followers = append(followers, follower{v, own, led})
 		}
@@ -48,10 +45,10 @@ func followersOf(vars []Var) (followers []follower, _ error) {
 }
 
 // checkColumns returns an error if a column is not as long as its lead. It is local.
-func checkColumns(vars []Var) error {
-	followers, err := followersOf(vars)
+func checkColumns(list []Var) error {
+	followers, err := followersOf(list)
 	for _, f := range followers {
-		if n, want := f.own.rows.Len(), f.led.rows.Len(); n != want {
+		if n, want := f.own.count(), f.led.count(); n != want {
 			return f.blame(fmt.Errorf("it has %d rows, but follows %q, which has %d", n, *f.lead, want))
 		}
 	}
@@ -60,14 +57,15 @@ func checkColumns(vars []Var) error {
 
 // linkColumns gives each load of a column the load of its lead, and returns the
 // columns that the checkpoint lacks although it has their lead. It is local.
-func linkColumns(vars []Var, loads []*load) (absent []follower, _ error) {
-	followers, err := followersOf(vars)
+func linkColumns(list []Var, loads []*load) (absent []follower, _ error) {
+	followers, err := followersOf(list)
 	byName := map[string]*load{}
 	for _, l := range loads {
 		if first := byName[l.v.name]; first != nil && l.exclusive() {
 			return nil, l.v.blame(errors.New("it is passed twice"))
 		}
-		if byName[l.v.name] = l; l.owner.Rank != nil {
+		byName[l.v.name] = l
+		if l.owner.Rank != nil {
 			l.lead = l
 		}
 	}
@@ -87,13 +85,13 @@ func linkColumns(vars []Var, loads []*load) (absent []follower, _ error) {
 	return absent, err
 }
 
-// zeroColumns gives absent columns as many zeros as their leads now have rows.
-func (c *Checkpoint) zeroColumns(absent []follower) {
-	for _, f := range absent {
-		old := reflect.ValueOf(f.own.rows.Interface())
-		c.fallback.undos = append(c.fallback.undos, func() { f.own.rows.Set(old) })
-		f.own.rows.Set(reflect.MakeSlice(f.own.rows.Type(), f.led.rows.Len(), f.led.rows.Len()))
+// zeroColumn gives an absent column a zero for each row that its lead has. It is local.
+func (r *Reader) zeroColumn(f follower) error {
+	err := r.fallback.backUp(f.Var, f.own.backUp)
+	if err == nil {
+		err = f.own.zero(f.led.count())
 	}
+	return f.memoryError(err)
 }
 
 // role says, as a number that is zero for a load that is no column, which lead
@@ -113,11 +111,11 @@ func (l *load) dealt() bool { return l.lead != nil && l.lead.owner.Rank != nil }
 
 // columnsOf returns the loads of the arrays that have a role on any rank, in the
 // same order on all, once it has checked that they are aligned. It is collective.
-func (c *Checkpoint) columnsOf(byArray map[int]*load, roles []int64) (columns []*load, _ error) {
+func (r *Reader) columnsOf(byArray map[int]*load, roles []int64) (columns []*load, _ error) {
 	var err error
 	for i, role := range roles {
 		if l := byArray[i]; l.role() != role {
-			err = errs.Mismatch("variable %q: another rank gives it an owner, a lead or followers, so every rank must pass it alike", c.manifest.Arrays[i].Name)
+			err = errs.Mismatch("variable %q: another rank gives it an owner, a lead or followers, so every rank must pass it alike", r.manifest.Arrays[i].Name)
 		} else if role != 0 {
 			columns = append(columns, l)
 		}
@@ -125,15 +123,15 @@ func (c *Checkpoint) columnsOf(byArray map[int]*load, roles []int64) (columns []
 	if err == nil && len(columns) == 0 {
 		return nil, nil // so no rank has a role
 	}
-	if err := team.Agree(c.team, err); err != nil {
+	if err := team.Agree(r.team, err); err != nil {
 		return nil, err
 	}
-	return columns, c.checkAligned(columns)
+	return columns, r.checkAligned(columns)
 }
 
 // checkAligned compares the rows that each old rank saved of each column and its
 // lead, since equal totals do not prove them aligned. It is collective.
-func (c *Checkpoint) checkAligned(columns []*load) error {
+func (r *Reader) checkAligned(columns []*load) error {
 	ends := map[*load][]byte{}
 	var wants []fetch.Want
 	for _, l := range columns {
@@ -141,11 +139,11 @@ func (c *Checkpoint) checkAligned(columns []*load) error {
 		if err != nil {
 			return team.Blame(0, l.v.blame(err))
 		}
-		lo, hi := team.Share(list.Len, c.team.Size(), c.team.Rank())
+		lo, hi := team.Share(list.Len, r.team.Size(), r.team.Rank())
 		ends[l] = make([]byte, (hi-lo)*list.Size)
 		wants = append(wants, list.Want(ends[l], lo))
 	}
-	err := c.source.Read(wants, nil)
+	err := r.source.Read(wants, nil)
 	if err != nil {
 		return err
 	}
@@ -154,11 +152,11 @@ func (c *Checkpoint) checkAligned(columns []*load) error {
 			err = l.v.blame(fmt.Errorf("some rank saved another number of rows of it than of %q, which it follows", l.lead.v.name))
 		}
 	}
-	return team.Agree(c.team, err)
+	return team.Agree(r.team, err)
 }
 
 // deal reads the columns that have an owner. It is collective.
-func deal(r *shuffle.Reader, columns []*load) error {
+func deal(shuffler *shuffle.Reader, columns []*load) error {
 	for _, lead := range columns {
 		if lead.owner.Rank == nil {
 			continue
@@ -169,7 +167,7 @@ func deal(r *shuffle.Reader, columns []*load) error {
 				group = append(group, l.column)
 			}
 		}
-		if err := r.Deal(group, lead.owner); err != nil {
+		if err := shuffler.Deal(group, lead.owner); err != nil {
 			return err
 		}
 	}

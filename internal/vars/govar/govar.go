@@ -1,0 +1,166 @@
+// Package govar builds variables from Go values, by reflection. Its functions are
+// those of package ckpt without the type parameters, which guarantee there what
+// each must be passed here. All are local.
+package govar
+
+import (
+	"errors"
+	"reflect"
+	"unsafe"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/value"
+	"github.com/ckpt-go/ckpt/internal/vars"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+var errNilPointer = errors.New("the pointer is nil")
+
+// memoryOf views a slice whose elements have proved to be free of pointers.
+func memoryOf(slice reflect.Value) vars.Host {
+	return unsafe.Slice((*byte)(slice.UnsafePointer()), slice.Len()*int(slice.Type().Elem().Size()))
+}
+
+// Array is [vars.Array] for data of type []T.
+func Array(name string, data any, shape []int, box layout.Box) vars.Var {
+	slice := reflect.ValueOf(data)
+	t, err := elem.Of(slice.Type().Elem())
+	if err != nil {
+		return vars.Invalid(name, layout.KindArray, err)
+	}
+	return vars.Array(name, t, memoryOf(slice), shape, box)
+}
+
+// Keyed is [vars.Keyed] for data of type []T.
+func Keyed(name string, ids []int64, data any) vars.Var {
+	slice := reflect.ValueOf(data)
+	t, err := elem.Of(slice.Type().Elem())
+	if err != nil {
+		return vars.Invalid(name, layout.KindKeyed, err)
+	}
+	return vars.Keyed(name, t, ids, memoryOf(slice))
+}
+
+// Rows is [vars.Rows] for rows of type *[]T.
+func Rows(name string, rows any) vars.Var {
+	list := sliceList{rows}
+	t, err := list.element()
+	if err != nil {
+		return vars.Invalid(name, layout.KindRows, err)
+	}
+	return vars.Rows(name, t, list)
+}
+
+// An Owner returns the rank of a row. A func(*T) int may be reinterpreted as one,
+// since pointers of all types are passed alike. Calling it through reflection
+// would cost more than the rest of the restore.
+type Owner func(row unsafe.Pointer) int
+
+// RowsBy is [vars.RowsBy] for rows of type *[]T.
+func RowsBy(name string, rows any, owner Owner) vars.Var {
+	list := sliceList{rows}
+	t, err := list.element()
+	if err != nil && owner != nil { // vars.RowsBy reports a nil owner
+		return vars.Invalid(name, layout.KindRows, err)
+	}
+	return vars.RowsBy(name, t, list, owner)
+}
+
+// A sliceList is a *[]T as a [vars.List].
+type sliceList struct{ pointer any }
+
+func (l sliceList) slice() reflect.Value { return reflect.ValueOf(l.pointer).Elem() }
+
+func (l sliceList) element() (elem.Native, error) {
+	if !l.slice().IsValid() {
+		return elem.Native{}, errNilPointer
+	}
+	return elem.Of(l.slice().Type().Elem())
+}
+
+func (l sliceList) Memory() vars.Memory { return memoryOf(l.slice()) }
+
+func (l sliceList) Resize(n int) error {
+	if slice := l.slice(); n <= slice.Cap() {
+		slice.SetLen(n)
+	} else {
+		slice.Set(reflect.MakeSlice(slice.Type(), n, n))
+	}
+	return nil
+}
+
+func (l sliceList) Remember() (revert func()) { return remember(l.pointer) }
+
+// remember makes a shallow copy of *pointer, and returns the function that puts it back.
+func remember(pointer any) (revert func()) {
+	v := reflect.ValueOf(pointer).Elem()
+	old := reflect.New(v.Type()).Elem()
+	old.Set(v)
+	return func() { v.Set(old) }
+}
+
+// Blocks is [vars.Blocks] for blocks of type map[int64][]T.
+func Blocks(name string, blocks any) vars.Var {
+	t, err := elem.Of(reflect.TypeOf(blocks).Elem().Elem())
+	if err != nil {
+		return vars.Invalid(name, layout.KindBlocks, err)
+	}
+	return vars.Blocks(name, t, blockMap{reflect.ValueOf(blocks)})
+}
+
+// A blockMap is a map[int64][]T as a [vars.BlockSet].
+type blockMap struct{ blocks reflect.Value }
+
+func (m blockMap) Blocks() []vars.Block {
+	all := make([]vars.Block, 0, m.blocks.Len())
+	// Reusing these two values spares two allocations for each block.
+	key, block := reflect.New(m.blocks.Type().Key()).Elem(), reflect.New(m.blocks.Type().Elem()).Elem()
+	for entries := m.blocks.MapRange(); entries.Next(); {
+		key.SetIterKey(entries)
+		block.SetIterValue(entries)
+		all = append(all, vars.Block{Key: key.Int(), Data: memoryOf(block)})
+	}
+	return all
+}
+
+// Resize never uses spare capacity, which may be the next block of one allocation.
+func (m blockMap) Resize(key int64, length int) ([]byte, error) {
+	block := reflect.MakeSlice(m.blocks.Type().Elem(), length, length)
+	m.blocks.SetMapIndex(reflect.ValueOf(key), block)
+	return memoryOf(block), nil
+}
+
+func (m blockMap) Remember() (revert func()) {
+	old := reflect.MakeMapWithSize(m.blocks.Type(), m.blocks.Len())
+	copyMap(old, m.blocks)
+	return func() { copyMap(m.blocks, old) }
+}
+
+func copyMap(dst, src reflect.Value) {
+	for key, block := range src.Seq2() {
+		dst.SetMapIndex(key, block)
+	}
+}
+
+// Value is [vars.Value] for a pointer of type *T.
+func Value(name string, pointer any) vars.Var {
+	if reflect.ValueOf(pointer).IsNil() {
+		return vars.Invalid(name, layout.KindValue, errNilPointer)
+	}
+	return vars.Value(name, goValue{pointer})
+}
+
+// Local is [vars.Local] for a pointer of type *T.
+func Local(name string, pointer any) vars.Var {
+	if reflect.ValueOf(pointer).IsNil() {
+		return vars.Invalid(name, layout.KindLocal, errNilPointer)
+	}
+	return vars.Local(name, goValue{pointer})
+}
+
+// A goValue is a *T as a [vars.Codec].
+type goValue struct{ pointer any }
+
+func (v goValue) Encode() (value.Encoded, error) { return value.Encode(v.pointer) }
+func (v goValue) Decode(e value.Encoded) error   { return value.Decode(v.pointer, e) }
+func (v goValue) Remember() (revert func())      { return remember(v.pointer) }

@@ -1,0 +1,146 @@
+// Package vars has the kinds of variable: how each becomes stored arrays at a
+// save, and how each is filled from them at a restore.
+//
+// A variable is a name, an element type and some [Memory]. None of that needs a
+// Go type, so a caller in any language can describe its state. Package govar
+// builds variables from Go values.
+//
+// A save calls [Agree] and then [Parts.Place]. A restore uses a [Reader].
+// The functions that build a [Var] are local and never fail: the collective call
+// that takes the variable reports what is wrong, on every rank.
+package vars
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// A Var names a part of the program's state and points to its memory. Package
+// ckpt documents what each kind and each modifier means to the program.
+type Var struct {
+	name  string
+	kind  layout.Kind
+	state state
+
+	low, high []int // the halo
+	optional  bool
+	sparse    bool
+	partial   bool
+	single    bool
+	reserved  bool    // the library made it, so it may have a reserved name
+	from      *int    // the old rank of a Local
+	lead      *string // the Rows that it follows
+}
+
+// A state is what one kind of variable knows about its memory. Both methods are local.
+type state interface {
+	// contributions returns what the caller adds to each of the arrays that store v.
+	contributions(v *Var) ([]contribution, error)
+	// load checks v against what is stored, and returns how to read it.
+	load(v *Var, stored *storedVar) (*load, error)
+}
+
+// typed returns a variable with elements of type t. It validates t, which may come
+// from a caller in another language, so that no state has to.
+func typed(name string, kind layout.Kind, t elem.Native, s state) Var {
+	if err := t.Validate(); err != nil {
+		return Invalid(name, kind, err)
+	}
+	return Var{name: name, kind: kind, state: s}
+}
+
+// Invalid returns a variable that fails with err when it is saved or read. A
+// restore passes over it if it is Optional and missing, unless kind is empty or it
+// follows other rows.
+func Invalid(name string, kind layout.Kind, err error) Var {
+	return Var{name: name, kind: kind, state: invalidState{err}}
+}
+
+type invalidState struct{ err error }
+
+func (s invalidState) contributions(*Var) ([]contribution, error) { return nil, s.err }
+func (s invalidState) load(*Var, *storedVar) (*load, error)       { return nil, s.err }
+
+// Optional lets the variable be missing from the checkpoint.
+func (v Var) Optional() Var {
+	v.optional = true
+	return v
+}
+
+// Partial lets a restore leave out stored cells, ids or keys that no rank asks for.
+func (v Var) Partial() Var {
+	v.partial = true
+	return v
+}
+
+// Float32 stores float64 and complex128 numbers at single precision.
+func (v Var) Float32() Var {
+	v.single = true
+	return v
+}
+
+// check returns an error if v was not built, or has a modifier that its kind lacks.
+func (v *Var) check() error {
+	switch invalid, ok := v.state.(invalidState); {
+	case ok && (v.kind == "" || v.lead != nil): // a missing column is filled too
+		return invalid.err
+	case v.state == nil:
+		return errors.New("the zero Var is not a variable")
+	case isReserved(v.name) && !v.reserved:
+		return errors.New("the name is reserved for SaveFiles")
+	case v.kind != layout.KindArray && (v.low != nil || v.high != nil || v.sparse):
+		return errors.New("only an Array can have a Halo or be Sparse")
+	case v.kind != layout.KindLocal && v.from != nil:
+		return errors.New("only a Local can come From another rank")
+	case v.kind != layout.KindRows && v.lead != nil:
+		return errors.New("only Rows can Follow other rows")
+	case v.single && (v.kind == layout.KindValue || v.kind == layout.KindLocal):
+		return errors.New("a Value or Local is stored exactly, and cannot be Float32")
+	}
+	return nil
+}
+
+// blame names the variable in err. Anything but damage is the caller's mistake,
+// and so becomes ErrMismatch.
+func (v *Var) blame(err error) error {
+	if errors.Is(err, errs.ErrCorrupt) {
+		return fmt.Errorf("variable %.200q: %w", v.name, err)
+	}
+	return errs.Mismatch("variable %.200q: %w", v.name, err)
+}
+
+// A Request says how a rank means to read a dataset of a file that it imports.
+type Request struct {
+	Name     string
+	Kind     layout.Kind
+	Axes     int // of an Array
+	Optional bool
+}
+
+// Requests describes the variables of an import. It is local.
+func Requests(list []Var) ([]Request, error) {
+	requests := make([]Request, len(list))
+	for i := range list {
+		v := &list[i]
+		if err := v.check(); err != nil {
+			return nil, v.blame(err)
+		}
+		if v.kind != layout.KindArray && v.kind != layout.KindRows && v.kind != layout.KindValue {
+			return nil, v.blame(errors.New("only an Array, Rows or a Value can be imported"))
+		}
+		requests[i] = Request{Name: v.name, Kind: v.kind, Optional: v.optional}
+		switch s := v.state.(type) {
+		case *arrayState:
+			requests[i].Axes = len(s.shape)
+		case invalidState:
+			if v.kind == layout.KindArray { // without its axes, no dataset can be matched to it
+				return nil, v.blame(s.err)
+			}
+		}
+	}
+	return requests, nil
+}
