@@ -9,24 +9,36 @@ import (
 )
 
 // A Var names a part of the program's state and points to its memory. The same
-// Var serves saving and restoring. Build it afresh for each call, so that a
-// swapped buffer or an append leaves no stale pointer. Variables match by name.
+// Var serves for saving and for restoring, and variables are matched by name.
+// Choose the kind by how the data is spread over the ranks:
 //
-// Building a Var is local and never fails: the call that takes it reports what
-// is wrong, on every rank.
+//   - [Array]: a global array, of which each rank holds boxes.
+//   - [Rows] and [RowsBy]: a list, of which each rank holds some rows.
+//   - [Keyed]: one value for each global id.
+//   - [Blocks]: a slice of any length for each key.
+//   - [Value]: a Go value that is the same on every rank.
+//   - [Local]: a Go value that differs between ranks.
+//
+// [Struct] builds these from the tags of a struct. The methods of a Var are
+// modifiers, which return a changed copy.
+//
+// Build variables afresh for each call, so that none points to memory that an
+// append or a swap of buffers has left behind. Building a Var is local and never
+// fails: the call that takes it reports what is wrong, on every rank.
 type Var struct{ v vars.Var }
 
-// unwrap returns the same memory as the engine's type, so that no call copies its variables.
+// unwrap views a list as the variables inside it, without copying. That is valid
+// because a Var has no other field.
 func unwrap(list []Var) []vars.Var {
 	return unsafe.Slice((*vars.Var)(unsafe.Pointer(unsafe.SliceData(list))), len(list))
 }
 
-// Array is one box of a global row-major array of the given shape, held
-// row-major in data. T is any type without pointers.
+// Array is the caller's box of a global array with the given shape. Data holds
+// the cells of the box in row-major order. T is any type without pointers.
 //
-// A rank repeats the name for more boxes, and may leave it out if it has none.
-// The boxes of all ranks must cover the array exactly once when it is saved. A
-// restore takes any boxes, and they may overlap.
+// A rank that has several boxes passes one Array for each, under the same name. A
+// rank that has none may leave the name out. At a save, the boxes of all ranks must
+// cover the array exactly once. A restore can use any other boxes, and they may overlap.
 func Array[T any](name string, data []T, shape []int, box layout.Box) Var {
 	return Var{govar.Array(name, data, shape, box)}
 }
@@ -35,16 +47,16 @@ func Array[T any](name string, data []T, shape []int, box layout.Box) Var {
 // any type without pointers.
 //
 // On the same number of ranks, a restore gives each rank its own rows back, in
-// order. On another it deals all rows out evenly, in order. It reuses the
-// slice's memory if that is large enough.
+// order. On another number, it divides all rows evenly among the ranks, in order.
+// A restore sets the slice's length, and reuses its memory if that is large enough.
 func Rows[T any](name string, rows *[]T) Var { return Var{govar.Rows(name, rows)} }
 
 // RowsBy is like [Rows], but a restore sends each row to the rank that owner
-// returns for it. A rank gets its rows in the order of the ranks that saved
-// them, and each one's in their order.
+// returns for it. The rows arrive ordered by the rank that saved them, and
+// then by their position on that rank.
 //
-// Every rank passes the variable, with the same function. It is called on the
-// caller's goroutine, twice for each row, and must depend on the row alone.
+// Every rank passes the variable, with the same function. A restore calls it on
+// the caller's goroutine, twice for each row, so its result must depend on the row alone.
 func RowsBy[T any](name string, rows *[]T, owner func(row *T) int) Var {
 	return Var{govar.RowsBy(name, rows, *(*govar.Owner)(unsafe.Pointer(&owner)))}
 }
@@ -52,27 +64,28 @@ func RowsBy[T any](name string, rows *[]T, owner func(row *T) int) Var {
 // Keyed is one value for each global id: data[i] belongs to ids[i]. T is any type
 // without pointers. Ids may be unsorted, sparse or negative.
 //
-// Each id is saved by one rank, once. A restore fills data with the values of the
-// ids passed, which any number of ranks may ask for, as ghosts. An id that is
-// saved twice, or asked for but absent, is [ErrMismatch].
+// Each id is saved by one rank, once. A restore reads ids and fills data with
+// their values. Several ranks may ask for the same id, as for ghost cells. An id
+// that is saved twice, or asked for but not saved, is [ErrMismatch].
 func Keyed[T any](name string, ids []int64, data []T) Var { return Var{govar.Keyed(name, ids, data)} }
 
 // Blocks is slices of any length by key, such as the patches of an adaptive
 // mesh. T is any type without pointers.
 //
-// Each key is saved by one rank. A restore fills the keys that are in the map,
-// which [Checkpoint.Keys] helps to choose, and several ranks may ask for the same
-// one. It reads into a slice that has the saved length, and replaces any other.
+// Each key is saved by one rank. A restore fills the blocks whose keys are in the
+// map, and several ranks may ask for the same key. [Checkpoint.Keys] lists the saved
+// keys. A slice that already has the saved length is filled in place, and any other
+// is replaced by a new one.
 func Blocks[T any](name string, blocks map[int64][]T) Var { return Var{govar.Blocks(name, blocks)} }
 
-// Value is a Go value that is the same on every rank, and is stored once. Ranks
-// that differ are an error. It comes back bit for bit, on every rank, and a type
-// that could not is refused: see docs/types.md.
+// Value is a Go value that is the same on every rank, and is stored once. A save
+// fails if the ranks' values differ. A restore brings the value back bit for bit,
+// on every rank. A type that cannot come back exactly is refused: see docs/types.md.
 func Value[T any](name string, v *T) Var { return Var{govar.Value(name, v)} }
 
-// Local is a Go value of each rank, such as a random generator, stored like a
-// [Value]. Restoring it on another number of ranks is [ErrMismatch], unless each
-// rank says which old rank it comes [Var.From].
+// Local is a Go value that each rank has for itself, such as a random generator.
+// It takes the same types as [Value]. Restoring it on another number of ranks is
+// [ErrMismatch], unless each rank chooses an old rank with [Var.From].
 func Local[T any](name string, v *T) Var { return Var{govar.Local(name, v)} }
 
 // Struct returns a variable for each field of *state, exported or not. A field
@@ -90,8 +103,8 @@ func Local[T any](name string, v *T) Var { return Var{govar.Local(name, v)} }
 //		Owner func(*[3]float64) int `ckpt:"-"`
 //	}
 //
-// docs/variables.md lists all options. Like any [Var], these are built afresh for
-// each call, which also reports a field that cannot be saved.
+// docs/variables.md lists all options. Call Struct afresh for each save or restore.
+// That save or restore reports any field that cannot be stored.
 func Struct[T any](state *T) []Var {
 	var list []Var
 	for _, v := range govar.Struct(state) {
@@ -105,22 +118,22 @@ func Struct[T any](state *T) []Var {
 // stands for zeros.
 func (v Var) Halo(low, high []int) Var { return Var{v.v.Halo(low, high)} }
 
-// Sparse lets the boxes of an [Array] leave holes. A restore leaves the cells
-// that were not saved as they are.
+// Sparse lets the boxes of an [Array] leave holes. A restore does not change the
+// cells that were not saved.
 func (v Var) Sparse() Var { return Var{v.v.Sparse()} }
 
-// Follow makes [Rows] a further column of the Rows or [RowsBy] named lead, which
-// every rank passes in the same call. Each of its rows goes where the lead's
-// row goes, and unequal lengths are refused. If it is Optional and missing, a
-// restore gives it a zero for each row.
+// Follow makes [Rows] another column of the Rows or [RowsBy] named lead: a restore
+// sends each of its rows to the rank that gets the lead's row with the same index.
+// Every rank passes both in the same call, and a save refuses unequal lengths. If
+// the column is Optional and missing, a restore gives it a zero for each row of the lead.
 func (v Var) Follow(lead string) Var { return Var{v.v.Follow(lead)} }
 
 // From makes a restore of a [Local] read what the given rank of the old job
-// saved. A rank may repeat the name to read several.
+// saved. To read the values of several old ranks, pass one Local for each.
 func (v Var) From(oldRank int) Var { return Var{v.v.From(oldRank)} }
 
 // Optional lets the variable be missing from the checkpoint. A restore then
-// leaves it as it is.
+// does not change it.
 func (v Var) Optional() Var { return Var{v.v.Optional()} }
 
 // Partial lets a restore leave out stored cells, ids or keys that no rank asks

@@ -26,7 +26,7 @@ func ReadPart[T any](dst []T, c *Checkpoint, name string, part layout.Part, box 
 		return err
 	}
 	goType := reflect.TypeFor[T]()
-	convert, err := elem.NewConverter(goType, a.Type)
+	convert, err := elem.Of(goType).ConverterFrom(a.Type)
 	switch {
 	case err != nil:
 		return errs.Mismatch("variable %q: %w", name, err)

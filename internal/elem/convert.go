@@ -1,35 +1,24 @@
 package elem
 
 import (
-	"reflect"
-
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// A Converter turns stored elements into those of a changed program, without
-// loss. It is safe for concurrent use.
+// A Converter turns stored elements into the wider or rearranged ones of a program
+// that has changed since the save. It loses nothing, and is safe for concurrent use.
 type Converter struct{ program program }
-
-// NewConverter is [Native.ConverterFrom] for the Go type dst.
-func NewConverter(dst reflect.Type, src *layout.Type) (*Converter, error) {
-	n, err := Of(dst)
-	if err != nil {
-		return nil, err
-	}
-	return n.ConverterFrom(src)
-}
 
 // ConverterFrom returns a Converter from src to n, or nil if the bytes need no
 // change. Struct fields match by name; optional ones that src lacks become zero.
 func (n Native) ConverterFrom(src *layout.Type) (*Converter, error) {
-	if n.Equal(src) {
-		return nil, nil
+	if err := n.Validate(); err != nil || n.Equal(src) {
+		return nil, err
 	}
 	p, err := compile(n, src, widener)
 	if err != nil {
 		return nil, err
 	}
-	if n.Size == src.Size && len(p.ops) == 1 && p.ops[0].size == src.Size {
+	if n.Size == src.Size && len(p.ops) == 1 && p.ops[0].size == src.Size { // one copy of the whole element
 		return nil, nil
 	}
 	return &Converter{p}, nil

@@ -1,5 +1,6 @@
-// Package elem maps pointer-free Go types to stored element types, and works
-// on buffers of such elements. Buffers need no alignment.
+// Package elem works on elements, the fixed-size and pointer-free values of which
+// stored arrays consist. It describes Go types as a [layout.Type], converts between
+// such types, and scans buffers of elements. Buffers need no alignment.
 package elem
 
 import (
@@ -11,7 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// Common element types. [Of] returns these very pointers.
+// These are the commonest element types. [Of] returns the same pointers for them.
 var (
 	Byte    = &layout.Type{Class: layout.Uint, Size: 1}
 	Int64   = &layout.Type{Class: layout.Int, Size: 8}
@@ -25,36 +26,39 @@ type Native struct {
 	// Optional holds the struct fields within Type that a checkpoint may lack.
 	Optional map[*layout.Field]bool
 
-	valid bool // Of has validated it, which spares a program that builds its variables at each step
+	// Of validates each Go type once, since programs build their variables at every step.
+	validated bool
+	err       error
 }
 
-// Validate reports whether the type is consistent and within the limits of the format.
+// Validate returns an error unless the type is consistent and can be stored.
 func (n Native) Validate() error {
-	if n.valid {
-		return nil
+	if n.validated {
+		return n.err
 	}
 	return n.Type.Validate()
 }
 
 var described sync.Map // reflect.Type to Native
 
-// Of describes the Go type t, which must be pointer-free.
-func Of(t reflect.Type) (Native, error) {
-	if d, ok := described.Load(t); ok {
-		return d.(Native), nil
+// Of describes the Go type t. If t cannot be an element, as when it holds a
+// pointer, the result has a nil Type, and its Validate says why.
+func Of(t reflect.Type) Native {
+	if n, ok := described.Load(t); ok {
+		return n.(Native)
 	}
-	d := Native{Optional: map[*layout.Field]bool{}}
-	var err error
-	d.Type, err = d.describe(t, "")
+	n := Native{Optional: map[*layout.Field]bool{}, validated: true}
+	stored, err := n.describe(t, "")
 	if err == nil {
-		err = d.Validate()
+		err = stored.Validate()
 	}
-	if err != nil {
-		return Native{}, fmt.Errorf("element type %v: %w", t, err)
+	if err == nil {
+		n.Type = stored
+	} else {
+		n.err = fmt.Errorf("element type %v: %w", t, err)
 	}
-	d.valid = true
-	shared, _ := described.LoadOrStore(t, d)
-	return shared.(Native), nil
+	first, _ := described.LoadOrStore(t, n)
+	return first.(Native)
 }
 
 // describe returns the type of the part of an element at path, and notes its optional fields in n.
@@ -151,8 +155,8 @@ func PointerFree(t reflect.Type) bool {
 type Member struct {
 	Field    reflect.StructField
 	Name     string // in a checkpoint
-	Optional bool   // a checkpoint may lack it
-	Skip     bool   // tagged "-"
+	Optional bool   // whether a checkpoint may lack it
+	Skip     bool   // whether it is tagged "-"
 }
 
 // Members returns the fields of struct t, except the blank ones.
@@ -181,7 +185,8 @@ func Members(t reflect.Type) ([]Member, error) {
 func parseTag(f reflect.StructField) (Member, error) {
 	m := Member{Field: f, Name: f.Name}
 	name, options, _ := strings.Cut(f.Tag.Get("ckpt"), ",")
-	if name = strings.TrimSpace(name); name == "-" {
+	name = strings.TrimSpace(name)
+	if name == "-" {
 		m.Skip = true
 	} else if name != "" {
 		m.Name = name

@@ -21,8 +21,8 @@ func raw[T any](s []T) []byte {
 
 func of[T any](t testing.TB) *layout.Type {
 	t.Helper()
-	d, err := Of(reflect.TypeFor[T]())
-	if err != nil {
+	d := Of(reflect.TypeFor[T]())
+	if err := d.Validate(); err != nil {
 		t.Fatal(err)
 	}
 	return d.Type
@@ -83,8 +83,7 @@ func TestOf(t *testing.T) {
 			A, B int `ckpt:"x"`
 		}{},
 	} {
-		_, err := Of(reflect.TypeOf(v))
-		wantError(t, err, want)
+		wantError(t, Of(reflect.TypeOf(v)).Validate(), want)
 	}
 }
 
@@ -108,7 +107,7 @@ func TestClearPadding(t *testing.T) {
 }
 
 func TestConvertStructs(t *testing.T) {
-	c, err := NewConverter(reflect.TypeFor[newCell](), of[oldCell](t))
+	c, err := Of(reflect.TypeFor[newCell]()).ConverterFrom(of[oldCell](t))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -159,8 +158,8 @@ func TestConvertScalars(t *testing.T) {
 			for _, v := range src.Seq2() {
 				survives = survives && exact(v.Convert(dst.Type().Elem())) == exact(v)
 			}
-			stored, _ := Of(src.Type().Elem())
-			c, err := NewConverter(dst.Type().Elem(), stored.Type)
+			stored := Of(src.Type().Elem())
+			c, err := Of(dst.Type().Elem()).ConverterFrom(stored.Type)
 			if (err == nil) != survives || err == nil && (c == nil) != (src.Type() == dst.Type()) {
 				t.Fatalf("%T to %T: got %v, %v", from, to, c, err)
 			}
@@ -256,7 +255,7 @@ func TestFirstNonFinite(t *testing.T) {
 func BenchmarkElements(b *testing.B) {
 	src, dst := make([]byte, 4<<20), make([]byte, 8<<20)
 	widen, _ := between(Float64, Float32)
-	reorder, _ := NewConverter(reflect.TypeFor[newCell](), of[oldCell](b))
+	reorder, _ := Of(reflect.TypeFor[newCell]()).ConverterFrom(of[oldCell](b))
 	narrower := NewNarrower(Float64)
 	for name, run := range map[string]func(){
 		"widen":   func() { widen.Convert(dst, src) },

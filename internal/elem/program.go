@@ -25,10 +25,11 @@ type op struct {
 	size     int     // of a copy
 }
 
-// strides describes n pairs of values by their distances in bytes.
+// strides says that there are n values to convert, which lie dst bytes apart in the
+// destination and src bytes apart in the source.
 type strides struct{ n, dst, src int }
 
-// A kernel casts one number for each stride. Only narrowing can fail.
+// A kernel casts the numbers that s describes. Only narrowing can fail.
 type kernel func(dst, src []byte, s strides) error
 
 func (p *program) run(dst, src []byte) error {
@@ -62,7 +63,7 @@ func runOps(ops []op, dst, src []byte, s strides) (err error) {
 	return err
 }
 
-// runLoops runs ops inside two loops, of which the longer becomes the inner.
+// runLoops runs ops inside two loops, and makes the longer loop the inner one.
 func runLoops(ops []op, dst, src []byte, outer, inner strides) error {
 	if outer.n > inner.n {
 		outer, inner = inner, outer

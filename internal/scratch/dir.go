@@ -15,21 +15,22 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// A Dir is a private directory. Its process holds a lock on it, by which others
-// tell it from one that a dead job has left.
+// A Dir is a private directory. Its process holds a lock on it, so a directory
+// that is not locked was left by a dead job.
 type Dir struct {
 	Path string
 	lock *os.File
 }
 
-// prefix names the host, since on a shared file system locks may be local to it.
+// prefix starts the name of each Dir. It includes the host, since the locks of a
+// shared file system may not be visible to other hosts.
 func prefix() string {
 	host, _ := os.Hostname()
 	return fmt.Sprintf("ckpt-files-%d-%08x-", os.Getuid(), uint32(xxh3.HashString(host)))
 }
 
-// New creates a directory in base.
-func New(base string) (*Dir, error) {
+// createDir creates a directory in base.
+func createDir(base string) (*Dir, error) {
 	base, err := filepath.Abs(base)
 	if err == nil {
 		err = os.MkdirAll(base, 0o777)
@@ -63,8 +64,8 @@ func (d *Dir) Remove() error {
 	return errors.Join(os.RemoveAll(d.Path), lock.Close())
 }
 
-// Sweep removes the directories in base that the user's dead jobs have left on this host.
-func Sweep(base string) error {
+// sweep removes the directories in base that the user's dead jobs have left on this host.
+func sweep(base string) error {
 	entries, err := os.ReadDir(base)
 	own := prefix()
 	for _, e := range entries {

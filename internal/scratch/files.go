@@ -15,7 +15,7 @@ import (
 // Files are files that the program writes or reads by itself, in a private
 // directory on the caller's node. Its methods are local, and safe for concurrent use.
 type Files struct {
-	dir   string // where to write; empty if they are restored
+	dir   string // where the program writes; empty if the files were restored
 	ranks []int
 	trees []*Tree // of each of ranks
 
@@ -25,7 +25,7 @@ type Files struct {
 
 // Path returns the path of a file or directory, as ckpt.Files documents it.
 func (f *Files) Path(name string) (string, error) {
-	name, err := Clean(name)
+	name, err := cleanName(name)
 	if err != nil {
 		return "", fmt.Errorf("ckpt: %w", err)
 	}
@@ -92,6 +92,6 @@ func Collect(dir string, write func(*Files) error) (*Tree, error) {
 			return nil, fmt.Errorf("the path of %q was asked for, but not written: %w", name, err)
 		}
 	}
-	listing, err := Scan(dir)
-	return NewTree(dir, listing), err
+	listing, err := scan(dir)
+	return newTree(dir, listing), err
 }

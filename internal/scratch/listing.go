@@ -21,16 +21,16 @@ type Entry struct {
 // data is its files in that order, end to end.
 type Listing []Entry
 
-// Clean returns the shortest form of a name, or an error if it leads outside a directory.
-func Clean(name string) (string, error) {
+// cleanName returns the shortest form of a name, or an error if it leads outside a directory.
+func cleanName(name string) (string, error) {
 	if !filepath.IsLocal(name) || strings.ContainsRune(name, 0) {
 		return "", fmt.Errorf("%w: the file name %.200q is empty, absolute, has a NUL, or leads outside its directory", fs.ErrInvalid, name)
 	}
 	return filepath.Clean(name), nil
 }
 
-// Scan describes what is in dir.
-func Scan(dir string) (l Listing, _ error) {
+// scan describes what is in dir.
+func scan(dir string) (l Listing, _ error) {
 	err := filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
 		if err == nil && path == dir && !e.IsDir() {
 			err = fmt.Errorf("%s is no longer a directory; links are not followed", dir)
@@ -60,14 +60,14 @@ func (l Listing) Encode() []byte {
 	return data
 }
 
-// Decode returns the stored listing of a tree with size bytes of data.
-func Decode(data []byte, size int) (l Listing, _ error) {
+// decodeListing returns the stored listing of a tree with size bytes of data.
+func decodeListing(data []byte, size int) (l Listing, _ error) {
 	if err := json.Unmarshal(data, &l); err != nil {
 		return nil, errs.Corrupt("the list of files: %w", err)
 	}
 	isDir := map[string]bool{".": true}
 	for _, e := range l {
-		name, err := Clean(string(e.Name))
+		name, err := cleanName(string(e.Name))
 		_, repeated := isDir[name]
 		if err != nil || name != string(e.Name) || repeated || !isDir[filepath.Dir(name)] || e.Size < 0 || e.Size > size || e.Dir && e.Size != 0 {
 			return nil, errs.Corrupt("the list of files has a bad entry, %.200q of %d bytes", e.Name, e.Size)

@@ -17,7 +17,7 @@ func TestDecodeRefusesBadListings(t *testing.T) {
 		{file("a", 1), file("a", 2)}, {file("a", 1), file("a/b", 2)}, {file("a", -1), file("b", 4)}, {file("a", 2)}, {file("a", 4)},
 		{{Name: []byte("d"), Dir: true, Size: 3}},
 	} {
-		if _, err := Decode(l.Encode(), 3); !errors.Is(err, errs.ErrCorrupt) {
+		if _, err := decodeListing(l.Encode(), 3); !errors.Is(err, errs.ErrCorrupt) {
 			t.Errorf("%s gives %v", l.Encode(), err)
 		}
 	}
@@ -29,7 +29,7 @@ func TestReadNoticesAChange(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, "a"), []byte(now), 0o666); err != nil {
 			t.Fatal(err)
 		}
-		err := NewTree(dir, Listing{{Name: []byte("a"), Size: 3}}).Read(make([]byte, 3), 0)
+		err := newTree(dir, Listing{{Name: []byte("a"), Size: 3}}).Read(make([]byte, 3), 0)
 		if err == nil || !strings.Contains(err.Error(), "changed") {
 			t.Errorf("%q in place of 3 bytes gives %v", now, err)
 		}
@@ -38,13 +38,13 @@ func TestReadNoticesAChange(t *testing.T) {
 
 func TestSweepTakesOnlyTheDead(t *testing.T) {
 	base := t.TempDir()
-	live, err1 := New(base)
-	dead, err2 := New(base)
+	live, err1 := createDir(base)
+	dead, err2 := createDir(base)
 	if err := errors.Join(err1, err2); err != nil {
 		t.Fatal(err)
 	}
 	otherHost, link := filepath.Join(base, "ckpt-files-0-elsewhere-1"), filepath.Join(base, prefix()+"link")
-	if err := errors.Join(os.Mkdir(otherHost, 0o700), os.Symlink(otherHost, link), dead.lock.Close(), Sweep(base)); err != nil {
+	if err := errors.Join(os.Mkdir(otherHost, 0o700), os.Symlink(otherHost, link), dead.lock.Close(), sweep(base)); err != nil {
 		t.Fatal(err)
 	}
 	for path, stays := range map[string]bool{live.Path: true, otherHost: true, link: true, dead.Path: false} {

@@ -92,7 +92,7 @@ func (s *Space) newDir(bases []string) (dir *Dir, err error) {
 			continue
 		}
 		if free, unknown := s.FS.Free(base); unknown != nil || free >= s.expected || i == len(bases)-1 {
-			dir, err = New(base)
+			dir, err = createDir(base)
 		}
 	}
 	return dir, err
@@ -103,7 +103,7 @@ func (s *Space) sweepOnce(base string) {
 		return
 	}
 	s.swept[base] = true
-	if err := Sweep(base); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := sweep(base); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.Log.Warn("ckpt: cannot clear the scratch files of dead jobs", "err", err)
 	}
 }

@@ -16,8 +16,8 @@ type Tree struct {
 	ends []int // of each entry's data
 }
 
-// NewTree returns the tree that l describes in dir.
-func NewTree(dir string, l Listing) *Tree {
+// newTree returns the tree that l describes in dir.
+func newTree(dir string, l Listing) *Tree {
 	t := &Tree{Dir: dir, Listing: l}
 	for _, e := range l {
 		t.ends = append(t.ends, t.Size()+e.Size)
@@ -38,11 +38,11 @@ func (t *Tree) path(e Entry) string { return filepath.Join(t.Dir, string(e.Name)
 // Create makes the tree that a stored listing describes, with dir and all
 // directories in it. Its files are still empty, and will hold size bytes together.
 func Create(dir string, listing []byte, size int) (*Tree, error) {
-	l, err := Decode(listing, size)
+	l, err := decodeListing(listing, size)
 	if err != nil {
 		return nil, err
 	}
-	t := NewTree(dir, l)
+	t := newTree(dir, l)
 	err = os.Mkdir(dir, 0o777)
 	for _, e := range l {
 		switch {

@@ -11,13 +11,14 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
+// A decoder fills one Go value from the nodes of a stored value.
 type decoder struct {
 	root  reflect.Value
-	trial bool // only errors matter, so lists and maps need not be kept
+	trial bool // the pass only looks for errors, so it need not keep lists and maps
 
 	converters map[pairing]*elem.Converter
 	matches    map[pairing][]int
-	restored   map[unsafe.Pointer][]byte // what each kept pointer was restored from
+	restored   map[unsafe.Pointer][]byte // the stored bytes that went to each reused pointer
 }
 
 // A pairing is a destination together with a stored type.
@@ -78,7 +79,7 @@ func unmarshal(p *plan, v reflect.Value, n node) error {
 func (d *decoder) converter(p *plan, src *layout.Type) (c *elem.Converter, err error) {
 	c, ok := d.converters[pairing{p, src}]
 	if !ok {
-		c, err = elem.NewConverter(p.goType, src)
+		c, err = elem.Of(p.goType).ConverterFrom(src)
 		d.converters[pairing{p, src}] = c
 	}
 	return c, err
@@ -100,20 +101,21 @@ func (d *decoder) convert(p *plan, dst []byte, n node) error {
 	return nil
 }
 
+// pointer decodes into new memory, unless the old target is restored in place.
 func (d *decoder) pointer(p *plan, v reflect.Value, n node) error {
-	if v.IsNil() || !p.elem.pinned() || !d.claim(v.UnsafePointer(), n.data) {
+	if v.IsNil() || !p.elem.inPlace() || !d.reserve(v.UnsafePointer(), n.data) {
 		fresh := reflect.New(p.elem.goType)
 		if !v.IsNil() {
-			fresh.Elem().Set(v.Elem()) // carries pointers to pinned values along
+			fresh.Elem().Set(v.Elem()) // carries pointers to in-place values along
 		}
 		v.Set(fresh)
 	}
-	return d.decode(p.elem, v.Elem(), n.kids[0])
+	return d.decode(p.elem, v.Elem(), n.children[0])
 }
 
-// claim reports whether the memory at address can take a stored value without
+// reserve reports whether the memory at address can take a stored value without
 // overwriting another part of the result.
-func (d *decoder) claim(address unsafe.Pointer, stored []byte) bool {
+func (d *decoder) reserve(address unsafe.Pointer, stored []byte) bool {
 	if d.trial || uintptr(address)-d.root.Addr().Pointer() < d.root.Type().Size() {
 		return false
 	}
@@ -128,7 +130,7 @@ func (d *decoder) items(p *plan, v reflect.Value, n node) error {
 	length, item, ok := n.list()
 	packed := n.tag == tagPacked && p.elem.plain != nil
 	switch slice := v.Kind() == reflect.Slice; {
-	case !ok, slice && length > len(n.data): // a length that no bytes pay for
+	case !ok, slice && length > len(n.data): // empty items could ask for any amount of memory
 		return mismatch(p, n)
 	case !slice && length != v.Len():
 		return fmt.Errorf("saved with %d items, which do not fit %v", length, p.goType)
@@ -160,21 +162,21 @@ func (d *decoder) items(p *plan, v reflect.Value, n node) error {
 func (d *decoder) entries(p *plan, v reflect.Value, n node) error {
 	fresh := reflect.MakeMap(p.goType)
 	key, value := reflect.New(p.key.goType).Elem(), reflect.New(p.elem.goType).Elem()
-	for i := 0; i < len(n.kids); i += 2 {
+	for i := 0; i < len(n.children); i += 2 {
 		key.SetZero()
-		if err := d.decode(p.key, key, n.kids[i]); err != nil {
+		if err := d.decode(p.key, key, n.children[i]); err != nil {
 			return under("[key]", err)
 		}
 		value.SetZero()
 		if old := v.MapIndex(key); old.IsValid() {
 			value.Set(old)
 		}
-		if err := d.decode(p.elem, value, n.kids[i+1]); err != nil {
+		if err := d.decode(p.elem, value, n.children[i+1]); err != nil {
 			return under("[]", err)
 		}
 		fresh.SetMapIndex(key, value)
 	}
-	if fresh.Len() != len(n.kids)/2 {
+	if fresh.Len() != len(n.children)/2 {
 		return fmt.Errorf("distinct saved keys become equal in a %v", p.goType)
 	}
 	v.Set(fresh)
@@ -217,7 +219,8 @@ func (d *decoder) match(p *plan, n node) ([]int, error) {
 	}
 	sources := make([]int, len(p.fields))
 	for i, f := range p.fields {
-		if sources[i] = slices.Index(names, f.Name); sources[i] < 0 && !f.Optional {
+		sources[i] = slices.Index(names, f.Name)
+		if sources[i] < 0 && !f.Optional {
 			return nil, under("."+f.Name, elem.Missing(names))
 		}
 	}
@@ -230,7 +233,7 @@ func (d *decoder) match(p *plan, n node) ([]int, error) {
 // zero clears v, except for its skipped fields.
 func zero(p *plan, v reflect.Value) {
 	switch {
-	case !p.pinned() || p.marshaler != nil:
+	case !p.inPlace() || p.marshaler != nil:
 		v.SetZero()
 	case v.Kind() == reflect.Array:
 		for i := range v.Len() {

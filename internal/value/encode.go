@@ -17,7 +17,7 @@ import (
 type encoder struct {
 	out   []byte
 	depth int
-	open  map[reference]bool // those being encoded, to find cycles
+	open  map[reference]bool // the references that are being encoded, to find cycles
 }
 
 // A reference identifies what a pointer, slice or map refers to.

@@ -40,10 +40,10 @@ func appendNode(out []byte, n node) []byte {
 	case tagString, tagText:
 		return fmt.Appendf(out, "%q", n.data)
 	case tagPointer:
-		return appendNode(out, n.kids[0])
+		return appendNode(out, n.children[0])
 	case tagMap:
-		return appendEach(out, "{}", len(n.kids)/2, func(out []byte, i int) []byte {
-			return appendNode(append(appendNode(out, n.kids[2*i]), ": "...), n.kids[2*i+1])
+		return appendEach(out, "{}", len(n.children)/2, func(out []byte, i int) []byte {
+			return appendNode(append(appendNode(out, n.children[2*i]), ": "...), n.children[2*i+1])
 		})
 	case tagTime:
 		var t time.Time

@@ -35,7 +35,8 @@ func newMarshaler[P any](t tag, marshal func(P) ([]byte, error), unmarshal func(
 	}
 }
 
-// catch turns a panic of foreign code into an error, lest it strand other ranks.
+// catch turns a panic of the program's method into an error, so that the other ranks
+// do not wait for this one forever.
 func catch(err *error) {
 	if r := recover(); r != nil {
 		*err = fmt.Errorf("panic: %v", r)

@@ -34,10 +34,10 @@ var tagNames = [...]string{
 
 // A node is a well-formed part of a stored value.
 type node struct {
-	tag  tag
-	typ  *layout.Type // of tagPlain, or of the items of tagPacked
-	data []byte       // the payload, or the encoding of the kids
-	kids []node       // keys or names alternate with their values
+	tag      tag
+	typ      *layout.Type // of tagPlain, or of the items of tagPacked
+	data     []byte       // the payload, or the encoding of the children
+	children []node       // keys or names alternate with their values
 }
 
 func (n node) String() string {
@@ -58,7 +58,7 @@ func (n node) list() (length int, item func(int) node, ok bool) {
 	t := n.typ
 	switch {
 	case n.tag == tagList:
-		return len(n.kids), func(i int) node { return n.kids[i] }, true
+		return len(n.children), func(i int) node { return n.children[i] }, true
 	case n.tag == tagPacked:
 		length = len(n.data) / t.Size
 	case n.is(layout.Vector):
@@ -73,7 +73,7 @@ func (n node) list() (length int, item func(int) node, ok bool) {
 func (n node) record() (count int, field func(int) (string, node), ok bool) {
 	switch {
 	case n.tag == tagStruct:
-		return len(n.kids) / 2, func(i int) (string, node) { return string(n.kids[2*i].data), n.kids[2*i+1] }, true
+		return len(n.children) / 2, func(i int) (string, node) { return string(n.children[2*i].data), n.children[2*i+1] }, true
 	case n.is(layout.Struct):
 		return len(n.typ.Fields), func(i int) (string, node) {
 			f := n.typ.Fields[i]
@@ -176,11 +176,11 @@ func (p *parser) node(depth int) node {
 			p.fail("%w", err)
 		}
 	case tagPointer:
-		p.kids(&n, 1, depth)
+		p.children(&n, 1, depth)
 	case tagList:
-		p.kids(&n, p.count(), depth)
+		p.children(&n, p.count(), depth)
 	case tagMap, tagStruct:
-		p.kids(&n, 2*p.count(), depth)
+		p.children(&n, 2*p.count(), depth)
 	}
 	return n
 }
@@ -198,14 +198,14 @@ func (p *parser) elements(n *node) {
 	n.data = p.take(count * n.typ.Size)
 }
 
-func (p *parser) kids(n *node, count, depth int) {
+func (p *parser) children(n *node, count, depth int) {
 	start := p.rest
-	// The list grows as kids arrive: nested counts could each claim all the bytes.
+	// The list grows as children arrive: nested counts could each ask for as many as there are bytes.
 	for i := 0; i < count && p.err == nil; i++ {
 		if n.tag == tagStruct && i%2 == 0 {
-			n.kids = append(n.kids, node{tag: tagString, data: p.take(p.count())})
+			n.children = append(n.children, node{tag: tagString, data: p.take(p.count())})
 		} else {
-			n.kids = append(n.kids, p.node(depth+1))
+			n.children = append(n.children, p.node(depth+1))
 		}
 	}
 	n.data = start[:len(start)-len(p.rest)]

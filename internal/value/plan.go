@@ -32,12 +32,12 @@ type plan struct {
 	skips     bool // some field is tagged "-"
 }
 
-// pinned reports whether the value's own memory holds a marshaler or a skipped
-// field. Such a value is not plain, and is restored where it lies.
-func (p *plan) pinned() bool {
+// inPlace reports whether the value's own memory holds a marshaler or a skipped
+// field. Such a value is not plain, and a restore keeps it at its address.
+func (p *plan) inPlace() bool {
 	return p.marshaler != nil || p.skips ||
-		p.goType.Kind() == reflect.Array && p.elem.pinned() ||
-		slices.ContainsFunc(p.fields, func(f field) bool { return f.plan.pinned() })
+		p.goType.Kind() == reflect.Array && p.elem.inPlace() ||
+		slices.ContainsFunc(p.fields, func(f field) bool { return f.plan.inPlace() })
 }
 
 type field struct {
@@ -133,9 +133,8 @@ func (pl planner) planParts(p *plan) (err error) {
 		}
 	default:
 	}
-	if err == nil && elem.PointerFree(t) && !p.pinned() {
-		plain, _ := elem.Of(t) // a type beyond the limits of an element is stored by its parts
-		p.plain = plain.Type
+	if err == nil && elem.PointerFree(t) && !p.inPlace() {
+		p.plain = elem.Of(t).Type // nil beyond the limits of an element, so such a type is stored by its parts
 	}
 	return err
 }

@@ -65,7 +65,7 @@ func Decode(ptr any, e Encoded) error {
 	if err != nil {
 		return err
 	}
-	// A trial on a scratch value meets every error before *ptr is touched.
+	// A trial on a temporary value finds every error before *ptr is touched.
 	d := newDecoder(v)
 	d.trial = true
 	if err := d.decode(s.root, reflect.New(v.Type()).Elem(), n); err != nil {

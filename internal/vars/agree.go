@@ -58,8 +58,9 @@ func digestOf(mine []contribution) xxh3.Uint128 {
 	return xxh3.Hash128(text)
 }
 
-// reconcile finds how the ranks differ. The one with the most variables is the
-// reference, so that few are left to gather.
+// reconcile handles ranks that pass different variables. It adds the Arrays that
+// only others pass, and reports any other difference. All ranks compare themselves
+// with the one that has the most arrays, so that few are left to gather.
 func reconcile(t team.Team, step int, mine []contribution) ([]contribution, error) {
 	richest := []int64{int64(len(mine))<<32 | int64(math.MaxInt32-t.Rank())}
 	if err := t.Allreduce(richest, team.Max); err != nil {
@@ -95,8 +96,9 @@ func reconcile(t team.Team, step int, mine []contribution) ([]contribution, erro
 	return mine, team.Agree(t, err)
 }
 
-// union adds to mine the Arrays that only theirs has, and returns those that
-// only mine has too. Both are in order.
+// union merges two sorted lists. All is mine, plus an empty contribution to each
+// Array that only theirs has. Extra is what only mine has. Errors say that theirs
+// comes from where.
 func union(mine, theirs []contribution, where string) (all, extra []contribution, _ error) {
 	for _, other := range theirs {
 		for ; len(mine) > 0 && byName(mine[0], other) < 0; mine = mine[1:] {
@@ -120,7 +122,8 @@ func union(mine, theirs []contribution, where string) (all, extra []contribution
 	return append(all, mine...), append(extra, mine...), nil
 }
 
-// gatherDescriptions returns the descriptions that any rank passes, in order.
+// gatherDescriptions returns the arrays that any rank passes, sorted and without
+// their contents. It is collective.
 func gatherDescriptions(t team.Team, mine []contribution) ([]contribution, error) {
 	var message []byte
 	if len(mine) > 0 {

@@ -12,10 +12,11 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// A follower is Rows that follow a lead.
+// A follower is Rows that follow other Rows, their lead. A lead and its followers
+// are the columns of one table: the rows with the same index go to the same rank.
 type follower struct {
 	*Var
-	own, led *rowsState // its rows and the lead's
+	own, leading *rowsState // the follower's own rows, and those of its lead
 }
 
 // followersOf finds the lead of each variable that follows one. It is local.
@@ -32,13 +33,13 @@ func followersOf(list []Var) (followers []follower, _ error) {
 		if !ok || v.lead == nil {
 			continue
 		}
-		switch led := leads[*v.lead]; {
-		case own.owner != nil:
+		switch leading := leads[*v.lead]; {
+		case v.owner != nil:
 			return nil, v.blame(errors.New("it has an owner, and so cannot Follow other rows"))
-		case led == nil:
+		case leading == nil:
 			return nil, v.blame(fmt.Errorf("it follows %q, but this call has no Rows of that name that follow none", *v.lead))
 		default:
-			followers = append(followers, follower{v, own, led})
+			followers = append(followers, follower{v, own, leading})
 		}
 	}
 	return followers, nil
@@ -48,7 +49,7 @@ func followersOf(list []Var) (followers []follower, _ error) {
 func checkColumns(list []Var) error {
 	followers, err := followersOf(list)
 	for _, f := range followers {
-		if n, want := f.own.count(), f.led.count(); n != want {
+		if n, want := f.own.count(), f.leading.count(); n != want {
 			return f.blame(fmt.Errorf("it has %d rows, but follows %q, which has %d", n, *f.lead, want))
 		}
 	}
@@ -59,18 +60,18 @@ func checkColumns(list []Var) error {
 // columns that the checkpoint lacks although it has their lead. It is local.
 func linkColumns(list []Var, loads []*load) (absent []follower, _ error) {
 	followers, err := followersOf(list)
-	byName := map[string]*load{}
+	named := map[string]*load{}
 	for _, l := range loads {
-		if first := byName[l.v.name]; first != nil && l.exclusive() {
+		if first := named[l.v.name]; first != nil && l.exclusive() {
 			return nil, l.v.blame(errors.New("it is passed twice"))
 		}
-		byName[l.v.name] = l
-		if l.owner.Rank != nil {
+		named[l.v.name] = l
+		if l.v.owner != nil {
 			l.lead = l
 		}
 	}
 	for _, f := range followers {
-		switch l, lead := byName[f.name], byName[*f.lead]; {
+		switch l, lead := named[f.name], named[*f.lead]; {
 		case l == nil && lead == nil:
 		case l == nil:
 			absent = append(absent, f)
@@ -89,28 +90,29 @@ func linkColumns(list []Var, loads []*load) (absent []follower, _ error) {
 func (r *Reader) zeroColumn(f follower) error {
 	err := r.fallback.backUp(f.Var, f.own.backUp)
 	if err == nil {
-		err = f.own.zero(f.led.count())
+		err = f.own.zero(f.leading.count())
 	}
 	return f.memoryError(err)
 }
 
-// role says, as a number that is zero for a load that is no column, which lead
-// it has and whether that has an owner.
+// role encodes which lead the load has and whether that lead has an owner, so that
+// ranks can compare both in one reduction. It is zero unless the load is a column.
 func (l *load) role() int64 {
 	switch {
 	case l == nil || l.lead == nil:
 		return 0
-	case l.lead.owner.Rank == nil:
+	case l.lead.v.owner == nil:
 		return 2*int64(l.lead.stored.data) + 1
 	}
 	return 2*int64(l.lead.stored.data) + 2
 }
 
-// dealt reports whether an owner function says where the load's rows go.
-func (l *load) dealt() bool { return l.lead != nil && l.lead.owner.Rank != nil }
+// owned reports whether an owner function says where the load's rows go.
+func (l *load) owned() bool { return l.lead != nil && l.lead.v.owner != nil }
 
-// columnsOf returns the loads of the arrays that have a role on any rank, in the
-// same order on all, once it has checked that they are aligned. It is collective.
+// columnsOf returns the loads that are columns, in the same order on all ranks.
+// It checks that every rank gives each array the same role, and that the columns
+// were saved aligned. It is collective.
 func (r *Reader) columnsOf(byArray map[int]*load, roles []int64) (columns []*load, _ error) {
 	var err error
 	for i, role := range roles {
@@ -121,7 +123,7 @@ func (r *Reader) columnsOf(byArray map[int]*load, roles []int64) (columns []*loa
 		}
 	}
 	if err == nil && len(columns) == 0 {
-		return nil, nil // so no rank has a role
+		return nil, nil // every role is zero, on all ranks
 	}
 	if err := team.Agree(r.team, err); err != nil {
 		return nil, err
@@ -129,8 +131,8 @@ func (r *Reader) columnsOf(byArray map[int]*load, roles []int64) (columns []*loa
 	return columns, r.checkAligned(columns)
 }
 
-// checkAligned compares the rows that each old rank saved of each column and its
-// lead, since equal totals do not prove them aligned. It is collective.
+// checkAligned checks that each old rank saved as many rows of every column as of
+// its lead. Equal totals do not prove that. It is collective.
 func (r *Reader) checkAligned(columns []*load) error {
 	ends := map[*load][]byte{}
 	var wants []fetch.Want
@@ -155,10 +157,10 @@ func (r *Reader) checkAligned(columns []*load) error {
 	return team.Agree(r.team, err)
 }
 
-// deal reads the columns that have an owner. It is collective.
-func deal(shuffler *shuffle.Reader, columns []*load) error {
+// readOwned reads the columns whose lead has an owner. It is collective.
+func readOwned(shuffler *shuffle.Reader, columns []*load) error {
 	for _, lead := range columns {
-		if lead.owner.Rank == nil {
+		if lead.v.owner == nil {
 			continue
 		}
 		group := []shuffle.Column{lead.column}
@@ -167,7 +169,7 @@ func deal(shuffler *shuffle.Reader, columns []*load) error {
 				group = append(group, l.column)
 			}
 		}
-		if err := shuffler.Deal(group, lead.owner); err != nil {
+		if err := shuffler.Deal(group, shuffle.Owner{Row: lead.element, Rank: lead.v.owner}); err != nil {
 			return err
 		}
 	}

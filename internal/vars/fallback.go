@@ -58,18 +58,18 @@ func (r *Reader) undo(cause error) error {
 	return cause
 }
 
-// prepareUndo readies the loads for a rejection of the checkpoint. Risky marks the
+// prepareUndo readies the loads for a rejection of the checkpoint. MayRemain marks the
 // arrays that an older checkpoint might not overwrite, and is the same on all
 // ranks. It is collective.
-func (r *Reader) prepareUndo(loads []*load, risky []int64) error {
+func (r *Reader) prepareUndo(loads []*load, mayRemain []int64) error {
 	f := &r.fallback
-	if len(r.older) == 0 || !slices.Contains(risky, 1) {
+	if len(r.older) == 0 || !slices.Contains(mayRemain, 1) {
 		return nil
 	}
 	unprotected := []int64{0}
 	for _, l := range loads {
 		switch {
-		case risky[l.stored.data] == 0:
+		case mayRemain[l.stored.data] == 0:
 		case f.backedUp+l.backUpSize > maxBackUp:
 			unprotected[0] = 1
 		default:
@@ -83,7 +83,7 @@ func (r *Reader) prepareUndo(loads []*load, risky []int64) error {
 	if err := r.team.Allreduce(unprotected, team.Max); err != nil || unprotected[0] == 0 {
 		return err
 	}
-	safe, err := team.Decide(r.team, func() (bool, error) { return r.olderOverwrite(risky), nil })
+	safe, err := team.Decide(r.team, func() (bool, error) { return r.olderOverwrite(mayRemain), nil })
 	if err != nil || safe {
 		return err
 	}

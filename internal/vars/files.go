@@ -75,7 +75,7 @@ func (treeMemory) CopyIn(grid.View, layout.Box) error { return errors.ErrUnsuppo
 // Files brings back the files that some old ranks saved, as ckpt.Checkpoint
 // documents it. It is collective; ranks may pass different old ranks.
 func (r *Reader) Files(oldRanks []int) (*scratch.Files, error) {
-	err := r.checkFiles() // first, since it proves the number of old ranks
+	err := r.checkFiles() // it comes first, since it vouches for the number of old ranks
 	if err == nil {
 		oldRanks, err = r.chooseRanks(oldRanks)
 	}
@@ -134,11 +134,12 @@ func (r *Reader) chooseRanks(named []int) (ranks []int, _ error) {
 // restoreTrees rebuilds the files of some old ranks, each rank's in a subdirectory
 // of dir. It is collective.
 func (r *Reader) restoreTrees(dir string, ranks []int) ([]*scratch.Tree, error) {
-	listings, err := r.fileSpans(r.stored[filesListing], ranks)
-	if err != nil {
-		return nil, err
+	listings, data := make([]layout.Box, len(ranks)), make([]layout.Box, len(ranks))
+	var parts []savedPart
+	for i, rank := range ranks {
+		parts = append(parts, savedPart{r.stored[filesListing], rank, &listings[i]}, savedPart{r.stored[filesData], rank, &data[i]})
 	}
-	data, err := r.fileSpans(r.stored[filesData], ranks)
+	err := r.locate(parts)
 	if err != nil {
 		return nil, err
 	}
@@ -157,26 +158,6 @@ func (r *Reader) restoreTrees(dir string, ranks []int) ([]*scratch.Tree, error) 
 		return nil, err
 	}
 	return trees, r.fillTrees(trees, data)
-}
-
-// fileSpans returns where the parts of some old ranks lie in v. It is collective.
-func (r *Reader) fileSpans(v *storedVar, ranks []int) ([]layout.Box, error) {
-	bounds, wants := make([][2]int64, len(ranks)), make([]fetch.Want, len(ranks))
-	for i, rank := range ranks {
-		wants[i] = wantBounds(&bounds[i], v.companions[layout.PartEnds], rank)
-	}
-	if err := r.source.Read(wants, nil); err != nil {
-		return nil, err
-	}
-	var err error
-	spans := make([]layout.Box, len(ranks))
-	for i, b := range bounds {
-		spans[i] = grid.Span(int(b[0]), int(b[1]))
-		if !spans[i].Within(v.Shape) {
-			err = errs.Corrupt("the files of rank %d lie outside the %d bytes of all", ranks[i], v.Len())
-		}
-	}
-	return spans, team.Agree(r.team, err)
 }
 
 // A piece is a part of the data of the tree with the given index.

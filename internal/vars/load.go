@@ -12,15 +12,6 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// A spanRule says which range of a stored list a rank reads.
-type spanRule int
-
-const (
-	noSpan        spanRule = iota
-	ownSpan                // what the rank saved, or the rank that the variable comes From
-	ownOrEvenSpan          // what the rank saved or, on another number of ranks, an even part
-)
-
 // A load is the plan for reading one Var. Each kind sets the fields that it needs.
 type load struct {
 	v      *Var
@@ -33,9 +24,8 @@ type load struct {
 	backUp     func() (undo func() error, _ error)
 	backUpSize int
 
-	// Arrays, Rows and Locals are read as boxes. Wants makes room for the span, if
-	// the rule gives one, and returns what to read.
-	span  spanRule
+	// Arrays, Rows and Locals are read as boxes. Wants returns what to read. For Rows
+	// and Locals it first makes room for span, the caller's range of the stored list.
 	wants func(span layout.Box) []fetch.Want
 
 	// Values and Locals are decoded once their encoded bytes have arrived.
@@ -48,10 +38,9 @@ type load struct {
 	values func() shuffle.Target
 	block  func(index, length int) shuffle.Target
 
-	// Rows are a column, perhaps with an owner. Rows that have an owner or
-	// followers are their own lead.
+	// Rows that an owner function places are read into column. Lead is the load of
+	// the Rows that these follow. Rows that have an owner or followers are their own lead.
 	column shuffle.Column
-	owner  shuffle.Owner
 	lead   *load
 
 	// copyIn is set if the elements arrive in a buffer, and moves them into the variable.

@@ -11,7 +11,7 @@ import (
 
 // Memory holds the elements of a variable on one rank. The copying methods are
 // told which box of the global array the memory holds, with its halo; the view
-// lies within that box. One goroutine calls them at a time.
+// lies within that box, and may be empty. One goroutine calls them at a time.
 //
 // [Host] memory is saved and restored in place. Any other kind is saved a few
 // megabytes at a time, and restored through a copy in host memory.
@@ -47,7 +47,7 @@ func (h Host) CopyIn(src grid.View, held layout.Box) error {
 // memory, and that can be pointed back. Implementing it is optional. Without it,
 // undoing a read brings back the same contents, perhaps at other addresses.
 type Rememberer interface {
-	// Remember notes where the contents lie now, but does not copy them.
+	// Remember notes where the contents lie, but does not copy them.
 	Remember() (revert func())
 }
 

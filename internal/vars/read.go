@@ -14,15 +14,6 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// What any rank asks of each stored array, as the rows of a table.
-const (
-	asked     = iota
-	partially // cells may be left unclaimed
-	risky     // the next checkpoint might leave it as this one wrote it
-	role      // its place among columns
-	questions
-)
-
 // Read loads variables from the checkpoint. It may be called several times, and
 // after ErrMismatch too. It is collective; ranks may pass different variables,
 // except for Rows that have an owner, a lead or followers.
@@ -51,6 +42,7 @@ func (r *Reader) Read(list []Var) error {
 	return r.leave(team.Agree(r.team, err))
 }
 
+// loadsOf plans the reading of each variable that the checkpoint has. It is local.
 func (r *Reader) loadsOf(list []Var) ([]*load, error) {
 	loads := make([]*load, 0, len(list))
 	for i := range list {
@@ -77,32 +69,33 @@ func (r *Reader) loadsOf(list []Var) ([]*load, error) {
 	return loads, nil
 }
 
+// read brings the bytes of all loads to the caller. It is collective.
 func (r *Reader) read(loads []*load) error {
-	table, err := r.survey(loads)
+	d, err := r.gatherDemand(loads)
 	if err != nil {
 		return err
 	}
-	if err := r.prepareUndo(loads, table[risky]); err != nil {
+	if err := r.prepareUndo(loads, d.mayRemain); err != nil {
 		return err
 	}
 	// Ids come first: they may lie in a slice that this call restores too.
-	if err := r.readShuffled(loads, table); err != nil {
+	if err := r.readShuffled(loads, d); err != nil {
 		return err
 	}
-	loads = slices.DeleteFunc(slices.Clone(loads), (*load).dealt)
-	spans, err := r.readSpans(loads, table[asked])
+	loads = slices.DeleteFunc(slices.Clone(loads), (*load).owned)
+	spans, err := r.spansOf(loads, d.asked)
 	if err != nil {
 		return err
 	}
-	values, wants := r.wantValues(table[asked])
+	values, wants := r.wantValues(d.asked)
 	for i, l := range loads {
 		if l.wants != nil {
 			wants = append(wants, l.wants(spans[i])...)
 		}
 	}
-	whole := make([]bool, len(r.manifest.Arrays))
+	whole := make([]bool, len(r.manifest.Arrays)) // the arrays of which the wants must leave out no cell
 	for i := range whole {
-		whole[i] = table[asked][i] != 0 && table[partially][i] == 0 && table[role][i] == 0 && !hasKeys(r.manifest.Arrays[i].Kind)
+		whole[i] = d.asked[i] != 0 && d.partial[i] == 0 && d.role[i] == 0 && !hasKeys(r.manifest.Arrays[i].Kind)
 	}
 	if err := r.source.Read(wants, whole); err != nil {
 		return err
@@ -110,15 +103,43 @@ func (r *Reader) read(loads []*load) error {
 	return r.spreadValues(loads, values)
 }
 
-// readShuffled reads the variables that go to ranks by id, by key or by owner.
-func (r *Reader) readShuffled(loads []*load, table [questions][]int64) error {
+// A demand says what the ranks together ask of each stored array. Each slice has
+// the largest answer of any rank, by the array's number.
+type demand struct {
+	asked     []int64 // 1 if the array is read
+	partial   []int64 // 1 if some of its cells may be left unread
+	mayRemain []int64 // 1 if an older checkpoint might not overwrite what is read of it
+	role      []int64 // as in load.role
+}
+
+// gatherDemand combines the loads of all ranks. It is collective.
+func (r *Reader) gatherDemand(loads []*load) (demand, error) {
+	n := len(r.manifest.Arrays)
+	all := make([]int64, 4*n)
+	d := demand{all[:n], all[n : 2*n], all[2*n : 3*n], all[3*n:]}
+	for _, l := range loads {
+		i := l.stored.data
+		d.asked[i], d.role[i] = 1, l.role()
+		if l.v.partial || l.v.from != nil {
+			d.partial[i] = 1
+		}
+		if l.v.optional || l.v.sparse {
+			d.mayRemain[i] = 1
+		}
+	}
+	return d, r.team.Allreduce(all, team.Max)
+}
+
+// readShuffled reads the variables that go to ranks by id, by key or by owner. It
+// is collective.
+func (r *Reader) readShuffled(loads []*load, d demand) error {
 	byArray := map[int]*load{}
 	for _, l := range loads {
 		if l.exclusive() {
 			byArray[l.stored.data] = l
 		}
 	}
-	columns, err := r.columnsOf(byArray, table[role])
+	columns, err := r.columnsOf(byArray, d.role)
 	if err != nil {
 		return err
 	}
@@ -129,18 +150,18 @@ func (r *Reader) readShuffled(loads []*load, table [questions][]int64) error {
 	shuffler := shuffle.NewReader(r.team, r.source, buffer)
 	defer shuffler.Close()
 	for i := range r.manifest.Arrays {
-		if a := &r.manifest.Arrays[i]; table[asked][i] != 0 && hasKeys(a.Kind) {
-			if err := readKeyed(shuffler, r.stored[a.Name], byArray[i], table[partially][i] != 0); err != nil {
+		if a := &r.manifest.Arrays[i]; d.asked[i] != 0 && hasKeys(a.Kind) {
+			if err := readKeyed(shuffler, r.stored[a.Name], byArray[i], d.partial[i] != 0); err != nil {
 				return err
 			}
 		}
 	}
 	shuffler.Close()
-	return deal(shuffler, columns)
+	return readOwned(shuffler, columns)
 }
 
-// SourceMemory returns how much of a cap on memory is left for reading chunks,
-// beside the buffers that shuffle them.
+// SourceMemory returns how much of the memory cap a [Source] may use. If the checkpoint
+// has variables that move between ranks by id, key or owner, half is kept for that.
 func SourceMemory(m *format.Manifest, buffer int64) int64 {
 	if slices.ContainsFunc(m.Arrays, func(a layout.Array) bool { return hasKeys(a.Kind) || a.Kind == layout.KindRows }) {
 		return buffer / 2
@@ -148,75 +169,59 @@ func SourceMemory(m *format.Manifest, buffer int64) int64 {
 	return buffer
 }
 
-// survey returns what any rank asks of each stored array.
-func (r *Reader) survey(loads []*load) (table [questions][]int64, _ error) {
-	n := len(r.manifest.Arrays)
-	answers := make([]int64, questions*n)
-	for q := range table {
-		table[q] = answers[q*n:][:n]
-	}
-	for _, l := range loads {
-		v := l.v
-		table[role][l.stored.data] = l.role()
-		for q, yes := range [questions]bool{asked: true, partially: v.partial || v.from != nil, risky: v.optional || v.sparse} {
-			if yes {
-				table[q][l.stored.data] = 1
-			}
+// spansOf returns the range of its stored list that each load of Rows or a Local
+// reads. That is what an old rank saved or, for Rows on another number of ranks, an
+// even part. It is collective.
+func (r *Reader) spansOf(loads []*load, asked []int64) ([]layout.Box, error) {
+	spans := make([]layout.Box, len(loads))
+	var parts []savedPart
+	for i, l := range loads {
+		_, recorded := l.stored.companions[layout.PartEnds] // an imported dataset has no ends
+		switch {
+		case !hasEnds(l.v.kind):
+		case l.v.from != nil:
+			parts = append(parts, savedPart{l.stored, *l.v.from, &spans[i]})
+		case recorded && l.stored.savers == l.stored.readers:
+			parts = append(parts, savedPart{l.stored, r.team.Rank(), &spans[i]})
+		default:
+			spans[i] = grid.Span(team.Share(l.stored.Len(), r.team.Size(), r.team.Rank()))
 		}
 	}
-	return table, r.team.Allreduce(answers, team.Max)
+	for i := range asked {
+		if asked[i] != 0 && hasEnds(r.manifest.Arrays[i].Kind) {
+			return spans, r.locate(parts)
+		}
+	}
+	return spans, nil
 }
 
-// readSpans returns, for each load, the part of its list that the caller reads.
-func (r *Reader) readSpans(loads []*load, asked []int64) ([]layout.Box, error) {
-	bounds := make([][2]int64, len(loads))
-	var wants []fetch.Want
-	for i, l := range loads {
-		ends, recorded := l.stored.companions[layout.PartEnds]
-		switch {
-		case l.span == noSpan:
-		case l.span == ownSpan || recorded && l.stored.savers == l.stored.readers:
-			rank := r.team.Rank()
-			if l.v.from != nil {
-				rank = *l.v.from
-			}
-			wants = append(wants, wantBounds(&bounds[i], ends, rank))
-		default:
-			lo, hi := team.Share(l.stored.Len(), r.team.Size(), r.team.Rank())
-			bounds[i] = [2]int64{int64(lo), int64(hi)}
-		}
-	}
-	spans := make([]layout.Box, len(loads))
-	if !r.anyAsked(asked, layout.KindRows, layout.KindLocal) {
-		return spans, nil
+func hasEnds(kind layout.Kind) bool { return kind == layout.KindRows || kind == layout.KindLocal }
+
+// A savedPart is what one old rank saved of a list that has ends.
+type savedPart struct {
+	list *storedVar
+	rank int
+	span *layout.Box // where locate puts the part's range in the list
+}
+
+// locate reads where some parts start and end. It is collective.
+func (r *Reader) locate(parts []savedPart) error {
+	bounds, wants := make([][2]int64, len(parts)), make([]fetch.Want, len(parts))
+	for i, p := range parts {
+		ends := grid.Span(max(p.rank-1, 0), p.rank+1) // rank 0 starts at 0, which is not stored
+		wants[i] = fetch.Dense(int64Bytes(bounds[i][2-ends.Len():]), p.list.companions[layout.PartEnds], ends, 8)
 	}
 	if err := r.source.Read(wants, nil); err != nil {
-		return nil, err
+		return err
 	}
 	var err error
-	for i, l := range loads {
-		spans[i] = grid.Span(int(bounds[i][0]), int(bounds[i][1]))
-		if l.span != noSpan && !spans[i].Within(l.stored.Shape) {
-			err = errs.Corrupt("variable %q: a rank's part %v lies outside its %d elements", l.v.name, spans[i], l.stored.Len())
+	for i, p := range parts {
+		*p.span = grid.Span(int(bounds[i][0]), int(bounds[i][1]))
+		if !p.span.Within(p.list.Shape) {
+			err = errs.Corrupt("variable %q: the part %v of rank %d lies outside its %d elements", p.list.Name, *p.span, p.rank, p.list.Len())
 		}
 	}
-	return spans, team.Agree(r.team, err)
-}
-
-// wantBounds asks for where the part of an old rank starts and ends, from the array
-// of all ends. The start of rank 0 is not stored, and is left as it is.
-func wantBounds(bounds *[2]int64, ends, rank int) fetch.Want {
-	box := grid.Span(max(rank-1, 0), rank+1)
-	return fetch.Dense(int64Bytes(bounds[2-box.Len():]), ends, box, 8)
-}
-
-func (r *Reader) anyAsked(asked []int64, kinds ...layout.Kind) bool {
-	for i := range asked {
-		if asked[i] != 0 && slices.Contains(kinds, r.manifest.Arrays[i].Kind) {
-			return true
-		}
-	}
-	return false
+	return team.Agree(r.team, err)
 }
 
 // A valueBlock holds the Values that any rank asks for. Rank 0 reads and
@@ -226,6 +231,7 @@ type valueBlock struct {
 	bounds map[int][2]int // by array
 }
 
+// wantValues lays out the block of Values. On rank 0 it also returns the wants that fill it.
 func (r *Reader) wantValues(asked []int64) (valueBlock, []fetch.Want) {
 	block := valueBlock{bounds: map[int][2]int{}}
 	size := 0

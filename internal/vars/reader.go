@@ -68,7 +68,7 @@ func (v *storedVar) list() shuffle.List {
 	return shuffle.List{Name: v.Name, Array: v.data, Len: v.Len(), Size: v.Type.Size}
 }
 
-// companion returns a part that the variable must have.
+// companion returns a companion that the variable must have.
 func (v *storedVar) companion(part layout.Part) (shuffle.List, error) {
 	i, ok := v.companions[part]
 	if a := &v.arrays[i]; ok && a.Type.Equal(elem.Int64) && len(a.Shape) == 1 && len(v.Shape) == 1 {
@@ -172,7 +172,7 @@ func (r *Reader) enter(which call, err error, arguments ...int64) error {
 		return failure
 	}
 	if !same && which != callReturn {
-		err = nil // the reason of a rank that has returned comes first
+		err = nil // the error with which another rank has returned explains more
 	}
 	err = team.Agree(r.team, err)
 	if !same {
@@ -182,8 +182,8 @@ func (r *Reader) enter(which call, err error, arguments ...int64) error {
 	return err
 }
 
-// leave closes a collective call. Only a mismatch leaves the checkpoint usable,
-// so a program that ignores damage cannot go on with it.
+// leave closes a collective call. Any error but a mismatch fails all later calls
+// too, so that a program that ignores damage cannot go on with the checkpoint.
 func (r *Reader) leave(err error) error {
 	if err != nil && r.failure == nil && !errors.Is(err, errs.ErrMismatch) {
 		r.failure = err

@@ -13,7 +13,7 @@ import (
 
 // A List is memory for rows, whose number a restore changes.
 type List interface {
-	// Memory returns the rows as they are now.
+	// Memory returns the rows that the list holds.
 	Memory() Memory
 	// Resize makes the list hold the given number of rows, with any contents.
 	Resize(rows int) error
@@ -21,16 +21,17 @@ type List interface {
 
 // Rows is a list whose length varies by rank and step.
 func Rows(name string, t elem.Native, rows List) Var {
-	return typed(name, layout.KindRows, t, &rowsState{element: t, rows: rows})
+	return typed(name, layout.KindRows, t, &rowsState{t, rows})
 }
 
-// RowsBy is like [Rows], but a restore sends each row to the rank that owner
-// returns for it. The owner gets the address of a copy of the row.
-func RowsBy(name string, t elem.Native, rows List, owner func(row unsafe.Pointer) int) Var {
+// By makes a restore of Rows send each row to the rank that owner returns for it.
+// The owner gets the address of a copy of the row.
+func (v Var) By(owner func(row unsafe.Pointer) int) Var {
 	if owner == nil {
-		return Invalid(name, "", errors.New("the owner function is nil"))
+		return Invalid(v.name, "", errors.New("the owner function is nil"))
 	}
-	return typed(name, layout.KindRows, t, &rowsState{t, rows, owner})
+	v.owner = owner
+	return v
 }
 
 // Follow makes Rows a further column of the Rows named lead.
@@ -42,10 +43,9 @@ func (v Var) Follow(lead string) Var {
 type rowsState struct {
 	element elem.Native
 	rows    List
-	owner   func(row unsafe.Pointer) int
 }
 
-// count returns the number of rows that the list has now.
+// count returns the number of rows in the list.
 func (s *rowsState) count() int { return s.rows.Memory().Size() / s.element.Size }
 
 // resize returns the memory of the list once it holds n rows.
@@ -71,7 +71,6 @@ func (s *rowsState) load(_ *Var, stored *storedVar) (*load, error) {
 		return nil, err
 	}
 	l.backUp, l.backUpSize = s.backUp, s.rows.Memory().Size()
-	l.owner = shuffle.Owner{Row: l.element, Rank: s.owner}
 	l.column = shuffle.Column{List: stored.list(), Room: func(n int) shuffle.Target {
 		r, err := s.resize(n)
 		if err != nil {
@@ -79,7 +78,6 @@ func (s *rowsState) load(_ *Var, stored *storedVar) (*load, error) {
 		}
 		return l.target(l.destination(r).Data)
 	}}
-	l.span = ownOrEvenSpan
 	l.wants = func(span layout.Box) []fetch.Want {
 		target := l.column.Room(span.Len())
 		return []fetch.Want{target.Want(l.column.List, span.Offset[0])}

@@ -47,12 +47,9 @@ type Plain struct {
 }
 
 func (p Plain) check() error {
-	if err := p.Type.Validate(); err != nil {
-		return err
-	}
-	n, err := countElements(p.Type, len(p.Data))
-	if err == nil && n != 1 {
-		err = fmt.Errorf("a plain value is one element, not %d", n)
+	err := p.Type.Validate()
+	if err == nil && len(p.Data) != p.Type.Size {
+		err = fmt.Errorf("a plain value of %d bytes is not one %v", len(p.Data), p.Type.Type)
 	}
 	return err
 }
@@ -131,7 +128,6 @@ func (s valueState) load(v *Var, stored *storedVar) (*load, error) {
 	case v.from == nil && stored.savers != stored.readers:
 		return nil, fmt.Errorf("it is Local to each of %d ranks, and there are now %d; say which it comes From", stored.savers, stored.readers)
 	}
-	l.span = ownSpan
 	l.wants = func(span layout.Box) []fetch.Want {
 		l.encoded = make([]byte, span.Len()*stored.Type.Size)
 		return []fetch.Want{fetch.Dense(l.encoded, stored.data, span, stored.Type.Size)}

@@ -5,6 +5,10 @@
 // Go type, so a caller in any language can describe its state. Package govar
 // builds variables from Go values.
 //
+// Each variable is stored as one array of data. Some kinds store companions beside
+// it, which are lists of int64 under the same name: the ids or keys, the lengths of
+// blocks, or the ends of the ranks' parts.
+//
 // A save calls [Agree] and then [Parts.Place]. A restore uses a [Reader].
 // The functions that build a [Var] are local and never fail: the collective call
 // that takes the variable reports what is wrong, on every rank.
@@ -13,6 +17,7 @@ package vars
 import (
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
@@ -34,6 +39,7 @@ type Var struct {
 	reserved  bool    // the library made it, so it may have a reserved name
 	from      *int    // the old rank of a Local
 	lead      *string // the Rows that it follows
+	owner     func(row unsafe.Pointer) int
 }
 
 // A state is what one kind of variable knows about its memory. Both methods are local.
@@ -98,6 +104,8 @@ func (v *Var) check() error {
 		return errors.New("only a Local can come From another rank")
 	case v.kind != layout.KindRows && v.lead != nil:
 		return errors.New("only Rows can Follow other rows")
+	case v.kind != layout.KindRows && v.owner != nil:
+		return errors.New("only Rows can have an owner")
 	case v.single && (v.kind == layout.KindValue || v.kind == layout.KindLocal):
 		return errors.New("a Value or Local is stored exactly, and cannot be Float32")
 	}

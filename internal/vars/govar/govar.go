@@ -1,6 +1,6 @@
-// Package govar builds variables from Go values, by reflection. Its functions are
-// those of package ckpt without the type parameters, which guarantee there what
-// each must be passed here. All are local.
+// Package govar builds variables from Go values, by reflection. Package ckpt wraps
+// each function in a generic one, whose type parameters guarantee the types that
+// are documented here. All functions are local.
 package govar
 
 import (
@@ -16,7 +16,8 @@ import (
 
 var errNilPointer = errors.New("the pointer is nil")
 
-// memoryOf views a slice whose elements have proved to be free of pointers.
+// memoryOf views a slice as bytes. Package vars touches them only if the elements
+// are free of pointers.
 func memoryOf(slice reflect.Value) vars.Host {
 	return unsafe.Slice((*byte)(slice.UnsafePointer()), slice.Len()*int(slice.Type().Elem().Size()))
 }
@@ -24,31 +25,21 @@ func memoryOf(slice reflect.Value) vars.Host {
 // Array is [vars.Array] for data of type []T.
 func Array(name string, data any, shape []int, box layout.Box) vars.Var {
 	slice := reflect.ValueOf(data)
-	t, err := elem.Of(slice.Type().Elem())
-	if err != nil {
-		return vars.Invalid(name, layout.KindArray, err)
-	}
-	return vars.Array(name, t, memoryOf(slice), shape, box)
+	return vars.Array(name, elem.Of(slice.Type().Elem()), memoryOf(slice), shape, box)
 }
 
 // Keyed is [vars.Keyed] for data of type []T.
 func Keyed(name string, ids []int64, data any) vars.Var {
 	slice := reflect.ValueOf(data)
-	t, err := elem.Of(slice.Type().Elem())
-	if err != nil {
-		return vars.Invalid(name, layout.KindKeyed, err)
-	}
-	return vars.Keyed(name, t, ids, memoryOf(slice))
+	return vars.Keyed(name, elem.Of(slice.Type().Elem()), ids, memoryOf(slice))
 }
 
 // Rows is [vars.Rows] for rows of type *[]T.
 func Rows(name string, rows any) vars.Var {
-	list := sliceList{rows}
-	t, err := list.element()
-	if err != nil {
-		return vars.Invalid(name, layout.KindRows, err)
+	if reflect.ValueOf(rows).IsNil() {
+		return vars.Invalid(name, layout.KindRows, errNilPointer)
 	}
-	return vars.Rows(name, t, list)
+	return vars.Rows(name, elem.Of(reflect.TypeOf(rows).Elem().Elem()), sliceList{rows})
 }
 
 // An Owner returns the rank of a row. A func(*T) int may be reinterpreted as one,
@@ -56,27 +47,13 @@ func Rows(name string, rows any) vars.Var {
 // would cost more than the rest of the restore.
 type Owner func(row unsafe.Pointer) int
 
-// RowsBy is [vars.RowsBy] for rows of type *[]T.
-func RowsBy(name string, rows any, owner Owner) vars.Var {
-	list := sliceList{rows}
-	t, err := list.element()
-	if err != nil && owner != nil { // vars.RowsBy reports a nil owner
-		return vars.Invalid(name, layout.KindRows, err)
-	}
-	return vars.RowsBy(name, t, list, owner)
-}
+// RowsBy is [Rows] with an owner, as in [vars.Var.By].
+func RowsBy(name string, rows any, owner Owner) vars.Var { return Rows(name, rows).By(owner) }
 
 // A sliceList is a *[]T as a [vars.List].
 type sliceList struct{ pointer any }
 
 func (l sliceList) slice() reflect.Value { return reflect.ValueOf(l.pointer).Elem() }
-
-func (l sliceList) element() (elem.Native, error) {
-	if !l.slice().IsValid() {
-		return elem.Native{}, errNilPointer
-	}
-	return elem.Of(l.slice().Type().Elem())
-}
 
 func (l sliceList) Memory() vars.Memory { return memoryOf(l.slice()) }
 
@@ -101,11 +78,8 @@ func remember(pointer any) (revert func()) {
 
 // Blocks is [vars.Blocks] for blocks of type map[int64][]T.
 func Blocks(name string, blocks any) vars.Var {
-	t, err := elem.Of(reflect.TypeOf(blocks).Elem().Elem())
-	if err != nil {
-		return vars.Invalid(name, layout.KindBlocks, err)
-	}
-	return vars.Blocks(name, t, blockMap{reflect.ValueOf(blocks)})
+	m := reflect.ValueOf(blocks)
+	return vars.Blocks(name, elem.Of(m.Type().Elem().Elem()), blockMap{m})
 }
 
 // A blockMap is a map[int64][]T as a [vars.BlockSet].

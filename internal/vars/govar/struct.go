@@ -22,6 +22,7 @@ func Struct(state any) []vars.Var {
 	return list
 }
 
+// appendStruct appends the variables of s. If optional is set, all of them are Optional.
 func appendStruct(list []vars.Var, prefix string, s reflect.Value, optional bool) ([]vars.Var, error) {
 	if len(prefix) > layout.MaxName {
 		return nil, fmt.Errorf("structs nest without end, as in %.40s", prefix)
@@ -31,58 +32,55 @@ func appendStruct(list []vars.Var, prefix string, s reflect.Value, optional bool
 		return nil, err
 	}
 	for _, f := range fields {
-		f.Optional = f.Optional || optional
-		if f.Kind != kindStruct {
-			list = append(list, f.modify(f.variable(prefix+f.Name), prefix))
+		if optional {
+			f.modifiers = append(f.modifiers, "optional")
+		}
+		if f.kind != kindStruct {
+			list = append(list, f.variable(prefix))
 			continue
 		}
-		list, err = appendStruct(list, prefix+f.Name+"/", f.Value, f.Optional)
+		list, err = appendStruct(list, prefix+f.name+"/", f.value, slices.Contains(f.modifiers, "optional"))
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", f.Name, err)
+			return nil, fmt.Errorf("%s: %w", f.name, err)
 		}
 	}
 	return list, nil
 }
 
-// variable returns the field as a variable without modifiers.
-func (f *field) variable(name string) vars.Var {
-	switch f.Kind {
+// variable returns the field as a variable whose name starts with prefix.
+func (f *field) variable(prefix string) (v vars.Var) {
+	switch name := prefix + f.name; f.kind {
 	case layout.KindArray:
-		return Array(name, f.Value.Interface(), f.Shape, f.Box).Halo(f.Low, f.High)
+		v = Array(name, f.value.Interface(), f.shape, f.box).Halo(f.low, f.high)
 	case layout.KindRows:
-		if f.Owner != nil {
-			return RowsBy(name, f.Value.Addr().Interface(), *f.Owner)
-		}
-		return Rows(name, f.Value.Addr().Interface())
+		v = Rows(name, f.value.Addr().Interface())
 	case layout.KindKeyed:
-		return Keyed(name, f.IDs, f.Value.Interface())
+		v = Keyed(name, f.ids, f.value.Interface())
 	case layout.KindBlocks:
-		return Blocks(name, f.Value.Interface())
+		v = Blocks(name, f.value.Interface())
 	case layout.KindLocal:
-		return Local(name, f.Value.Addr().Interface())
+		v = Local(name, f.value.Addr().Interface())
 	default:
-		return Value(name, f.Value.Addr().Interface())
+		v = Value(name, f.value.Addr().Interface())
 	}
-}
-
-// modify applies the modifiers of the field's tag to v.
-func (f *field) modify(v vars.Var, prefix string) vars.Var {
-	if f.Optional {
-		v = v.Optional()
+	if f.owner != nil {
+		v = v.By(*f.owner)
 	}
-	if f.Partial {
-		v = v.Partial()
+	if f.follow != "" {
+		v = v.Follow(prefix + f.follow)
 	}
-	if f.Sparse {
-		v = v.Sparse()
-	}
-	if f.Float32 {
-		v = v.Float32()
-	}
-	if f.Follow != "" {
-		v = v.Follow(prefix + f.Follow)
+	for _, name := range f.modifiers {
+		v = modifiers[name](v)
 	}
 	return v
+}
+
+// modifiers holds the options of a tag that stand for a method of the variable.
+var modifiers = map[string]func(vars.Var) vars.Var{
+	"optional": vars.Var.Optional,
+	"partial":  vars.Var.Partial,
+	"sparse":   vars.Var.Sparse,
+	"float32":  vars.Var.Float32,
 }
 
 // kindStruct is the kind of a field whose own fields are variables.
@@ -91,17 +89,16 @@ const kindStruct layout.Kind = "struct"
 // A field is a struct field that is saved, with the values of the fields that
 // its tag refers to.
 type field struct {
-	Name  string // in a checkpoint
-	Kind  layout.Kind
-	Value reflect.Value // which can be set, and has a type that suits the kind
+	name      string // in a checkpoint
+	kind      layout.Kind
+	value     reflect.Value // which can be set, and has a type that suits the kind
+	modifiers []string
 
-	Optional, Partial, Sparse, Float32 bool
-
-	Shape, Low, High []int
-	Box              layout.Box
-	IDs              []int64
-	Owner            *Owner // a func(*T) int, for a []T
-	Follow           string // the Name of the lead
+	shape, low, high []int
+	box              layout.Box
+	ids              []int64
+	owner            *Owner // a func(*T) int, for a []T
+	follow           string // the name of the lead
 }
 
 // references lists, for each kind, the options that name another field.
@@ -115,8 +112,8 @@ var references = map[layout.Kind]struct{ required, allowed []string }{
 	layout.KindKeyed:  {required: []string{"ids"}},
 }
 
-// fieldsOf returns the fields of s that are not blank or tagged "-". It is a pointer
-// to a struct, or a struct that can be set.
+// fieldsOf returns the fields of s that are not blank or tagged "-". The value s
+// is a pointer to a struct, or a struct that can be set.
 func fieldsOf(s reflect.Value) (fields []field, _ error) {
 	s = reflect.Indirect(s)
 	if !s.IsValid() {
@@ -131,7 +128,7 @@ func fieldsOf(s reflect.Value) (fields []field, _ error) {
 		if member.Name == "_" || name == "-" {
 			continue
 		}
-		f := field{Name: name, Value: open(s, member)}
+		f := field{name: name, value: open(s, member)}
 		if err := f.apply(s, options); err != nil {
 			return nil, fmt.Errorf("field %s: %w", member.Name, err)
 		}
@@ -155,7 +152,6 @@ func open(s reflect.Value, member reflect.StructField) reflect.Value {
 
 // apply sets f from the options of its tag.
 func (f *field) apply(s reflect.Value, options string) error {
-	flags := map[string]*bool{"optional": &f.Optional, "partial": &f.Partial, "sparse": &f.Sparse, "float32": &f.Float32}
 	var keys, members []string
 	for option := range strings.SplitSeq(options, ",") {
 		key, member, refers := strings.Cut(option, "=")
@@ -163,18 +159,18 @@ func (f *field) apply(s reflect.Value, options string) error {
 		switch _, isKind := references[layout.Kind(key)]; {
 		case refers:
 			keys, members = append(keys, key), append(members, strings.TrimSpace(member))
-		case isKind && f.Kind != "":
-			return fmt.Errorf("it cannot be both %s and %s", f.Kind, key)
+		case isKind && f.kind != "":
+			return fmt.Errorf("it cannot be both %s and %s", f.kind, key)
 		case isKind:
-			f.Kind = layout.Kind(key)
-		case flags[key] != nil:
-			*flags[key] = true
+			f.kind = layout.Kind(key)
+		case modifiers[key] != nil:
+			f.modifiers = append(f.modifiers, key)
 		case key != "":
 			return fmt.Errorf("unknown option %q: the kinds are value, local, array, rows, keyed, blocks and struct, "+
 				"and the modifiers optional, partial, sparse and float32", option)
 		}
 	}
-	f.Kind = cmp.Or(f.Kind, layout.KindValue)
+	f.kind = cmp.Or(f.kind, layout.KindValue)
 	if err := f.checkKind(keys); err != nil {
 		return err
 	}
@@ -188,29 +184,29 @@ func (f *field) apply(s reflect.Value, options string) error {
 
 // checkKind checks the field's type, and the keys of its references.
 func (f *field) checkKind(keys []string) error {
-	switch t := f.Value.Type(); f.Kind {
+	switch t := f.value.Type(); f.kind {
 	case layout.KindArray, layout.KindRows, layout.KindKeyed:
 		if t.Kind() != reflect.Slice {
-			return fmt.Errorf("%s needs a slice, not %v", f.Kind, t)
+			return fmt.Errorf("%s needs a slice, not %v", f.kind, t)
 		}
 	case layout.KindBlocks:
 		if t.Kind() != reflect.Map || t.Key() != reflect.TypeFor[int64]() || t.Elem().Kind() != reflect.Slice {
 			return fmt.Errorf("blocks needs a map[int64][]T, not %v", t)
 		}
 	case kindStruct:
-		if f.Partial || f.Sparse || f.Float32 {
+		if slices.ContainsFunc(f.modifiers, func(name string) bool { return name != "optional" }) {
 			return errors.New("the only modifier of a struct is optional")
 		}
 	}
-	refs := references[f.Kind]
+	refs := references[f.kind]
 	for _, key := range keys {
 		if all := slices.Concat(refs.required, refs.allowed); !slices.Contains(all, key) {
-			return fmt.Errorf("%s has no option %s=; it has %q", f.Kind, key, all)
+			return fmt.Errorf("%s has no option %s=; it has %q", f.kind, key, all)
 		}
 	}
 	for _, key := range refs.required {
 		if !slices.Contains(keys, key) {
-			return fmt.Errorf("%s needs %s=FIELD", f.Kind, key)
+			return fmt.Errorf("%s needs %s=FIELD", f.kind, key)
 		}
 	}
 	return nil
@@ -222,29 +218,29 @@ func (f *field) refer(s reflect.Value, key, name string) error {
 	if !ok || len(member.Index) > 1 {
 		return errors.New("the struct has no such field")
 	}
-	// What describes a partition is seldom state, and saving it would be a guess.
+	// A shape, a box or a list of ids is seldom state, so the program must say whether to save it.
 	if _, tagged := member.Tag.Lookup("ckpt"); !tagged {
 		return errors.New(`that field needs a tag: ckpt:"-" unless it is saved too`)
 	}
 	switch v := open(s, member); key {
 	case "shape":
-		return assign(&f.Shape, v)
+		return assign(&f.shape, v)
 	case "box":
-		return assign(&f.Box, v)
+		return assign(&f.box, v)
 	case "low":
-		return assign(&f.Low, v)
+		return assign(&f.low, v)
 	case "high":
-		return assign(&f.High, v)
+		return assign(&f.high, v)
 	case "halo":
-		return cmp.Or(assign(&f.Low, v), assign(&f.High, v))
+		return cmp.Or(assign(&f.low, v), assign(&f.high, v))
 	case "ids":
-		return assign(&f.IDs, v)
+		return assign(&f.ids, v)
 	case "follow":
-		f.Follow, _ = split(member)
+		f.follow, _ = split(member)
 		return nil
 	default:
-		f.Owner = (*Owner)(v.Addr().UnsafePointer())
-		row := reflect.PointerTo(f.Value.Type().Elem())
+		f.owner = (*Owner)(v.Addr().UnsafePointer())
+		row := reflect.PointerTo(f.value.Type().Elem())
 		return checkType(v, reflect.FuncOf([]reflect.Type{row}, []reflect.Type{reflect.TypeFor[int]()}, false))
 	}
 }
