@@ -1,23 +1,16 @@
 package hdf5
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/stage"
-	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
 // maxMessages bounds the messages that a rank has under way.
 const maxMessages = 8
-
-// spareMessages keeps buffers between saves: fresh pages are slow.
-var spareMessages = sync.Pool{New: func() any { return new([]byte) }}
 
 // A piece is the part of a source that lies in one tile.
 type piece struct{ owner, source, number int }
@@ -33,6 +26,8 @@ type window interface {
 
 // exchange runs the rounds of all pools. It is collective.
 func (w *writer) exchange(p *packer) error {
+	x := grid.NewExchanger(w.team, w.a.Manifest.Arrays, maxMessages, w.a.ChunkSize())
+	defer x.Recycle()
 	pieces := w.pieces()
 	for _, pl := range w.pools {
 		for round := range pl.rounds {
@@ -40,7 +35,7 @@ func (w *writer) exchange(p *packer) error {
 			if pl.route == pooled {
 				win = w.openSpan(pl, round)
 			}
-			if err := w.assemble(win, pieces[pl.first+round]); err != nil {
+			if err := w.assemble(x, win, pieces[pl.first+round]); err != nil {
 				return err
 			}
 			if err := win.flush(); err != nil {
@@ -71,61 +66,24 @@ func (w *writer) pieces() map[int][]piece {
 	return rounds
 }
 
-// assemble fills the windows of all ranks. A message is a series of pieces: the
-// array, the tile's number, the box and its elements.
-func (w *writer) assemble(win window, pieces []piece) error {
-	out := make(chan team.Message, maxMessages)
-	go func() {
-		defer close(out)
-		w.send(win, pieces, out)
-	}()
-	var malformed error
-	err := w.team.Exchange(out, func(_ int, message []byte) { malformed = cmp.Or(malformed, w.receive(win, message)) })
-	return cmp.Or(err, malformed)
-}
-
-func (w *writer) send(win window, pieces []piece, out chan<- team.Message) {
-	flying := make(chan struct{}, maxMessages)
-	var m team.Message
-	flush := func() {
-		if m.Sent != nil {
-			out <- m
-			m = team.Message{}
+// assemble sends the caller's pieces to their owners, and fills its own window with the
+// pieces of all ranks. It is collective.
+func (w *writer) assemble(x *grid.Exchanger, win window, pieces []piece) error {
+	send := func(senders []grid.Sender) {
+		for _, p := range pieces {
+			src := &w.sources[p.source]
+			region := w.arrays[src.Array].tiling.Box(p.number).Intersect(src.Box)
+			if p.owner == w.team.Rank() {
+				senders[0].Flush()
+				w.copyFrom(src, win.view(src.Array, p.number, region), region)
+			} else {
+				w.copyFrom(src, senders[0].Add(p.owner, src.Array, p.number, region), region)
+			}
 		}
 	}
-	defer flush()
-	for _, p := range pieces {
-		src := &w.sources[p.source]
-		r := &w.arrays[src.Array]
-		region := r.tiling.Box(p.number).Intersect(src.Box)
-		size := region.Len() * r.Type.Size
-		if m.To != p.owner || len(m.Data)+size > w.a.ChunkSize() {
-			flush()
-		}
-		if p.owner == w.team.Rank() {
-			w.copyFrom(src, win.view(src.Array, p.number, region), region)
-			continue
-		}
-		if m.Sent == nil {
-			m = w.newMessage(p.owner, size, flying)
-		}
-		m.Data = wire.AppendBox(wire.AppendInt(wire.AppendInt(m.Data, src.Array), p.number), region)
-		at := len(m.Data)
-		m.Data = slices.Grow(m.Data, size)[:at+size]
-		w.copyFrom(src, grid.View{Data: m.Data[at:], Box: region, Elem: r.Type.Size}, region)
-	}
-}
-
-// newMessage waits for a place among those flying.
-func (w *writer) newMessage(to, size int, flying chan struct{}) team.Message {
-	const header = 512 // at most, of one piece
-	flying <- struct{}{}
-	buffer := spareMessages.Get().(*[]byte)
-	*buffer = slices.Grow((*buffer)[:0], max(size, w.a.ChunkSize())+header)
-	return team.Message{To: to, Data: *buffer, Sent: func() {
-		spareMessages.Put(buffer)
-		<-flying
-	}}
+	return x.Run(1, send, func(array, number int, piece grid.View) {
+		grid.Copy(win.view(array, number, piece.Box), piece, piece.Box)
+	})
 }
 
 func (w *writer) copyFrom(src *stage.Source, dst grid.View, region layout.Box) {
@@ -135,17 +93,4 @@ func (w *writer) copyFrom(src *stage.Source, dst grid.View, region layout.Box) {
 	if err := src.CopyTo(dst, region); err != nil {
 		w.failure = fmt.Errorf("variable %q: %w", w.sets[src.Array].Name, err)
 	}
-}
-
-func (w *writer) receive(win window, message []byte) error {
-	for r := wire.NewReader(message); r.More(); {
-		array, number := r.Int(), r.Int()
-		d := &w.sets[array]
-		piece := grid.View{Box: r.Box(len(d.Shape)), Elem: d.Type.Size}
-		if piece.Data = r.Bytes(piece.Box.Len() * piece.Elem); r.Err() != nil {
-			return r.Err()
-		}
-		grid.Copy(win.view(array, number, piece.Box), piece, piece.Box)
-	}
-	return nil
 }

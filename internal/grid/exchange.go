@@ -1,0 +1,124 @@
+package grid
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/wire"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// maxHeader bounds the bytes that precede the elements of a piece in a message.
+const maxHeader = 512
+
+// spareBuffers keeps message buffers between exchangers, because fresh pages are slow.
+var spareBuffers sync.Pool
+
+// An Exchanger moves boxes of arrays between the ranks of a team, in bounded memory.
+// A restore uses it to hand out the pieces of chunks, and the HDF5 layout to assemble
+// its tiles.
+//
+// A message is a series of pieces. Each piece holds the number of its array, a slot that
+// tells the receiver where the piece belongs, its box and its elements.
+type Exchanger struct {
+	team        team.Team
+	arrays      []layout.Array
+	messageSize int
+	buffers     chan []byte // the free ones; a sender that needs one waits here
+}
+
+// NewExchanger returns an Exchanger that has at most the given number of messages
+// open or under way. A message exceeds messageSize only if a single piece does.
+func NewExchanger(t team.Team, arrays []layout.Array, messages, messageSize int) *Exchanger {
+	x := &Exchanger{team: t, arrays: arrays, messageSize: messageSize, buffers: make(chan []byte, messages)}
+	for range messages {
+		x.buffers <- nil
+	}
+	return x
+}
+
+// Recycle leaves the buffers to later exchangers, and ends the use of x. It is local.
+func (x *Exchanger) Recycle() {
+	for range len(x.buffers) {
+		if buffer := <-x.buffers; buffer != nil {
+			spareBuffers.Put(&buffer)
+		}
+	}
+}
+
+// Run calls send on a new goroutine, with the given number of senders, which must not
+// exceed that of the messages. Meanwhile it calls receive on the caller's goroutine with
+// each piece that arrives, which is valid during the call. It is collective.
+func (x *Exchanger) Run(senders int, send func([]Sender), receive func(array, slot int, piece View)) error {
+	out := make(chan team.Message, cap(x.buffers))
+	go func() {
+		defer close(out)
+		all := slices.Repeat([]Sender{{x: x, out: out}}, senders)
+		send(all)
+		for i := range all {
+			all[i].Flush()
+		}
+	}()
+	var malformed error
+	err := x.team.Exchange(out, func(_ int, message []byte) {
+		r := wire.NewReader(message)
+		for r.More() {
+			array, slot := r.Int(), r.Int()
+			piece := View{Box: r.Box(len(x.arrays[array].Shape)), Elem: x.arrays[array].Type.Size}
+			piece.Data = r.Bytes(piece.Box.Len() * piece.Elem)
+			if r.Err() == nil {
+				receive(array, slot, piece)
+			}
+		}
+		malformed = cmp.Or(malformed, r.Err())
+	})
+	return cmp.Or(err, malformed)
+}
+
+// A Sender packs pieces into messages. It serves one goroutine at a time.
+type Sender struct {
+	x       *Exchanger
+	out     chan<- team.Message
+	to      int
+	message []byte // nil unless a message is open
+}
+
+// Add addresses a box of an array to a rank. It returns the memory of the piece,
+// which the caller must fill before it uses the Sender again.
+func (s *Sender) Add(to, array, slot int, box layout.Box) View {
+	elem := s.x.arrays[array].Type.Size
+	size := box.Len() * elem
+	if s.to != to || len(s.message)+size > s.x.messageSize {
+		s.Flush()
+	}
+	if s.message == nil {
+		s.to, s.message = to, s.x.takeBuffer(size)
+	} else { // A buffer grows to its full size in one step, which leaves little garbage.
+		s.message = slices.Grow(s.message, s.x.messageSize+maxHeader-len(s.message))
+	}
+	s.message = wire.AppendBox(wire.AppendInt(wire.AppendInt(s.message, array), slot), box)
+	at := len(s.message)
+	s.message = s.message[:at+size]
+	return View{Data: s.message[at:], Box: box, Elem: elem}
+}
+
+// Flush sends the open message, if there is one.
+func (s *Sender) Flush() {
+	if data := s.message; data != nil {
+		s.out <- team.Message{To: s.to, Data: data, Sent: func() { s.x.buffers <- data }}
+		s.message = nil
+	}
+}
+
+// takeBuffer waits for a free buffer, and makes room in it for a piece of size bytes.
+func (x *Exchanger) takeBuffer(size int) []byte {
+	buffer := <-x.buffers
+	if buffer == nil {
+		if spare, ok := spareBuffers.Get().(*[]byte); ok {
+			buffer = *spare
+		}
+	}
+	return slices.Grow(buffer[:0], size+maxHeader)
+}
