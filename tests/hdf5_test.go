@@ -171,7 +171,7 @@ func checkEveryByteIsSummed(t *testing.T, src *fetch.Source) {
 		}
 	}
 	for i, section := range m.Index {
-		err := src.Blocks(i, 0, section.Ranks, func(chunks []format.Chunk) error {
+		err := src.ReadBlocks(i, 0, section.Ranks, func(chunks []format.Chunk) error {
 			for _, c := range chunks {
 				ranges = append(ranges, format.Extent{File: c.File, Offset: c.Offset, Length: c.End() - c.Offset})
 			}

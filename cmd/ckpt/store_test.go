@@ -49,7 +49,7 @@ func chunksOf(t *testing.T, dir string) (*format.Manifest, map[string]format.Chu
 	src, err := inspect.Checkpoint{FS: vfs.Default, Dir: dir}.Open()
 	check(t, err)
 	chunks := map[string]format.Chunk{}
-	check(t, src.Blocks(0, 0, 1, func(block []format.Chunk) error {
+	check(t, src.ReadBlocks(0, 0, 1, func(block []format.Chunk) error {
 		for _, c := range block {
 			chunks[src.Manifest.Arrays[c.Array].Name] = c
 		}

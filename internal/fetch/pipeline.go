@@ -14,7 +14,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
-	"github.com/ckpt-go/ckpt/internal/plan"
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -27,6 +27,7 @@ type Pipeline struct {
 	workers []worker
 }
 
+// A worker has the buffers for one read at a time.
 type worker struct {
 	stored, raw []byte
 	decoder     codec.Decoder
@@ -37,71 +38,50 @@ func NewPipeline(src *Source, workers, request int) *Pipeline {
 	return &Pipeline{src: src, request: request, workers: make([]worker, workers)}
 }
 
-// A batch is a run of chunks that one read fetches.
-type batch struct {
-	file       vfs.File
-	tasks      []plan.Task
-	start, end int64
-	done       func()
-}
-
-// Run reads the chunk of each task, in file order, and calls visit with its
-// verified, decoded bytes, which are valid during the call. Calls with different
-// worker numbers are concurrent. Run stops at the first error.
-func (p *Pipeline) Run(tasks []plan.Task, visit func(worker int, task *plan.Task, raw []byte)) error {
-	slices.SortFunc(tasks, func(a, b plan.Task) int { return cmp.Or(a.File-b.File, cmp.Compare(a.Offset, b.Offset)) })
-	group, failed := errgroup.WithContext(context.Background())
-	batches := make(chan batch)
+// Run reads the chunk of each task, in file order, and calls visit with its verified and
+// decoded elements, which are valid during the call. Calls with different worker numbers
+// are concurrent. Run stops at the first error.
+func (p *Pipeline) Run(tasks []Task, visit func(worker int, task *Task, chunk grid.View)) error {
+	slices.SortFunc(tasks, func(a, b Task) int { return cmp.Or(a.File-b.File, cmp.Compare(a.Offset, b.Offset)) })
+	idle := make(chan int, len(p.workers))
 	for i := range p.workers {
-		group.Go(func() error {
-			for b := range batches {
-				err := p.workers[i].read(p.src, b, func(t *plan.Task, raw []byte) { visit(i, t, raw) })
-				if b.done(); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		idle <- i
 	}
-	group.Go(func() error {
-		defer close(batches)
-		for len(tasks) > 0 && failed.Err() == nil {
-			f, err := p.src.FS.Open(p.src.Path(tasks[0].File), vfs.Direct)
-			if err != nil {
-				return p.src.classify(err)
-			}
-			var reading sync.WaitGroup
-			tasks = p.dispatch(failed, f, tasks, batches, &reading)
+	group, failed := errgroup.WithContext(context.Background())
+	for len(tasks) > 0 && failed.Err() == nil {
+		file := tasks[0].File
+		f, err := p.src.FS.Open(p.src.Path(file), vfs.Direct)
+		if err != nil {
+			return cmp.Or(group.Wait(), p.src.classify(err))
+		}
+		var reading sync.WaitGroup
+		for len(tasks) > 0 && tasks[0].File == file && failed.Err() == nil {
+			batch, i := p.firstBatch(tasks), <-idle
+			tasks = tasks[len(batch):]
+			reading.Add(1)
 			group.Go(func() error {
-				reading.Wait()
-				return f.Close()
+				defer reading.Done()
+				defer func() { idle <- i }()
+				return p.workers[i].read(p.src, f, batch, func(t *Task, chunk grid.View) { visit(i, t, chunk) })
 			})
 		}
-		return nil
-	})
+		group.Go(func() error {
+			reading.Wait()
+			return f.Close()
+		})
+	}
 	return group.Wait()
 }
 
-// dispatch hands out the leading tasks that lie in f, and returns the rest.
-func (p *Pipeline) dispatch(failed context.Context, f vfs.File, tasks []plan.Task, batches chan<- batch, reading *sync.WaitGroup) []plan.Task {
-	for file := tasks[0].File; len(tasks) > 0 && tasks[0].File == file; {
-		b := batch{file: f, start: pageOf(tasks[0].Offset), end: tasks[0].End(), done: reading.Done}
-		n := 1
-		for ; n < len(tasks); n++ {
-			next := &tasks[n]
-			if next.File != file || next.Offset > b.end+int64(vfs.NodePageSize) || next.End()-b.start > int64(p.request) {
-				break
-			}
-			b.end = max(b.end, next.End())
+// firstBatch returns the leading tasks whose chunks lie close enough for one read.
+func (p *Pipeline) firstBatch(tasks []Task) []Task {
+	start, end := pageOf(tasks[0].Offset), tasks[0].End()
+	for n := 1; n < len(tasks); n++ {
+		next := &tasks[n]
+		if next.File != tasks[0].File || next.Offset > end+int64(vfs.NodePageSize) || next.End()-start > int64(p.request) {
+			return tasks[:n]
 		}
-		b.tasks, tasks = tasks[:n], tasks[n:]
-		reading.Add(1)
-		select {
-		case batches <- b:
-		case <-failed.Done():
-			reading.Done()
-			return nil
-		}
+		end = max(end, next.End())
 	}
 	return tasks
 }
@@ -109,25 +89,31 @@ func (p *Pipeline) dispatch(failed context.Context, f vfs.File, tasks []plan.Tas
 // pageOf returns where a direct read must start to fetch the byte at offset.
 func pageOf(offset int64) int64 { return offset &^ int64(vfs.NodePageSize-1) }
 
-func (w *worker) read(src *Source, b batch, visit func(*plan.Task, []byte)) error {
-	need := int(b.end - b.start)
+// read fetches a batch of chunks from f in one read, and calls visit with each.
+func (w *worker) read(src *Source, f vfs.File, batch []Task, visit func(*Task, grid.View)) error {
+	start, need := pageOf(batch[0].Offset), 0
+	for i := range batch {
+		need = max(need, int(batch[i].End()-start))
+	}
 	size := vfs.RoundUp(need, vfs.NodePageSize)
 	if len(w.stored) < size {
 		w.stored = vfs.AlignedBuffer(vfs.RoundUp(size, min(size, 1<<20)))
 	}
-	if err := vfs.ReadAtLeast(b.file, w.stored[:size], b.start, need); err != nil {
+	if err := vfs.ReadAtLeast(f, w.stored[:size], start, need); err != nil {
 		return src.classify(err)
 	}
-	for i := range b.tasks {
-		t := &b.tasks[i]
-		raw, err := w.decode(&t.Chunk, src.Manifest.Arrays[t.Array].Type, w.stored[t.Offset-b.start:t.End()-b.start])
-		if errors.Is(err, codec.ErrUnknown) {
-			return fmt.Errorf("%w: %s", errs.ErrVersion, src.describe(&t.Chunk, err))
-		}
+	for i := range batch {
+		t := &batch[i]
+		a := &src.Manifest.Arrays[t.Array]
+		raw, err := w.decode(&t.Chunk, a.Type, w.stored[t.Offset-start:t.End()-start])
 		if err != nil {
-			return src.damaged(&t.Chunk, err)
+			kind := errs.ErrCorrupt
+			if errors.Is(err, codec.ErrUnknown) {
+				kind = errs.ErrVersion
+			}
+			return fmt.Errorf("%w: %s: variable %q, cells %v at offset %d: %w", kind, src.Path(t.File), a.Name, t.Box, t.Offset, err)
 		}
-		visit(t, raw)
+		visit(t, grid.View{Data: raw, Box: t.Box, Elem: a.Type.Size})
 	}
 	return nil
 }
@@ -137,6 +123,7 @@ var (
 	errPadding  = errors.New("padding is not zero")
 )
 
+// decode returns the elements of a chunk, given its stored bytes and their padding.
 func (w *worker) decode(c *format.Chunk, t *layout.Type, padded []byte) ([]byte, error) {
 	stored := padded[:c.Length]
 	switch {
@@ -156,4 +143,49 @@ func (w *worker) decode(c *format.Chunk, t *layout.Type, padded []byte) ([]byte,
 		return nil, errChecksum
 	}
 	return w.raw, nil
+}
+
+// A Loader reads single chunks on demand. One goroutine uses it at a time.
+type Loader struct {
+	Source *Source
+	// Pace, if not nil, is told of each read before it is made.
+	Pace func(bytes int)
+
+	worker worker
+	file   vfs.File
+	number int           // of the open file
+	last   *format.Chunk // the chunk whose bytes are in raw
+	raw    []byte
+}
+
+// Load returns a chunk's verified, decoded bytes, which are valid until the next call.
+func (l *Loader) Load(c *format.Chunk) ([]byte, error) {
+	if c == l.last {
+		return l.raw, nil
+	}
+	l.last = nil
+	if l.file == nil || l.number != c.File {
+		if err := l.Close(); err != nil {
+			return nil, err
+		}
+		f, err := l.Source.FS.Open(l.Source.Path(c.File), vfs.Direct)
+		if err != nil {
+			return nil, l.Source.classify(err)
+		}
+		l.file, l.number = f, c.File
+	}
+	if l.Pace != nil {
+		l.Pace(c.Length)
+	}
+	err := l.worker.read(l.Source, l.file, []Task{{Chunk: *c}}, func(_ *Task, chunk grid.View) { l.last, l.raw = c, chunk.Data })
+	return l.raw, err
+}
+
+// Close closes the file that the loader has open, if any.
+func (l *Loader) Close() (err error) {
+	if l.file != nil {
+		err = l.file.Close()
+	}
+	l.file = nil
+	return err
 }

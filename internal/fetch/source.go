@@ -1,10 +1,21 @@
-// Package fetch reads chunks, verifies and decodes them, and delivers their
-// pieces to the ranks that want them. It needs no MPI.
+// Package fetch is the one reader of checkpoints. A restore, a copy between tiers, package
+// restart and the ckpt command all use it. It needs neither MPI nor cgo.
+//
+// A [Source] is a checkpoint's files, and reads their index. A [Pipeline] reads chunks,
+// verifies them and decodes them. A [Reader] joins the two on a team, in four steps:
+//
+//  1. Each rank reads a part of the index, and lists its chunks in a [Directory] that is
+//     spread over the ranks. No rank sees the whole index.
+//  2. Each rank sends the boxes that it wants to the directory ranks that may list them.
+//  3. A directory rank then knows all who want a chunk. Its [Match] picks one of them to read it.
+//  4. That rank reads the chunk, and sends its pieces to the others.
+//
+// The first three steps are exported functions from messages to messages, so that ckbench
+// can also run them for a simulated job.
 package fetch
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"path/filepath"
@@ -12,19 +23,28 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
-	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// A Source is a checkpoint on disk. Its methods are local.
+// A Source is the files of a checkpoint. Its methods are local.
 type Source struct {
 	FS       vfs.FS
 	Dir      string
 	Manifest *format.Manifest
 	// Holders, if not nil, says which ranks can open each file.
-	Holders plan.Holders
-	// Paths has the files that do not lie in Dir.
+	Holders Holders
+	// Paths has the paths of the files that do not lie in Dir.
 	Paths map[int]string
+}
+
+// Holders returns the ranks that can open a file, or nil if all can.
+type Holders func(file int) []int
+
+func (h Holders) of(file int) []int {
+	if h == nil {
+		return nil
+	}
+	return h(file)
 }
 
 // Path returns the path of a file of the manifest.
@@ -35,8 +55,8 @@ func (s *Source) Path(file int) string {
 	return filepath.Join(s.Dir, s.Manifest.Files[file].Name)
 }
 
-// classify tells damage, which lets a restore fall back, from an I/O error,
-// which may pass and so must not.
+// classify turns err into ErrCorrupt if it shows damage, from which a restore falls back
+// to an older checkpoint. Any other I/O error may be temporary, and so ends the restore.
 func (s *Source) classify(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		if _, dirErr := s.FS.Stat(s.Dir); dirErr != nil {
@@ -75,13 +95,4 @@ func statAfresh(fsys vfs.FS, path string) (fs.FileInfo, error) {
 	}
 	info, err := fsys.Stat(path)
 	return info, errors.Join(err, f.Close())
-}
-
-// damaged describes a chunk that does not match its checksum or does not decode.
-func (s *Source) damaged(c *format.Chunk, cause error) error {
-	return errs.Corrupt("%s", s.describe(c, cause))
-}
-
-func (s *Source) describe(c *format.Chunk, cause error) string {
-	return fmt.Sprintf("%s: variable %q, cells %v at offset %d: %v", s.Path(c.File), s.Manifest.Arrays[c.Array].Name, c.Box, c.Offset, cause)
 }

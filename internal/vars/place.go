@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
@@ -178,14 +178,14 @@ func checkTiling(t team.Team, arrays []layout.Array, sources []stage.Source, sus
 	if suspect < 0 && !slices.ContainsFunc(arrays, func(a layout.Array) bool { return a.Sparse }) {
 		return nil
 	}
-	var boxes []plan.Want
+	var boxes []fetch.Want
 	for _, s := range sources {
 		if s.Array == suspect || suspect < 0 && arrays[s.Array].Sparse {
-			boxes = append(boxes, plan.Want{Array: s.Array, Box: s.Box})
+			boxes = append(boxes, fetch.Want{Array: s.Array, Box: s.Box})
 		}
 	}
-	if err := plan.CheckDisjoint(t, arrays, boxes); err != nil || suspect < 0 {
+	if err := fetch.CheckDisjoint(t, arrays, boxes); err != nil || suspect < 0 {
 		return err
 	}
-	return cmp.Or(plan.CheckCovered(t, arrays, suspect, boxes), errors.New("the boxes do not tile their array"))
+	return cmp.Or(fetch.CheckCovered(t, arrays, suspect, boxes), errors.New("the boxes do not tile their array"))
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/h5"
-	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/registry"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/value"
@@ -137,7 +136,7 @@ func (f *foreign) Manifest() *format.Manifest { return &f.manifest }
 
 // Read implements registry.Foreign.
 func (f *foreign) Read(wants []fetch.Want, whole []bool) error {
-	err := f.checkClaims(wants, whole)
+	err := fetch.CheckWanted(f.team, f.manifest.Arrays, wants, whole)
 	if err != nil {
 		return err
 	}
@@ -162,31 +161,6 @@ func (f *foreign) fill(w *fetch.Want) error {
 		return f.file.Read(a.Name, w.Box, func(part grid.View) { w.Fill(part, part.Box) })
 	}
 	return nil
-}
-
-// checkClaims plans a restore, of chunks that only stand for the arrays marked in
-// whole, to find the cells that no rank wants.
-func (f *foreign) checkClaims(wants []fetch.Want, whole []bool) error {
-	if !slices.Contains(whole, true) {
-		return nil
-	}
-	var chunks []format.Chunk
-	for i, a := range f.manifest.Arrays {
-		if box := layout.Split(a.Shape, f.team.Size(), f.team.Rank()); whole[i] && box.Len() > 0 {
-			chunks = append(chunks, format.Chunk{Array: i, Box: box})
-		}
-	}
-	var boxes []plan.Want
-	for _, w := range wants {
-		if whole[w.Array] {
-			boxes = append(boxes, plan.Want{Array: w.Array, Box: w.Box})
-		}
-	}
-	directory, err := plan.Build(f.team, f.manifest.Arrays, chunks)
-	if err == nil {
-		_, err = directory.Plan(f.team, boxes, whole, nil)
-	}
-	return err
 }
 
 // Verify implements registry.Foreign. Only the file's own filters can check it,

@@ -6,12 +6,11 @@ import (
 	"cmp"
 	"sync"
 
-	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/h5"
-	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -49,40 +48,26 @@ func writeHDF5(f vfs.File, src *fetch.Source, progress func(int64)) (err error) 
 	return cmp.Or(vfs.WriteFull(f, structure.Head, 0), vfs.WriteFull(f, structure.Tail, w.end))
 }
 
-func (w *hdf5Writer) eachBlock(visit func([]format.Chunk) error) error {
-	for i, section := range w.src.Manifest.Index {
-		if err := w.src.Blocks(i, 0, section.Ranks, visit); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // place gives dense arrays their offsets and sparse ones their tiles, once the
 // index has proved the shapes true.
 func (w *hdf5Writer) place() error {
-	measures := make([]grid.Measure, len(w.sets))
 	censuses := make([]h5.Census, len(w.sets))
 	for i, d := range w.sets {
 		censuses[i] = make(h5.Census, 1+len(d.Shape))
 	}
-	err := w.eachBlock(func(chunks []format.Chunk) error {
+	faults, err := window.ReadIndex(w.src, func(chunks []format.Chunk) error {
 		for _, c := range chunks {
-			measures[c.Array].Add(c.Box)
 			censuses[c.Array].Add(c.Box)
 		}
 		return nil
-	})
-	if err != nil {
+	}, nil)
+	if err := cmp.Or(err, cmp.Or(faults...)); err != nil {
 		return err
 	}
 	for i := range w.sets {
-		switch d := &w.sets[i]; {
-		case d.Sparse:
+		if d := &w.sets[i]; d.Sparse {
 			d.Tile = censuses[i].Tile(d.Array)
-		case !measures[i].Tiles(d.Shape):
-			return errs.Corrupt("%s: variable %q: the index does not list each cell once", w.src.Dir, d.Name)
-		default:
+		} else {
 			d.Offset = w.allocate(d.Bytes())
 		}
 	}
@@ -97,24 +82,24 @@ func (w *hdf5Writer) allocate(bytes int64) int64 {
 
 func (w *hdf5Writer) copyChunks(progress func(int64)) error {
 	pipeline := fetch.NewPipeline(w.src, readWorkers, readRequest)
-	return w.eachBlock(func(chunks []format.Chunk) (failure error) {
-		tasks := make([]plan.Task, len(chunks))
+	return w.src.ReadIndex(0, 1, func(chunks []format.Chunk) (failure error) {
+		tasks := make([]fetch.Task, len(chunks))
 		for i, c := range chunks {
 			tasks[i].Chunk = c
 		}
 		var writing sync.Mutex
-		err := pipeline.Run(tasks, func(_ int, t *plan.Task, raw []byte) {
+		err := pipeline.Run(tasks, func(_ int, t *fetch.Task, chunk grid.View) {
 			writing.Lock()
 			defer writing.Unlock()
 			if failure == nil {
-				failure = w.put(t.Array, grid.View{Data: raw, Box: t.Box, Elem: w.sets[t.Array].Type.Size})
+				failure = w.put(t.Array, chunk)
 			}
 			if failure == nil && progress != nil {
-				progress(int64(len(raw)))
+				progress(int64(len(chunk.Data)))
 			}
 		})
 		return cmp.Or(err, failure)
-	})
+	}, nil)
 }
 
 func (w *hdf5Writer) put(array int, chunk grid.View) error {

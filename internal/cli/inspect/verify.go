@@ -5,10 +5,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
-	"github.com/ckpt-go/ckpt/internal/plan"
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
@@ -82,7 +82,7 @@ type verifier struct {
 	progress func(int64)
 	damage   error // the first
 	faulty   map[place]bool
-	tasks    []plan.Task
+	tasks    []fetch.Task
 	pipeline *fetch.Pipeline
 	largest  int // chunk that the pipeline is sized for
 }
@@ -92,29 +92,26 @@ func (v *verifier) run() {
 	for file := range m.Files {
 		v.blame(place{file, noArray}, v.src.CheckFile(file))
 	}
-	cells, complete := make([]int, len(m.Arrays)), true
 	queue := func(chunks []format.Chunk) error {
 		for _, c := range chunks {
-			cells[c.Array] += c.Box.Len()
-			if v.tasks = append(v.tasks, plan.Task{Chunk: c}); len(v.tasks) == verifyBatch {
+			if v.tasks = append(v.tasks, fetch.Task{Chunk: c}); len(v.tasks) == verifyBatch {
 				v.checkChunks()
 			}
 		}
 		return nil
 	}
-	for n, section := range m.Index {
-		err := v.src.Blocks(n, 0, section.Ranks, queue)
-		v.blame(place{section.File, noArray}, err)
-		complete = complete && err == nil
-	}
+	complete := true
+	faults, _ := window.ReadIndex(v.src, queue, func(file int, err error) { // This gets every error.
+		complete = false
+		v.blame(place{file, noArray}, err)
+	})
 	v.checkChunks()
 	for _, e := range m.Extras {
 		v.blame(place{e.File, noArray}, v.src.CheckExtra(e))
 	}
-	for i, a := range m.Arrays {
-		if complete && !a.Sparse && cells[i] != a.Len() {
-			err := errs.Corrupt("%s: variable %q: the index lists %d of %d cells", v.src.Dir, a.Name, cells[i], a.Len())
-			v.report(Problem{File: directory.ManifestName, Variable: a.Name}, err)
+	for i, fault := range faults {
+		if complete && fault != nil {
+			v.report(Problem{File: directory.ManifestName, Variable: m.Arrays[i].Name}, fault)
 		}
 	}
 }
@@ -122,12 +119,12 @@ func (v *verifier) run() {
 // checkChunks empties the queue. A pipeline stops at its first error, so what
 // is left then is read chunk by chunk, which also tells whose error it was.
 func (v *verifier) checkChunks() {
-	tasks := slices.DeleteFunc(v.tasks, func(t plan.Task) bool { return v.faulty[place{t.File, t.Array}] })
+	tasks := slices.DeleteFunc(v.tasks, func(t fetch.Task) bool { return v.faulty[place{t.File, t.Array}] })
 	v.tasks = v.tasks[:0]
 	v.sizePipeline(tasks)
 	var mu sync.Mutex
-	whole := make(map[*plan.Task]bool, len(tasks))
-	count := func(_ int, t *plan.Task, _ []byte) {
+	whole := make(map[*fetch.Task]bool, len(tasks))
+	count := func(_ int, t *fetch.Task, _ grid.View) {
 		mu.Lock()
 		defer mu.Unlock()
 		whole[t] = true
@@ -146,7 +143,7 @@ func (v *verifier) checkChunks() {
 }
 
 // sizePipeline gives each core a worker, as far as the largest chunk allows.
-func (v *verifier) sizePipeline(tasks []plan.Task) {
+func (v *verifier) sizePipeline(tasks []fetch.Task) {
 	largest := v.largest
 	for _, t := range tasks {
 		largest = max(largest, t.Length, t.Box.Len()*v.src.Manifest.Arrays[t.Array].Type.Size)

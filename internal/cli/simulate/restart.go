@@ -3,10 +3,10 @@ package simulate
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
-	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
@@ -48,49 +48,41 @@ func (p *post) most() int { return p.messages[busiest(p.messages)] }
 type restart struct {
 	*simulation
 	m      *format.Manifest
-	census plan.Census
+	src    *fetch.Source
+	census fetch.Census
 	first  []int // for each section, the blocks before it
 	err    error
 }
 
-// load returns the chunks in a rank's share of the index.
+// load returns the chunks in a rank's part of the index.
 func (r *restart) load(rank int) (chunks []format.Chunk) {
 	for i := max(0, rank*r.Ranks/r.Readers/r.m.Index[0].Ranks); i < len(r.first) && r.first[i] < (rank+1)*r.Ranks/r.Readers; i++ {
-		section := &r.m.Index[i]
-		lo, hi := fetch.BlockShare(r.first[i], section.Ranks, r.Ranks, rank, r.Readers)
-		if lo == hi {
-			continue
-		}
-		blocks, err := format.DecodeTable(r.sections[i][:section.Length], r.m, section)
-		for n := lo; n < hi && err == nil; n++ {
-			chunks, err = format.DecodeBlock(chunks, r.sections[i][blocks[n].Offset-section.Offset:][:blocks[n].Length], r.m, section)
-		}
-		r.err = cmp.Or(r.err, err)
+		lo, hi := fetch.BlockRange(r.first[i], r.m.Index[i].Ranks, r.Ranks, rank, r.Readers)
+		r.err = cmp.Or(r.err, r.src.ReadBlocks(i, lo, hi, func(some []format.Chunk) error {
+			chunks = append(chunks, some...)
+			return nil
+		}))
 	}
 	return chunks
 }
 
-func (r *restart) wants(rank int) []plan.Want {
-	wants, box := make([]plan.Want, r.Vars), layout.Split(r.shape, r.Readers, rank)
+func (r *restart) wants(rank int) []fetch.Want {
+	wants, box := make([]fetch.Want, r.Vars), layout.Split(r.shape, r.Readers, rank)
 	for v := range wants {
-		wants[v] = plan.Want{Array: v, Box: box}
+		wants[v] = fetch.Want{Array: v, Box: box}
 	}
 	return wants
 }
 
-// match does a keeper's work, and returns its tasks.
+// match does the work of a directory rank, and returns the tasks that it gives out.
 func (r *restart) match(rank int, chunks, wants *post) team.Outbox {
 	if chunks.bytes[rank] == 0 {
 		return nil
 	}
-	d := plan.NewDirectory(r.arrays, r.census, r.Readers)
+	d := fetch.NewDirectory(r.arrays, r.census, r.Readers)
 	m := d.NewMatch()
-	r.err = cmp.Or(r.err, chunks.each(rank, func(_ int, message []byte) error { return d.Keep(message) }), wants.each(rank, m.Add))
-	for v := range r.arrays {
-		if hole, found := m.Unclaimed(v); found {
-			r.err = cmp.Or(r.err, fmt.Errorf("no rank wants %v", hole))
-		}
-	}
+	r.err = cmp.Or(r.err, chunks.each(rank, d.Add), wants.each(rank, m.Add))
+	r.err = cmp.Or(r.err, m.CheckWanted(slices.Repeat([]bool{true}, len(r.arrays))))
 	return m.Assign(nil)
 }
 
@@ -100,16 +92,17 @@ func (s *simulation) restart(progress func(string)) error {
 	if r.err != nil {
 		return r.err
 	}
+	r.src = &fetch.Source{FS: s.files, Manifest: r.m}
 	blocks := 0
 	for _, section := range r.m.Index {
 		r.first, blocks = append(r.first, blocks), blocks+section.Ranks
 	}
 	progress("counting the chunks")
-	r.census = plan.Count(r.arrays, nil)
+	r.census = fetch.Count(r.arrays, nil)
 	loads := make([]int, r.Readers)
 	for rank := range loads {
 		chunks := r.load(rank)
-		own := plan.Count(r.arrays, chunks)
+		own := fetch.Count(r.arrays, chunks)
 		for i := range own.Totals {
 			r.census.Totals[i] += own.Totals[i]
 		}
@@ -118,15 +111,15 @@ func (s *simulation) restart(progress func(string)) error {
 		}
 		loads[rank] = len(chunks)
 	}
-	progress("sending chunks and wants to their keepers")
-	d, chunks, wants := plan.NewDirectory(r.arrays, r.census, r.Readers), newPost(r.Readers), newPost(r.Readers)
+	progress("sending chunks and wants to their directory ranks")
+	d, chunks, wants := fetch.NewDirectory(r.arrays, r.census, r.Readers), newPost(r.Readers), newPost(r.Readers)
 	for rank := range r.Readers {
 		chunks.send(rank, d.Route(r.load(rank)), nil)
 		wants.send(rank, d.Ask(r.wants(rank)), nil)
 	}
 	progress("matching them")
 	tasks, pieces := r.assign(d, chunks, wants)
-	keeper, reader := busiest(chunks.bytes), busiest(tasks.bytes)
+	lister, reader := busiest(chunks.bytes), busiest(tasks.bytes)
 	// The busiest reader's tasks are made again, since all would not fit in memory.
 	again := newPost(r.Readers)
 	for from := range d.Ask(r.wants(reader)) {
@@ -134,15 +127,15 @@ func (s *simulation) restart(progress func(string)) error {
 	}
 	s.Restart = []Phase{
 		opening,
-		measure("a rank loads and routes its share of the index", chunks.most(), func() {
+		measure("a rank loads and routes its part of the index", chunks.most(), func() {
 			own := r.load(busiest(loads))
-			plan.Count(r.arrays, own)
-			plan.NewDirectory(r.arrays, r.census, r.Readers).Route(own)
+			fetch.Count(r.arrays, own)
+			fetch.NewDirectory(r.arrays, r.census, r.Readers).Route(own)
 		}),
 		measure("a rank asks for its boxes", wants.most(), func() { d.Ask(r.wants(busiest(wants.messages))) }),
-		measure("a keeper matches them", tasks.most(), func() { r.match(keeper, chunks, wants) }),
+		measure("a directory rank matches them", tasks.most(), func() { r.match(lister, chunks, wants) }),
 		measure("a reader takes its tasks and sends pieces", pieces.messages[busiest(pieces.messages)], func() {
-			var own []plan.Task
+			var own []fetch.Task
 			r.err = cmp.Or(r.err, again.each(reader, func(_ int, message []byte) (err error) {
 				own, err = d.DecodeTasks(own, message)
 				return err
@@ -155,12 +148,12 @@ func (s *simulation) restart(progress func(string)) error {
 // deliveries count the pieces of chunks that ranks send each other.
 type deliveries struct{ messages, cells []int }
 
-func (r *restart) assign(d *plan.Directory, chunks, wants *post) (*post, deliveries) {
+func (r *restart) assign(d *fetch.Directory, chunks, wants *post) (*post, deliveries) {
 	tasks, pieces := newPost(r.Readers), deliveries{make([]int, r.Readers), make([]int, r.Readers)}
-	var decoded []plan.Task
-	for keeper := range r.Readers {
-		out := r.match(keeper, chunks, wants)
-		tasks.send(keeper, out, func(int) bool { return false })
+	var decoded []fetch.Task
+	for lister := range r.Readers {
+		out := r.match(lister, chunks, wants)
+		tasks.send(lister, out, func(int) bool { return false })
 		for reader, message := range out {
 			var err error
 			decoded, err = d.DecodeTasks(decoded[:0], message)

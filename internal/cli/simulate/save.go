@@ -40,9 +40,13 @@ func (s *simulation) save() (err error) {
 		}
 		data, section := format.EncodeSection(blocks)
 		section.File, section.Offset, section.Files = node, end, []int{node}
-		m.Files = append(m.Files, format.File{Name: fmt.Sprintf("node-%05d.1.dat", node), Size: end + int64(len(data)), Generation: 1})
-		m.Index, s.sections = append(m.Index, section), append(s.sections, data)
-		if s.Bytes, s.IndexBytes = s.Bytes+end, s.IndexBytes+int64(len(data)); node == 0 {
+		name := fmt.Sprintf("node-%05d.1.dat", node)
+		m.Files = append(m.Files, format.File{Name: name, Size: end + int64(len(data)), Generation: 1})
+		m.Index = append(m.Index, section)
+		s.files.byName[name] = indexFile{offset: end, section: data}
+		s.Bytes += end
+		s.IndexBytes += int64(len(data))
+		if node == 0 {
 			firstBlocks = blocks
 		}
 	}

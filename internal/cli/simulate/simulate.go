@@ -75,14 +75,14 @@ type simulation struct {
 	Result
 	shape    []int
 	arrays   []layout.Array
-	sections [][]byte
+	files    indexFS
 	manifest []byte
 }
 
 // Run simulates a job that has passed Check, and tells progress of each stage.
 // It is an error if the plan would not give every rank exactly its cells.
 func Run(j Job, progress func(stage string)) (Result, error) {
-	s := &simulation{Job: j, Result: Result{Job: j, Simulation: true}}
+	s := &simulation{Job: j, Result: Result{Job: j, Simulation: true}, files: indexFS{byName: map[string]indexFile{}}}
 	// The ranks form a grid that is as close to a cube as their number allows.
 	s.shape = layout.Grid(slices.Repeat([]int{1 << 16}, 3), j.Ranks)
 	for i := range s.shape {

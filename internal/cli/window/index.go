@@ -5,12 +5,12 @@ package window
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/cli/spill"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -39,9 +39,32 @@ type arrayName struct {
 type Array struct {
 	*layout.Array
 	index   *Index
+	number  int // its place among the manifest's arrays
 	entries spill.Span
-	cells   int
 	grain   []int // the longest side of any chunk, along each axis
+}
+
+// ReadIndex is [fetch.Source.ReadIndex] for the whole index. It also returns an error for
+// each array, which is nil if the chunks bear out the array's shape. Callers must not loop
+// or allocate by a shape before that.
+func ReadIndex(src *fetch.Source, visit func([]format.Chunk) error, skip func(file int, err error)) (faults []error, _ error) {
+	arrays := src.Manifest.Arrays
+	cells, measures := make([]int, len(arrays)), make([]grid.Measure, len(arrays))
+	err := src.ReadIndex(0, 1, func(chunks []format.Chunk) error {
+		for _, c := range chunks {
+			cells[c.Array] += c.Box.Len()
+			measures[c.Array].Add(c.Box)
+		}
+		return visit(chunks)
+	}, skip)
+	faults = make([]error, len(arrays))
+	for i, a := range arrays {
+		faults[i] = src.CheckCells(i, layout.Whole(a.Shape), cells[i])
+		if faults[i] == nil && !a.Sparse && !measures[i].Tiles(a.Shape) {
+			faults[i] = errs.Corrupt("%s: variable %q: the index does not list each cell once", src.Dir, a.Name)
+		}
+	}
+	return faults, err
 }
 
 // Open reads the index, and keeps the entries of the wanted arrays.
@@ -50,7 +73,7 @@ func Open(src *fetch.Source, wanted func(*layout.Array) bool) (*Index, error) {
 	numbered := make([]*Array, len(src.Manifest.Arrays))
 	for i := range numbered {
 		if a := &src.Manifest.Arrays[i]; wanted(a) {
-			numbered[i] = &Array{Array: a, index: x, grain: make([]int, len(a.Shape))}
+			numbered[i] = &Array{Array: a, index: x, number: i, grain: make([]int, len(a.Shape))}
 			x.arrays[arrayName{a.Name, a.Part}] = numbered[i]
 		}
 	}
@@ -72,7 +95,6 @@ func (x *Index) load(arrays []*Array) error {
 			if a == nil {
 				continue
 			}
-			a.cells += c.Box.Len()
 			for i, n := range c.Box.Size {
 				a.grain[i] = max(a.grain[i], n)
 			}
@@ -84,14 +106,14 @@ func (x *Index) load(arrays []*Array) error {
 		}
 		return nil
 	}
-	for n, section := range x.Manifest.Index {
-		if err := x.Blocks(n, 0, section.Ranks, add); err != nil {
-			return err
-		}
+	faults, err := ReadIndex(x.Source, add, nil)
+	if err != nil {
+		return err
 	}
-	// Callers loop and allocate by the shapes, so those must be true.
-	if i := slices.IndexFunc(arrays, func(a *Array) bool { return a != nil && !a.Sparse && a.cells != a.Len() }); i >= 0 {
-		return arrays[i].miscounted(arrays[i].cells, layout.Whole(arrays[i].Shape))
+	for i, fault := range faults {
+		if fault != nil && arrays[i] != nil {
+			return fault
+		}
 	}
 	x.pipeline = fetch.NewPipeline(x.Source, min(max(readMemory/(readRequest+3*largest), 1), readWorkers), readRequest)
 	sorted, err := sorter.Sort()
@@ -128,8 +150,4 @@ func (a *Array) Companion(part layout.Part) (*Array, error) {
 // Damaged returns an ErrCorrupt that names the checkpoint and the variable.
 func (a *Array) Damaged(format string, args ...any) error {
 	return errs.Corrupt("%s: variable %q: %s", a.index.Dir, a.Name, fmt.Sprintf(format, args...))
-}
-
-func (a *Array) miscounted(cells int, box layout.Box) error {
-	return a.Damaged("the index lists %d cells for the %d in %v", cells, box.Len(), box)
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/cli/spill"
+	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/plan"
 	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -47,7 +47,7 @@ type Scanner struct {
 	entry  spill.Record // the first of those not yet used, under its window
 	loaded int          // the number after that of the last window
 	window Window
-	tasks  []plan.Task
+	tasks  []fetch.Task
 }
 
 // Scan prepares to read a box, which lies within the array, in windows of the
@@ -122,14 +122,14 @@ func (s *Scanner) Load(number int) (*Window, error) {
 			return nil, err
 		}
 		cells += c.Box.Intersect(w.Box).Len()
-		if s.tasks = append(s.tasks, plan.Task{Chunk: c}); len(s.tasks) == maxTasks || s.entry.Major != int64(number) {
+		if s.tasks = append(s.tasks, fetch.Task{Chunk: c}); len(s.tasks) == maxTasks || s.entry.Major != int64(number) {
 			if err := s.fill(); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if !s.array.Sparse && cells != w.Box.Len() {
-		return nil, s.array.miscounted(cells, w.Box)
+	if err := s.array.index.CheckCells(s.array.number, w.Box, cells); err != nil {
+		return nil, err
 	}
 	return w, nil
 }
@@ -137,9 +137,9 @@ func (s *Scanner) Load(number int) (*Window, error) {
 func (s *Scanner) fill() error {
 	w, tasks := &s.window, s.tasks
 	s.tasks = s.tasks[:0]
-	return s.array.index.pipeline.Run(tasks, func(_ int, t *plan.Task, raw []byte) {
+	return s.array.index.pipeline.Run(tasks, func(_ int, t *fetch.Task, chunk grid.View) {
 		region := t.Box.Intersect(w.Box)
-		grid.Copy(w.View, grid.View{Data: raw, Box: t.Box, Elem: w.Elem}, region)
+		grid.Copy(w.View, chunk, region)
 		if w.Sparse() {
 			mask := grid.View{Data: w.stored, Box: w.Box, Elem: 1}
 			grid.Runs(mask, mask, region, func(run, _ []byte) {

@@ -1,8 +1,7 @@
-package plan
+package fetch
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
@@ -12,12 +11,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
-
-// A Want is a box of an array that a rank asks for.
-type Want struct {
-	Array int
-	Box   layout.Box
-}
 
 // A Piece is the part of a chunk that answers one want.
 type Piece struct {
@@ -32,41 +25,41 @@ type Task struct {
 	Pieces []Piece
 }
 
-// Ask addresses wants to keepers, who pass the messages to Match.Add.
+// Ask addresses wants to directory ranks, which pass the messages to Match.Add.
 func (d *Directory) Ask(wants []Want) team.Outbox {
 	out := team.Outbox{}
 	for i, w := range wants {
 		if w.Box.Len() == 0 {
 			continue
 		}
-		l := &d.lattices[w.Array]
-		l.cellsNear(w.Box, 0, 0, func(cell int) {
-			to := l.keeper(cell, d.ranks)
+		l := &d.lists[w.Array]
+		l.binsNear(w.Box, 0, 0, func(bin int) {
+			to := l.rankOf(bin, d.ranks)
 			out[to] = wire.AppendBox(wire.AppendInt(wire.AppendInt(out[to], i), w.Array), w.Box)
 		})
 	}
 	return out
 }
 
-// A Match collects who wants the chunks that one keeper lists.
+// A Match records which ranks want the chunks that one directory rank lists.
 type Match struct {
 	d      *Directory
 	pieces map[*format.Chunk][]Piece
 	wanted []*format.Chunk
 }
 
-// NewMatch returns a Match that nobody has asked anything of.
+// NewMatch returns a Match that has no wants yet.
 func (d *Directory) NewMatch() *Match { return &Match{d: d, pieces: map[*format.Chunk][]Piece{}} }
 
-// Add takes a message from Ask.
+// Add records the wants in a message from Ask.
 func (m *Match) Add(from int, message []byte) error {
 	r := wire.NewReader(message)
 	for r.More() {
 		want, array := r.Int(), r.Int()
 		box := r.Box(len(m.d.arrays[array].Shape))
-		s := &m.d.shelves[array]
-		s.search(box, func(i int) {
-			c := &s.chunks[i]
+		l := &m.d.lists[array]
+		l.search(box, func(i int) {
+			c := &l.chunks[i]
 			if m.pieces[c] == nil {
 				m.wanted = append(m.wanted, c)
 			}
@@ -76,48 +69,50 @@ func (m *Match) Add(from int, message []byte) error {
 	return r.Err()
 }
 
-// AddAll has the chunks of every array read, whether or not they are wanted.
-func (m *Match) AddAll() {
-	for a := range m.d.shelves {
-		for i := range m.d.shelves[a].chunks {
-			if c := &m.d.shelves[a].chunks[i]; m.pieces[c] == nil {
-				m.wanted = append(m.wanted, c)
-			}
-		}
-	}
+// match sends the wants of all ranks to the directory ranks. It is collective.
+func (d *Directory) match(t team.Team, wants []Want) (*Match, error) {
+	m := d.NewMatch()
+	return m, exchange(t, d.Ask(wants), m.Add)
 }
 
-// Unclaimed returns stored cells of an array that no rank wants.
-func (m *Match) Unclaimed(array int) (hole layout.Box, found bool) {
+// CheckWanted returns ErrMismatch if no rank wants some of the listed cells of an
+// array that is marked in whole.
+func (m *Match) CheckWanted(whole []bool) error {
+	for array, required := range whole {
+		if !required {
+			continue
+		}
+		if hole, found := m.hole(array); found {
+			return errs.Mismatch("variable %q: no rank asks for the stored cells %v; mark it Partial to leave them out", m.d.arrays[array].Name, hole)
+		}
+	}
+	return nil
+}
+
+// hole returns some listed cells of an array that no rank wants.
+func (m *Match) hole(array int) (_ layout.Box, found bool) {
 	var boxes []layout.Box
-	for i := range m.d.shelves[array].chunks {
-		c := &m.d.shelves[array].chunks[i]
+	for i := range m.d.lists[array].chunks {
+		c := &m.d.lists[array].chunks[i]
 		boxes = boxes[:0]
 		for _, p := range m.pieces[c] {
 			boxes = append(boxes, p.Box)
 		}
-		if hole, found = grid.Hole(c.Box, boxes); found {
-			break
+		if hole, found := grid.Hole(c.Box, boxes); found {
+			return hole, true
 		}
 	}
-	return hole, found
+	return layout.Box{}, false
 }
 
-// Holders returns the ranks that can open a file, or nil if all can.
-type Holders func(file int) []int
-
-// Assign gives each wanted chunk to one reader, who passes the message to
+// Assign gives each wanted chunk to one reader, which passes the message to
 // DecodeTasks. A nil holders lets any rank read any file.
 func (m *Match) Assign(holders Holders) team.Outbox {
 	out := team.Outbox{}
 	for _, c := range m.wanted {
 		pieces := m.pieces[c]
 		slices.SortFunc(pieces, func(p, q Piece) int { return cmp.Or(p.Rank-q.Rank, p.Want-q.Want) })
-		var able []int
-		if holders != nil {
-			able = holders(c.File)
-		}
-		to := pickReader(c, pieces, able, m.d.ranks)
+		to := pickReader(c, pieces, holders.of(c.File), m.d.ranks)
 		message := wire.AppendInt(format.AppendChunk(out[to], c), len(pieces))
 		for _, p := range pieces {
 			message = wire.AppendBox(wire.AppendInt(wire.AppendInt(message, p.Rank), p.Want), p.Box)
@@ -127,9 +122,9 @@ func (m *Match) Assign(holders Holders) team.Outbox {
 	return out
 }
 
-// pickReader draws lots among the ranks that want the chunk, by how much of it
-// they want. So each rank reads about as much as it receives, and what it reads
-// is mostly its own. Neighbours in a file draw alike, and are read together.
+// pickReader draws lots among the able ranks that want the chunk, weighted by how much of
+// it they want. So each rank reads about as much as it receives, and what it reads is mostly
+// its own. Neighbouring chunks of a file draw the same lot, so that one read can fetch them.
 func pickReader(c *format.Chunk, pieces []Piece, able []int, ranks int) int {
 	lot := int(grid.Mix(uint64(c.File)<<40^uint64(c.Offset>>22)) >> 1)
 	cells := func(p Piece) int {
@@ -172,28 +167,11 @@ func (d *Directory) DecodeTasks(dst []Task, message []byte) ([]Task, error) {
 	return dst, r.Err()
 }
 
-// checkClaims returns an error if cells of the arrays marked in whole are unclaimed.
-func (m *Match) checkClaims(whole []bool) error {
-	for array, required := range whole {
-		if !required {
-			continue
-		}
-		if hole, found := m.Unclaimed(array); found {
-			return errs.Mismatch("variable %q: no rank asks for the stored cells %v; mark it Partial to leave them out", m.d.arrays[array].Name, hole)
-		}
-	}
-	return nil
-}
-
-// overlap returns an error if two pieces share a chunk.
-func (m *Match) overlap() error {
-	for _, c := range m.wanted {
-		if pieces := m.pieces[c]; len(pieces) > 1 {
-			// One piece is the chunk's own box, and the largest.
-			slices.SortFunc(pieces, func(p, q Piece) int { return cmp.Or(q.Box.Len()-p.Box.Len(), p.Rank-q.Rank) })
-			return fmt.Errorf("%w: variable %q: boxes of rank %d and rank %d overlap in %v",
-				errs.ErrMismatch, m.d.arrays[c.Array].Name, pieces[0].Rank, pieces[1].Rank, pieces[1].Box)
-		}
-	}
-	return nil
+// distribute returns the tasks that the directory ranks give the caller. It is collective.
+func (m *Match) distribute(t team.Team, holders Holders) (tasks []Task, _ error) {
+	err := exchange(t, m.Assign(holders), func(_ int, message []byte) (err error) {
+		tasks, err = m.d.DecodeTasks(tasks, message)
+		return err
+	})
+	return tasks, err
 }
