@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// The limits of a checkpoint. A save refuses what exceeds them, and a reader
-// takes it for damage.
+// These are the limits of a checkpoint. A save refuses anything that exceeds them, and a reader
+// treats a checkpoint that exceeds them as damaged.
 const (
 	MaxName   = 1024    // bytes in the name of a variable
 	MaxAxes   = 16      // axes of an array
@@ -16,7 +16,7 @@ const (
 	MaxBytes  = 1 << 60 // bytes in one array
 )
 
-// A Kind is the constructor that a variable was saved with.
+// A Kind says which of ckpt's constructors, such as Array or Rows, a variable was saved with.
 type Kind string
 
 // The kinds of variables.
@@ -32,16 +32,17 @@ const (
 // A Part is the role of a stored array within its variable.
 type Part string
 
-// The parts of variables. Every variable has its data; the others are int64.
+// These are the parts of a variable. Every variable has PartData. The other parts hold int64.
 const (
 	PartData    Part = ""
-	PartEnds    Part = "ends"    // for each rank, where its share of the data ends
+	PartEnds    Part = "ends"    // for each rank, the index at which its data ends
 	PartKeys    Part = "keys"    // the id of each value, or the key of each block
 	PartLengths Part = "lengths" // the length of each block
 )
 
-// An Array is what storage knows: a typed, global, row-major array. A variable
-// is one of these and, for some kinds, companions under the same name.
+// An Array describes a stored array, which is typed, global and row-major. Each variable is stored
+// as one Array for its data. Some kinds of variable have companion arrays too, with the same name
+// and another [Part].
 type Array struct {
 	Name  string `json:"name"`
 	Kind  Kind   `json:"kind"`

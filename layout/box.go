@@ -1,5 +1,5 @@
-// Package layout describes where data lies: boxes of global arrays, and the
-// types of their elements. It needs neither MPI nor cgo, and all of it is local.
+// Package layout describes boxes of global arrays, and the types of their elements. It needs
+// neither MPI nor cgo. All its functions are local, which means that they involve no other rank.
 package layout
 
 import (
@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// A Box is a block of a row-major array: along each axis, Size cells from
-// Offset on. A box with a zero size is empty.
+// A Box is a rectangular block of a row-major array. Along each axis i, it covers Size[i] cells
+// starting at Offset[i]. A box is empty if any of its sizes is zero.
 type Box struct {
 	Offset, Size []int
 }
@@ -28,7 +28,7 @@ func (b Box) Len() int {
 	return n
 }
 
-// Overlaps reports whether b and c, which have the same axes, share a cell.
+// Overlaps reports whether b and c have a cell in common. Both must have the same number of axes.
 func (b Box) Overlaps(c Box) bool {
 	for i := range b.Size {
 		if max(b.Offset[i], c.Offset[i]) >= min(b.Offset[i]+b.Size[i], c.Offset[i]+c.Size[i]) {
@@ -38,7 +38,7 @@ func (b Box) Overlaps(c Box) bool {
 	return true
 }
 
-// Intersect returns the cells that b and c, which have the same axes, share.
+// Intersect returns the cells that b and c have in common. Both must have the same number of axes.
 func (b Box) Intersect(c Box) Box {
 	n := len(b.Size)
 	ints := make([]int, 2*n)
@@ -50,7 +50,7 @@ func (b Box) Intersect(c Box) Box {
 	return both
 }
 
-// Within reports whether b has the axes of shape and lies inside it.
+// Within reports whether b has as many axes as shape, and lies inside an array of that shape.
 func (b Box) Within(shape []int) bool {
 	if len(b.Offset) != len(shape) || len(b.Size) != len(shape) {
 		return false
@@ -75,10 +75,13 @@ func (b Box) String() string {
 	return "[" + strings.Join(ranges, ", ") + "]"
 }
 
-// Split cuts shape into a grid of parts boxes, as close to cubes as the factors
-// of parts allow, and returns the one numbered part in row-major order. Sizes
-// along an axis differ by at most one, so boxes are empty only where an axis
-// has fewer cells than cuts. A part outside [0, parts) gets an empty box.
+// Split divides an array of the given shape into a grid of parts boxes, and returns the box with
+// the number part, counting in row-major order. Typically, parts is the number of ranks and part
+// is the caller's rank.
+//
+// The boxes are as close to cubes as the factors of parts allow. Their sizes along an axis differ
+// by at most one, so a box is empty only if the axis has fewer cells than boxes. If part is
+// outside [0, parts), Split returns an empty box.
 func Split(shape []int, parts, part int) Box {
 	b := Box{Offset: make([]int, len(shape)), Size: make([]int, len(shape))}
 	if part < 0 || part >= parts {
@@ -97,8 +100,8 @@ func Split(shape []int, parts, part int) Box {
 	return b
 }
 
-// Grid returns the number of boxes along each axis when [Split] cuts shape into
-// parts. A solver finds its neighbours with it.
+// Grid returns the number of boxes along each axis when [Split] divides shape into parts boxes. A
+// solver can use it to find the ranks of its neighbours.
 func Grid(shape []int, parts int) []int {
 	cuts := slices.Repeat([]int{1}, len(shape))
 	if len(shape) == 0 {

@@ -27,7 +27,8 @@ func TestSplitTilesTheShapeEvenly(t *testing.T) {
 			var first []int
 			for part := range parts {
 				box := layout.Split(shape, parts, part)
-				if measure.Add(box); part == 0 {
+				measure.Add(box)
+				if part == 0 {
 					first = box.Size
 				}
 				even := slices.EqualFunc(first, box.Size, func(a, b int) bool { return a == b || a == b+1 })

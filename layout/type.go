@@ -14,10 +14,10 @@ import (
 // MaxElemSize is the size in bytes of the largest element [Type].
 const MaxElemSize = 1 << 20
 
-// maxTypeDepth is how many arrays and structs may lie one inside another.
+// maxTypeDepth limits how deeply arrays and structs may be nested.
 const maxTypeDepth = 32
 
-// A Class is the family of an element [Type].
+// A Class says what sort of thing an element [Type] is, regardless of its size.
 type Class string
 
 // The classes of element types.
@@ -36,9 +36,9 @@ const (
 type Type struct {
 	Class  Class
 	Size   int     // in bytes, padding included
-	Len    int     // of a Vector
-	Elem   *Type   // of a Vector
-	Fields []Field // of a Struct, by ascending offset
+	Len    int     // the length of a Vector
+	Elem   *Type   // the element type of a Vector
+	Fields []Field // the fields of a Struct, by ascending offset
 }
 
 // A Field is one member of a struct [Type].
@@ -98,7 +98,7 @@ func (t *Type) Equal(u *Type) bool {
 	})
 }
 
-// Validate reports whether t is consistent and within the limits of the format.
+// Validate returns an error unless t is consistent and within the limits of the format.
 func (t *Type) Validate() error {
 	if err := t.validate(0); err != nil {
 		return err
@@ -189,7 +189,8 @@ func (t *Type) UnmarshalJSON(data []byte) error {
 		*t = scalar
 		return nil
 	}
-	// One generic parse: nested Unmarshalers would scan the text at each level.
+	// The text is parsed once into a generic tree, because nested Unmarshalers would scan it again
+	// at each level.
 	var tree any
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.UseNumber()

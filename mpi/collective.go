@@ -38,11 +38,11 @@ import "C"
 
 import "slices"
 
-// piece is the most bytes that a blocking collective moves at a time, which
-// bounds its buffer.
-const piece = 4 << 20
+// maxPiece is the most bytes that a blocking collective moves in one MPI call. It limits the size
+// of the buffer that the call needs.
+const maxPiece = 4 << 20
 
-// numberSize is the size of each Number.
+// numberSize is the size in bytes of every Number.
 const numberSize = 8
 
 // An Op combines the values of all ranks.
@@ -55,8 +55,8 @@ const (
 	Max Op = C.MAX
 )
 
-// Number lists the types that reductions take. MPICH 4.0 compares unsigned
-// integers as signed ones, so they are left out.
+// Number lists the types that reductions accept. Unsigned integers are left out, because MPICH 4.0
+// compares them as if they were signed.
 type Number interface{ int64 | float64 }
 
 func datatype[T Number]() C.int {
@@ -76,36 +76,36 @@ func (c *Comm) ibarrier(_ *C.char, _ C.int, request *C.MPI_Fint) C.int {
 	return C.ibarrier(c.handle, request)
 }
 
-// inPieces runs an operation on each piece of data.
-func (c *Comm) inPieces(call string, u use, data []byte, begin starter) error {
-	for part := range slices.Chunk(data, piece) {
-		if err := c.run(call, u, part, begin); err != nil {
+// inPieces runs an operation on data, at most maxPiece bytes at a time.
+func (c *Comm) inPieces(call string, how access, data []byte, begin starter) error {
+	for part := range slices.Chunk(data, maxPiece) {
+		if err := c.run(call, how, part, begin); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Bcast copies root's data to all ranks. T must be free of pointers. It is
-// collective, with the same length everywhere.
+// Bcast copies the data of the rank root to all ranks. T must not contain pointers. Bcast is
+// collective, and data must have the same length on every rank.
 func Bcast[T any](c *Comm, data []T, root int) error {
-	u := overwrites
+	how := overwrites
 	if c.rank == root {
-		u = sends
+		how = sends
 	}
-	return c.inPieces("Ibcast", u, bytesOf(data), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
+	return c.inPieces("Ibcast", how, bytesOf(data), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
 		return C.ibcast(c.handle, buffer, n, C.int(root), request)
 	})
 }
 
-// Allreduce replaces each element of data by op over all ranks. It is
-// collective, with the same length everywhere.
+// Allreduce replaces each element of data by the result of op over all ranks. It is collective,
+// and data must have the same length on every rank.
 func Allreduce[T Number](c *Comm, data []T, op Op) error {
 	return c.inPieces("Iallreduce", updates, bytesOf(data), iallreduce[T](c, op))
 }
 
-// Iallreduce starts an [Allreduce] of data, which is not empty, and is MPI's
-// until the request is done. It is collective, and does not wait.
+// Iallreduce starts an [Allreduce] and returns without waiting. The data must not be empty, and
+// the caller must not use it until the request is done. Iallreduce is collective.
 func Iallreduce[T Number](c *Comm, data []T, op Op) (*Request, error) {
 	return c.start("Iallreduce", updates, bytesOf(data), iallreduce[T](c, op))
 }
@@ -116,28 +116,28 @@ func iallreduce[T Number](c *Comm, op Op) starter {
 	}
 }
 
-// Exscan returns, for each element of data, the sum over all lower ranks. It is
-// collective, with the same length everywhere.
+// Exscan returns, for each element of data, its sum over all lower ranks. It is collective, and
+// data must have the same length on every rank.
 func Exscan[T Number](c *Comm, data []T) ([]T, error) {
 	sums := append([]T{}, data...)
 	err := c.inPieces("Iexscan", updates, bytesOf(sums), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
 		return C.iexscan(c.handle, buffer, n/numberSize, datatype[T](), request)
 	})
 	if c.rank == 0 {
-		clear(sums) // MPI leaves them undefined
+		clear(sums) // MPI leaves the result on rank 0 undefined.
 	}
 	return sums, err
 }
 
-// Allgather returns the data of all ranks, in rank order. T must be free of
-// pointers. It is collective, with the same length everywhere.
+// Allgather returns the data of all ranks, concatenated in rank order. T must not contain
+// pointers. Allgather is collective, and data must have the same length on every rank.
 func Allgather[T any](c *Comm, data []T) ([]T, error) {
 	mine := bytesOf(data)
 	if err := checkLength(len(mine) * c.size); err != nil || len(mine) == 0 {
 		return nil, err
 	}
-	all, step := make([]T, len(data)*c.size), min(max(piece/c.size, 1), len(mine))
-	parts := make([]byte, step*c.size) // one of each rank
+	all, step := make([]T, len(data)*c.size), min(max(maxPiece/c.size, 1), len(mine))
+	parts := make([]byte, step*c.size) // This holds one piece of each rank's data.
 	for at := 0; at < len(mine); at += step {
 		each := min(step, len(mine)-at)
 		copy(parts[c.rank*each:], mine[at:][:each])

@@ -9,7 +9,8 @@ static int describe(MPI_Fint handle, int *rank, int *size) {
 	if (c == MPI_COMM_NULL || c == (MPI_Comm)0)
 		return MPI_ERR_COMM;
 #ifdef MPICH
-	// Any integer converts; bits 26 to 29 hold the kind of object.
+	// MPICH converts any integer to a handle, so check bits 26 to 29, which hold the kind of
+	// object.
 	if ((handle & 0x3c000000) != (MPI_COMM_WORLD & 0x3c000000))
 		return MPI_ERR_COMM;
 #endif
@@ -18,13 +19,6 @@ static int describe(MPI_Fint handle, int *rank, int *size) {
 		return MPI_ERR_COMM;
 	MPI_Comm_rank(c, rank);
 	return MPI_Comm_size(c, size);
-}
-
-static int adopt(int err, MPI_Comm *c, MPI_Fint *out) {
-	if (err != MPI_SUCCESS)
-		return err;
-	*out = MPI_Comm_c2f(*c);
-	return MPI_Comm_set_errhandler(*c, MPI_ERRORS_RETURN);
 }
 
 static int duplicate(MPI_Fint handle, MPI_Fint *out) {
@@ -37,7 +31,7 @@ static int split(MPI_Fint handle, int color, int key, MPI_Fint *out) {
 	return adopt(MPI_Comm_split(COMM(handle), color, key, &c), &c, out);
 }
 
-static int stand_aside(MPI_Fint handle) {
+static int split_without_me(MPI_Fint handle) {
 	MPI_Comm none;
 	return MPI_Comm_split(COMM(handle), MPI_UNDEFINED, 0, &none);
 }
@@ -71,19 +65,19 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 )
 
-// A Comm is an intracommunicator. Those that this package creates return
-// errors; the others keep the error handler that their owner gave them.
+// A Comm is an intracommunicator. On a communicator that this package has created, a failed MPI
+// call returns an error. Any other communicator keeps the error handler that its owner gave it,
+// which by default ends the job.
 type Comm struct {
 	handle     C.MPI_Fint
 	rank, size int
 	owned      bool
 }
 
-// FromFortran wraps the communicator whose Fortran handle (MPI_Comm_c2f) is
-// given. The communicator remains its creator's. It is local.
+// FromFortran wraps the communicator with the given Fortran handle, as MPI_Comm_c2f returns it.
+// The communicator still belongs to its creator, who must free it. FromFortran is local.
 func FromFortran(handle int32) (*Comm, error) {
 	if err := running(); err != nil {
 		return nil, err
@@ -111,7 +105,7 @@ func FromRanks(ranks []int) (*Comm, error) {
 		}
 		seen[r], members[i] = true, C.int(r)
 	}
-	if !slices.Contains(ranks, world.rank) {
+	if !seen[world.rank] {
 		return nil, fmt.Errorf("mpi: the calling rank %d is not in the list", world.rank)
 	}
 	var handle C.MPI_Fint
@@ -150,13 +144,13 @@ func (c *Comm) Dup() (*Comm, error) {
 	return c.created("Comm_dup", code, handle)
 }
 
-// Split returns the communicator of the ranks that pass the same color, which
-// must not be negative, ordered by key. Both must fit an int32. It is collective;
-// a rank with bad arguments gets an error, and the others go on without it.
+// Split returns a communicator of the ranks that pass the same color, ordered by key. The color
+// must not be negative, and both numbers must fit an int32. Split is collective. A rank that
+// passes bad arguments gets an error, and the other ranks continue without it.
 func (c *Comm) Split(color, key int) (*Comm, error) {
 	if color < 0 || color > math.MaxInt32 || key != int(int32(key)) {
 		err := fmt.Errorf("mpi: color %d or key %d is out of range", color, key)
-		return nil, errors.Join(err, check("Comm_split", C.stand_aside(c.handle)))
+		return nil, errors.Join(err, check("Comm_split", C.split_without_me(c.handle)))
 	}
 	var handle C.MPI_Fint
 	code := C.split(c.handle, C.int(color), C.int(key), &handle)
@@ -171,15 +165,15 @@ func (c *Comm) SplitNode() (*Comm, error) {
 	return c.created("Comm_split_type", code, handle)
 }
 
-// Free releases a communicator that this package created, and does nothing to
-// others. It is collective.
+// Free releases c if this package created it, and otherwise does nothing. It is collective.
 func (c *Comm) Free() error {
 	if !c.owned || !Running() {
 		return nil
 	}
-	// Open MPI 5 crashes if a late notice of revocation finds a new communicator
-	// under the old one's number, so a broken one stays until MPI ends.
-	if c.owned = false; c.Broken() {
+	c.owned = false
+	// Open MPI 5 crashes if a late notice of revocation finds that a new communicator has reused
+	// the old one's number. A broken communicator therefore stays allocated until MPI ends.
+	if c.Broken() {
 		return nil
 	}
 	return check("Comm_free", C.release(c.handle))

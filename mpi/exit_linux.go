@@ -32,10 +32,10 @@ import "C"
 
 import "strings"
 
-// takeLeave runs the exit handlers of a finalized MPICH, which a Go program skips.
-// Recent versions take leave of the launcher only there, so it would count the
-// first rank that exits as a crash, and kill the others.
-func takeLeave() {
+// runExitHandlers runs the C exit handlers of a finalized MPICH, which a Go program would skip.
+// Recent versions of MPICH disconnect from the launcher only in those handlers. Without them, the
+// launcher would treat the first rank that exits as crashed, and kill the others.
+func runExitHandlers() {
 	if strings.HasPrefix(Library(), "MPICH") {
 		C.finish_mpi_libraries()
 	}

@@ -2,4 +2,4 @@
 
 package mpi
 
-func takeLeave() {}
+func runExitHandlers() {}

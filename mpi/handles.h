@@ -1,5 +1,5 @@
-// Handles cross into Go as Fortran integers, because the C types differ between
-// MPIs and some special pointers are fatal on a Go stack. The standard ABI of
+// Go code holds MPI handles as Fortran integers. The C types differ between MPI libraries, and
+// some are special pointer values that crash Go if it finds them on a stack. The standard ABI of
 // MPI 5 has the same integers under other names.
 #include <mpi.h>
 

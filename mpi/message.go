@@ -35,13 +35,13 @@ import "C"
 // NoRank stands for a missing neighbour in [Sendrecv].
 const NoRank = -1
 
-// Sendrecv sends out to one rank while it receives in from another, with tag 0.
-// T must be free of pointers. It involves only those ranks.
+// Sendrecv sends out to the rank to, and at the same time receives into in from the rank from. It
+// uses tag 0, and T must not contain pointers. Only those ranks take part.
 func Sendrecv[T any](c *Comm, out []T, to int, in []T, from int) error {
 	if err := checkLength(len(bytesOf(out))); err != nil {
 		return err
 	}
-	// MPICH's own MPI_Sendrecv spins, and starves a neighbour that shares the core.
+	// MPI_Sendrecv is avoided, because in MPICH it spins and starves a neighbour on the same core.
 	receive, err := c.start("Sendrecv", receives, bytesOf(in), c.irecv(C.peer(C.int(from)), 0))
 	if err != nil {
 		return err
@@ -56,8 +56,8 @@ func Sendrecv[T any](c *Comm, out []T, to int, in []T, from int) error {
 	return receive.wait("Sendrecv")
 }
 
-// Issend starts to send data, which must not change until the request is done.
-// That is not before the receiver has begun to take it. It is local.
+// Issend starts to send data, which must not change until the request is done. The request is not
+// done before the receiver has begun to receive the message. Issend is local.
 func (c *Comm) Issend(data []byte, to, tag int) (*Request, error) {
 	return c.start("Issend", sends, data, func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
 		return C.issend(c.handle, buffer, n, C.int(to), C.int(tag), request)
@@ -72,7 +72,7 @@ func (c *Comm) Probe(tag int) (from, size int, err error) {
 	return int(source), int(n), err
 }
 
-// Recv waits for a message and copies it into dst. It involves only the sender.
+// Recv waits for a message and copies it into dst. Only the sender and the caller take part.
 func (c *Comm) Recv(dst []byte, from, tag int) error {
 	return c.run("Irecv", receives, dst, c.irecv(C.int(from), C.int(tag)))
 }

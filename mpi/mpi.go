@@ -1,31 +1,33 @@
-// Package mpi is a thin binding to MPI: what ckpt and its examples call.
+// Package mpi is a thin binding to MPI. It covers the calls that ckpt and its examples need.
 //
-// A program either starts MPI with [Init], or starts it through another
-// binding and hands over a communicator with [World], [FromFortran] or
-// [FromRanks]. Below MPI_THREAD_MULTIPLE, call this package only from the
-// thread that started MPI; runtime.LockOSThread in an init function keeps the
-// main goroutine there.
+// A program either starts MPI with [Init], or starts it through another binding and gets a
+// communicator from [World], [FromFortran] or [FromRanks]. At a thread level below
+// MPI_THREAD_MULTIPLE, call this package only from the thread that started MPI. Calling
+// runtime.LockOSThread in an init function keeps the main goroutine on that thread.
 //
-// Collective calls poll briefly and then sleep, so a rank that waits for a slow
-// disk elsewhere leaves its core to others.
+// A collective call is one that all ranks of the communicator must make, while a local call
+// involves no other rank. Collective calls poll briefly and then sleep, so a rank that waits for a
+// slow disk on another node leaves its core free for other work.
 //
 // # Memory
 //
-// MPI never sees a Go slice. On an RDMA network it remembers the pages of a
-// buffer until the C library releases them, and Go releases its own unseen, so a
-// later message could silently move stale data. Each call therefore copies through
-// a buffer that the C library has mapped. Blocking collectives do so 4 MiB at a
-// time; a message and an [Iallreduce] need a buffer of their full size. Up to
-// 32 MiB of buffers are kept for reuse. This package adds no checksums.
+// This package never gives Go memory to MPI. On an RDMA network, MPI remembers the pages of a
+// buffer until the C library releases them. Go releases its own memory without telling the C
+// library, so a later message could silently carry stale data.
 //
-// A program that also calls MPI through another binding, or through a library
-// such as parallel HDF5, must give that one C memory itself.
+// Each call therefore copies its data through a buffer that the C library has mapped. Blocking
+// collectives copy 4 MiB at a time, while a message or an [Iallreduce] needs a buffer of its full
+// size. Up to 32 MiB of buffers are kept for reuse. This package does not add checksums to the
+// data.
+//
+// If a program also calls MPI through another binding, or through a library such as parallel HDF5,
+// it must itself make sure that those calls get C memory.
 //
 // # Building
 //
-// A plain build links the system's default MPI, and CC=mpicc another one. The
-// build tag mpicc drops this package's own flags, for compiler wrappers whose
-// library is not named libmpi; the tag mpich asks pkg-config for MPICH.
+// A plain build links the system's default MPI, and CC=mpicc selects another one. The build tag
+// mpicc drops this package's own compiler flags, which is needed if the wrapper's library is not
+// named libmpi. The tag mpich finds MPICH through pkg-config.
 //
 // For the standard ABI of MPI 5, use the tag mpicc and a wrapper such as MPICH's
 // mpicc_abi. A Fortran handle is then what MPI_Comm_toint returns.
@@ -58,7 +60,7 @@ static int links_header_library(void) {
 	int open_mpi = strncmp(version, "Open MPI", 8) == 0;
 #if defined(MPI_ABI_VERSION)
 	(void)open_mpi;
-	return 1; // the standard header suits the library of any MPI
+	return 1; // The standard header suits the library of any MPI.
 #elif defined(OPEN_MPI)
 	return open_mpi || strncmp(version, "MPICH", 5) != 0;
 #else
@@ -81,6 +83,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -91,18 +94,19 @@ var (
 	errMixed      = errors.New("mpi: built with one MPI's header and another's library: build with CC=mpicc and -tags mpicc")
 )
 
-// startedHere records that Init, and not another binding, started MPI.
+// startedHere is true if Init started MPI, and false if another binding did.
 var startedHere atomic.Bool
 
-// Init starts MPI, asking for MPI_THREAD_MULTIPLE, and returns the world
-// communicator. It locks the calling goroutine to its thread. If MPI already
-// runs, Init only returns the communicator. It is collective over the job.
+// Init starts MPI, asking for MPI_THREAD_MULTIPLE, and returns the world communicator. It locks
+// the calling goroutine to its thread. If MPI is already running, Init only returns the
+// communicator. It is collective over all ranks of the job.
 func Init() (*Comm, error) {
 	if err := running(); !errors.Is(err, errNotStarted) {
 		return World()
 	}
 	if _, set := os.LookupEnv(isolated); !set && !Launched() {
-		// A lone Open MPI 4 process would otherwise fork a daemon, which needs ssh.
+		// Without this setting, an Open MPI 4 process that has no launcher forks a daemon, which
+		// needs ssh.
 		if err := os.Setenv(isolated, "1"); err != nil {
 			return nil, err
 		}
@@ -119,15 +123,14 @@ const isolated = "OMPI_MCA_ess_singleton_isolated"
 
 // Finalize ends MPI if [Init] started it. It is collective over the job.
 //
-// A program whose other binding has started MPI should call Finalize after that
-// binding's own. Otherwise MPICH 5 may report a clean exit as a crash, since it
-// relies on C's exit handlers, which Go skips.
+// If another binding started MPI, call Finalize after that binding has ended MPI. Otherwise MPICH
+// 5 may report a clean exit as a crash, because it relies on C's exit handlers, which Go skips.
 func Finalize() (err error) {
 	if startedHere.Swap(false) && Running() {
 		err = check("Finalize", C.MPI_Finalize())
 	}
 	if errors.Is(running(), errFinalized) {
-		takeLeave()
+		runExitHandlers()
 	}
 	return err
 }
@@ -136,7 +139,8 @@ func Finalize() (err error) {
 // finalized. It is local.
 func Running() bool { return running() == nil }
 
-// mixed can also result from another binding, which links an MPI of its own.
+// mixed reports whether the program was compiled with one MPI's header but runs with another's
+// library. That can also happen if another binding links an MPI of its own.
 var mixed = sync.OnceValue(func() bool { return C.links_header_library() == 0 })
 
 func running() error {
@@ -166,6 +170,17 @@ func Launched() bool {
 // local.
 func ThreadMultiple() bool { return Running() && C.thread_multiple() != 0 }
 
+// Library returns the name and version of the MPI library, such as
+// "Open MPI v4.1.4" or "MPICH Version: 4.0.2". It is local.
+func Library() string {
+	var text [C.MPI_MAX_LIBRARY_VERSION_STRING]C.char
+	var n C.int
+	C.MPI_Get_library_version(&text[0], &n)
+	line, _, _ := strings.Cut(C.GoString(&text[0]), "\n")
+	line, _, _ = strings.Cut(line, ",")
+	return strings.Join(strings.Fields(line), " ")
+}
+
 // World returns the communicator of all ranks. It is local.
 func World() (*Comm, error) {
 	if err := running(); err != nil {
@@ -174,6 +189,7 @@ func World() (*Comm, error) {
 	return FromFortran(int32(C.world()))
 }
 
+// repairSignalHandlers makes the MPI library's signal handlers safe for Go.
 func repairSignalHandlers() { C.repair_handlers() }
 
 // An Error is a failed MPI call.

@@ -178,7 +178,7 @@ var lingerJob = mpitest.Define("linger", func(r *mpitest.Rank, _ bool) {
 })
 
 // A launcher that has not heard of the end of MPI takes the first exit for a crash.
-func TestRanksMayOutliveOthersAfterFinalize(t *testing.T) {
+func TestRanksMayExitAtDifferentTimesAfterFinalize(t *testing.T) {
 	mpitest.Reports[bool](t, lingerJob.Run(t, mpitest.Cluster{Ranks: 2}, false)) // one from each
 }
 

@@ -5,7 +5,8 @@ package mpi
 #include <sched.h>
 #include <time.h>
 
-// test sets received, unless it is NULL, once a receive is done.
+// test polls a request. When a receive is done, it stores the message's length in received, unless
+// that is NULL.
 static int test(MPI_Fint handle, int *done, int *received) {
 	MPI_Request r = MPI_Request_f2c(handle);
 	MPI_Status s;
@@ -19,7 +20,8 @@ static long long nanoseconds(void) {
 	return t.tv_sec * 1000000000LL + t.tv_nsec;
 }
 
-// MPI_Wait would spin; await sleeps for a sixteenth of the time waited, 2 ms at most.
+// await waits for a request without spinning as MPI_Wait would. Between polls it sleeps for a
+// sixteenth of the time that it has waited so far, but at most 2 ms.
 static int await(MPI_Fint handle, int *received) {
 	for (long long start = nanoseconds();;) {
 		// A collective advances by one step per poll.
@@ -50,7 +52,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/libc"
 )
 
-// maxMessage is the most bytes in one call: MPI counts are C ints.
+// maxMessage is the most bytes that one call can move, because MPI's counts are C ints.
 const maxMessage = 1 << 30
 
 func checkLength(n int) error {
@@ -60,38 +62,39 @@ func checkLength(n int) error {
 	return nil
 }
 
-// bytesOf views the memory of a slice of pointer-free values.
+// bytesOf returns the memory of a slice of pointer-free values, without copying it.
 func bytesOf[T any](s []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
 }
 
-// A use is what an operation does with its data.
-type use int
+// An access says what an operation does with its data.
+type access int
 
 const (
-	sends      use = iota // reads it
-	receives              // writes a prefix
-	overwrites            // writes all of it
-	updates               // reads and then writes all of it
+	sends      access = iota // The operation only reads the data.
+	receives                 // It writes a prefix of the data.
+	overwrites               // It writes all of the data.
+	updates                  // It reads all of the data, and then writes it.
 )
 
-// A Request is an operation in progress. Call Test until it is done, or Wait:
-// only they deliver its result. One that fails, or is dropped before then, never
-// frees its buffer, since MPI may still use it.
+// A Request is an operation in progress. The result reaches the caller's slice only when Wait
+// returns or Test reports that the request is done. A request that fails, or that the caller drops
+// before it is done, never frees its buffer, because MPI may still be using it.
 type Request struct {
 	comm   *Comm
 	handle C.MPI_Fint
 	done   bool
-	use    use
+	access access
 	data   []byte
-	loan   libc.Loan // what MPI gets in place of data
+	loan   libc.Loan // the C memory that MPI gets in place of data
 }
 
 // A starter makes the MPI call that begins an operation on the n bytes of buffer.
 type starter func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int
 
-// start is the only way by which data reaches MPI.
-func (c *Comm) start(call string, u use, data []byte, begin starter) (*Request, error) {
+// start begins an operation on a copy of data in C memory. All data that this package gives to MPI
+// passes through here.
+func (c *Comm) start(call string, how access, data []byte, begin starter) (*Request, error) {
 	if err := checkLength(len(data)); err != nil {
 		return nil, err
 	}
@@ -99,7 +102,7 @@ func (c *Comm) start(call string, u use, data []byte, begin starter) (*Request, 
 	if err != nil {
 		return nil, fmt.Errorf("mpi: no buffer of %d bytes for MPI_%s: %w", len(data), call, err)
 	}
-	if u == sends || u == updates {
+	if how == sends || how == updates {
 		loan.Load(data)
 	}
 	var handle C.MPI_Fint
@@ -107,20 +110,20 @@ func (c *Comm) start(call string, u use, data []byte, begin starter) (*Request, 
 		loan.Return()
 		return nil, err
 	}
-	return &Request{comm: c, handle: handle, use: u, data: data, loan: loan}, nil
+	return &Request{comm: c, handle: handle, access: how, data: data, loan: loan}, nil
 }
 
 // run starts an operation and waits for it.
-func (c *Comm) run(call string, u use, data []byte, begin starter) error {
-	r, err := c.start(call, u, data, begin)
+func (c *Comm) run(call string, how access, data []byte, begin starter) error {
+	r, err := c.start(call, how, data, begin)
 	if err != nil {
 		return err
 	}
 	return r.wait(call)
 }
 
-// Test advances the request and reports whether it is done; a failed one is.
-// It is local.
+// Test advances the request and reports whether it is done. A request that has failed counts as
+// done. Test is local.
 func (r *Request) Test() (bool, error) {
 	if r.done {
 		return true, nil
@@ -147,29 +150,30 @@ func (r *Request) wait(call string) error {
 	return err
 }
 
-// counter returns room for the length of a received message, and nil for other
-// operations, whose status holds none.
+// counter returns a place for the length of a received message. It returns nil for other
+// operations, whose status holds no length.
 func (r *Request) counter() *C.int {
-	if r.use != receives {
+	if r.access != receives {
 		return nil
 	}
 	return new(C.int)
 }
 
 func (r *Request) finish(received *C.int, err error) {
-	if r.done = true; err != nil {
+	r.done = true
+	if err != nil {
 		return
 	}
 	if received != nil {
 		r.data = r.data[:*received]
 	}
-	if r.use != sends {
+	if r.access != sends {
 		r.loan.Store(r.data)
 	}
 	r.loan.Return()
 }
 
-// abandon withdraws a receive, so that it takes no later message.
+// abandon cancels a receive, so that it cannot consume a later message.
 func (r *Request) abandon() {
 	C.cancel(r.handle)
 	if C.await(r.handle, nil) == C.MPI_SUCCESS {

@@ -23,18 +23,14 @@ static int agree(MPI_Fint c, int *flag) { return MPIX_Comm_agree(COMM(c), flag);
 
 static int shrink(MPI_Fint handle, MPI_Fint *out) {
 	MPI_Comm c;
-	int err = MPIX_Comm_shrink(COMM(handle), &c);
-	if (err != MPI_SUCCESS)
-		return err;
-	*out = MPI_Comm_c2f(c);
-	return MPI_Comm_set_errhandler(c, MPI_ERRORS_RETURN);
+	return adopt(MPIX_Comm_shrink(COMM(handle), &c), &c, out);
 }
 
 static int broken(MPI_Fint handle) {
 	MPI_Comm c = COMM(handle);
 	MPI_Group dead;
 	int revoked = 0, n = 0;
-	if (c == MPI_COMM_NULL || c == (MPI_Comm)0) // freed
+	if (c == MPI_COMM_NULL || c == (MPI_Comm)0) // The communicator has been freed.
 		return 0;
 	MPIX_Comm_is_revoked(c, &revoked);
 	if (MPIX_Comm_get_failed(c, &dead) == MPI_SUCCESS) {
@@ -66,15 +62,15 @@ import (
 // dead rank or a revoked communicator. The same call may succeed on other ranks.
 var ErrRankFailed = errors.New("mpi: a rank has died, or the communicator is revoked")
 
-var errIntolerant = fmt.Errorf("mpi: surviving a dead rank needs Open MPI 5 and mpirun --with-ft ulfm: %w", errors.ErrUnsupported)
+var errNoFaultTolerance = fmt.Errorf("mpi: surviving a dead rank needs Open MPI 5 and mpirun --with-ft ulfm: %w", errors.ErrUnsupported)
 
 // Is reports whether target is [ErrRankFailed] and e is such a failure.
 func (e *Error) Is(target error) bool {
 	return target == ErrRankFailed && C.is_failure(C.int(e.Class)) != 0
 }
 
-// check returns the error of a call on c. If a collective meets a death between two
-// of its steps, Open MPI reports only that something has failed.
+// check returns the error of a call on c. If a rank dies between two steps of a collective, Open
+// MPI reports only a vague error, so check adds ErrRankFailed if c is known to be broken.
 func (c *Comm) check(call string, code C.int) error {
 	err := check(call, code)
 	if e, ok := errors.AsType[*Error](err); ok && vague[e.Class] && c.Broken() {
@@ -85,23 +81,21 @@ func (c *Comm) check(call string, code C.int) error {
 
 var vague = map[int]bool{C.MPI_ERR_OTHER: true, C.MPI_ERR_INTERN: true, C.MPI_ERR_UNKNOWN: true}
 
-// FaultTolerant reports whether the job outlives a dead rank (ULFM), which takes
-// Open MPI 5 and mpirun --with-ft ulfm. If not, [Comm.Revoke], [Comm.Shrink] and
-// [Comm.Agree] return errors.ErrUnsupported. It is local.
+// FaultTolerant reports whether the job can survive a dead rank (ULFM). That needs Open MPI 5 and
+// mpirun --with-ft ulfm. Without it, [Comm.Revoke], [Comm.Shrink] and [Comm.Agree] return
+// errors.ErrUnsupported. FaultTolerant is local.
 //
 // An error on the world communicator still ends the job, so work on a [Comm.Dup].
 //
-// Open MPI 5.0.10 and 5.0.11 can crash a rank that hears of a death while it makes
-// a communicator, as it does here in Dup and Split, and in ckpt.Open. Version 5.0.8
-// does not.
+// Open MPI 5.0.10 and 5.0.11 can crash a rank that learns of a death while it creates a
+// communicator, as Dup, Split and ckpt.Open do. Version 5.0.8 does not have this bug.
 func FaultTolerant() bool { return Running() && C.tolerant() != 0 }
 
-// Revoke makes all calls on c but Shrink, Agree and Free fail on every rank,
-// those in progress too, so that no rank waits for one that has given up. It is
-// local.
+// Revoke makes all calls on c fail on every rank, including those in progress, so that no rank
+// waits for one that has given up. Only Shrink, Agree and Free still work. Revoke is local.
 func (c *Comm) Revoke() error {
 	if !FaultTolerant() {
-		return errIntolerant
+		return errNoFaultTolerance
 	}
 	return check("Comm_revoke", C.revoke_comm(c.handle))
 }
@@ -110,23 +104,23 @@ func (c *Comm) Revoke() error {
 // of its ranks is dead. It is local.
 func (c *Comm) Broken() bool { return FaultTolerant() && C.broken(c.handle) != 0 }
 
-// Shrink returns a communicator of the ranks of c that are alive, in order. It
-// is collective over those.
+// Shrink returns a communicator of the ranks of c that are still alive, in the same order. It is
+// collective over those ranks.
 func (c *Comm) Shrink() (*Comm, error) {
 	if !FaultTolerant() {
-		return nil, errIntolerant
+		return nil, errNoFaultTolerance
 	}
 	var handle C.MPI_Fint
 	code := C.shrink(c.handle, &handle)
 	return c.created("Comm_shrink", code, handle)
 }
 
-// Agree reports whether every living rank passes true. All of them get the same
-// answer, also beside [ErrRankFailed], which says that a dead one had no say. It
-// is collective over the living.
+// Agree reports whether every living rank passes true, and all of them get the same answer. If a
+// rank is dead, Agree returns that answer together with [ErrRankFailed]. It is collective over the
+// living ranks.
 func (c *Comm) Agree(ok bool) (bool, error) {
 	if !FaultTolerant() {
-		return false, errIntolerant
+		return false, errNoFaultTolerance
 	}
 	var flag C.int
 	if ok {

@@ -28,7 +28,7 @@ func TestFaultToleranceIsUnsupported(t *testing.T) {
 	intolerant.Run(t, mpitest.Cluster{Ranks: 2}, struct{}{})
 }
 
-var outlive = mpitest.Define("outlive", func(r *mpitest.Rank, victim int) {
+var survive = mpitest.Define("survive", func(r *mpitest.Rank, victim int) {
 	comm, err := r.World.Dup()
 	r.Check(err)
 	if all, err := comm.Agree(comm.Rank() != 2); all || err != nil {
@@ -56,7 +56,7 @@ func TestShrinkLeavesOutTheDead(t *testing.T) {
 	if !ok {
 		t.Skip("needs Open MPI 5: make test-openmpi5")
 	}
-	result, err := outlive.Start(t, cluster, 1).Wait()
+	result, err := survive.Start(t, cluster, 1).Wait()
 	for _, rank := range []int{0, 2} {
 		if got := mpitest.ReportsOf[[2]int](t, result, rank); len(got) != 1 || got[0] != [2]int{0, 2} {
 			t.Errorf("rank %d finds the survivors %v: %v\n%s", rank, got, err, result.Output)

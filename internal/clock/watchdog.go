@@ -6,31 +6,31 @@ import (
 	"time"
 )
 
-// A Watchdog logs operations that take longer than its patience. It cannot interrupt
-// a call that hangs in the kernel or in MPI, but it says where the job hangs. A nil
-// Watchdog does nothing.
+// A Watchdog logs operations that take longer than a timeout. It cannot interrupt a call that
+// hangs in the kernel or in MPI, but it tells the user where the job hangs. A nil Watchdog does
+// nothing.
 type Watchdog struct {
-	patience time.Duration
-	log      *slog.Logger
+	timeout time.Duration
+	log     *slog.Logger
 }
 
-// NewWatchdog returns a Watchdog for one rank, or nil if patience is not positive.
-func NewWatchdog(patience time.Duration, log *slog.Logger, rank int) *Watchdog {
-	if patience <= 0 {
+// NewWatchdog returns a Watchdog for one rank, or nil if timeout is not positive.
+func NewWatchdog(timeout time.Duration, log *slog.Logger, rank int) *Watchdog {
+	if timeout <= 0 {
 		return nil
 	}
-	host, _ := os.Hostname() // the rank still identifies a host without a name
-	return &Watchdog{patience, log.With("node", host, "rank", rank)}
+	host, _ := os.Hostname() // Without a host name, the rank still identifies the process.
+	return &Watchdog{timeout, log.With("node", host, "rank", rank)}
 }
 
-// Watch starts to watch an operation on a subject, such as a file, and returns
-// the function that ends it. Reports repeat at doubling intervals.
+// Watch starts to time an operation on a subject, such as a file. The caller must call done when
+// the operation returns. Until then, the watchdog repeats its report at doubling intervals.
 func (w *Watchdog) Watch(op, subject string) (done func()) {
 	if w == nil {
 		return func() {}
 	}
 	start, ended := time.Now(), make(chan struct{})
-	timer := time.AfterFunc(w.patience, func() {
+	timer := time.AfterFunc(w.timeout, func() {
 		for {
 			waited := time.Since(start)
 			w.log.Warn("ckpt: operation has not returned", "op", op, "on", subject, "after", waited.Round(time.Millisecond))

@@ -29,8 +29,8 @@ type Shape struct {
 	Word int   // bytes in the numbers that an element mostly consists of: 1, 2, 4 or 8, dividing Elem
 }
 
-// An Encoder compresses chunks, reusing its scratch memory. The zero value is
-// ready, and serves one goroutine at a time.
+// An Encoder compresses chunks, reusing its scratch memory. The zero value is ready to use. It is
+// not safe for concurrent use.
 type Encoder struct {
 	planes planesEncoder
 	zstd   zstdEncoder
@@ -40,7 +40,7 @@ type Encoder struct {
 // encoded length and format. When nothing would be gained it returns (0, Raw),
 // and the caller stores src itself. Any part of dst may be overwritten.
 //
-// The shape only guides prediction: a wrong one costs space, never data.
+// The shape only guides the prediction. A wrong shape makes the result larger, but loses no data.
 func (e *Encoder) Encode(dst, src []byte, s Shape) (n int, id ID) {
 	if len(src) == 0 {
 		return 0, Raw
@@ -58,15 +58,15 @@ func (e *Encoder) Encode(dst, src []byte, s Shape) (n int, id ID) {
 	return n, id
 }
 
-// A Decoder restores chunks, reusing its scratch memory. The zero value is
-// ready, and serves one goroutine at a time.
+// A Decoder decompresses chunks, reusing its scratch memory. The zero value is ready to use. It is
+// not safe for concurrent use.
 type Decoder struct {
 	planes planesDecoder
 	zstd   zstdDecoder
 }
 
-// Decode fills dst, which has exactly the chunk's raw size, from src. It
-// trusts nothing in src; after an error the contents of dst are undefined.
+// Decode decompresses src into dst, which must have exactly the chunk's raw size. It is safe to
+// call on damaged data. After an error, the contents of dst are undefined.
 func (d *Decoder) Decode(dst, src []byte, id ID, s Shape) error {
 	switch id {
 	case Raw:
@@ -89,7 +89,7 @@ func decodeRaw(dst, src []byte) error {
 	return nil
 }
 
-// resize makes *buf n bytes long, of any content, and returns it.
+// resize makes *buf n bytes long and returns it. The contents are undefined.
 func resize(buf *[]byte, n int) []byte {
 	if cap(*buf) < n {
 		*buf = make([]byte, n)

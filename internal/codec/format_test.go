@@ -120,10 +120,12 @@ func TestTiledPassesMatchDefinition(t *testing.T) {
 			}
 		}
 		got := make([]byte, len(data))
-		if p.apply(got, data, word); !bytes.Equal(got, want) {
+		p.apply(got, data, word)
+		if !bytes.Equal(got, want) {
 			t.Fatal("wrong residuals")
 		}
-		if p.invert(got, word); !bytes.Equal(got, data) {
+		p.invert(got, word)
+		if !bytes.Equal(got, data) {
 			t.Fatal("wrong values")
 		}
 	})

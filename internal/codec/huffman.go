@@ -11,29 +11,30 @@ import (
 
 const maxCodeBits = 11
 
-// A huffmanEncoder writes what huff0.Decompress4X reads. It has huff0 design
-// the code, but counts and emits bytes itself: those two loops would otherwise
-// take half the time of a chunk.
+// A huffmanEncoder writes the format that huff0.Decompress4X reads. It lets huff0 build the code,
+// but it counts and emits the bytes itself, because huff0's loops for that would take half of a
+// chunk's encoding time.
 type huffmanEncoder struct {
-	designer huff0.Scratch
-	weights  fse.Scratch
-	codes    codeTable
-	out      []byte
+	builder huff0.Scratch
+	weights fse.Scratch
+	codes   codeTable
+	out     []byte
 }
 
-// A codeTable holds each byte's code in the top bits and its length in the lowest.
+// A codeTable has an entry for each byte value, with the code in the top bits and the code's
+// length in the lowest bits.
 type codeTable [256]uint64
 
-// encode returns the coding of p, valid until the next call. It fails for the
-// few distributions that zstd's tree description cannot express.
+// encode returns the Huffman coding of p, which is valid until the next call. It fails for the few
+// distributions that zstd's tree description cannot express.
 func (h *huffmanEncoder) encode(p []byte) ([]byte, error) {
 	counts := histogram(p)
-	if err := h.designer.BuildCTable(&counts); err != nil {
+	if err := h.builder.BuildCTable(&counts); err != nil {
 		return nil, fmt.Errorf("huffman code: %w", err)
 	}
 	const overhead = 256 // tree, jump table, end marks and emit's last store
 	out := resize(&h.out, len(p)*maxCodeBits/8+overhead)
-	tree, err := h.designer.AppendTable(out[:0])
+	tree, err := h.builder.AppendTable(out[:0])
 	if err == nil {
 		err = h.assignCodes(tree)
 	}
@@ -52,17 +53,19 @@ func (h *huffmanEncoder) encode(p []byte) ([]byte, error) {
 	return out[:n], nil
 }
 
-// The jump table must be able to skip a quarter of a block.
+// This fails to compile unless a quarter of a block always fits the jump table's 16 bits.
 const _ = uint16(blockWords/4*maxCodeBits/8 + 1)
 
-// histogram estimates how often each byte occurs in p. None that does gets 0.
+// histogram estimates how often each byte value occurs in p. Every value that occurs gets a count
+// above 0.
 func histogram(p []byte) (counts [256]uint32) {
 	const phases = 5
 	for phase := range phases {
 		for i := phase; i < len(p); i += phases {
 			counts[p[i]]++
 		}
-		// When a sample shows most values, granting codes to the rest costs little.
+		// If the sample already contains most values, stop counting and give every value a code,
+		// which costs little space.
 		if len(p) >= 8<<10 && countZeros(counts[:]) < 96 {
 			for v := range counts {
 				counts[v]++
@@ -88,8 +91,8 @@ func (h *huffmanEncoder) assignCodes(tree []byte) error {
 	if err != nil {
 		return err
 	}
-	// A byte of weight w > 0 owns 2^(w-1) slots, and the last byte owns what is
-	// missing to a power of two. Lighter bytes come first.
+	// A byte value of weight w > 0 takes 2^(w-1) slots of the code space. The last value takes as
+	// many as are needed to reach a power of two. Values of lower weight come first.
 	var next [maxCodeBits + 2]int
 	total := 0
 	for _, w := range weights {
@@ -109,7 +112,7 @@ func (h *huffmanEncoder) assignCodes(tree []byte) error {
 	return nil
 }
 
-// readWeights returns the weights in a tree description: all but the last.
+// readWeights returns the weights in a tree description, which lists all but the last one.
 func (h *huffmanEncoder) readWeights(tree []byte) ([]byte, error) {
 	weights := resize(&h.weights.Out, 256)
 	if tree[0] < 128 {

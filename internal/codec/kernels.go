@@ -6,9 +6,9 @@ import (
 	"slices"
 )
 
-// The kernels work on little-endian words of 1, 2, 4 or 8 bytes at any
-// alignment. Each lets a vector version do as much as it can, and finishes
-// with the portable loop that defines it.
+// The kernels in this file work on little-endian words of 1, 2, 4 or 8 bytes, at any alignment.
+// Each kernel first lets its vector version do as much as it can. It then finishes with a portable
+// loop, which also defines what the kernel does.
 
 var le = binary.LittleEndian
 
@@ -39,8 +39,8 @@ func store(p []byte, word int, v uint64) {
 	}
 }
 
-// copyStrided copies words that start every srcStep bytes to every dstStep
-// bytes, until either slice ends.
+// copyStrided copies words from src, where they are srcStep bytes apart, to dst, where they are
+// dstStep bytes apart. It stops when either slice ends.
 func copyStrided(dst []byte, dstStep int, src []byte, srcStep, word int) {
 	n := min((len(dst)-word)/dstStep, (len(src)-word)/srcStep) + 1
 	for i := copyStridedVector(dst, dstStep, src, srcStep, word, n); i < n; i++ {
@@ -48,8 +48,9 @@ func copyStrided(dst []byte, dstStep int, src []byte, srcStep, word int) {
 	}
 }
 
-// signBits has the top bit of each word in eight bytes. Handling those bits
-// apart lets one 64-bit operation serve several words without carries between.
+// signBits returns a mask of the top bit of each word within eight bytes. If those bits are
+// handled separately, one 64-bit operation can work on several words without a carry from one to
+// the next.
 func signBits(word int) uint64 {
 	return [...]uint64{1: 0x8080808080808080, 2: 0x8000800080008000, 4: 0x8000000080000000, 8: 1 << 63}[word]
 }
@@ -82,9 +83,9 @@ func accumulate(p []byte, lag, word int) {
 
 // split stores byte k of word i of src at planes[k*stride+i].
 //
-// A bias of 0x80 first folds the sign, by rewriting the word in base 256 with
-// digits from -128 to 127. Small numbers of either sign then have zero high
-// bytes, and zero low bytes stay zero. A bias of 0 changes nothing.
+// With a bias of 0x80, split first rewrites the word in base 256 with digits from -128 to 127.
+// Small numbers of either sign then have zero high bytes, and low bytes that are zero stay zero. A
+// bias of 0 leaves the word unchanged.
 func split(planes, src []byte, stride, word int, bias byte) {
 	if word == 1 {
 		copy(planes, src)
@@ -120,8 +121,8 @@ func merge(dst, planes []byte, stride, word int, bias byte) {
 	}
 }
 
-// pack marks in bitmap the bytes of src that are not the usual one, collects
-// them in others, which is as long as src, and returns their number.
+// pack sets a bit in bitmap for each byte of src that differs from usual. It copies those bytes to
+// others, which must be as long as src, and returns their number.
 func pack(bitmap, others, src []byte, usual byte) int {
 	done, n := packVector(bitmap, others, src, usual)
 	for i := done; i < len(src); i += 8 {
@@ -141,8 +142,8 @@ func pack(bitmap, others, src []byte, usual byte) int {
 	return n
 }
 
-// unpack undoes pack. Here too others is as long as dst, and bitmap marks
-// nothing past the end.
+// unpack undoes pack. The slice others must be as long as dst, and bitmap must have no bits set
+// past the end of dst.
 func unpack(dst, bitmap, others []byte, usual byte) {
 	done, n := unpackVector(dst, bitmap, others, usual)
 	fill(dst[done:], usual)
@@ -178,16 +179,16 @@ func fill(p []byte, v byte) {
 type bitstream struct {
 	n       int    // whole bytes written
 	pending uint64 // the newest bits, at the top
-	count   uint64 // of the pending bits, in its low byte
+	count   uint64 // the number of pending bits, in the low byte
 }
 
-// put adds an entry of a codeTable. The length in the entry's low bits lands
-// below all the bits that count.
+// put appends the code in an entry of a codeTable. The entry's low bits, which hold the length,
+// end up below all pending bits, where they do no harm.
 func (b bitstream) put(code uint64) bitstream {
 	return bitstream{b.n, b.pending>>(code&63) | code, b.count + code}
 }
 
-// flush stores eight bytes and advances by those that are complete.
+// flush stores eight bytes, and advances by the number of bytes that are complete.
 func (b bitstream) flush(dst []byte) bitstream {
 	le.PutUint64(dst[b.n:b.n+8], b.pending>>(-b.count&63))
 	return bitstream{b.n + int(b.count&63)/8, b.pending, b.count & 7}

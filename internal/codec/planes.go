@@ -13,17 +13,18 @@ const (
 	maxColumns = 64
 	blockWords = 1 << 17
 
-	// minColumnWords is the shortest column that repays its own headers.
+	// minColumnWords is the length of the shortest column that saves more than its headers cost.
 	minColumnWords = 64
 )
 
-// A grid is the encoder's reading of a Shape.
+// A grid is the way in which the encoder divides a chunk into columns and axes.
 type grid struct {
 	word, columns int
 	lags          []int // words between neighbours in a column along each axis, innermost first
 }
 
-// newGrid reads the shape of a chunk of size bytes, appending the lags to lags.
+// newGrid returns the grid for a chunk of size bytes with shape s. It appends the grid's lags to
+// lags.
 func newGrid(s Shape, size int, lags []int) grid {
 	if !validWord(s.Word) || s.Elem < 1 || s.Elem%s.Word != 0 || size%s.Elem != 0 {
 		return grid{word: 1, columns: 1, lags: append(lags, 1)}
@@ -48,8 +49,8 @@ func validWord(word int) bool {
 	return word == 1 || word == 2 || word == 4 || word == 8
 }
 
-// planeStride separates the planes of a block in scratch memory. The padding
-// keeps them in different cache sets.
+// planeStride returns the distance between the planes of a block in scratch memory. The padding
+// keeps the planes in different cache sets.
 func planeStride(columnWords int) int {
 	return min(columnWords, blockWords) + 5*cacheLine
 }
@@ -60,8 +61,8 @@ type planesEncoder struct {
 	column, planes []byte
 }
 
-// encode returns the encoded length of src. If that exceeds len(dst), dst
-// holds nothing of use.
+// encode encodes src into dst, and returns the encoded length. If that exceeds len(dst), the
+// contents of dst are useless.
 func (e *planesEncoder) encode(dst, src []byte, s Shape) int {
 	var lags [maxAxes]int
 	g := newGrid(s, len(src), lags[:0])

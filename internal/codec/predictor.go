@@ -15,8 +15,8 @@ const (
 // order cancels one more degree of a smooth field. The arithmetic is on
 // wrapping integers, so every bit pattern survives.
 //
-// Differences run over the flat column and so cross the ends of rows, where
-// the other axes still predict. That keeps every pass one vector loop.
+// Differences are taken over the flat column, so they cross the ends of rows. The other axes still
+// predict well there, and each pass remains a single vector loop.
 type predictor [maxAxes]axis
 
 // An axis of order 0 is unused.
@@ -29,8 +29,8 @@ func (p *predictor) none() bool {
 	return !slices.ContainsFunc(p[:], func(a axis) bool { return a.order > 0 })
 }
 
-// bias is the argument of split and merge: residuals are signed, while plain
-// values are best left as they are.
+// bias returns the bias for split and merge. Residuals are signed and need one, while values
+// without prediction are best left as they are.
 func (p *predictor) bias() byte {
 	if p.none() {
 		return 0
@@ -40,9 +40,9 @@ func (p *predictor) bias() byte {
 
 // A pass takes one difference over a column. All its fields count bytes.
 //
-// To stay in cache, the passes sweep the column together, a tile at a time.
-// Each keeps at least its lag above the one before, so that neither overwrites a word
-// that the other has yet to read.
+// To stay in the cache, all passes sweep the column together, one tile at a time. Each pass works
+// at least its lag further up than the previous pass, so that neither overwrites a word that the
+// other has yet to read.
 type pass struct {
 	lag   int
 	start int // the first word that changes
@@ -54,9 +54,9 @@ const (
 	cacheLine = 64
 )
 
-// appendPasses lists the passes in the encoder's order. Along an axis each
-// starts one lag later, so that the first words get the highest order that
-// they have neighbours for.
+// appendPasses appends the passes in the order in which the encoder runs them. Along an axis, each
+// pass starts one lag later than the previous one, so that the first words get the highest order
+// for which they have enough neighbours.
 func (p *predictor) appendPasses(passes []pass, word int) []pass {
 	shift := 0
 	for _, a := range p {
@@ -68,8 +68,8 @@ func (p *predictor) appendPasses(passes []pass, word int) []pass {
 	return passes
 }
 
-// tile returns what the pass changes while the sweep is at that byte, preceded
-// by one lag, or else nothing.
+// tile returns the bytes that the pass changes when the sweep is at position at, preceded by one
+// lag of earlier bytes. It returns nil if the pass has nothing to do there.
 func (p pass) tile(column []byte, at int) []byte {
 	from, to := max(at+p.shift, p.start), min(at+p.shift+tileBytes, len(column))
 	if from >= to {
@@ -119,7 +119,7 @@ func (p *predictor) write(w *writer) {
 	}
 }
 
-// readPredictor reads the predictor of a column of that many words.
+// readPredictor reads the predictor of a column with the given number of words.
 func readPredictor(r *reader, words int) (p predictor, err error) {
 	used, err := r.byte()
 	if err != nil {

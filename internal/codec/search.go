@@ -8,12 +8,13 @@ import (
 const (
 	minProbes, maxProbes = 16, 64
 
-	// maxPasses bounds the time spent on a very smooth field.
+	// maxPasses limits the total order of a predictor, and so the time spent on a very smooth
+	// field.
 	maxPasses = 7
 )
 
-// A search chooses a column's predictor from the residuals at a few probes.
-// It adds one difference at a time, along the axis that saves the most bits.
+// A search chooses a column's predictor by looking at the residuals at a few sample positions,
+// called probes. It adds one difference at a time, along the axis where that saves the most bits.
 type search struct {
 	column []byte
 	word   int
@@ -26,7 +27,7 @@ type search struct {
 	trial, best []uint64
 }
 
-// A tap weighs the word that lies offset words back.
+// A tap is one term of a stencil: the word that lies offset words back, multiplied by weight.
 type tap struct {
 	offset int
 	weight uint64
@@ -61,12 +62,12 @@ func (s *search) choose(column []byte, word int, lags []int) (p predictor) {
 		p[bestAxis].order++
 		s.residuals, s.best = s.best, s.residuals
 	}
-	s.column = nil // the caller's memory
+	s.column = nil // Do not keep the caller's memory alive.
 	return p
 }
 
-// placeProbes scatters probes by the golden ratio, which no row length
-// resonates with. Each has eight bytes to read.
+// placeProbes spreads the probes by the golden ratio, so that they do not line up with rows of any
+// length. Eight bytes can be read at each probe.
 func (s *search) placeProbes() {
 	words := (len(s.column)-8)/s.word + 1
 	s.at, s.residuals = s.at[:0], s.residuals[:0]
@@ -77,8 +78,9 @@ func (s *search) placeProbes() {
 	}
 }
 
-// spread estimates the cost of the residuals so far. An offset that they all
-// share costs nothing, so their centre is zero or the median of a few.
+// spread estimates how many bits the current residuals cost. An offset that they all have in
+// common costs nothing, so it measures them from a centre, which is either zero or the median of
+// the first few.
 func (s *search) spread() (cost int, centre uint64) {
 	few := [minProbes]uint64(s.residuals)
 	for i := range few {
@@ -91,14 +93,14 @@ func (s *search) spread() (cost int, centre uint64) {
 		fromZero += s.bitLen(v)
 		fromMedian += s.bitLen(v - median)
 	}
-	fromMedian += fromMedian / (len(s.at) - 1) // the median itself came free
+	fromMedian += fromMedian / (len(s.at) - 1) // Correct for the median's own probe, which cost nothing.
 	if fromMedian < fromZero {
 		return fromMedian, median
 	}
 	return fromZero, 0
 }
 
-// expand multiplies out p into s.stencil.
+// expand writes p as a weighted sum of words into s.stencil.
 func (s *search) expand(p *predictor) {
 	s.stencil, s.reach = append(s.stencil[:0], tap{weight: 1}), 0
 	for _, a := range p {
@@ -113,12 +115,12 @@ func (s *search) expand(p *predictor) {
 	}
 }
 
-// try leaves in s.trial the residuals after one more difference, and returns
-// their cost.
+// try computes the residuals after one more difference with the given lag. It stores them in
+// s.trial, and returns their cost.
 func (s *search) try(lag int, centre uint64) (cost int) {
 	s.trial = append(s.trial[:0], s.residuals...)
 	for i, at := range s.at {
-		if at-lag < s.reach { // too early to change, so it costs what it did
+		if at-lag < s.reach { // This probe is too near the start to change, so its cost stays the same.
 			cost += s.bitLen(s.trial[i] - centre)
 			continue
 		}
@@ -131,14 +133,15 @@ func (s *search) try(lag int, centre uint64) (cost int) {
 func (s *search) residual(at int) (sum uint64) {
 	column, word := s.column, s.word
 	for _, t := range s.stencil {
-		// Whatever lies past a short word only reaches bits that bitLen drops.
+		// For a word shorter than eight bytes, the extra bytes affect only bits that bitLen
+		// ignores.
 		i := (at - t.offset) * word
 		sum += t.weight * le.Uint64(column[i:i+8])
 	}
 	return sum
 }
 
-// bitLen is the number of bits in a signed word, sign included; 0 has none.
+// bitLen returns the number of bits in a signed word, including the sign. It returns 0 for 0.
 func (s *search) bitLen(v uint64) int {
 	unused := (64 - 8*s.word) & 63
 	x := int64(v<<unused) >> unused

@@ -8,8 +8,8 @@ import (
 	"github.com/klauspost/compress/huff0"
 )
 
-// A stream holds a known number of bytes, at most blockWords. Its first byte
-// says how.
+// A stream encodes a known number of bytes, at most blockWords. Its first byte is one of these
+// kinds, each of which is followed by what its comment says.
 const (
 	streamRaw      = 0 // the bytes
 	streamConstant = 1 // the one value
@@ -18,10 +18,10 @@ const (
 )
 
 const (
-	// maxNesting bounds sparse streams within each other.
+	// maxNesting limits how deeply sparse streams may be nested.
 	maxNesting = 3
 
-	// The shortest streams that repay a bitmap and a Huffman table.
+	// These are the shortest streams for which a bitmap and a Huffman table are worth their size.
 	minSparse, minHuffman = 16, 256
 )
 
@@ -31,21 +31,22 @@ type sparseScratch struct {
 }
 
 type streamEncoder struct {
-	minGain int // bytes that a Huffman table must promise to save, for its time
+	minGain int // the least expected saving, in bytes, that is worth the time of Huffman coding
 
 	huffman huffmanEncoder
 	sparse  [maxNesting]sparseScratch
 }
 
-// encode writes p as a stream inside that many sparse ones.
+// encode writes p as a stream. The argument nesting counts the sparse streams that enclose it.
 func (e *streamEncoder) encode(w *writer, p []byte, nesting int) {
 	if len(p) > 1 && bytes.Equal(p[1:], p[:len(p)-1]) {
 		w.bytes(streamConstant, p[0])
 		return
 	}
 	if len(p) >= minSparse {
-		c := takeCensus(p)
-		// Huffman codes spend a whole bit on even the commonest byte.
+		c := sampleStream(p)
+		// If one byte dominates, a sparse stream is better, because a Huffman code spends at least
+		// a whole bit on it.
 		if c.dominated && nesting < maxNesting {
 			e.encodeSparse(w, p, c.usual, nesting)
 			return
@@ -67,7 +68,7 @@ func (e *streamEncoder) encodeSparse(w *writer, p []byte, usual byte, nesting in
 	e.encode(w, others[:n], nesting+1)
 }
 
-// encodeHuffman reports whether it gained enough to write anything.
+// encodeHuffman writes p as a Huffman stream and returns true, unless that would save too little.
 func (e *streamEncoder) encodeHuffman(w *writer, p []byte) bool {
 	coded, err := e.huffman.encode(p)
 	if err != nil || len(coded) > len(p)-len(p)/64 {
@@ -79,14 +80,14 @@ func (e *streamEncoder) encodeHuffman(w *writer, p []byte) bool {
 	return true
 }
 
-// A census describes a sample of a stream's bytes.
-type census struct {
-	usual     byte // the commonest
+// sampleStats describes a sample of a stream's bytes.
+type sampleStats struct {
+	usual     byte // the most frequent byte
 	dominated bool // most bytes are the usual one
 	gain      int  // bytes that entropy coding might save; none in noise
 }
 
-func takeCensus(p []byte) (c census) {
+func sampleStream(p []byte) (c sampleStats) {
 	// An odd step visits every position in a row whose length is a power of two.
 	step := min(len(p)/128, len(p)/512+6) | 1
 	var counts [256]uint16
@@ -98,11 +99,11 @@ func takeCensus(p []byte) (c census) {
 		most = max(most, seen<<8|int(p[i]))
 		n++
 	}
-	// In noise one pair in 256 is equal, give or take the root of their number.
-	// Each doubling of that saves up to a bit per byte.
+	// In noise, one pair of bytes in 256 is equal, give or take the square root of the number of
+	// such pairs. Each doubling beyond that saves up to one bit per byte.
 	noise := float64(n*(n-1)/2) / 256
 	excess := max(float64(equalPairs)/(noise+2*math.Sqrt(noise)), 1)
-	return census{
+	return sampleStats{
 		usual:     byte(most),
 		dominated: most>>8 > n*5/8,
 		gain:      int(math.Log2(excess) * float64(len(p)) / 8),
@@ -114,7 +115,7 @@ type streamDecoder struct {
 	sparse  [maxNesting]sparseScratch
 }
 
-// decode fills dst from a stream inside that many sparse ones.
+// decode fills dst from a stream. The argument nesting counts the sparse streams that enclose it.
 func (d *streamDecoder) decode(dst []byte, r *reader, nesting int) error {
 	kind, err := r.byte()
 	if err != nil {

@@ -4,14 +4,14 @@ package codec
 
 import "golang.org/x/sys/cpu"
 
-// The functions here check bounds for the assembly, which checks none and
-// needs a positive count. Each returns how much of its kernel's work it did.
+// The assembly checks no bounds and needs a positive count, so the functions in this file check
+// both for it. Each returns how much of its kernel's work it has done.
 
 var useAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasBMI2 && cpu.X86.HasPOPCNT
 
 const vectorBytes = 32
 
-// copyStridedVector returns the words copied.
+// copyStridedVector returns the number of words that it has copied.
 func copyStridedVector(dst []byte, dstStep int, src []byte, srcStep, word, n int) int {
 	if !useAVX2 || n < 1 {
 		return 0
@@ -21,7 +21,7 @@ func copyStridedVector(dst []byte, dstStep int, src []byte, srcStep, word, n int
 	return n
 }
 
-// differenceVector returns the bytes done at the end of p.
+// differenceVector returns the number of bytes that it has processed at the end of p.
 func differenceVector(p []byte, lag, word int) int {
 	n := (len(p) - lag) &^ (4*vectorBytes - 1)
 	if !useAVX2 || n < 1 {
@@ -31,7 +31,7 @@ func differenceVector(p []byte, lag, word int) int {
 	return n
 }
 
-// accumulateVector returns the bytes done after the first lag.
+// accumulateVector returns the number of bytes that it has processed after the first lag bytes.
 func accumulateVector(p []byte, lag, word int) int {
 	if !useAVX2 || len(p)-lag < 4*vectorBytes {
 		return 0
@@ -41,7 +41,8 @@ func accumulateVector(p []byte, lag, word int) int {
 		accumulateAVX2(&p[lag], &p[0], n, word)
 		return n
 	}
-	// A vector would depend on itself, so sum each interleaved sequence alone.
+	// With so short a lag, the words of a vector would depend on each other. So sum each of the
+	// interleaved sequences separately.
 	quads := (len(p) - lag) / (4 * lag)
 	for first := 0; first < lag; first += word {
 		runningSumAsm(&p[first], lag, quads, word)
@@ -59,7 +60,7 @@ func vectorWords(words, planes []byte, stride, word int) int {
 	return n
 }
 
-// splitVector returns the words done.
+// splitVector returns the number of words that it has processed.
 func splitVector(planes, src []byte, stride, word int, bias byte) int {
 	n := vectorWords(src, planes, stride, word)
 	if n > 0 {
@@ -68,7 +69,7 @@ func splitVector(planes, src []byte, stride, word int, bias byte) int {
 	return n
 }
 
-// mergeVector returns the words done.
+// mergeVector returns the number of words that it has processed.
 func mergeVector(dst, planes []byte, stride, word int, bias byte) int {
 	n := vectorWords(dst, planes, stride, word)
 	if n > 0 {
@@ -87,17 +88,21 @@ func sparseBytes(plane, bitmap, others []byte) int {
 	return n
 }
 
-// packVector returns the bytes done, and how many of them were others.
+// packVector returns the number of bytes that it has processed, and how many of them differ from
+// usual.
 func packVector(bitmap, others, src []byte, usual byte) (done, n int) {
-	if done = sparseBytes(src, bitmap, others); done > 0 {
+	done = sparseBytes(src, bitmap, others)
+	if done > 0 {
 		n = packAVX2(&bitmap[0], &others[0], &src[0], done, &packOrders, usual)
 	}
 	return done, n
 }
 
-// unpackVector returns the bytes done, and how many of them were others.
+// unpackVector returns the number of bytes that it has processed, and how many of them differ from
+// usual.
 func unpackVector(dst, bitmap, others []byte, usual byte) (done, n int) {
-	if done = sparseBytes(dst, bitmap, others); done > 0 {
+	done = sparseBytes(dst, bitmap, others)
+	if done > 0 {
 		n = unpackAVX2(&bitmap[0], &others[0], &dst[0], done, &unpackOrders, usual)
 	}
 	return done, n

@@ -7,7 +7,7 @@ import (
 
 var errTruncated = errors.New("data ends early")
 
-// A writer fills a fixed buffer. What does not fit is counted and dropped.
+// A writer fills a buffer of fixed size. Bytes that do not fit are counted, but not stored.
 type writer struct {
 	buf []byte
 	n   int

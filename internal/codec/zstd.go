@@ -11,7 +11,7 @@ const (
 	// zstdWindow bounds the encoder's history, which takes about twice as much memory.
 	zstdWindow = 256 << 10
 
-	// maxPadded bounds a Shuffle frame that holds more than its chunk.
+	// maxPadded limits the size of a Shuffle frame that is padded beyond the size of its chunk.
 	maxPadded = 16 << 20
 )
 
@@ -21,9 +21,9 @@ type zstdEncoder struct {
 	frame, sample []byte
 }
 
-// encodeBelow returns src as a frame shorter than limit, valid until the next
-// call. Searching for repeats is slow and seldom pays on numbers, so it gives
-// up when a sample shows no promise.
+// encodeBelow compresses src, and reports whether the frame is shorter than limit. The frame is
+// valid until the next call. Zstd's search for repeats is slow and seldom helps with numbers, so
+// encodeBelow gives up early if a sample compresses badly.
 func (z *zstdEncoder) encodeBelow(src []byte, limit int) (frame []byte, ok bool) {
 	if limit <= len(src)/256 || !z.promising(src, limit) {
 		return nil, false
@@ -43,9 +43,10 @@ func (z *zstdEncoder) promising(src []byte, limit int) bool {
 		start := (len(src) - piece) / (pieces + 1) * (i + 1)
 		z.sample = append(z.sample, src[start:start+piece]...)
 	}
-	share := float64(len(z.encode(z.sample))) / float64(len(z.sample))
-	// The whole has more history to match against, so the sample gets some slack.
-	return share < 0.95 && share < 1.25*float64(limit)/float64(len(src))
+	ratio := float64(len(z.encode(z.sample))) / float64(len(z.sample))
+	// The whole chunk has more history to match against, so the sample may be a little worse than
+	// the limit.
+	return ratio < 0.95 && ratio < 1.25*float64(limit)/float64(len(src))
 }
 
 func (z *zstdEncoder) encode(src []byte) []byte {
@@ -82,7 +83,7 @@ func (z *zstdDecoder) decode(dst, frame []byte) error {
 	if err != nil {
 		return fmt.Errorf("zstd frame: %w", err)
 	}
-	return decodeRaw(dst, out) // copies nothing when out is dst, as it normally is
+	return decodeRaw(dst, out) // This copies nothing if out is dst, as it normally is.
 }
 
 // decodeShuffled fills dst with the first elements of a Shuffle frame.

@@ -1,10 +1,11 @@
 // Package memory tells how much memory a job can take without being killed.
 //
-// Under a cgroup's limit no allocation fails: the kernel kills a process once the
-// pages are touched. So the free memory is measured beforehand, less what the Go
-// heaps of the node's ranks will still grow by, and less what is promised to files.
+// Under a cgroup's limit, allocations do not fail. Instead, the kernel kills a process when it
+// touches too many pages. So this package measures the free memory beforehand. From that it
+// subtracts how much the Go heaps of the node's ranks will still grow, and the memory that is
+// promised to files which are about to be written. What remains is called spare.
 //
-// All stores of a process draw on the same memory, so they share one account.
+// All stores of a process use the same memory, so they share one account.
 package memory
 
 import (
@@ -20,38 +21,42 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
-// margin is left to each rank for MPI, stacks and the kernel's tables.
+// margin is the memory that is left to each rank for MPI, stacks and the kernel's tables.
 const margin = 4 << 20
 
-// A Budget is what can be taken now, in bytes, under the tightest limit.
+// A Budget says how many bytes can be taken now, under the tightest limit that applies.
 type Budget struct {
-	// Node is spare for the ranks of the last [Survey] together, and Rank for each.
-	// They are negative if too much is expected already.
+	// Node is the spare memory of all ranks of the last [Survey] together, and Rank is that of
+	// each one. Both are negative if more memory will be needed than is free.
 	Node, Rank int64
-	// Free is a rank's share were no heap to grow. Utmost adds what the kernel
-	// gives only after it has written dirty pages, or throttled the job.
+	// Free is one rank's part of the free memory, ignoring the growth of the heaps. Utmost also
+	// includes the memory that the kernel provides only after it has written dirty pages or
+	// throttled the job.
 	Free, Utmost int64
-	// Files is what the node's files in memory can take. It is Node unless the heaps
-	// could not reach their targets anyway. Then the program lives only because they
-	// do not, and it is half of what is free.
+	// Files is how much the node's in-memory files may take. It normally equals Node. But if there
+	// is too little memory for the heaps ever to reach their targets, the program can only be
+	// running because its heaps do not grow. Files is then half of the free memory.
 	Files int64
 }
 
-// An account is what a process knows of demands that the kernel does not show yet.
+// An account records the demands for memory that a process knows of, and that the kernel's figures
+// do not show yet.
 type account struct {
-	promised int64 // to the caller's files
-	held     int64 // in the caller's rings
+	promised int64 // bytes promised to this process's files
+	held     int64 // bytes in this process's ring buffers
 
-	// The search for peers is slow, so it is repeated only when the caller has moved.
+	// peers holds the cgroups of the node's other processes that run this program. Finding them is
+	// slow, so it is repeated only when this process has moved to another cgroup.
 	group cgroup
 	peers []string
 
-	// From the last survey:
-	ranks                int   // with the caller
-	growth, othersGrowth int64 // of the heaps
+	// The last Survey has set these fields.
+	ranks                int   // the node's ranks, including this one
+	growth, othersGrowth int64 // the expected growth of this rank's heap, and of the others'
 	othersPromised       int64
 
-	// The heap's peak at a forced collection, and when the next has been earned.
+	// collectedAt is the largest size that the heap has had at a forced collection. collectNext is
+	// the earliest time for another one that is not urgent, which limits them to 1% of the time.
 	collectedAt int64
 	collectNext time.Time
 }
@@ -71,7 +76,8 @@ func (a *account) measure() (Budget, heap) {
 	return a.budget(readPools(root, a.group, a.peers), len(a.peers), h.growth()), h
 }
 
-// budget takes the number of peers, and the growth of the caller's heap.
+// budget computes the budget under the tightest of the pools. Its arguments peers and growth are
+// the number of peer processes and the expected growth of this process's heap.
 func (a *account) budget(pools []pool, peers int, growth int64) Budget {
 	b := Budget{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64}
 	ranks := int64(a.ranks)
@@ -80,7 +86,8 @@ func (a *account) budget(pools []pool, peers int, growth int64) Budget {
 		users := int64(max(peers+1, a.ranks) - p.outsiders)
 		expected, promised := users*margin+growth, a.promised
 		if users > 1 {
-			// Strangers count as average ranks, and all as having changed like the caller since.
+			// Processes that took no part in the survey count as average ranks. All other
+			// processes are assumed to have grown as much since the survey as this one has.
 			average := (a.growth + a.othersGrowth) / ranks
 			expected += a.othersGrowth + max(users-ranks, 0)*average + (users-1)*max(growth-a.growth, 0)
 			promised += a.othersPromised
@@ -96,9 +103,10 @@ func (a *account) budget(pools []pool, peers int, growth int64) Budget {
 	return b
 }
 
-// collect is measure, after a garbage collection if memory is short and the young
-// objects matter. If they live, the target is about to rise. If not, they may
-// pile up towards a target beyond the limit, and saves add to them.
+// collect is like measure, but it first runs a garbage collection if memory is short and there are
+// enough young objects to matter. If those objects are live, the collection reveals the higher
+// target that they cause. If they are garbage, it keeps them from piling up towards a target that
+// lies beyond the limit, which saves would speed up.
 func (a *account) collect() (Budget, heap) {
 	b, h := a.measure()
 	urgent := b.Rank < 0 || h.objects > a.collectedAt+a.collectedAt/8
@@ -119,9 +127,10 @@ func Measure() Budget {
 	return b
 }
 
-// Survey tells the ranks of a node of each other's heaps and promises. It is collective.
+// Survey tells each rank of a node how much the other ranks' heaps will grow, and how much they
+// have promised to files. It is collective.
 func Survey(node team.Team) error {
-	if node.Can().Simulated { // a pretend host has no memory to measure
+	if node.Can().Simulated { // A simulated host has no memory to measure.
 		return node.Allreduce([]int64{0, 0}, team.Sum)
 	}
 	mu.Lock()
@@ -140,8 +149,8 @@ func Survey(node team.Team) error {
 	return nil
 }
 
-// Promise counts bytes as taken until release, which may be called repeatedly. It
-// is for a file in memory that is yet to be written. It is local.
+// Promise counts bytes as taken until release is called, on behalf of an in-memory file that has
+// yet to be written. It is safe to call release more than once. Promise is local.
 func Promise(bytes int64) (release func()) {
 	add := func(n int64) {
 		mu.Lock()
@@ -152,8 +161,8 @@ func Promise(bytes int64) (release func()) {
 	return sync.OnceFunc(func() { add(-bytes) })
 }
 
-// CheckPromises returns ENOSPC, which names dir, unless the node can keep the
-// promises that the caller knows of. It is local.
+// CheckPromises returns an error that names dir and matches ENOSPC, unless the node has enough
+// memory for all the promises that the caller knows of. It is local.
 func CheckPromises(dir string) error {
 	if short := -Measure().Files; short > 0 {
 		return fmt.Errorf("%s lies in memory, and the job would be %d MiB short of that once its heaps have grown (GOMEMLIMIT bounds them): %w",
@@ -162,15 +171,16 @@ func CheckPromises(dir string) error {
 	return nil
 }
 
-// Take lets one goroutine at a time enlarge a ring. Grow gets the budget, and the
-// part of it that is spare for rings. It returns the bytes that it has added and
-// touched. It is local.
+// Take calls grow to enlarge a ring buffer, and lets only one goroutine do so at a time. The
+// function receives the budget and the number of bytes that ring buffers may still take. It must
+// touch the memory that it adds, and return its size. Take is local.
 func Take(grow func(b Budget, spare int64) int64) {
 	mu.Lock()
 	defer mu.Unlock()
 	b, _ := process.collect()
-	// The rings of all stores leave as much as they take, for ranks that measure
-	// at the same moment and for a program that comes to keep more.
+	// The ring buffers of all stores together take at most half of the spare memory. The other
+	// half is left for ranks that measure at the same moment, and for growth of the program's own
+	// data.
 	process.held += grow(b, (b.Rank-process.held)/2)
 }
 
@@ -181,12 +191,13 @@ func Return(bytes int64) {
 	process.held -= bytes
 }
 
-// Buffer returns the cap on a rank's buffers in the heap: the user's, which is 0
-// for none, or a lower one if any rank is short of memory. It is collective, and
-// the same on all ranks.
+// Buffer returns the limit on a rank's buffers in the Go heap. That is the user's limit, where 0
+// means none, or a lower one if any rank is short of memory. Buffer is collective, and returns the
+// same value on all ranks.
 func Buffer(all team.Team, limit int64) (int64, error) {
-	// Without a cap, buffers take up to half of ample. They get an eighth of less,
-	// since the heap's target doubles them, and a little even of nothing.
+	// Without a limit, the buffers take up to half of ample. If less than ample is free, they get
+	// an eighth of the free memory, because the heap's target doubles whatever they take. Even
+	// with no memory free, they get 1 MiB.
 	const ample, least = 128 << 20, 1 << 20
 	free := []int64{ample}
 	if !all.Can().Simulated {

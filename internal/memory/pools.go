@@ -9,12 +9,13 @@ import (
 	"strings"
 )
 
-// A pool is memory that runs out as one: the node's, or a cgroup's.
+// A pool is an amount of memory with a limit of its own: that of the node, or of a cgroup.
 type pool struct {
-	// free can be taken at once, and utmost before the kernel kills, though it may
-	// have to write or throttle first.
+	// free is how much can be taken at once. utmost is how much can be taken before the kernel
+	// kills a process, although the kernel may first have to write dirty pages or throttle the
+	// job.
 	free, utmost int64
-	// outsiders are the peers that do not draw on it.
+	// outsiders is the number of peers that do not use this pool.
 	outsiders int
 }
 
@@ -41,8 +42,8 @@ var (
 	}
 )
 
-// cgroupOf returns the cgroup of a process. Here and below, root is the file
-// system from "/".
+// cgroupOf returns the cgroup of a process. Here and in the functions below, root is the file
+// system rooted at "/", which tests replace.
 func cgroupOf(root fs.FS, process string) cgroup {
 	group := cgroup{version2, "/"}
 	for line := range strings.Lines(string(read(root, "proc", process, "cgroup"))) {
@@ -78,9 +79,10 @@ func findPeers(root fs.FS) (peers []string) {
 	return peers
 }
 
-// readPools returns the node's pool, and those of the limits on g and above it.
+// readPools returns the node's pool, and a pool for g and for each of its ancestors that has a
+// memory limit.
 func readPools(root fs.FS, g cgroup, peers []string) []pool {
-	const unlimited = math.MaxInt64 >> 10 // version 1 shows no limit as a greater number
+	const unlimited = math.MaxInt64 >> 10 // In cgroup v1, a number above this means that there is no limit.
 	node := read(root, "proc/meminfo")
 	pools := []pool{{free: node.number("MemAvailable:", 0) << 10, utmost: node.number("MemAvailable:", unlimited>>10) << 10}}
 	for ; ; g.path = path.Dir(g.path) {
@@ -105,13 +107,14 @@ func readPools(root fs.FS, g cgroup, peers []string) []pool {
 // A report is the text of one of the kernel's files.
 type report string
 
-// read returns an empty report for a file that this system lacks.
+// read returns the text of a file, or an empty report if this system lacks the file.
 func read(root fs.FS, elements ...string) report {
 	data, _ := fs.ReadFile(root, path.Join(elements...))
 	return report(data)
 }
 
-// number returns the number after label at the start of a line.
+// number returns the number that follows label at the start of a line, or otherwise if there is
+// none.
 func (r report) number(label string, otherwise int64) int64 {
 	for line := range strings.Lines(string(r)) {
 		if rest, ok := strings.CutPrefix(line, label); ok {

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Each of these would otherwise become the name of a directory. They are looked
-// for in the whole list, since some hold a colon.
+// notDirs lists mistakes that would otherwise silently become the name of a directory. The
+// patterns are matched against the whole list, because some of them contain a colon.
 var notDirs = []struct {
 	pattern *regexp.Regexp
 	why     mistake
@@ -21,18 +21,21 @@ var notDirs = []struct {
 	{regexp.MustCompile(`(^|:)(:|$)`), "it has an empty entry"},
 }
 
-// Dirs parses directories separated by colons, of which a blank text and the words
-// of [False] have none. It turns ~ into $HOME, for each node to expand.
+// Dirs parses a list of directories separated by colons. A blank text, or one of the words in
+// [False], gives an empty list. Dirs replaces a leading ~ by $HOME, which each node then expands
+// for itself.
 func Dirs(list string) ([]string, error) {
-	if list = Clean(list); list == "" || among(False, list) {
+	list = clean(list)
+	if list == "" || isOneOf(False, list) {
 		return nil, nil
 	}
 	dirs := strings.Split(list, ":")
 	for i, dir := range dirs {
-		if dir = Clean(dir); dir == "~" || strings.HasPrefix(dir, "~/") {
+		dir = clean(dir)
+		if dir == "~" || strings.HasPrefix(dir, "~/") {
 			dir = "$HOME" + dir[1:]
 		}
-		if among(slices.Concat(True, False, Auto), dir) {
+		if isOneOf(slices.Concat(True, False, Auto), dir) {
 			return nil, mistake(fmt.Sprintf("want directories separated by colons, or none; write ./%s for one of that name", dir))
 		}
 		dirs[i] = dir

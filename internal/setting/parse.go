@@ -12,43 +12,43 @@ import (
 
 var errBadValue = errors.New("bad value")
 
-// Clean removes the spaces around a value, and the quotes that a file of
-// variables or a scheduler's option leaves on it.
-func Clean(text string) string {
+// clean removes the spaces around a value, and any quotes that an environment file or a
+// scheduler's option has left on it.
+func clean(text string) string {
 	text = strings.TrimSpace(text)
 	for _, quote := range []string{`"`, "'"} {
 		if parts := strings.Split(text, quote); len(parts) == 3 && parts[0] == "" && parts[2] == "" {
-			return Clean(parts[1])
+			return clean(parts[1])
 		}
 	}
 	return text
 }
 
-// Text takes text as it is.
+// Text returns text unchanged. It is the parser of settings that are plain strings.
 func Text(text string) (string, error) { return text, nil }
 
-// Lower parses a word in any letter case.
+// Lower parses a word in any letter case, and returns it in lower case.
 func Lower[T ~string](text string) (T, error) { return T(strings.ToLower(text)), nil }
 
-// The words that many settings take.
+// These are the words that many settings accept.
 var (
 	yes       = []string{"on", "true", "yes", "enable", "enabled"}
 	No        = []string{"off", "false", "no", "disable", "disabled", "none", "never"}
 	Unlimited = []string{"unlimited", "infinite", "infinity", "inf"}
 	Auto      = []string{"auto"}
-	// True and False are for settings to which a number means nothing else.
+	// True and False add 1 and 0, for settings in which a number has no other meaning.
 	True  = slices.Concat(yes, []string{"1"})
 	False = slices.Concat(No, []string{"0"})
 )
 
-func among(words []string, text string) bool { return slices.Contains(words, strings.ToLower(text)) }
+func isOneOf(words []string, text string) bool { return slices.Contains(words, strings.ToLower(text)) }
 
-// Or parses any of the words, in any letter case, as the given value. It leaves
-// all else to parse or, if that is nil, refuses it.
+// Or returns a parser that turns any of the words, in any letter case, into the given value. It
+// passes any other text to parse, or rejects it if parse is nil.
 func Or[T any](words []string, value T, parse func(string) (T, error)) func(string) (T, error) {
 	return func(text string) (T, error) {
 		switch {
-		case among(words, text):
+		case isOneOf(words, text):
 			return value, nil
 		case parse == nil:
 			return value, errBadValue
@@ -57,7 +57,8 @@ func Or[T any](words []string, value T, parse func(string) (T, error)) func(stri
 	}
 }
 
-// Off parses the words of [No] as the given value, and all else with parse.
+// Off returns a parser that turns the words in [No] into the given value, and passes any other
+// text to parse.
 func Off[T any](value T, parse func(string) (T, error)) func(string) (T, error) {
 	return Or(No, value, parse)
 }
@@ -77,15 +78,16 @@ func Step(text string) (*int, error) {
 	return &n, err
 }
 
-// Size parses bytes, where 4G, 4Gi, 4GB and 4GiB all mean 2^32.
+// Size parses a number of bytes. 4G, 4Gi, 4GB and 4GiB all mean 2^32.
 func Size(text string) (int64, error) {
-	if text = strings.ToLower(Clean(text)); strings.HasSuffix(text, "i") {
+	text = strings.ToLower(clean(text))
+	if strings.HasSuffix(text, "i") {
 		text += "b"
 	}
 	return units.RAMInBytes(text)
 }
 
-// Rate parses bytes a second, with or without "/s".
+// Rate parses a number of bytes per second, with or without "/s".
 func Rate(text string) (int64, error) {
 	size, per, found := strings.Cut(text, "/")
 	if found && timeUnits[strings.ToLower(per)] != time.Second {
@@ -102,7 +104,7 @@ func Pairs(text string) (map[string]string, error) {
 		if !ok {
 			return nil, errBadValue
 		}
-		pairs[Clean(key)] = Clean(value)
+		pairs[clean(key)] = clean(value)
 	}
 	return pairs, nil
 }

@@ -9,25 +9,26 @@ import (
 	"slices"
 )
 
-// A Setting ties an option to its variable.
+// A Setting ties a field of the options to its environment variable.
 type Setting struct {
 	Name string
-	// Resolve checks the option. If it is zero, Resolve first fills it from the
-	// variable's text or, if that is blank, with the default.
+	// Resolve checks the field's value. If the field is zero, Resolve first fills it from text,
+	// the value of the environment variable, or with the default if text is blank.
 	Resolve func(text string) error
 	// String returns the name and the option's value.
 	String func() string
 }
 
-// New returns the setting of a field. Choices completes "want ..." in errors,
-// and a nil valid accepts all that parses.
+// New returns the setting for a field whose default value is otherwise. Errors for a bad value end
+// with "want " and choices. If valid is nil, every value that parse accepts is valid.
 func New[T any](name string, field *T, otherwise T, choices string, parse func(string) (T, error), valid func(T) bool) Setting {
 	describe := func() string {
-		value, _ := json.Marshal(*field) // unlike fmt, it follows pointers
+		value, _ := json.Marshal(*field) // Unlike fmt, JSON follows pointers.
 		return fmt.Sprintf("%s=%s", name, value)
 	}
 	set := func(source, text string) error {
-		if text = Clean(text); text == "" {
+		text = clean(text)
+		if text == "" {
 			return nil
 		}
 		value, err := parse(text)
@@ -43,7 +44,8 @@ func New[T any](name string, field *T, otherwise T, choices string, parse func(s
 	resolve := func(text string) error {
 		option := reflect.ValueOf(field).Elem()
 		if option.Kind() == reflect.String {
-			// Programs fill these from flags and input files, with the same habits.
+			// Programs fill string fields from flags and input files, so these get the same
+			// cleaning and parsing as environment variables.
 			given := option.String()
 			option.SetZero()
 			if err := set("the option for "+name, given); err != nil {
@@ -62,16 +64,16 @@ func New[T any](name string, field *T, otherwise T, choices string, parse func(s
 	return Setting{Name: name, Resolve: resolve, String: describe}
 }
 
-// A mistake is an error of parsing that says more than a setting's choices do.
+// A mistake is a parse error whose message is more helpful than the setting's list of choices.
 type mistake string
 
 func (m mistake) Error() string { return string(m) }
 
-// DefaultFor returns s with more words that leave it at its default.
+// DefaultFor returns a copy of s that treats the given words as a request for the default.
 func (s Setting) DefaultFor(words ...[]string) Setting {
 	resolve := s.Resolve
 	s.Resolve = func(text string) error {
-		if among(slices.Concat(words...), Clean(text)) {
+		if isOneOf(slices.Concat(words...), clean(text)) {
 			text = ""
 		}
 		return resolve(text)
@@ -79,12 +81,12 @@ func (s Setting) DefaultFor(words ...[]string) Setting {
 	return s
 }
 
-// OneOf accepts the listed values.
+// OneOf returns a check that accepts only the listed values.
 func OneOf[T comparable](values ...T) func(T) bool {
 	return func(v T) bool { return slices.Contains(values, v) }
 }
 
-// AtLeast accepts least and above.
+// AtLeast returns a check that accepts values of least or more.
 func AtLeast[T ~int | ~int64 | ~float64](least T) func(T) bool {
 	return func(v T) bool { return v >= least }
 }

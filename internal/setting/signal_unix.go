@@ -14,7 +14,7 @@ import (
 // or spaces.
 func Signals(text string) (signals []syscall.Signal, _ error) {
 	for name := range strings.FieldsSeq(strings.ReplaceAll(strings.ToUpper(text), ",", " ")) {
-		name = Clean(name)
+		name = clean(name)
 		if number, err := Int(name); err == nil {
 			name = unix.SignalName(syscall.Signal(number))
 		}
@@ -23,8 +23,8 @@ func Signals(text string) (signals []syscall.Signal, _ error) {
 	return signals, nil
 }
 
-// Catchable accepts signals that a program can take as a request. Go itself uses
-// SIGURG and SIGPROF.
+// Catchable reports whether a program can use all of the signals as a request to stop. SIGURG and
+// SIGPROF are excluded because the Go runtime uses them.
 func Catchable(signals []syscall.Signal) bool {
 	return !slices.ContainsFunc(signals, func(s syscall.Signal) bool {
 		return s <= 0 || slices.Contains([]syscall.Signal{unix.SIGKILL, unix.SIGSTOP, unix.SIGURG, unix.SIGPROF}, s)

@@ -30,22 +30,22 @@ var timeUnits = func() map[string]time.Duration {
 	return units
 }()
 
-// The forms of Slurm's --time, but for bare minutes. Days have at most three
-// digits, so that the start of a date is not taken for them.
+// These match the forms of Slurm's --time, except for a bare number of minutes. Days have at most
+// three digits, so that the year of a date is not mistaken for them.
 var (
 	withDays    = regexp.MustCompile(`^(\d{1,3})-(\d+)(?::(\d+))?(?::(\d+))?$`)
 	withoutDays = regexp.MustCompile(`^()(?:(\d+):)?(\d+):(\d+)$`)
 )
 
-// term matches a number and its unit. Either may be empty, so that the matches
-// cover all of a text.
+// term matches a number and its unit. Either may be empty, so that the matches cover the whole
+// text and no stray character is skipped.
 var term = regexp.MustCompile(`([\d.]*)([^\d.]*)`)
 
-// Duration parses a positive time with units, such as 90s, 1h 30m, 30min or
-// 2.5 years, or as Slurm writes it: M:S, H:M:S, D-H, D-H:M or D-H:M:S. It refuses a
-// bare number, which is minutes to Slurm and seconds to PBS.
+// Duration parses a positive duration. It accepts units, as in 90s, 1h 30m, 30min or 2.5 years,
+// and Slurm's forms M:S, H:M:S, D-H, D-H:M and D-H:M:S. It rejects a bare number, which means
+// minutes to Slurm but seconds to PBS.
 func Duration(text string) (time.Duration, error) {
-	text = strings.TrimPrefix(strings.ToLower(strings.ReplaceAll(Clean(text), " ", "")), "+")
+	text = strings.TrimPrefix(strings.ToLower(strings.ReplaceAll(clean(text), " ", "")), "+")
 	for _, form := range []*regexp.Regexp{withDays, withoutDays} {
 		text = form.ReplaceAllString(text, "0${1}d0${2}h0${3}m0${4}s")
 	}
@@ -64,10 +64,10 @@ func Duration(text string) (time.Duration, error) {
 	return time.Duration(sum), nil
 }
 
-// Time parses a date and time, which is local unless it has a zone, Unix seconds,
-// or a Duration from now.
+// Time parses a point in time: a date and time, Unix seconds, or a [Duration] from now. A date
+// without a zone is in local time.
 func Time(text string) (time.Time, error) {
-	// A smaller number is a duration that lacks its unit, not a date before 2001.
+	// A number below 1e9 is more likely a duration without its unit than a date before 2001.
 	if seconds, err := Float(strings.TrimPrefix(text, "@")); err == nil && seconds >= 1e9 && seconds < 1<<35 {
 		return time.Unix(int64(seconds), 0), nil
 	}

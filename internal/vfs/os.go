@@ -7,7 +7,8 @@ import (
 	"slices"
 )
 
-// OS is the operating system's file system. What it creates honours the umask.
+// OS is the operating system's file system. The files and directories that it creates respect the
+// umask.
 type OS struct{}
 
 // Mkdir implements FS.
@@ -30,7 +31,7 @@ func (OS) Stat(path string) (fs.FileInfo, error) { return lookUp(path, os.Stat) 
 
 // ReadDir implements FS.
 func (o OS) ReadDir(path string) ([]string, error) {
-	o.Refresh(path) // listings decide what is restored and what is deleted
+	o.Refresh(path) // A listing decides what is restored and deleted, so it must not be stale.
 	dir, err := openDir(path)
 	if err != nil {
 		return nil, err
@@ -40,7 +41,8 @@ func (o OS) ReadDir(path string) ([]string, error) {
 	return names, errors.Join(err, dir.Close())
 }
 
-// flags returns the flags of os.OpenFile for a mode, apart from those that create.
+// flags returns the flags of os.OpenFile for a mode. The flags that create the file are separate,
+// so that the file can be opened again without them.
 func (m Mode) flags() (access, create int) {
 	switch {
 	case m&Create != 0:

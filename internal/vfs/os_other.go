@@ -1,4 +1,4 @@
-//go:build unix && !linux
+//go:build !linux
 
 package vfs
 
@@ -18,3 +18,11 @@ func startSync(int, int64, int64) {}
 func noReadahead(int) {}
 
 func adviseHuge([]byte) {}
+
+// Kind implements FS.
+func (OS) Kind(string) string { return "unknown" }
+
+// Probe implements FS.
+func (OS) Probe(string) (Abilities, error) { return Abilities{}, errors.ErrUnsupported }
+
+func askServer(string) {}

@@ -13,14 +13,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// minDirect is the smallest request worth a trip to the disk of its own.
+// minDirect is the size of the smallest request that uses direct I/O. Smaller requests are faster
+// through the page cache.
 const minDirect = 256 << 10
 
 // Open implements FS.
 func (OS) Open(path string, mode Mode) (File, error) {
 	access, extra := mode.flags()
 	if access == os.O_RDONLY {
-		extra = syscall.O_NONBLOCK // or a FIFO in a file's place would hang the open
+		extra = syscall.O_NONBLOCK // Otherwise the open would hang if a FIFO had replaced the file.
 	}
 	f, err := lookUp(path, func(path string) (*os.File, error) { return os.OpenFile(path, access|extra, 0o666) })
 	if err != nil {
@@ -29,7 +30,7 @@ func (OS) Open(path string, mode Mode) (File, error) {
 	file := &osFile{File: f, fd: int(f.Fd()), flags: access}
 	file.useDirect.Store(mode&Direct != 0)
 	if mode&Write != 0 {
-		noReadahead(file.fd) // reading back must not load what is not yet written
+		noReadahead(file.fd) // Reading back must not cache pages that are not yet written.
 	}
 	return file, nil
 }
@@ -45,12 +46,13 @@ func (OS) SyncDir(path string) error {
 		return err
 	}
 	if err = dir.Sync(); errors.Is(err, syscall.EINVAL) || Unsupported(err) {
-		err = nil // this file system has no such operation, and needs none
+		err = nil // This file system cannot sync directories, and does not need to.
 	}
 	return errors.Join(err, dir.Close())
 }
 
-// An osFile has a second descriptor for direct I/O, opened at first need.
+// An osFile is a file of the operating system. It has a second descriptor for direct I/O, which is
+// opened when it is first needed.
 type osFile struct {
 	*os.File
 	fd, flags int
@@ -69,8 +71,8 @@ func (f *osFile) Pwrite(data []byte, offset int64) (int, error) {
 	return f.transfer("write", unix.Pwrite, data, offset)
 }
 
-// transfer moves the first piece of p that suits one descriptor: whole pages
-// directly, and a ragged head or tail through the page cache.
+// transfer reads or writes the longest prefix of p that suits one descriptor. Whole pages use
+// direct I/O, and a partial page at the start or the end goes through the page cache.
 func (f *osFile) transfer(op string, call func(int, []byte, int64) (int, error), p []byte, offset int64) (int, error) {
 	fd := f.fd
 	if skew := int(offset % int64(NodePageSize)); len(p) >= minDirect && skew == misalignment(p) && f.canDirect() {
@@ -149,7 +151,8 @@ func (f *osFile) wrap(op string, err error) error {
 	return &fs.PathError{Op: op, Path: f.Name(), Err: err}
 }
 
-// retry repeats a call that a signal interrupts, as network file systems allow.
+// retry repeats a call for as long as signals interrupt it, which can happen on network file
+// systems.
 func retry(call func() error) error {
 	for {
 		if err := call(); !errors.Is(err, unix.EINTR) {
@@ -157,3 +160,5 @@ func retry(call func() error) error {
 		}
 	}
 }
+
+func inode(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }

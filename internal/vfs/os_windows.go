@@ -7,8 +7,8 @@ import (
 	"os"
 )
 
-// Windows serves the tools that read checkpoints. It gets neither locks nor
-// durable names.
+// On Windows, this package serves only the tools that read checkpoints. It supports neither locks
+// nor syncing directories.
 
 // Open implements FS.
 func (OS) Open(path string, mode Mode) (File, error) {
@@ -34,8 +34,6 @@ func (OS) SyncDir(string) error { return nil }
 func openDir(path string) (*os.File, error) { return os.Open(path) }
 
 func inode(fs.FileInfo) uint64 { return 0 }
-
-func adviseHuge([]byte) {}
 
 type plainFile struct{ *os.File }
 

@@ -8,8 +8,9 @@ import (
 	"strings"
 )
 
-// Clean is filepath.Clean that follows the links before a "..", as the kernel
-// does. Cancelling the two would lead to another directory.
+// Clean is like filepath.Clean, but it resolves the symbolic links before a "..", as the kernel
+// does. Simply removing a link together with the ".." after it would lead to a different
+// directory.
 func Clean(path string) (string, error) {
 	i := strings.LastIndex(path+"/", "/../")
 	if i < 0 {
@@ -20,8 +21,8 @@ func Clean(path string) (string, error) {
 	return filepath.Join(parent, path[end:]), err
 }
 
-// Abs is filepath.Abs that cleans like Clean. The working directory is often
-// reached through a link.
+// Abs is like filepath.Abs, but it cleans the path with [Clean], because the working directory is
+// often reached through a symbolic link.
 func Abs(path string) (string, error) {
 	if filepath.IsAbs(path) {
 		return Clean(path)
@@ -33,8 +34,9 @@ func Abs(path string) (string, error) {
 	return Clean(dir + "/" + path)
 }
 
-// Whereabouts implements FS. A copy that takes the directory's path has another
-// inode, and a clone of its whole file system has another path.
+// Whereabouts implements FS. It combines the directory's inode number and real path. A copy that
+// is put at the same path has another inode, and a clone of the whole file system has another
+// path.
 func (o OS) Whereabouts(dir string) (string, error) {
 	info, err := o.Stat(dir)
 	if err != nil {

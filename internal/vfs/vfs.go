@@ -1,5 +1,5 @@
-// Package vfs is the seam through which all file access passes, so that tests
-// can fail any operation or cut the power after it.
+// Package vfs defines the interface through which the library accesses all files. Tests replace it
+// in order to make any operation fail, or to simulate a power cut after it.
 package vfs
 
 import (
@@ -17,18 +17,18 @@ import (
 // Default is the file system that stores and readers use. Only tests replace it.
 var Default FS = OS{}
 
-// The sizes of a page that nodes may have. Whatever several ranks compute about a
-// file rests on these, and never on NodePageSize.
+// These are the limits on the page size of any node. All ranks must compute the same layout for a
+// file, so they use these constants for it and never NodePageSize.
 const (
-	// PageSize is the least, and the unit to which chunks are padded.
+	// PageSize is the smallest page size. Chunks are padded to a multiple of it.
 	PageSize = 4 << 10
-	// MaxPageSize is the greatest. An NFS client writes back whole cached pages, so
-	// no page of this size may be written by two nodes.
+	// MaxPageSize is the largest page size. An NFS client writes back whole cached pages, so two
+	// nodes must never write to the same page of this size.
 	MaxPageSize = 64 << 10
 )
 
-// NodePageSize is this node's, to which direct I/O aligns offsets, lengths and
-// memory. Only tests change it.
+// NodePageSize is the page size of this node. Direct I/O aligns offsets, lengths and memory to it.
+// Only tests change it.
 var NodePageSize = os.Getpagesize()
 
 // A Mode says how to open a file.
@@ -42,8 +42,8 @@ const (
 	Direct                  // let large aligned requests bypass the page cache
 )
 
-// An FS is a file system. Its methods are safe for concurrent use, and none is
-// durable by itself.
+// An FS is a file system. Its methods are safe for concurrent use. No change is durable until it
+// has been synced.
 type FS interface {
 	Open(path string, mode Mode) (File, error)
 	Mkdir(path string) error
@@ -56,25 +56,26 @@ type FS interface {
 	Stat(path string) (fs.FileInfo, error)
 	// Free returns the bytes that the user can still write under a path.
 	Free(path string) (int64, error)
-	// InMemory reports whether the files under a path take the node's memory.
+	// InMemory reports whether the files under a path are kept in the node's memory.
 	InMemory(path string) bool
-	// Protect makes a directory private to the user. It fails on another user's.
+	// Protect makes a directory private to the user. It fails if another user owns the directory.
 	Protect(dir string) error
-	// Whereabouts tells a directory from any copy of it, in a way that all nodes agree on.
+	// Whereabouts returns a string that distinguishes a directory from any copy of it. All nodes
+	// get the same string.
 	Whereabouts(dir string) (string, error)
 	// SyncDir makes the names in a directory durable.
 	SyncDir(path string) error
-	// Refresh makes this node see a path as others have left it. Without that, NFS
-	// may follow a name to a directory that has since been renamed.
+	// Refresh makes this node see the changes that other nodes have made to a path. Without it,
+	// NFS may follow a name to a directory that has since been renamed.
 	Refresh(path string)
 	// Kind names the file system that holds a path, such as "ext4" or NFS.
 	Kind(path string) string
-	// Probe tries out the file system of a directory, and leaves nothing there.
+	// Probe tests what the file system of a directory supports. It leaves no file behind.
 	Probe(dir string) (Abilities, error)
 }
 
-// SameFile reports whether two results of Stat describe one file. A file system
-// other than the operating system's says so by returning equal values from Sys.
+// SameFile reports whether two results of Stat describe the same file. An FS other than [OS] shows
+// this by returning equal values from Sys.
 func SameFile(a, b fs.FileInfo) bool { return os.SameFile(a, b) || a.Sys() == b.Sys() }
 
 // A File is an open file. All methods but Close are safe for concurrent use.
@@ -92,8 +93,8 @@ type File interface {
 	// Touch marks the file's metadata as changed, so that the next Sync has to
 	// reach the file system's journal.
 	Touch() error
-	// Lock takes an exclusive lock until Close, or fails at once: with
-	// EWOULDBLOCK if another holds it.
+	// Lock takes an exclusive lock, which lasts until Close. It never waits, and fails with
+	// EWOULDBLOCK if someone else holds the lock.
 	Lock() error
 	Name() string
 	Close() error
@@ -111,8 +112,8 @@ func ReadFull(f File, dst []byte, offset int64) error {
 	return ReadAtLeast(f, dst, offset, len(dst))
 }
 
-// ReadAtLeast reads into dst until it holds n bytes, which lets an aligned
-// request reach past the end of the file.
+// ReadAtLeast reads into dst from offset until it has read at least n bytes. This allows an
+// aligned request to extend past the end of the file.
 func ReadAtLeast(f File, dst []byte, offset int64, n int) error {
 	for done := 0; done < n; {
 		got, err := f.Pread(dst[done:], offset+int64(done))
@@ -147,7 +148,7 @@ var ErrTooLarge = errors.New("file is implausibly large")
 
 // ReadFile returns the contents of a file of at most limit bytes.
 func ReadFile(fsys FS, path string, limit int64) (_ []byte, err error) {
-	f, err := fsys.Open(path, Read) // first, so that NFS forgets the size that it has cached
+	f, err := fsys.Open(path, Read) // Opening before Stat makes NFS forget its cached size.
 	if err != nil {
 		return nil, err
 	}
@@ -173,9 +174,9 @@ func WriteFile(fsys FS, path string, data []byte) error {
 	return Seal(f, WriteFull(f, data, 0))
 }
 
-// Seal syncs and closes a file whose writing ended with err, and returns the
-// first error. A failed sync is never retried: a retry can succeed with the
-// data lost.
+// Seal syncs and closes a file after it has been written. The argument err is the result of the
+// writing, and if it is not nil, Seal only closes the file. Seal returns the first error. It never
+// retries a failed sync, because a retry can succeed although the data is lost.
 func Seal(f File, err error) error {
 	if err == nil {
 		err = f.Sync()
@@ -192,8 +193,8 @@ func MkdirAll(fsys FS, path string) error {
 	fsys.Refresh(path)
 	_, err := fsys.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) && parent != path {
-		// The parent becomes durable before it has a child, so whatever a dead job
-		// has left, only the deepest directory can be unsynced.
+		// Each parent is made durable before its child is created. So if a job dies here, only the
+		// deepest directory can be unsynced.
 		if err = MkdirAll(fsys, parent); err == nil {
 			err = fsys.Mkdir(path)
 		}
@@ -201,17 +202,18 @@ func MkdirAll(fsys FS, path string) error {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	// An existing directory is synced too: its creator may have died before it
-	// could. A parent that we cannot read is not one of those.
+	// The parent is synced even if the directory already existed, because its creator may have
+	// died before syncing it. If we lack permission to open the parent, the directory was not
+	// created here, and needs no sync.
 	if err := fsys.SyncDir(parent); !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
 	return nil
 }
 
-// Reserve comes before so many bytes are written under dir, and release after, even
-// if Reserve fails. If dir lies in memory, it keeps that much from other uses, or
-// fails as a full disk would.
+// Reserve announces that the caller is about to write the given number of bytes under dir. If dir
+// is in memory, Reserve keeps that much memory from other uses, or fails with ENOSPC as a full
+// disk would. The caller must call release after the writing, even if Reserve fails.
 func Reserve(fsys FS, dir string, bytes int64) (release func(), _ error) {
 	if bytes == 0 || !fsys.InMemory(dir) {
 		return func() {}, nil
@@ -222,8 +224,8 @@ func Reserve(fsys FS, dir string, bytes int64) (release func(), _ error) {
 // RoundUp returns the least multiple of unit that is not below n.
 func RoundUp[T int | int64](n, unit T) T { return (n + unit - 1) / unit * unit }
 
-// AlignedBuffer returns n bytes that start on a page boundary. A large buffer
-// asks for huge pages, with which a disk takes larger requests.
+// AlignedBuffer returns n bytes that start on a page boundary. For a large buffer it asks for huge
+// pages, which let the kernel send larger requests to the disk.
 func AlignedBuffer(n int) []byte {
 	const hugePage = 2 << 20
 	unit := uintptr(NodePageSize)
@@ -241,3 +243,10 @@ func AlignedBuffer(n int) []byte {
 func misalignment(b []byte) int {
 	return int(uintptr(unsafe.Pointer(unsafe.SliceData(b))) % uintptr(NodePageSize))
 }
+
+// Buffered returns fsys without direct I/O.
+func Buffered(fsys FS) FS { return bufferedFS{fsys} }
+
+type bufferedFS struct{ FS }
+
+func (b bufferedFS) Open(path string, mode Mode) (File, error) { return b.FS.Open(path, mode&^Direct) }

@@ -6,7 +6,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/clock"
 )
 
-// Watched returns fsys with every operation under the eye of dog.
+// Watched returns a file system that passes every operation to fsys, and has dog report those that
+// take too long.
 func Watched(fsys FS, dog *clock.Watchdog) FS { return watchedFS{fsys, dog} }
 
 type watchedFS struct {

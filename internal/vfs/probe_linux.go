@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// kinds names file systems by their magic numbers.
+// kinds maps the magic numbers of file systems to their names.
 var kinds = map[uint32]string{
 	unix.BTRFS_SUPER_MAGIC:     "btrfs",
 	unix.CEPH_SUPER_MAGIC:      "ceph",
@@ -43,12 +43,13 @@ func (OS) Kind(path string) string {
 
 // Probe implements FS.
 func (OS) Probe(dir string) (Abilities, error) {
-	// The name is always the same, so the next probe clears what a crash leaves.
+	// The file always has the same name, so the next probe removes one that a crash has left.
 	f, err := os.OpenFile(filepath.Join(dir, "ckpt.probe"), os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o666)
 	if err != nil {
 		return Abilities{}, err
 	}
-	// A full disk refuses the space, and would reserve it if it could.
+	// Any error other than "unsupported", such as a full disk, still shows that the file system
+	// can reserve space.
 	can := Abilities{Allocate: !Unsupported(retry(func() error { return allocate(int(f.Fd()), 0, 1) }))}
 	if direct, err := reopenDirect(int(f.Fd()), os.O_RDWR); err == nil {
 		can.Direct = direct.Close() == nil
@@ -56,7 +57,7 @@ func (OS) Probe(dir string) (Abilities, error) {
 	return can, errors.Join(f.Close(), os.Remove(f.Name()))
 }
 
-// askServer fetches the attributes of path past the client's cache.
+// askServer fetches the attributes of path from the server, bypassing the client's cache.
 func askServer(path string) {
 	_ = retry(func() error {
 		return unix.Statx(unix.AT_FDCWD, path, unix.AT_STATX_FORCE_SYNC, unix.STATX_CTIME, new(unix.Statx_t))
