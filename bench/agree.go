@@ -8,7 +8,7 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-// A rankError is the failure of one rank, as all ranks know it.
+// A rankError is one rank's error, in the form in which it is sent to all ranks.
 type rankError struct {
 	text string
 	kind error // ErrConfig, ErrWrongData or nil
@@ -30,15 +30,15 @@ func agree(comm *mpi.Comm, local error) error {
 	if err := mpi.Allreduce(comm, lowest, mpi.Min); err != nil || lowest[0] == int64(comm.Size()) {
 		return err
 	}
-	message, err := share(comm, message, int(lowest[0]))
+	message, err := broadcast(comm, message, int(lowest[0]))
 	if err != nil {
 		return err
 	}
 	return rankError{text: string(message[1:]), kind: kinds[message[0]]}
 }
 
-// share returns root's message on every rank. It is collective.
-func share(comm *mpi.Comm, message []byte, root int) ([]byte, error) {
+// broadcast returns root's message on every rank. It is collective.
+func broadcast(comm *mpi.Comm, message []byte, root int) ([]byte, error) {
 	length := []int{len(message)}
 	if err := mpi.Bcast(comm, length, root); err != nil {
 		return nil, err

@@ -20,13 +20,14 @@ type foreground struct{}
 func (foreground) wait() error  { return nil }
 func (foreground) close() error { return nil }
 
-// memoryCopy copies the state into a reused buffer: the least that a stall can be.
+// memoryCopy is the contender that only copies the state into a reused buffer. No background save
+// can stall the program for less time than that.
 type memoryCopy struct {
 	foreground
 	src, buffer []byte
 }
 
-func openCopy(s site) (contender, error) {
+func openCopy(s environment) (contender, error) {
 	src := s.state.memory()
 	return &memoryCopy{src: src, buffer: make([]byte, len(src))}, nil
 }
@@ -36,20 +37,20 @@ func (m *memoryCopy) save(int) error {
 	return nil
 }
 
-func (*memoryCopy) tidy(int) (map[measure]float64, error) { return nil, nil }
+func (*memoryCopy) cleanUp(int) (map[measure]float64, error) { return nil, nil }
 
 func (m *memoryCopy) restore(_ *mpi.Comm, dst state, _ int) error {
 	copy(dst.memory(), m.buffer)
 	return nil
 }
 
-// posix writes one file per process, with all its variables in one call.
+// posix is the contender that writes one file per process, with all variables in one call.
 type posix struct {
 	foreground
-	site
+	environment
 }
 
-func openPosix(s site) (contender, error) { return posix{site: s}, nil }
+func openPosix(s environment) (contender, error) { return posix{environment: s}, nil }
 
 func (p posix) path(step int) string {
 	return filepath.Join(p.dir, fmt.Sprintf("%d.%d", step, p.world.Rank()))
@@ -64,7 +65,7 @@ func (p posix) save(step int) error {
 	return errors.Join(err, p.syncDir())
 }
 
-func (p posix) tidy(step int) (map[measure]float64, error) {
+func (p posix) cleanUp(step int) (map[measure]float64, error) {
 	return nil, os.RemoveAll(p.path(step - 1))
 }
 
@@ -78,7 +79,7 @@ func (p posix) restore(_ *mpi.Comm, dst state, step int) error {
 }
 
 // syncDir makes the names of all ranks' new files durable. It is collective.
-func (s site) syncDir() error {
+func (s environment) syncDir() error {
 	if err := s.world.Barrier(); err != nil || s.world.Rank() > 0 {
 		return err
 	}
@@ -88,20 +89,23 @@ func (s site) syncDir() error {
 // A transfer moves a field's blocks to or from one file, collectively.
 type transfer func(comm *mpi.Comm, path string, shape []int, box layout.Box, data []float64, vars int) error
 
-// collective keeps a field in one file through another library.
+// collective is a contender that writes a field to one shared file through MPI-IO or parallel
+// HDF5.
 type collective struct {
 	foreground
-	site
+	environment
 	write, read transfer
 }
 
-func openMPIIO(s site) (contender, error) { return openCollective(s, plainio.Write, plainio.Read) }
+func openMPIIO(s environment) (contender, error) {
+	return openCollective(s, plainio.Write, plainio.Read)
+}
 
-func openCollective(s site, write, read transfer) (contender, error) {
+func openCollective(s environment, write, read transfer) (contender, error) {
 	if n := 8 * s.state.(*field).box.Len(); n > math.MaxInt32 {
 		return nil, badConfig("one collective call moves less than 2 GiB, not %d bytes: use more variables", n)
 	}
-	return collective{site: s, write: write, read: read}, nil
+	return collective{environment: s, write: write, read: read}, nil
 }
 
 func (c collective) path(step int) string { return filepath.Join(c.dir, fmt.Sprint("step", step)) }
@@ -115,7 +119,7 @@ func (c collective) save(step int) error {
 	return errors.Join(c.move(c.write, c.state, step), c.syncDir())
 }
 
-func (c collective) tidy(step int) (map[measure]float64, error) {
+func (c collective) cleanUp(step int) (map[measure]float64, error) {
 	if c.world.Rank() > 0 {
 		return nil, nil
 	}

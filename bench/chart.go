@@ -13,8 +13,8 @@ import (
 	"gonum.org/v1/plot/vg/vgsvg"
 )
 
-// WriteSVG charts the bandwidth of durable saves against the size per rank. The
-// reports are those of one sweep. It is local.
+// WriteSVG charts the bandwidth of durable saves against the size per rank. The reports must come
+// from runs that differ only in size. WriteSVG is local.
 func WriteSVG(w io.Writer, reports []*Report) error {
 	if len(reports) == 0 {
 		return badConfig("no report to chart")
@@ -28,7 +28,7 @@ func WriteSVG(w io.Writer, reports []*Report) error {
 
 	var names []string
 	for _, res := range reports[0].Results {
-		if name := family(res.Contender); res.Median[durableSeconds] > 0 && !slices.Contains(names, name) {
+		if name := baseName(res.Contender); res.Median[durableSeconds] > 0 && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

@@ -17,19 +17,20 @@ import (
 // and its arguments.
 type Peers struct {
 	Ranks  int
-	Serve  []string // starts so many ranks that call Serve
-	ADIOS2 []string // starts so many ranks of adios2/driver.c; none leaves ADIOS2 out
-	Fio    string   // the fio program; none leaves the raw device out
+	Serve  []string // starts Ranks ranks that call Serve
+	ADIOS2 []string // starts Ranks ranks of adios2/driver.c; if empty, ADIOS2 is left out
+	Fio    string   // the fio program; if empty, the raw device is not measured
 }
 
-// A peer is a program that takes its turn in each round.
+// A peer is a separate program that runs once in each round.
 type peer interface {
 	round(round int) ([]sample, error)
 	close() error
 }
 
-// Compare is [Run] with contenders that are programs of their own, interleaved
-// round by round. Call it outside MPI: it launches the jobs.
+// Compare is like [Run], but it also measures contenders that are separate programs, which take
+// turns in each round. It launches the MPI jobs itself, so call it from a process that is not a
+// rank.
 func Compare(ctx context.Context, c Config, peers Peers, progress io.Writer) (_ *Report, err error) {
 	if err := c.Validate(peers.Ranks); err != nil {
 		return nil, err
@@ -70,9 +71,10 @@ func Compare(ctx context.Context, c Config, peers Peers, progress io.Writer) (_ 
 	return report, nil
 }
 
-// start returns the peers that it started, even with an error. The first fills in header.
+// start launches the peers. It returns those that it has started even if it fails, so that the
+// caller can close them. The first peer is the job that calls Serve, which fills in header.
 func (ps Peers) start(ctx context.Context, c Config, header *Report, progress io.Writer) ([]peer, error) {
-	ours, err := startJob(ctx, "the MPI job", ps.Serve, progress)
+	ours, err := startWorker(ctx, "the MPI job", ps.Serve, progress)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +88,7 @@ func (ps Peers) start(ctx context.Context, c Config, header *Report, progress io
 	if len(ps.ADIOS2) == 0 {
 		return started, nil
 	}
-	adios, err := startJob(ctx, "the ADIOS2 job", slices.Concat(ps.ADIOS2, adiosArgs(c, ps.Ranks)), progress)
+	adios, err := startWorker(ctx, "the ADIOS2 job", slices.Concat(ps.ADIOS2, adiosArgs(c, ps.Ranks)), progress)
 	if err != nil {
 		return started, err
 	}

@@ -1,8 +1,8 @@
-// Package bench measures ckpt beside other ways to write a checkpoint. It is the
-// engine of the ckbench command, whose manual describes the method.
+// Package bench compares ckpt with other ways to write a checkpoint, which it calls contenders. It
+// implements the ckbench command, and docs/ckbench.md describes the method.
 //
-// A workload or a contender lives in a file of its own, and enters the table
-// workloads or entrants from an init function.
+// To add a workload or a contender, put it in a file of its own, and add it to the table workloads
+// or specs from an init function.
 package bench
 
 import (
@@ -22,16 +22,16 @@ var (
 
 // A Config describes one run.
 type Config struct {
-	Dir        string   // where the run makes, and then removes, a directory of its own
+	Dir        string   // the directory in which the run creates, and later removes, a subdirectory
 	Workload   string   // one of Workloads
 	Size       int64    // bytes per rank, over all variables
 	Vars       int      // number of variables
 	Rounds     int      // timed rounds after the first save
-	Contenders []string // some of Contenders, in the order of their turns; none means the usual ones
+	Contenders []string // some of Contenders, in the order in which they run; empty means the default ones
 	Skip       []string // steps to leave out: restart, reshape, memory
-	Readers    int      // ranks of the reshaping restart; 0 means three quarters, and at least 2
+	Readers    int      // ranks of the reshaped restart; 0 means three quarters, and at least 2
 	Tiers      []string // node-local directories, each of which adds contenders
-	Schemes    []string // the redundancies to measure in each of them
+	Schemes    []string // the redundancy schemes to measure in each of the Tiers
 }
 
 // The steps that Config.Skip names.
@@ -41,7 +41,7 @@ const (
 	stepMemory  = "memory"
 )
 
-// minVarSize is the fewest bytes of a variable on a rank.
+// minVarSize is the least number of bytes that each rank must have of each variable.
 const minVarSize = 512
 
 // Workloads lists the workloads' names.
@@ -53,13 +53,13 @@ func Contenders() []string { return Config{}.Choices() }
 // Choices lists the contenders in this build, and those that the tiers of c add.
 func (c Config) Choices() []string {
 	var names []string
-	for _, e := range slices.Concat(entrants, c.tierEntrants()) {
+	for _, e := range slices.Concat(specs, c.tierSpecs()) {
 		names = append(names, e.name)
 	}
 	return names
 }
 
-// Validate returns an [ErrConfig] unless c can run on so many ranks. It is local.
+// Validate returns an [ErrConfig] unless c can run on the given number of ranks. It is local.
 func (c Config) Validate(ranks int) error {
 	switch {
 	case c.Dir == "":
@@ -71,7 +71,7 @@ func (c Config) Validate(ranks int) error {
 	case c.Readers < 0 || c.Readers > ranks:
 		return badConfig("%d readers in a job of %d ranks", c.Readers, ranks)
 	}
-	for _, e := range c.entrants() {
+	for _, e := range c.specs() {
 		if workloads[c.Workload] != nil && !e.suits(c.Workload) {
 			return badConfig("%s runs only the %s workload", e.name, e.only)
 		}
@@ -108,15 +108,15 @@ func (c Config) readerCount(ranks int) int {
 	return min(ranks, max(2, ranks*3/4))
 }
 
-// entrants returns the contenders that c names, or else the usual ones that suit its workload.
-func (c Config) entrants() []entrant {
-	var chosen []entrant
-	for _, e := range slices.Concat(entrants, c.tierEntrants()) {
-		if slices.Contains(c.Contenders, e.name) || len(c.Contenders) == 0 && e.usual && e.suits(c.Workload) {
+// specs returns the contenders that c names, or else the default ones that can run its workload.
+func (c Config) specs() []spec {
+	var chosen []spec
+	for _, e := range slices.Concat(specs, c.tierSpecs()) {
+		if slices.Contains(c.Contenders, e.name) || len(c.Contenders) == 0 && e.byDefault && e.suits(c.Workload) {
 			chosen = append(chosen, e)
 		}
 	}
-	slices.SortStableFunc(chosen, func(a, b entrant) int {
+	slices.SortStableFunc(chosen, func(a, b spec) int {
 		return slices.Index(c.Contenders, a.name) - slices.Index(c.Contenders, b.name)
 	})
 	return chosen

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	fieldWorkload  = "field"
-	smoothingSteps = 16
-	changedShare   = 0.05
+	fieldWorkload   = "field"
+	smoothingSteps  = 16
+	changedFraction = 0.05
 )
 
 // A field is one box of each of several 3-D float64 arrays of the same shape.
@@ -23,8 +23,8 @@ type field struct {
 	shape []int
 	box   layout.Box
 	count int // of variables
-	// data is the box of each variable in turn. It is memory of libc, since the
-	// baselines hand it to MPI as it is.
+	// data holds the box of each variable, one after another. The C library allocates it, because
+	// the MPI-IO and HDF5 contenders pass it directly to MPI.
 	data []float64
 }
 
@@ -48,7 +48,7 @@ func emptyField(shape []int, box layout.Box, count int) *field {
 	n := count * box.Len()
 	memory, err := libc.Map(8 * max(n, 1))
 	if err != nil {
-		panic(err) // as make does for the other workloads
+		panic(err) // The other workloads use make, which panics too.
 	}
 	return &field{shape: shape, box: box, count: count, data: unsafe.Slice((*float64)(unsafe.Pointer(&memory[0])), n)}
 }
@@ -84,8 +84,8 @@ func diffuse(block []float64, size []int, steps int) {
 	}
 }
 
-// rows yields each run of f's cells within region, and the place of its first
-// cell among the cells of all variables.
+// rows yields each contiguous run of f's cells within region, together with the global index of
+// its first cell, counting through all variables.
 func (f *field) rows(region layout.Box) iter.Seq2[uint64, []float64] {
 	return func(yield func(uint64, []float64) bool) {
 		r, o, n := region.Intersect(f.box), f.box.Offset, f.box.Size
@@ -114,16 +114,15 @@ func (f *field) vars() []ckpt.Var {
 	return vars
 }
 
-func (f *field) memory() []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(f.data))), 8*len(f.data))
-}
+func (f *field) memory() []byte { return memoryOf(f.data) }
 
-// change scales a region with the array's proportions, placed off any round boundary.
+// change scales the values in a region that has the same proportions as the array. The region
+// starts at an odd place, so that it does not line up with chunks.
 func (f *field) change() {
 	region := layout.Whole(f.shape)
 	for i, n := range f.shape {
 		region.Offset[i] = n * 3 / 10
-		region.Size[i] = max(1, int(math.Round(float64(n)*math.Cbrt(changedShare))))
+		region.Size[i] = max(1, int(math.Round(float64(n)*math.Cbrt(changedFraction))))
 	}
 	for _, row := range f.rows(region) {
 		for k := range row {
@@ -146,8 +145,8 @@ func (f *field) digest() int64 {
 	return int64(sum)
 }
 
-// reshaped cuts slabs across the last axis. Writers cut that one least, so each
-// reader needs data from the most writers.
+// reshaped divides the last axis into slabs. The writers divide that axis least, so each reader
+// needs data from as many writers as possible.
 func (f *field) reshaped(parts, part int) state {
 	box, slab := layout.Whole(f.shape), layout.Split(f.shape[2:], parts, part)
 	box.Offset[2], box.Size[2] = slab.Offset[0], slab.Size[0]

@@ -50,8 +50,8 @@ func TestChangeAltersFivePercent(t *testing.T) {
 			changed++
 		}
 	}
-	if share := float64(changed) / float64(len(before.data)); math.Abs(share-changedShare) > 0.005 {
-		t.Errorf("%.1f%% changed", 100*share)
+	if fraction := float64(changed) / float64(len(before.data)); math.Abs(fraction-changedFraction) > 0.005 {
+		t.Errorf("%.1f%% changed", 100*fraction)
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/ckpt-go/ckpt/bench/internal/host"
 )
 
-// fio measures the raw device: direct writes of as many bytes as the state
-// has, into fresh preallocated files, with a final fsync.
+// fio is the peer that measures the raw device. It writes as many bytes as the state has, with
+// direct I/O, into new preallocated files, and ends with an fsync.
 type fio struct {
 	ctx          context.Context
 	program, dir string
@@ -49,7 +49,7 @@ func (f *fio) run(s fioSetting) (seconds float64, err error) {
 	cmd := exec.CommandContext(f.ctx, f.program, "--name=raw", "--rw=write", "--direct=1", "--end_fsync=1",
 		"--thread", "--group_reporting", "--output-format=json", "--ioengine="+s.engine,
 		fmt.Sprint("--numjobs=", s.jobs), fmt.Sprint("--iodepth=", s.depth), fmt.Sprint("--bs=", min(s.size, each)), fmt.Sprint("--size=", each))
-	// As an argument, a directory would be split at its colons.
+	// The directory is not passed as an argument, because fio would split it at colons.
 	if cmd.Dir, err = os.MkdirTemp(f.dir, "fio"); err != nil {
 		return 0, err
 	}
@@ -63,7 +63,7 @@ func (f *fio) run(s fioSetting) (seconds float64, err error) {
 	cmd.Stderr = &stderr
 	text, err := cmd.Output()
 	if err != nil {
-		return 0, fmt.Errorf("%s %s", err.Error(), stderr.String()) // fio's exit code is not ours to pass on
+		return 0, fmt.Errorf("%s %s", err.Error(), stderr.String()) // The error is not wrapped, so that ckbench does not exit with fio's code.
 	}
 	var out struct {
 		Jobs []struct {

@@ -14,11 +14,11 @@ import (
 )
 
 func init() {
-	entrants = append(entrants, layoutEntrants("hdf5", ckpt.LayoutHDF5)...)
-	entrants = append(entrants, entrant{name: "phdf5", open: openParallelHDF5, usual: true, restarts: true, only: fieldWorkload})
+	specs = append(specs, layoutSpecs("hdf5", ckpt.LayoutHDF5)...)
+	specs = append(specs, spec{name: "phdf5", open: openParallelHDF5, byDefault: true, restarts: true, only: fieldWorkload})
 }
 
-func openParallelHDF5(s site) (contender, error) {
+func openParallelHDF5(s environment) (contender, error) {
 	// HDF5 does not sync on close, so each node does.
 	write := func(comm *mpi.Comm, path string, shape []int, box layout.Box, data []float64, vars int) error {
 		err := errors.Join(plainh5.Write(comm, path, shape, box, data, vars), s.node.Barrier())

@@ -19,12 +19,13 @@ import (
 type IDsConfig struct {
 	Dir    string
 	IDs    int  // over all ranks
-	Savers int  // the ranks that save; all restore
+	Savers int  // the number of ranks that save; all ranks restore
 	Rounds int  // timed restarts
 	Map    bool // also time every rank reading everything into a map
 }
 
-// An IDsReport has the medians of the slowest rank's times, in seconds.
+// An IDsReport holds the results of [RunIDs]. Each time is that of the slowest rank, in seconds.
+// For restarts, it is the median over the rounds.
 type IDsReport struct {
 	IDs     int `json:"ids"`
 	Savers  int `json:"savers"`
@@ -46,7 +47,8 @@ func (r *IDsReport) String() string {
 	fmt.Fprintf(&b, "%d shuffled ids from %d ranks onto %d\n", r.IDs, r.Savers, r.Readers)
 	row("first save", r.FirstSave)
 	row("next save", r.NextSave)
-	if row("restore", r.Restore); r.Map > 0 {
+	row("restore", r.Restore)
+	if r.Map > 0 {
 		row("map", r.Map)
 		fmt.Fprintf(&b, "ckpt is %.1f times as fast as the map\n", r.Map/r.Restore)
 	}
@@ -68,8 +70,8 @@ func RunIDs(ctx context.Context, world *mpi.Comm, c IDsConfig) (_ *IDsReport, er
 		return nil, badConfig("%d ids, %d rounds and %d savers do not suit a job of %d ranks", c.IDs, c.Rounds, c.Savers, world.Size())
 	}
 	j := &idsJob{IDsConfig: c, report: IDsReport{IDs: c.IDs, Savers: c.Savers, Readers: world.Size()}}
-	// The job's smaller communicator, which others restore on, is that of the savers.
-	j.job = job{Config: Config{Dir: c.Dir, Readers: c.Savers}, site: site{world: world}, ctx: ctx, progress: io.Discard}
+	// Here the job's smaller communicator, j.readers, holds the ranks that save.
+	j.job = job{Config: Config{Dir: c.Dir, Readers: c.Savers}, environment: environment{world: world}, ctx: ctx, progress: io.Discard}
 	if err := errors.Join(j.split(), j.makeDir()); err != nil {
 		return nil, err
 	}
@@ -121,7 +123,7 @@ func (j *idsJob) restore() (err error) {
 	debug.FreeOSMemory()
 	dst := (&keyed{total: j.IDs, count: 1}).reshaped(j.world.Size(), j.world.Rank()).(*keyed)
 	j.state = dst
-	byID := func() error { return (&library{site: j.site}).restore(j.world, dst, 1) }
+	byID := func() error { return (&library{environment: j.environment}).restore(j.world, dst, 1) }
 	if j.report.Restore, err = j.median(byID); err != nil {
 		return err
 	}
@@ -136,7 +138,7 @@ func (j *idsJob) restore() (err error) {
 	return err
 }
 
-// median times cold restarts, and checks each.
+// median times restarts with a cold cache, checks each of them, and returns the median time.
 func (j *idsJob) median(restore func() error) (float64, error) {
 	times := make([]float64, j.Rounds)
 	for i := range times {
@@ -144,7 +146,7 @@ func (j *idsJob) median(restore func() error) (float64, error) {
 			if err := j.once(j.node, func() error { return errors.Join(host.Evict(j.dir), host.Warm(32*j.IDs*j.node.Size()/j.world.Size())) }); err != nil {
 				return err
 			}
-			if err := j.settle(); err != nil {
+			if err := j.prepare(); err != nil {
 				return err
 			}
 			start := time.Now()
@@ -160,8 +162,8 @@ func (j *idsJob) median(restore func() error) (float64, error) {
 	return times[len(times)/2], nil
 }
 
-// throughMap is what a program would do by itself: each rank reads all ids and
-// values in their stored order, puts them into a map, and looks up its own.
+// throughMap restores as a program would without ckpt's help. Each rank reads all ids and values
+// in their stored order, puts them into a map, and looks up its own.
 func (j *idsJob) throughMap(dst *keyed) error {
 	alone, err := j.world.Split(j.world.Rank(), 0)
 	if err != nil {

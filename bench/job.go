@@ -14,9 +14,9 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-// Run measures the contenders on the ranks of world, and removes what it wrote.
-// Rank 0 shows its progress. It is collective, and every rank gets the same
-// report or error.
+// Run measures the contenders on the ranks of world, and then removes the files that it wrote.
+// Rank 0 writes messages to progress. Run is collective, and every rank gets the same report or
+// error.
 func Run(ctx context.Context, world *mpi.Comm, c Config, progress io.Writer) (*Report, error) {
 	var report *Report
 	err := withJob(ctx, world, c, progress, func(j *job) error {
@@ -41,21 +41,21 @@ func Run(ctx context.Context, world *mpi.Comm, c Config, progress io.Writer) (*R
 // same error on every rank.
 type job struct {
 	Config
-	site     // whose dir holds those of the contenders
-	ctx      context.Context
-	progress io.Writer
-	header   Report
-	players  []player
-	digest   int64 // of the whole state in this round
-	samples  []sample
+	environment // Its dir holds the contenders' directories.
+	ctx         context.Context
+	progress    io.Writer
+	header      Report
+	contenders  []openContender
+	digest      int64 // of the whole state in this round
+	samples     []sample
 
-	readers  *mpi.Comm // the ranks of the reshaping restart, or else the others
-	reshaped state     // nil on those others
+	readers  *mpi.Comm // the ranks of the reshaped restart; on the other ranks, those others
+	reshaped state     // nil on ranks that are not readers
 }
 
-// A player is a contender that is open.
-type player struct {
-	entrant
+// An openContender is a contender together with its spec.
+type openContender struct {
+	spec
 	contender
 	dir string
 }
@@ -68,7 +68,7 @@ func withJob(ctx context.Context, world *mpi.Comm, c Config, progress io.Writer,
 	if world.Rank() > 0 {
 		progress = io.Discard
 	}
-	j := &job{Config: c, site: site{world: world}, ctx: ctx, progress: progress}
+	j := &job{Config: c, environment: environment{world: world}, ctx: ctx, progress: progress}
 	if err := errors.Join(j.split(), j.makeDir()); err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func withJob(ctx context.Context, world *mpi.Comm, c Config, progress io.Writer,
 	if err := j.makeState(); err != nil {
 		return err
 	}
-	for _, e := range c.entrants() {
+	for _, e := range c.specs() {
 		if e.nodes > j.header.Nodes {
 			j.say("skipping %s, which needs %d nodes", e.name, e.nodes)
 			continue
@@ -85,7 +85,7 @@ func withJob(ctx context.Context, world *mpi.Comm, c Config, progress io.Writer,
 		if err != nil {
 			return fmt.Errorf("%s: %w", e.name, err)
 		}
-		j.players = append(j.players, p)
+		j.contenders = append(j.contenders, p)
 	}
 	return use(j)
 }
@@ -98,7 +98,7 @@ func (j *job) split() (err error) {
 	return err
 }
 
-// makeDir makes a directory that did not exist: the only one that the job removes.
+// makeDir creates a new directory for the run. It is the only directory that the job ever removes.
 func (j *job) makeDir() error {
 	name := []byte("ckbench-" + rand.Text()[:10])
 	if err := mpi.Bcast(j.world, name, 0); err != nil {
@@ -113,11 +113,11 @@ func (j *job) makeDir() error {
 }
 
 func (j *job) makeState() error {
-	ranks, rank, chosen := j.world.Size(), j.world.Rank(), j.entrants()
+	ranks, rank, chosen := j.world.Size(), j.world.Rank(), j.specs()
 	j.say("preparing the %s workload in %s", j.Workload, j.dir)
-	j.state = workloads[j.Workload](j.Config, ranks, rank, slices.ContainsFunc(chosen, func(e entrant) bool { return e.compresses }))
+	j.state = workloads[j.Workload](j.Config, ranks, rank, slices.ContainsFunc(chosen, func(e spec) bool { return e.compresses }))
 	j.header = Report{Workload: j.Workload, Ranks: ranks, Vars: j.Vars, Rounds: j.Rounds}
-	if j.wants(stepReshape) && slices.ContainsFunc(chosen, func(e entrant) bool { return e.reshapes }) {
+	if j.wants(stepReshape) && slices.ContainsFunc(chosen, func(e spec) bool { return e.reshapes }) {
 		j.header.Readers = j.readerCount(ranks)
 		if rank < j.header.Readers {
 			j.reshaped = j.state.reshaped(j.header.Readers, rank)
@@ -130,19 +130,19 @@ func (j *job) makeState() error {
 }
 
 // open starts a contender in a new subdirectory.
-func (j *job) open(e entrant, subdir string) (player, error) {
-	s := j.site
+func (j *job) open(e spec, subdir string) (openContender, error) {
+	s := j.environment
 	s.dir = filepath.Join(j.dir, subdir)
 	if err := j.once(j.world, func() error { return os.Mkdir(s.dir, 0o777) }); err != nil {
-		return player{}, err
+		return openContender{}, err
 	}
 	c, err := e.open(s)
-	return player{entrant: e, contender: c, dir: s.dir}, agree(j.world, err)
+	return openContender{spec: e, contender: c, dir: s.dir}, agree(j.world, err)
 }
 
 func (j *job) close() error {
 	var err error
-	for _, p := range j.players {
+	for _, p := range j.contenders {
 		err = errors.Join(err, p.close())
 	}
 	for _, s := range []state{j.state, j.reshaped} {
@@ -155,7 +155,8 @@ func (j *job) close() error {
 		j.readers.Free(), j.node.Free())
 }
 
-// once calls do on the first rank of each group.
+// once calls do on the first rank of each group, and returns any rank's error on all ranks of the
+// job.
 func (j *job) once(group *mpi.Comm, do func() error) error {
 	if group.Rank() > 0 {
 		return agree(j.world, nil)
@@ -164,5 +165,5 @@ func (j *job) once(group *mpi.Comm, do func() error) error {
 }
 
 func (j *job) say(format string, args ...any) {
-	_, _ = fmt.Fprintf(j.progress, format+"\n", args...) // a lost line of progress harms nothing
+	_, _ = fmt.Fprintf(j.progress, format+"\n", args...) // Losing a line of progress does no harm.
 }

@@ -30,8 +30,8 @@ func (f faulty) restore(comm *mpi.Comm, dst state, step int) error {
 
 var runFaulty = mpitest.Define("faulty", func(r *mpitest.Rank, dir string) {
 	run := func(fault func(state) error) error {
-		entrants = []entrant{{name: "faulty", usual: true, open: func(s site) (contender, error) {
-			return faulty{posix{site: s}, fault}, nil
+		specs = []spec{{name: "faulty", byDefault: true, open: func(s environment) (contender, error) {
+			return faulty{posix{environment: s}, fault}, nil
 		}}}
 		c := Config{Dir: dir, Workload: fieldWorkload, Size: 4096, Vars: 2, Rounds: 1}
 		_, err := Run(context.Background(), r.World, c, io.Discard)

@@ -24,7 +24,7 @@ func newKeyed(c Config, parts, part int, _ bool) state {
 	return savedKeyed(int(c.Size/8/int64(c.Vars))*parts, c.Vars, parts, part)
 }
 
-// savedKeyed returns a run of the ids, which are in no order, with noise for values.
+// savedKeyed returns one rank's part of the ids, in scrambled order, with random values.
 func savedKeyed(total, count, parts, part int) *keyed {
 	lo, hi := total*part/parts, total*(part+1)/parts
 	k := &keyed{total: total, count: count, ids: make([]int64, hi-lo), data: make([]float64, count*(hi-lo))}
@@ -57,9 +57,10 @@ func (k *keyed) change() {
 	}
 }
 
-// changeSome scales a run of the values, placed off any round boundary.
+// changeSome scales a run of the values. The run starts at an odd place, so that it does not line
+// up with chunks.
 func changeSome(values []float64) {
-	run := values[len(values)*3/10:][:int(math.Ceil(float64(len(values))*changedShare))]
+	run := values[len(values)*3/10:][:int(math.Ceil(float64(len(values))*changedFraction))]
 	for i := range run {
 		run[i] *= 1.001
 	}
@@ -77,7 +78,7 @@ func (k *keyed) digest() int64 {
 	return int64(sum)
 }
 
-// reshaped deals the ids out in turn, and shuffles each reader's.
+// reshaped assigns the ids to the readers round-robin, and shuffles each reader's ids.
 func (k *keyed) reshaped(parts, part int) state {
 	ids := make([]int64, 0, k.total/parts+1)
 	for i := part; i < k.total; i += parts {

@@ -9,37 +9,37 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-// layoutEntrants returns the ways to run ckpt in one layout.
-func layoutEntrants(name string, layout ckpt.Layout) []entrant {
+// layoutSpecs returns the contenders that run ckpt with one layout.
+func layoutSpecs(name string, layout ckpt.Layout) []spec {
 	plain := ckpt.Options{Layout: layout, Compress: ckpt.CompressNone, Incremental: ckpt.Off}
 	compressed, incremental := plain, plain
 	compressed.Compress, incremental.Incremental = ckpt.CompressZstd, ckpt.On
 	node := layout == ckpt.LayoutNode
-	all := []entrant{
-		libraryEntrant(entrant{name: name, usual: true, restarts: true, reshapes: true}, plain),
-		libraryEntrant(entrant{name: name + "-async", usual: node, background: true}, plain),
-		libraryEntrant(entrant{name: name + "-zstd", restarts: true, compresses: true}, compressed),
+	all := []spec{
+		librarySpec(spec{name: name, byDefault: true, restarts: true, reshapes: true}, plain),
+		librarySpec(spec{name: name + "-async", byDefault: node, background: true}, plain),
+		librarySpec(spec{name: name + "-zstd", restarts: true, compresses: true}, compressed),
 	}
 	if node {
-		all = append(all, libraryEntrant(entrant{name: name + "-incremental"}, incremental))
+		all = append(all, librarySpec(spec{name: name + "-incremental"}, incremental))
 	}
 	return all
 }
 
-// libraryEntrant completes e as ckpt with the given options.
-func libraryEntrant(e entrant, opts ckpt.Options) entrant {
+// librarySpec completes e, so that it runs ckpt with the given options.
+func librarySpec(e spec, opts ckpt.Options) spec {
 	e.library = true
-	e.open = func(s site) (contender, error) {
+	e.open = func(s environment) (contender, error) {
 		opts := opts
 		opts.Comm, opts.Keep = s.world, 1
 		store, err := openStore(s.dir, opts)
-		return &library{site: s, store: store, vars: s.state.vars(), background: e.background}, err
+		return &library{environment: s, store: store, vars: s.state.vars(), background: e.background}, err
 	}
 	return e
 }
 
-// openStore opens a store with only the local tier that opts names. One from the
-// environment would be measured in place of dir, and keep data after the run.
+// openStore opens a store that has no local tier, unless opts names one. A tier from the
+// environment would be measured in place of dir, and would keep data after the run.
 func openStore(dir string, opts ckpt.Options) (*ckpt.Store, error) {
 	opts.LocalDir, opts.Redundancy = cmp.Or(opts.LocalDir, "none"), cmp.Or(opts.Redundancy, "none")
 	return ckpt.Open(dir, opts)
@@ -47,7 +47,7 @@ func openStore(dir string, opts ckpt.Options) (*ckpt.Store, error) {
 
 // library is the contender that calls ckpt.
 type library struct {
-	site
+	environment
 	store      *ckpt.Store
 	vars       []ckpt.Var
 	background bool
@@ -67,11 +67,11 @@ func (l *library) wait() error {
 	return nil
 }
 
-func (l *library) tidy(int) (map[measure]float64, error) {
+func (l *library) cleanUp(int) (map[measure]float64, error) {
 	err := l.store.Wait()
 	stats := l.store.Stats()
 	figures := map[measure]float64{storedBytes: float64(stats.Stored), writtenBytes: float64(stats.Written)}
-	if l.background { // Wait also joins the deletion of the old checkpoint, which is timed for nobody
+	if l.background { // Wait also waits for the old checkpoint's deletion, which is not timed for any contender.
 		figures[durableSeconds] = stats.Durable.Seconds()
 	}
 	return figures, err

@@ -22,7 +22,7 @@ type particles struct {
 	columns   [][]float64
 	part      int
 	owner     func(*position) int
-	data      []float64 // holds all of them, unless they are reshaped
+	data      []float64 // backs positions and columns, except in a reshaped state
 }
 
 func newParticles(c Config, _, part int, _ bool) state {
@@ -56,7 +56,7 @@ func (p *particles) memory() []byte { return memoryOf(p.data) }
 // change moves some particles within their rank.
 func (p *particles) change() {
 	n := len(p.positions)
-	for i := range int(math.Ceil(float64(n) * changedShare)) {
+	for i := range int(math.Ceil(float64(n) * changedFraction)) {
 		p.positions[n*3/10+i].Y *= 0.999
 	}
 	for _, column := range p.columns {
@@ -71,7 +71,8 @@ func (p *particles) erase() {
 	}
 }
 
-// digest ties each value to its particle, and leaves out those of other ranks.
+// digest combines each value with its particle's id. It ignores particles that belong on another
+// rank, so that a misplaced particle changes the sum.
 func (p *particles) digest() int64 {
 	var sum uint64
 	for i, at := range p.positions {

@@ -15,13 +15,14 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-// A paced job lives through a whole comparison, and sleeps while others run. Once
-// it is ready it replies with a JSON object. It answers each line on its
-// standard input with the samples of a round, and ends when that input does.
-// Replies are single lines, marked so that the launcher's own are told apart.
+// A worker is an MPI job that runs for a whole comparison, and sleeps while the other peers take
+// their turns. When it is ready, it replies with a JSON object. It then answers each line on its
+// standard input with the samples of one round, and ends when that input ends. Each reply is one
+// line that starts with replyMark, which distinguishes it from the launcher's own output.
 const replyMark = "ckbench-reply "
 
-// Serve is [Run] as a job that [Compare] paces through rank 0's in and out. It is collective.
+// Serve is like [Run], but [Compare] tells it when to run each round, through rank 0's in and out.
+// It is collective.
 func Serve(ctx context.Context, world *mpi.Comm, in io.Reader, out, progress io.Writer) error {
 	lines := bufio.NewScanner(in)
 	line, err := nextLine(world, lines)
@@ -48,8 +49,9 @@ func Serve(ctx context.Context, world *mpi.Comm, in io.Reader, out, progress io.
 	})
 }
 
-// nextLine returns rank 0's next line, or nothing at the end. The other ranks
-// poll so seldom that they disturb no measurement. It is collective.
+// nextLine returns the next line of rank 0's input on every rank, or an empty line at the end of
+// the input. While they wait, the other ranks poll too seldom to disturb another peer's
+// measurement. It is collective.
 func nextLine(world *mpi.Comm, lines *bufio.Scanner) ([]byte, error) {
 	var line []byte
 	if world.Rank() == 0 && lines.Scan() {
@@ -62,7 +64,7 @@ func nextLine(world *mpi.Comm, lines *bufio.Scanner) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return share(world, line, 0)
+	return broadcast(world, line, 0)
 }
 
 func writeLine(w io.Writer, mark string, v any) error {
@@ -73,15 +75,15 @@ func writeLine(w io.Writer, mark string, v any) error {
 	return err
 }
 
-// A pacedJob is the controlling end of a paced job.
-type pacedJob struct {
+// A worker value controls such a job from the process that has launched it.
+type worker struct {
 	name  string
 	cmd   *exec.Cmd
 	in    io.WriteCloser
 	lines *bufio.Scanner
 }
 
-func startJob(ctx context.Context, name string, argv []string, stderr io.Writer) (*pacedJob, error) {
+func startWorker(ctx context.Context, name string, argv []string, stderr io.Writer) (*worker, error) {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Stderr = stderr
 	// A launcher that is killed outright leaves its ranks running.
@@ -94,34 +96,34 @@ func startJob(ctx context.Context, name string, argv []string, stderr io.Writer)
 	}
 	lines := bufio.NewScanner(out)
 	lines.Buffer(nil, 1<<24)
-	return &pacedJob{name: name, cmd: cmd, in: in, lines: lines}, cmd.Start()
+	return &worker{name: name, cmd: cmd, in: in, lines: lines}, cmd.Start()
 }
 
 // ask sends a line and decodes the reply into answer.
-func (p *pacedJob) ask(question, answer any) error {
+func (p *worker) ask(question, answer any) error {
 	if err := writeLine(p.in, "", question); err != nil {
 		return fmt.Errorf("%s: %w", p.name, err)
 	}
 	return p.reply(answer)
 }
 
-func (p *pacedJob) reply(answer any) error {
+func (p *worker) reply(answer any) error {
 	for p.lines.Scan() {
 		if text, ok := bytes.CutPrefix(p.lines.Bytes(), []byte(replyMark)); ok {
 			return json.Unmarshal(text, answer)
 		}
-		_, _ = fmt.Fprintln(p.cmd.Stderr, p.lines.Text()) // the launcher's own words
+		_, _ = fmt.Fprintln(p.cmd.Stderr, p.lines.Text()) // This line comes from the launcher.
 	}
 	return errors.Join(fmt.Errorf("%s ended early", p.name), p.lines.Err())
 }
 
-func (p *pacedJob) round(round int) (samples []sample, err error) {
+func (p *worker) round(round int) (samples []sample, err error) {
 	err = p.ask(round, &samples)
 	return samples, err
 }
 
 // close ends the job. Its error holds the job's [exec.ExitError].
-func (p *pacedJob) close() error {
+func (p *worker) close() error {
 	if err := errors.Join(p.in.Close(), p.cmd.Wait()); err != nil {
 		return fmt.Errorf("%s: %w", p.name, err)
 	}

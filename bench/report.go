@@ -44,7 +44,8 @@ type Report struct {
 	Ratios   []ratio   `json:"ratios"`
 }
 
-// A result holds the figures of one contender. A peer's name has a setting after a colon.
+// A result holds the figures of one contender. If the contender is a peer with several settings,
+// its name ends in a colon and the setting.
 type result struct {
 	Contender string                `json:"contender"`
 	First     map[measure]float64   `json:"first"`
@@ -75,7 +76,7 @@ func (r *Report) add(round int, samples []sample) {
 	}
 }
 
-// A comparison sets one measure of ckpt against a measure of some baselines.
+// A comparison says which measure of ckpt is compared with which measure of which baselines.
 type comparison struct {
 	measure, against measure
 	baselines        []string
@@ -99,7 +100,7 @@ func (r *Report) summarize() {
 	r.Ratios = []ratio{}
 	for _, c := range comparisons {
 		for _, res := range r.Results {
-			ours := res.isTier() || slices.ContainsFunc(entrants, func(e entrant) bool { return e.library && e.name == res.Contender })
+			ours := res.isTier() || slices.ContainsFunc(specs, func(e spec) bool { return e.library && e.name == res.Contender })
 			if !ours || res.Median[c.measure] == 0 {
 				continue
 			}
@@ -112,16 +113,17 @@ func (r *Report) summarize() {
 	}
 }
 
-// family returns a contender's name without its setting.
-func family(contender string) string {
+// baseName returns a contender's name without its setting.
+func baseName(contender string) string {
 	name, _, _ := strings.Cut(contender, ":")
 	return name
 }
 
-// best returns the setting of a contender with the least median of m, or nil.
+// best returns the result of the named contender's setting that has the lowest median of m, or
+// nil.
 func (r *Report) best(name string, m measure) *result {
 	settings := slices.DeleteFunc(slices.Clone(r.Results), func(res *result) bool {
-		return family(res.Contender) != name || res.Median[m] == 0
+		return baseName(res.Contender) != name || res.Median[m] == 0
 	})
 	if len(settings) == 0 {
 		return nil

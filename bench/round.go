@@ -19,16 +19,16 @@ func (j *job) round(round int) (_ []sample, err error) {
 	if j.digest, err = j.digestOf(j.state); err != nil {
 		return nil, err
 	}
-	for _, p := range j.players {
+	for _, p := range j.contenders {
 		j.say("round %d/%d: %s", round, j.Rounds, p.name)
 		if err := j.turn(p, round); err != nil {
 			return nil, fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
-	for _, p := range j.players {
+	for _, p := range j.contenders {
 		if round == j.Rounds && p.library && j.wants(stepMemory) {
 			j.say("memory: %s", p.name)
-			if err := j.weigh(p.entrant); err != nil {
+			if err := j.measureMemory(p.spec); err != nil {
 				return nil, fmt.Errorf("%s: %w", p.name, err)
 			}
 		}
@@ -36,7 +36,7 @@ func (j *job) round(round int) (_ []sample, err error) {
 	return j.samples, nil
 }
 
-func (j *job) turn(p player, round int) error {
+func (j *job) turn(p openContender, round int) error {
 	step := round + 1
 	if err := j.timeSave(p, step); err != nil || round == 0 {
 		return err
@@ -54,21 +54,22 @@ func (j *job) turn(p player, round int) error {
 	return err
 }
 
-// settle brings all ranks to the start of a timed step, with warm memory.
-func (j *job) settle() error {
+// prepare warms the memory, and brings all ranks to the start of a timed step together.
+func (j *job) prepare() error {
 	if err := agree(j.world, errors.Join(j.ctx.Err(), host.Warm(2*len(j.state.memory())))); err != nil {
 		return err
 	}
-	// Ranks wake from a long wait up to milliseconds apart, but leave a short one together.
+	// Ranks wake from a long wait up to milliseconds apart, but they leave a short wait together.
+	// Hence the second barrier.
 	return errors.Join(j.world.Barrier(), j.world.Barrier())
 }
 
-func (j *job) timeSave(p player, step int) error {
+func (j *job) timeSave(p openContender, step int) error {
 	before, err := j.files(p)
 	if err != nil {
 		return err
 	}
-	if err := j.settle(); err != nil {
+	if err := j.prepare(); err != nil {
 		return err
 	}
 	start := time.Now()
@@ -91,12 +92,12 @@ func (j *job) timeSave(p player, step int) error {
 	default:
 		err = j.record(p, durableSeconds, mpi.Max, stall.Seconds())
 	}
-	return errors.Join(err, j.tidy(p, step, before))
+	return errors.Join(err, j.cleanUp(p, step, before))
 }
 
-// tidy has p remove its old checkpoint, and counts the files that are new.
-func (j *job) tidy(p player, step int, before []string) error {
-	figures, err := p.tidy(step)
+// cleanUp has p remove its old checkpoint, and counts the files that the save has added.
+func (j *job) cleanUp(p openContender, step int, before []string) error {
+	figures, err := p.cleanUp(step)
 	if err := agree(j.world, err); err != nil {
 		return err
 	}
@@ -117,7 +118,7 @@ func (j *job) tidy(p player, step int, before []string) error {
 }
 
 // files lists p's files, sorted, on rank 0.
-func (j *job) files(p player) (files []string, err error) {
+func (j *job) files(p openContender) (files []string, err error) {
 	err = j.once(j.world, func() (err error) {
 		files, err = host.Files(p.dir)
 		return err
@@ -127,12 +128,12 @@ func (j *job) files(p player) (files []string, err error) {
 }
 
 // timeRestore measures a cold restart on comm. Ranks outside it pass a nil dst.
-func (j *job) timeRestore(p player, comm *mpi.Comm, dst state, step int, seconds, bytes measure) error {
+func (j *job) timeRestore(p openContender, comm *mpi.Comm, dst state, step int, seconds, bytes measure) error {
 	return j.checked(dst, func() error {
 		if err := j.once(j.node, func() error { return host.Evict(p.dir) }); err != nil {
 			return err
 		}
-		if err := j.settle(); err != nil {
+		if err := j.prepare(); err != nil {
 			return err
 		}
 		var err error
@@ -149,7 +150,8 @@ func (j *job) timeRestore(p player, comm *mpi.Comm, dst state, step int, seconds
 	})
 }
 
-// checked erases dst, and requires restore to bring back this round's values.
+// checked erases dst, calls restore, and returns ErrWrongData unless dst then holds this round's
+// values.
 func (j *job) checked(dst state, restore func() error) error {
 	if dst != nil {
 		dst.erase()
@@ -173,10 +175,10 @@ func (j *job) digestOf(s state) (int64, error) {
 	return sum[0], err
 }
 
-// weigh measures the memory of a save and a restart. It opens the contender
-// afresh, since one that has run already holds its buffers.
-func (j *job) weigh(e entrant) error {
-	p := player{entrant: e}
+// measureMemory measures the memory use of a save and a restart. It opens the contender again,
+// because one that has already run has already allocated its buffers.
+func (j *job) measureMemory(e spec) error {
+	p := openContender{spec: e}
 	sample := func(m measure, work func() error) error {
 		extra, err := host.ExtraMemory(work)
 		return errors.Join(agree(j.world, err), j.record(p, m, mpi.Max, float64(extra)))
@@ -197,7 +199,7 @@ func (j *job) weigh(e entrant) error {
 }
 
 // record combines the ranks' values into one sample.
-func (j *job) record(p player, m measure, op mpi.Op, value float64) error {
+func (j *job) record(p openContender, m measure, op mpi.Op, value float64) error {
 	values := []float64{value}
 	err := mpi.Allreduce(j.world, values, op)
 	j.samples = append(j.samples, sample{Contender: p.name, Measure: m, Value: values[0]})

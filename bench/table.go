@@ -25,8 +25,8 @@ var (
 			return milliseconds(r, res, res.First[durableSeconds])
 		}},
 		{"files", filesCreated, func(_ *Report, _ *result, n float64) string { return fmt.Sprint(n) }},
-		{"stored", storedBytes, shareOfState},
-		{"written", writtenBytes, shareOfState},
+		{"stored", storedBytes, percentOfState},
+		{"written", writtenBytes, percentOfState},
 		{"CPU s/GiB", cpuSeconds, func(r *Report, _ *result, s float64) string {
 			return fmt.Sprintf("%.3f", s*(1<<30)/float64(r.Bytes))
 		}},
@@ -35,9 +35,9 @@ var (
 	restartColumns = []column{
 		{"cold ms", restartSeconds, milliseconds},
 		{"GB/s", restartSeconds, bandwidth},
-		{"read", restartBytes, shareOfState},
+		{"read", restartBytes, percentOfState},
 		{"reshaped ms", reshapeSeconds, milliseconds},
-		{"read", reshapeBytes, shareOfState},
+		{"read", reshapeBytes, percentOfState},
 		{"MiB/rank", restoreMemory, mebibytes},
 	}
 )
@@ -49,7 +49,7 @@ func bandwidth(r *Report, _ *result, s float64) string {
 	return fmt.Sprintf("%.2f", float64(r.Bytes)/s/1e9)
 }
 
-func shareOfState(r *Report, _ *result, n float64) string {
+func percentOfState(r *Report, _ *result, n float64) string {
 	return fmt.Sprintf("%.1f%%", 100*n/float64(r.Bytes))
 }
 

@@ -33,7 +33,7 @@ var tierColumns = []column{
 }
 
 func overhead(r *Report, res *result, bytes float64) string {
-	return shareOfState(r, res, bytes-float64(r.Bytes))
+	return percentOfState(r, res, bytes-float64(r.Bytes))
 }
 
 func (res *result) isTier() bool { return res.Median[localBytes] > 0 }
@@ -57,15 +57,15 @@ func (c Config) validateTiers() error {
 	return nil
 }
 
-// tierEntrants returns a contender for each tier and scheme, in the foreground
-// and the background.
-func (c Config) tierEntrants() (all []entrant) {
+// tierSpecs returns two contenders for each tier and scheme: one saves in the foreground, and the
+// other in the background.
+func (c Config) tierSpecs() (all []spec) {
 	for i, dir := range c.Tiers {
 		for _, name := range c.Schemes {
 			scheme, _ := nodelocal.ParseScheme(name) // Validate reports it
 			for _, suffix := range []string{"", "-async"} {
-				e := entrant{name: fmt.Sprintf("tier%d-%s%s", i+1, name, suffix), usual: true, background: suffix != "", nodes: scheme.Parity + 1}
-				e.open = func(s site) (contender, error) { return openTiered(s, dir, name, e.background) }
+				e := spec{name: fmt.Sprintf("tier%d-%s%s", i+1, name, suffix), byDefault: true, background: suffix != "", nodes: scheme.Parity + 1}
+				e.open = func(s environment) (contender, error) { return openTiered(s, dir, name, e.background) }
 				all = append(all, e)
 			}
 		}
@@ -73,19 +73,20 @@ func (c Config) tierEntrants() (all []entrant) {
 	return all
 }
 
-// tiered is the contender that saves to one local tier, and flushes untimed.
+// tiered is the contender that saves to one local tier. It flushes after the timed save.
 type tiered struct {
 	library
 	local string // its own directory in the tier, with variables that each node expands
 }
 
-func openTiered(s site, dir, scheme string, background bool) (contender, error) {
+func openTiered(s environment, dir, scheme string, background bool) (contender, error) {
 	run, name := filepath.Base(filepath.Dir(s.dir)), filepath.Base(s.dir)
 	t := &tiered{
-		library: library{site: s, vars: s.state.vars(), background: background},
+		library: library{environment: s, vars: s.state.vars(), background: background},
 		local:   dir + "/" + run + "-" + strings.ReplaceAll(name, ":", ""), // a colon would separate tiers
 	}
-	// The store would make a missing tier, and fall back from an unusable one.
+	// Check that the tier exists, because the store would create a missing one, and would skip one
+	// that is unusable.
 	_, err := os.Stat(os.ExpandEnv(dir))
 	if err := agree(s.world, err); err != nil {
 		return nil, err
@@ -97,8 +98,8 @@ func openTiered(s site, dir, scheme string, background bool) (contender, error) 
 	return t, err
 }
 
-func (t *tiered) tidy(step int) (map[measure]float64, error) {
-	figures, err := t.library.tidy(step)
+func (t *tiered) cleanUp(step int) (map[measure]float64, error) {
+	figures, err := t.library.cleanUp(step)
 	stats := t.store.Stats()
 	if err == nil && stats.Tier != t.local {
 		err = fmt.Errorf("%s is full or unusable, so the save went to the main directory", filepath.Dir(t.local))
@@ -122,7 +123,8 @@ func (t *tiered) tidy(step int) (map[measure]float64, error) {
 	return figures, errors.Join(err, t.store.Wait())
 }
 
-// space returns the caller's part of the bytes in the tier, and of those in theory.
+// space returns two numbers to be summed over the ranks: the bytes in the tier, and the bytes that
+// theory predicts.
 func (t *tiered) space() ([]float64, error) {
 	space := []float64{0, 0}
 	if t.node.Rank() > 0 {
@@ -152,7 +154,7 @@ func (t *tiered) space() ([]float64, error) {
 	return space, nil
 }
 
-// theoryOf returns the parity for each byte of data, if all nodes hold as much.
+// theoryOf returns the expected bytes of parity per byte of data, if all nodes hold equal amounts.
 func theoryOf(l *format.Local) float64 {
 	scheme, _ := nodelocal.ParseScheme(l.Scheme) // the store has just used it
 	if scheme.Parity == 0 || scheme.Partner {

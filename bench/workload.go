@@ -5,16 +5,17 @@ import "github.com/ckpt-go/ckpt"
 // A state is one rank's part of a workload. Its methods are local.
 type state interface {
 	vars() []ckpt.Var
-	// memory returns the bytes of all variables, for contenders that know no types.
+	// memory returns the bytes of all variables, for contenders that write raw bytes.
 	memory() []byte
 	// change alters about 5% of the whole state, in one region.
 	change()
 	// erase overwrites all that a restart must bring back.
 	erase()
-	// digest covers every value and its global place. The sum over ranks does
-	// not depend on how the state is divided.
+	// digest hashes every value together with its global position. The sum of all ranks' digests
+	// does not depend on how the state is divided.
 	digest() int64
-	// reshaped returns room for one part of the same state, divided another way.
+	// reshaped returns an empty state to restore into. It is one part of the same global state,
+	// divided in another way.
 	reshaped(parts, part int) state
 }
 

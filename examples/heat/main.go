@@ -4,9 +4,9 @@
 //
 //	mpirun -n 4 heat -dir run -n 96 -steps 400 -every 50
 //
-// It exits with 75 if it has saved and stopped for a signal or a deadline, and
-// wants to be run again; with 0 if it has finished or `ckpt halt` has stopped
-// it; with 1 after an error, and with 2 for a bad flag.
+// The exit status is 75 if the program has saved and stopped because of a signal or a deadline,
+// and wants to be run again. It is 0 if the program has finished or `ckpt halt` has stopped it, 1
+// after an error, and 2 for a bad flag.
 package main
 
 import (
@@ -62,12 +62,12 @@ func run(world *mpi.Comm) (ckpt.StopReason, error) {
 		return ckpt.Running, err
 	}
 	if err := solve(s, store); err != nil {
-		return ckpt.Running, err // it may be this rank's alone, and Close is collective
+		return ckpt.Running, err // Only this rank may have failed, so do not call the collective Close.
 	}
 	return store.Stopped(), store.Close()
 }
 
-// state lists what a checkpoint holds. The same list saves and restores.
+// state lists the variables of a checkpoint. The same list is used to save and to restore.
 func (s *solver) state() []ckpt.Var {
 	one := []int{1, 1, 1}
 	return []ckpt.Var{
@@ -91,7 +91,8 @@ func solve(s *solver, store *ckpt.Store) error {
 		if err := s.advance(); err != nil {
 			return err
 		}
-		if step++; step < *steps {
+		step++
+		if step < *steps {
 			stop, err = store.Tick(step, s.state()...)
 		} else {
 			err = store.Save(step, s.state()...)
@@ -99,7 +100,8 @@ func solve(s *solver, store *ckpt.Store) error {
 		if err != nil {
 			return err
 		}
-		if s.saySaved(store); stop {
+		s.saySaved(store)
+		if stop {
 			s.say("stopped at step %d: %v", step, store.Stopped())
 			return nil
 		}

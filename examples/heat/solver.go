@@ -25,8 +25,8 @@ type solver struct {
 	saved   int // the last step that was reported as saved
 }
 
-// A face is a layer of cells that goes to one neighbour, while the halo on the
-// opposite side comes from the other.
+// A face is a layer of cells that is sent to one neighbour, while the halo on the opposite side of
+// the box is received from the other neighbour.
 type face struct {
 	to, from   int
 	edge, halo []int // positions in u
@@ -70,7 +70,8 @@ func newSolver(world *mpi.Comm, n int) (*solver, error) {
 	return s, nil
 }
 
-// addFace adds the layer at x along axis, whose halo lies shift further in u.
+// addFace adds the layer of cells whose coordinate along axis is x. The halo cell that belongs to
+// each of them is shift positions further on in u.
 func (s *solver) addFace(axis, x, shift, to, from int) {
 	f := face{to: to, from: from}
 	for at, p := range s.cells() {
@@ -82,7 +83,7 @@ func (s *solver) addFace(axis, x, shift, to, from int) {
 	s.faces = append(s.faces, f)
 }
 
-// cells yields the position in u and the global coordinates of each own cell.
+// cells yields the position in u and the global coordinates of each cell that this rank owns.
 func (s *solver) cells() iter.Seq2[int, [3]int] {
 	return func(yield func(int, [3]int) bool) {
 		o := s.box.Offset
@@ -98,7 +99,7 @@ func (s *solver) cells() iter.Seq2[int, [3]int] {
 	}
 }
 
-// row returns the position in u of the first own cell of a row of the box.
+// row returns the position in u at which a row of the box starts, after its halo.
 func (s *solver) row(i, j int) int { return (i+1)*s.stride[0] + (j+1)*s.stride[1] + 1 }
 
 func (s *solver) index(p [3]int) uint64 { return uint64((p[0]*s.shape[1]+p[1])*s.shape[2] + p[2]) }
@@ -138,8 +139,8 @@ func (s *solver) advance() error {
 	return nil
 }
 
-// checksum covers the time and each cell's bits and place. As a sum of
-// integers, it is the same however the cube is divided. It is collective.
+// checksum hashes the time, and the bits and position of every cell. It is a sum of integers, so
+// it does not depend on how the cube is divided. It is collective.
 func (s *solver) checksum() (uint64, error) {
 	sum := []int64{0}
 	for at, p := range s.cells() {

@@ -11,9 +11,9 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-// The fluid, in Lennard-Jones units.
+// These constants describe the fluid, in Lennard-Jones units.
 const (
-	spacing = 1.08 // of the first lattice, for a density of 0.79
+	spacing = 1.08 // of the initial crystal lattice, for a density of 0.79
 	cutoff  = 2.5
 	reach   = 1.001 * cutoff // so that rounding hides no neighbour
 	dt      = 0.004
@@ -26,8 +26,8 @@ type atom struct {
 	X  vector
 }
 
-// A fluid is one rank's slab of a periodic box. Its sums run in an order that
-// does not depend on the slabs, so any number of ranks gives the same bits.
+// A fluid is one rank's slab of a periodic box. It adds up its sums in an order that does not
+// depend on the slabs, so the results are bit for bit the same on any number of ranks.
 type fluid struct {
 	state
 	world     *mpi.Comm
@@ -90,7 +90,8 @@ func (f *fluid) neighbour(side int) int {
 	return (f.world.Rank() + side + f.world.Size()) % f.world.Size()
 }
 
-// swap sends a list to each side, and returns those from both. It is collective.
+// swap sends a list to each of the two neighbours, and returns the lists that they have sent. It
+// is collective.
 func swap[T any](f *fluid, left, right []T) (arrived []T, _ error) {
 	for i, out := range [][]T{left, right} {
 		to, from, count := f.neighbour(2*i-1), f.neighbour(1-2*i), []int{0}
@@ -131,7 +132,7 @@ func (f *fluid) migrate() error {
 	return err
 }
 
-// withGhosts returns all atoms within reach of the slab, by id. It is collective.
+// withGhosts returns all atoms within reach of the slab, sorted by id. It is collective.
 func (f *fluid) withGhosts() ([]atom, error) {
 	width := f.Edge / float64(f.world.Size())
 	if width < reach {
@@ -198,10 +199,10 @@ func (f *fluid) interact(i int, others []atom) {
 	}
 }
 
-// measure counts the atoms that are on their owners, and returns their mean
-// energy and a checksum of all bits by id. It is collective.
+// measure counts the atoms that are on the ranks that own them. It also returns their mean energy,
+// and a checksum of each atom's id and bits. It is collective.
 func (f *fluid) measure() (atoms int64, energy float64, checksum uint64, _ error) {
-	const unit = 1 << 32 // integers add up alike in any order
+	const unit = 1 << 32 // A sum of integers does not depend on the order of its terms.
 	sums := make([]int64, 3)
 	for i, a := range f.Atoms {
 		if f.Owner(&f.Atoms[i]) != f.world.Rank() {

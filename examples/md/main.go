@@ -1,7 +1,7 @@
-// Md is molecular dynamics of a Lennard-Jones fluid, whose atoms migrate between
-// ranks. Kill it at any time and start it again, on any number of ranks: each atom
-// lands on the rank that now owns its place, and the run ends with the checksum of
-// one that was never interrupted.
+// Md simulates the molecular dynamics of a Lennard-Jones fluid, whose atoms migrate between ranks.
+// You can kill it at any time and start it again on any number of ranks. Each atom is restored on
+// the rank that owns its position, and the run ends with the same checksum as one that was never
+// interrupted.
 //
 //	mpirun -n 4 md -dir run -n 12 -steps 400 -every 50
 package main
@@ -46,7 +46,8 @@ func main() {
 	}
 }
 
-// state is what a checkpoint holds. Forces are not: they follow from the positions.
+// state is what a checkpoint holds. It leaves out the forces, which can be computed from the
+// positions.
 type state struct {
 	Time       float64         `ckpt:"time"`
 	Edge       float64         `ckpt:"edge"` // of the periodic box
@@ -66,19 +67,28 @@ func simulate(f *fluid, store *ckpt.Store) error {
 	case f.Edge != edge:
 		return errors.New("the checkpoint is of a run with another -n")
 	}
-	if err = f.computeForces(); err == nil {
-		err = report(f, "start at", step)
+	if err := f.computeForces(); err != nil {
+		return err
 	}
-	for err == nil && step < *steps {
+	if err := report(f, "start at", step); err != nil {
+		return err
+	}
+	for step < *steps {
+		if err := f.advance(); err != nil {
+			return err
+		}
 		step++
-		if err = f.advance(); err != nil || step%*every != 0 && step < *steps {
+		if step%*every != 0 && step < *steps {
 			continue
 		}
-		if err = store.Save(step, ckpt.Struct(&f.state)...); err == nil {
-			err = report(f, "saved", step)
+		if err := store.Save(step, ckpt.Struct(&f.state)...); err != nil {
+			return err
+		}
+		if err := report(f, "saved", step); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // report prints a line on rank 0. It is collective.

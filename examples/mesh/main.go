@@ -1,7 +1,6 @@
-// Mesh solves diffusion on an unstructured mesh of triangles. Kill it at any time
-// and start it again, on any number of ranks: each rank asks for its new nodes and
-// their ghosts by id, and the run ends with the checksum of one that was never
-// interrupted.
+// Mesh solves diffusion on an unstructured mesh of triangles. You can kill it at any time and
+// start it again on any number of ranks. Each rank then asks for its new nodes and their ghosts by
+// id, and the run ends with the same checksum as one that was never interrupted.
 //
 //	mpirun -n 4 mesh -dir run -n 200 -steps 2000 -every 250
 package main
@@ -51,21 +50,27 @@ func run(world *mpi.Comm) error {
 
 	// A restore asks for the ghosts too, so the first step needs no exchange.
 	step, err := store.Restore(ckpt.Keyed("u", p.ids, p.u))
-	if err == nil || errors.Is(err, ckpt.ErrNoCheckpoint) {
-		err = report(p, "start at", step)
+	if err != nil && !errors.Is(err, ckpt.ErrNoCheckpoint) {
+		return err
 	}
-	for err == nil && step < *steps {
+	if err := report(p, "start at", step); err != nil {
+		return err
+	}
+	for step < *steps {
+		if err := p.advance(); err != nil {
+			return err
+		}
 		step++
-		if err = p.advance(); err != nil || step%*every != 0 && step < *steps {
+		if step%*every != 0 && step < *steps {
 			continue
 		}
-		// A save leaves them out: each id is saved by its owner alone.
-		if err = store.Save(step, ckpt.Keyed("u", p.ids[:p.owned], p.u[:p.owned])); err == nil {
-			err = report(p, "saved", step)
+		// A save leaves out the ghosts, because each id must be saved only by its owner.
+		if err := store.Save(step, ckpt.Keyed("u", p.ids[:p.owned], p.u[:p.owned])); err != nil {
+			return err
 		}
-	}
-	if err != nil {
-		return err
+		if err := report(p, "saved", step); err != nil {
+			return err
+		}
 	}
 	return store.Close()
 }

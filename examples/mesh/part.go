@@ -9,17 +9,19 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-// dt is the time step. It is stable for eight edges of the least length, 0.6.
+// dt is the time step. It is stable even for a node with eight edges of the minimum length, 0.6.
 const dt = 0.04
 
-// A part is one rank's nodes, followed by the ghosts: their neighbours on other ranks.
+// A part holds the nodes that one rank owns, followed by its ghosts, which are copies of their
+// neighbours on other ranks.
 type part struct {
 	world   *mpi.Comm
 	owned   int
 	ids     []int64
 	u, next []float64
 	edges   [][]edge // of each own node
-	// For each rank, the nodes that it needs and the ghosts that it owns.
+	// For each other rank, exports lists our nodes that it needs, and imports lists our ghosts
+	// that it owns.
 	exports, imports [][]int
 }
 
@@ -40,7 +42,8 @@ func newPart(world *mpi.Comm, mesh []node) *part {
 		}
 	}
 	for at := range mesh {
-		if owners[at] = mesh[at].owner(ranks); owners[at] == rank {
+		owners[at] = mesh[at].owner(ranks)
+		if owners[at] == rank {
 			add(at)
 		}
 	}
@@ -96,8 +99,8 @@ func (p *part) advance() error {
 	return nil
 }
 
-// measure returns the total heat, the highest value and a checksum of all bits by
-// id. As integers, the sums are the same on any partition. It is collective.
+// measure returns the total heat, the highest value, and a checksum of each node's id and bits.
+// The sums are computed in integers, so they are the same on any partition. It is collective.
 func (p *part) measure() (heat, peak float64, checksum uint64, _ error) {
 	const unit = 1 << 32
 	sums, highest := make([]int64, 2), []float64{0}

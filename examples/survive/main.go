@@ -1,6 +1,6 @@
-// Survive mixes numbers on a ring, and goes on when a rank dies: the others form
-// a smaller communicator, reopen the store and restore. It ends with the checksum
-// of an undisturbed run. It needs Open MPI 5:
+// Survive shows how a job can continue when a rank dies. The surviving ranks form a smaller
+// communicator, reopen the store and restore the last checkpoint. The computation mixes numbers on
+// a ring of cells, and ends with the same checksum as an undisturbed run. It needs Open MPI 5:
 //
 //	mpirun --with-ft ulfm --mca coll ^han --mca async_mpi_finalize 1 -n 4 survive -kill 0 -at 130
 package main
@@ -17,7 +17,7 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-// A job is the problem, and what to do between its steps.
+// A job describes the computation. Its function afterStep lets main and the tests kill a rank.
 type job struct {
 	dir                 string
 	cells, steps, every int
@@ -63,15 +63,18 @@ func main() {
 	}
 }
 
-// survive runs the job on fewer and fewer ranks, until all that are left have finished.
+// survive runs the job. After each death it runs the job again on the remaining ranks, until all
+// of them have finished.
 func (j *job) survive(world *mpi.Comm) error {
-	comm, err := world.Dup() // unlike the world, it returns its errors
+	comm, err := world.Dup() // An error on the world would end the job, but a copy returns its errors.
 	for err == nil {
 		var sum uint64
-		if sum, err = j.run(comm); err != nil && !errors.Is(err, mpi.ErrRankFailed) {
+		sum, err = j.run(comm)
+		if err != nil && !errors.Is(err, mpi.ErrRankFailed) {
 			return err
 		}
-		// A death can fail the last call on some ranks only.
+		// A death can make the last call fail on only some ranks, so they must agree on the
+		// outcome.
 		if finished, failure := comm.Agree(err == nil); finished && failure == nil {
 			say(comm, "step %d checksum %016x", j.steps, sum)
 			return comm.Free()
@@ -112,9 +115,10 @@ func (j *job) solve(comm *mpi.Comm, store *ckpt.Store) (sum uint64, _ error) {
 		if err := r.advance(); err != nil {
 			return 0, err
 		}
+		step++
 		var stop bool
 		var err error
-		if step++; j.background {
+		if j.background {
 			stop, err = store.Tick(step, r.state())
 		} else if step%j.every == 0 {
 			err = store.Save(step, r.state())

@@ -9,7 +9,8 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-// A ring holds one rank's arc of the cells, after a copy of the cell before it.
+// A ring holds one rank's part of the ring of cells. The first entry of cells is a copy of the
+// previous rank's last cell.
 type ring struct {
 	comm  *mpi.Comm
 	shape []int
@@ -32,7 +33,8 @@ func newRing(comm *mpi.Comm, n int) (*ring, error) {
 
 func (r *ring) state() ckpt.Var { return ckpt.Array("cells", r.cells[1:], r.shape, r.box) }
 
-// advance mixes each cell with the one before, so an error never fades. It is collective.
+// advance mixes each cell with the previous one, so that a wrong value never fades away. It is
+// collective.
 func (r *ring) advance() error {
 	rank, size, last := r.comm.Rank(), r.comm.Size(), len(r.cells)-1
 	if err := mpi.Sendrecv(r.comm, r.cells[last:], (rank+1)%size, r.cells[:1], (rank+size-1)%size); err != nil {

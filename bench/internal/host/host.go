@@ -1,5 +1,5 @@
-// Package host prepares a Linux machine for a fair measurement, and reads what
-// the process has used. All of it is local.
+// Package host prepares a Linux machine for a fair measurement, and reads how much of each
+// resource the process has used. All its functions are local.
 package host
 
 import (
@@ -15,14 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Warm touches and frees n bytes. A virtual machine hands idle memory back to
-// its host, and the page cache would pay for fetching it again.
+// Warm touches and frees n bytes of memory. A virtual machine returns idle memory to its host, so
+// without this a contender that uses the page cache would pay for getting that memory back.
 func Warm(n int) error {
 	pages, err := unix.Mmap(-1, 0, max(n, 1), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return fmt.Errorf("touching %d bytes of memory: %w", n, err)
 	}
-	// The page cache draws on large blocks too. Without huge pages, small ones must do.
+	// The page cache also uses large blocks of memory, so warm those too. If there are no huge
+	// pages, small ones will do.
 	_ = unix.Madvise(pages, unix.MADV_HUGEPAGE)
 	for i := 0; i < n; i += 4096 {
 		pages[i] = 1
@@ -71,13 +72,12 @@ func CPU() (time.Duration, error) {
 	return time.Duration(t.Nano()), err
 }
 
-// BytesRead returns how much the process has asked of read calls so far. Unlike
-// the count of bytes from the device, it covers network file systems, and data
-// that two ranks both read.
+// BytesRead returns how many bytes the process has read through read calls so far. Unlike a count
+// at the device, it includes network file systems, and it counts data twice if two ranks read it.
 func BytesRead() (int64, error) { return counter("/proc/self/io", "rchar:") }
 
-// ExtraMemory runs work and returns by how many bytes the proportional set size
-// rose at its sampled peak. That size divides shared pages among their users.
+// ExtraMemory runs work, samples the process's proportional set size meanwhile, and returns its
+// largest rise in bytes. That measure divides shared pages among the processes that use them.
 func ExtraMemory(work func() error) (int64, error) {
 	pss := func() (int64, error) { return counter("/proc/self/smaps_rollup", "\nPss:") }
 	debug.FreeOSMemory()

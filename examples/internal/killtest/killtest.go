@@ -1,6 +1,6 @@
-// Package killtest kills an example and restarts it. The example takes -dir,
-// -steps and -every, and prints "start at step N: STATE" and "saved step N: STATE",
-// where the state does not depend on the number of ranks.
+// Package killtest tests an example by killing and restarting it. The example must take the flags
+// -dir, -steps and -every. It must print "start at step N: STATE" and "saved step N: STATE", where
+// STATE does not depend on the number of ranks.
 package killtest
 
 import (
@@ -13,9 +13,10 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
-// Run runs the example in the test's directory for some checkpoints, once
-// undisturbed and once killed twice. Each restart must begin with the undisturbed
-// run's state, and go on as that did. Run returns the undisturbed run's states.
+// Run builds the example in the test's directory. It kills and restarts the example twice,
+// continues it on other numbers of ranks, and then repeats all those steps in one undisturbed run.
+// Every state that the interrupted runs print must match the undisturbed run, whose states Run
+// returns.
 func Run(t *testing.T, every int, args ...string) (states []string) {
 	t.Helper()
 	program := mpitest.Build(t, ".")
