@@ -237,7 +237,8 @@ func TestFirstNonFinite(t *testing.T) {
 		want := -1
 		for _, i := range rapid.SliceOfN(rapid.IntRange(0, 19), 0, 3).Draw(t, "bad") {
 			bad := rapid.SampledFrom([]float64{math.NaN(), math.Inf(1), math.Inf(-1)}).Draw(t, "value")
-			if vectors[i][i%3] = float32(bad); i%2 == 0 {
+			vectors[i][i%3] = float32(bad)
+			if i%2 == 0 {
 				cells[i].Sites[i%3].W = bad
 			} else {
 				cells[i].Z = complex(0, float32(bad))

@@ -25,13 +25,15 @@ func FuzzElements(f *testing.F) {
 		}
 		n := int(count % 8)
 		data := bytes.Repeat([]byte{1}, n*src.Size)
-		if ClearPadding(&src, data); FirstNonFinite(&src, data) >= 0 || src.Size%Word(&src) != 0 {
+		ClearPadding(&src, data)
+		if FirstNonFinite(&src, data) >= 0 || src.Size%Word(&src) != 0 {
 			t.Fatalf("%v: finite data is refused, or a word of %d does not fit", &src, Word(&src))
 		}
 		within := func(size int, write func(dst []byte)) {
 			fence := bytes.Repeat([]byte{0xee}, 64)
 			out := append(make([]byte, n*size), fence...)
-			if write(out[:n*size]); !bytes.HasSuffix(out, fence) {
+			write(out[:n*size])
+			if !bytes.HasSuffix(out, fence) {
 				t.Fatalf("converting %v wrote past the end", &src)
 			}
 		}

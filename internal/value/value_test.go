@@ -190,7 +190,8 @@ func TestAliasedDestination(t *testing.T) {
 	src := sources{*rand.NewPCG(0, 0), rand.NewPCG(1, 1), rand.NewPCG(2, 2), rand.NewPCG(3, 3)}
 	dst := sources{A: new(rand.PCG)}
 	dst.B, dst.C = dst.A, &dst.Own
-	if restore(t, &dst, &src); !reflect.DeepEqual(dst, src) {
+	restore(t, &dst, &src)
+	if !reflect.DeepEqual(dst, src) {
 		t.Errorf("got %+v", dst)
 	}
 }
@@ -233,15 +234,18 @@ func TestChangedProgram(t *testing.T) {
 		Cache int    `ckpt:"-"`
 	}
 	one := tagged{Note: "old", Cache: 9}
-	if restore(t, &one, &plain{true, -3, [2]float32{1, 2}}); one != (tagged{[2]float64{1, 2}, -3, "", 9}) {
+	restore(t, &one, &plain{true, -3, [2]float32{1, 2}})
+	if one != (tagged{[2]float64{1, 2}, -3, "", 9}) {
 		t.Errorf("plain to tagged: got %+v", one)
 	}
 	var many []tagged
-	if restore(t, &many, &[]plain{{N: 1}, {N: 2}}); len(many) != 2 || many[1].Count != 2 {
+	restore(t, &many, &[]plain{{N: 1}, {N: 2}})
+	if len(many) != 2 || many[1].Count != 2 {
 		t.Errorf("packed to list: got %+v", many)
 	}
 	var back []struct{ N int64 }
-	if restore(t, &back, &many); len(back) != 2 || back[1].N != 2 {
+	restore(t, &back, &many)
+	if len(back) != 2 || back[1].N != 2 {
 		t.Errorf("tagged to plain: got %+v", back)
 	}
 	wantError(t, Decode(new(plain), encode(t, &one)), `field Gone: not among the saved fields ["V" "N" "Note"]`)

@@ -1,5 +1,6 @@
 // Package partition tests restarts on a new partition and by a changed program,
-// through the public API, in real MPI jobs.
+// through the public API, in real MPI jobs. It is a small sample: internal/vars tests
+// the same in process, with many more cases.
 package partition
 
 import (
@@ -13,8 +14,8 @@ import (
 
 func TestMain(m *testing.M) { mpitest.Main(m) }
 
-// A site is a store as one rank of a job, perhaps a smaller one, sees it.
-type site struct {
+// A store is a ckpt.Store as one rank of a job, perhaps a smaller one, sees it.
+type store struct {
 	*mpitest.Rank
 	*ckpt.Store
 	comm        *mpi.Comm
@@ -22,32 +23,43 @@ type site struct {
 }
 
 // on runs body on the first n ranks, with a store that is open there.
-func on(r *mpitest.Rank, n int, dir string, opts ckpt.Options, body func(site)) {
+func on(r *mpitest.Rank, n int, dir string, opts ckpt.Options, body func(store)) {
 	testkit.OnFirst(r, n, func(comm *mpi.Comm) {
 		opts.Comm = comm
-		s := site{r, testkit.Open(r, dir, opts), comm, comm.Rank(), comm.Size()}
+		s := store{r, testkit.Open(r, dir, opts), comm, comm.Rank(), comm.Size()}
 		body(s)
 		r.Check(s.Close())
 	})
 }
 
-func (s site) restore(vars ...ckpt.Var) {
+func (s store) restore(vars ...ckpt.Var) {
 	s.Helper()
 	_, err := s.Restore(vars...)
 	s.Check(err)
 }
 
 // mismatch requires the same ErrMismatch, with the given parts, on every rank.
-func (s site) mismatch(err error, parts ...string) {
+func (s store) mismatch(err error, parts ...string) {
 	s.Helper()
 	testkit.SameError(s.Rank, s.comm, err, ckpt.ErrMismatch, parts...)
 }
 
 // refuses requires a restore to be such a mismatch.
-func (s site) refuses(vars []ckpt.Var, parts ...string) {
+func (s store) refuses(vars []ckpt.Var, parts ...string) {
 	s.Helper()
 	_, err := s.Restore(vars...)
 	s.mismatch(err, parts...)
 }
 
 func list(vars ...ckpt.Var) []ckpt.Var { return vars }
+
+// sampleModes returns one mode of each layout, which differ in their other settings
+// too. Package tests saves every kind of variable in all modes.
+func sampleModes() (sample []testkit.Mode) {
+	for i, m := range testkit.Modes() {
+		if i%5 == 0 { // a layout has four modes
+			sample = append(sample, m)
+		}
+	}
+	return sample
+}
