@@ -69,7 +69,8 @@ func describeComparison(p page, c comparison) {
 	p.line("B: %s (step %d)", c.B.Path, c.B.Step)
 	verdicts := map[diff.Status]int{}
 	for _, r := range c.Variables {
-		if verdicts[r.Status]++; r.Status != diff.Equal {
+		verdicts[r.Status]++
+		if r.Status != diff.Equal {
 			describeResult(p, r)
 		}
 	}

@@ -93,7 +93,8 @@ The cost is --cost, or else the median stall of the latest saves in DIR's histor
 				if err != nil {
 					return err
 				}
-				if cost, saves = health.Cost(records); cost <= 0 {
+				cost, saves = health.Cost(records)
+				if cost <= 0 {
 					return fmt.Errorf("the history of %s has no save to take the cost from; give --cost", store)
 				}
 			}

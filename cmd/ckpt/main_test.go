@@ -123,7 +123,8 @@ func TestBuildsWithoutCgoOrMPI(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	imports, err := exec.Command("go", "list", "-deps", ".").Output()
-	if check(t, err); strings.Contains(string(imports), "ckpt/mpi\n") {
+	check(t, err)
+	if strings.Contains(string(imports), "ckpt/mpi\n") {
 		t.Error("the command imports MPI")
 	}
 }

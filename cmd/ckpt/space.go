@@ -23,7 +23,8 @@ file system. A file that incremental checkpoints share counts once.`,
 			var failures error
 			for _, path := range args {
 				target, err := inspect.Locate(vfs.Default, path)
-				if failures = errors.Join(failures, err); err == nil {
+				failures = errors.Join(failures, err)
+				if err == nil {
 					usages = append(usages, target.Usage())
 				}
 			}

@@ -94,11 +94,13 @@ func TestVerifyNamesEachDamagedVariable(t *testing.T) {
 		verdicts := callJSON[[]inspect.Verdict](t, exitDamaged, "verify", "--no-mark", store)
 		var named []string
 		for _, p := range verdicts[0].Problems {
-			if named = append(named, p.Variable); p.File != m.Files[chunks["u"].File].Name {
+			named = append(named, p.Variable)
+			if p.File != m.Files[chunks["u"].File].Name {
 				t.Errorf("blamed file %s", p.File)
 			}
 		}
-		if slices.Sort(named); !slices.Equal(named, line("u", "w")) || verdicts[0].Chunks != 2 || verdicts[0].Marked || verdicts[1].Health != inspect.OK {
+		slices.Sort(named)
+		if !slices.Equal(named, line("u", "w")) || verdicts[0].Chunks != 2 || verdicts[0].Marked || verdicts[1].Health != inspect.OK {
 			t.Errorf("verify gave %+v", verdicts)
 		}
 		call(t, exitDamaged, line("diff", dir, store), `variable "u"`)
@@ -316,7 +318,8 @@ func TestDuCountsSharedFilesOnce(t *testing.T) {
 	paths := testkit.Glob(store, "ckpt-*", "*")
 	for _, path := range paths {
 		info, err := os.Stat(path)
-		if check(t, err); !slices.ContainsFunc(distinct, func(seen os.FileInfo) bool { return os.SameFile(seen, info) }) {
+		check(t, err)
+		if !slices.ContainsFunc(distinct, func(seen os.FileInfo) bool { return os.SameFile(seen, info) }) {
 			distinct, bytes = append(distinct, info), bytes+info.Size()
 		}
 	}

@@ -60,11 +60,13 @@ func ReadChunk(r *wire.Reader, arrays []layout.Array) (Chunk, error) {
 	c.Box = r.Box(len(arrays[c.Array].Shape))
 	c.File, c.Offset, c.Length, c.Pad = r.Int(), int64(r.Int()), r.Int(), r.Int()
 	id := r.Int()
-	if c.Codec = codec.ID(id); int(c.Codec) != id {
+	c.Codec = codec.ID(id)
+	if int(c.Codec) != id {
 		return c, fmt.Errorf("a chunk names codec %d", id)
 	}
 	copy(c.Sum[:], r.Bytes(len(c.Sum)))
-	if c.RawSum = c.Sum; c.Codec != codec.Raw {
+	c.RawSum = c.Sum
+	if c.Codec != codec.Raw {
 		copy(c.RawSum[:], r.Bytes(len(c.RawSum)))
 	}
 	return c, r.Err()
@@ -93,7 +95,8 @@ func DecodeBlock(dst []Chunk, block []byte, m *Manifest, s *Section) ([]Chunk, e
 		}
 		a := &m.Arrays[c.Array]
 		file, known := files[c.File]
-		if c.File = file; !known || !c.plausible(a) || !inFile(m, file, c.Offset, int64(c.Length+c.Pad)) {
+		c.File = file
+		if !known || !c.plausible(a) || !inFile(m, file, c.Offset, int64(c.Length+c.Pad)) {
 			return nil, fmt.Errorf("variable %q: chunk %v lies outside its array or file", a.Name, c.Box)
 		}
 		dst = append(dst, c)

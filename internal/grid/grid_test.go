@@ -90,11 +90,13 @@ func TestTilesCoverTheirBoxWithinTheLimit(t *testing.T) {
 		for _, tile := range [][]int{Slab(box.Size, limit), Brick(box.Size, limit, 1), Brick(box.Size, limit, 4)} {
 			var got []byte
 			for b := range Tiles(box, tile) {
-				if got = append(got, cells(b)...); b.Len() > limit {
+				got = append(got, cells(b)...)
+				if b.Len() > limit {
 					t.Fatalf("tile %v exceeds %d cells", b, limit)
 				}
 			}
-			if slices.Sort(got); !slices.Equal(got, cells(box)) {
+			slices.Sort(got)
+			if !slices.Equal(got, cells(box)) {
 				t.Fatalf("tiles of %v do not cover %v", tile, box)
 			}
 		}

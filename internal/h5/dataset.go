@@ -61,7 +61,8 @@ func Datasets(arrays []layout.Array) ([]Dataset, error) {
 		if member := groups[a.Name]; member != "" {
 			return nil, fmt.Errorf("variables %q and %q: in HDF5, %[1]q cannot be both a dataset and a group", a.Name, member)
 		}
-		if sets[i] = (Dataset{Array: a, Path: a.Name}); a.Part != layout.PartData {
+		sets[i] = Dataset{Array: a, Path: a.Name}
+		if a.Part != layout.PartData {
 			sets[i].Path = companions + "/" + string(a.Part) + "/" + a.Name
 		}
 	}
@@ -77,7 +78,8 @@ func groupsOf(arrays []layout.Array) (map[string]string, error) {
 			if part == "" || part == "." {
 				return nil, fmt.Errorf(`variable %q: in HDF5, a name is a path whose parts are neither empty nor "."`, path)
 			}
-			if end += 1 + len(part); end < len(path) {
+			end += 1 + len(part)
+			if end < len(path) {
 				groups[path[:end]] = path
 			}
 		}

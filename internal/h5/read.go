@@ -36,7 +36,8 @@ func Open(path string) (*File, error) {
 		s.check(C.ckpt_h5_need_zstd())
 		access := s.own(C.H5Pcreate(C.H5P_CLS_FILE_ACCESS_ID_g))
 		s.check(C.H5Pset_file_locking(access, false, true))
-		if f.id = C.ckpt_h5_open(name(path), access); f.id < 0 {
+		f.id = C.ckpt_h5_open(name(path), access)
+		if f.id < 0 {
 			s.check(-1)
 		}
 	})
@@ -158,7 +159,8 @@ func (f *File) Read(path string, box layout.Box, visit func(grid.View)) error {
 		element, err := s.element(s.own(C.H5Dget_type(set)))
 		space := s.own(C.H5Dget_space(set))
 		shape, axes := s.shape(space), len(box.Size)
-		if s.fail(err); axes > len(shape) {
+		s.fail(err)
+		if axes > len(shape) {
 			s.fail(errors.New("it has changed since it was opened"))
 		}
 		if s.err != nil {

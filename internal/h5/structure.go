@@ -48,7 +48,8 @@ func Describe(m *format.Manifest, sets []Dataset, dataEnd int64) (Structure, err
 		b.create(dataEnd)
 		b.annotate(m)
 		for i := 0; i < len(sets) && s.err == nil; i++ {
-			if s.scope(func() { b.add(&sets[i]) }); s.err != nil {
+			s.scope(func() { b.add(&sets[i]) })
+			if s.err != nil {
 				s.err = fmt.Errorf("variable %q: %w", sets[i].Name, s.err)
 			}
 		}
@@ -130,7 +131,8 @@ func (b *builder) label(key, text string) {
 func (b *builder) add(d *Dataset) {
 	t, shape := b.datatype(d.Type), d.Shape
 	if d.Scalar() {
-		if shape = nil; value.Form(d.Form) == value.Text {
+		shape = nil
+		if value.Form(d.Form) == value.Text {
 			t = b.text(C.size_t(max(d.Len(), 1)))
 		}
 	}
@@ -178,7 +180,8 @@ func (b *builder) index(set C.hid_t, d *Dataset) {
 // place has the raw data that allocate asks for lie at offset.
 func (b *builder) place(offset int64, allocate func()) {
 	b.image.placed = C.haddr_t(offset)
-	if allocate(); b.image.placed != 0 {
+	allocate()
+	if b.image.placed != 0 {
 		b.fail(errors.New("libhdf5 did not put the data where it lies"))
 	}
 }

@@ -29,7 +29,8 @@ func (r *Reader) Blocks(keys, lengths, data List, ask Ask, room func(index, leng
 	}
 	targets, small := make([]Target, len(extents)), []int64{0}
 	for i, e := range extents {
-		if targets[i] = room(i, e.length); e.length > 0 && e.length*data.Size < smallBlock {
+		targets[i] = room(i, e.length)
+		if e.length > 0 && e.length*data.Size < smallBlock {
 			small[0]++
 		}
 	}

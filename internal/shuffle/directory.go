@@ -31,7 +31,8 @@ func newHomes(asked []int64) homes {
 	sum, filled := uint64(0), 0
 	for rank, n := range asked {
 		h.last[rank] = math.MaxUint64
-		if sum += uint64(n) + baseWeight; sum < total {
+		sum += uint64(n) + baseWeight
+		if sum < total {
 			h.last[rank], _ = bits.Div64(sum, 0, total)
 		}
 		for ; filled <= scale(h.last[rank], len(h.guide)); filled++ {

@@ -183,7 +183,8 @@ func (j *join) arrangePasses(next int) int {
 	for next < len(j.claims) && len(to) < batch {
 		first, rest := t.pop(j.claims[next])
 		to, passes = append(to, first.rank()), append(passes, pass{next, first})
-		if j.claims[next] = rest; rest == 0 {
+		j.claims[next] = rest
+		if rest == 0 {
 			next++
 		}
 	}

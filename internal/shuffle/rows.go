@@ -79,10 +79,13 @@ func (d *deal) address(first, n int, rows []byte, change int) {
 		rank := d.owner.Rank(unsafe.Pointer(&row.Data[0]))
 		if rank < 0 || rank >= len(d.owed) {
 			d.err = errs.Mismatch("variable %q: the owner of row %d is %d, but the ranks are 0 to %d", stored.Name, first+i, rank, len(d.owed)-1)
-		} else if d.owed[rank] += change; d.owed[rank] < 0 {
-			d.err = errs.Mismatch("variable %q: the owner function gave a row two different ranks; it must depend on the row alone", stored.Name)
+			break
 		}
 		d.to[i] = int32(rank)
+		d.owed[rank] += change
+		if d.owed[rank] < 0 {
+			d.err = errs.Mismatch("variable %q: the owner function gave a row two different ranks; it must depend on the row alone", stored.Name)
+		}
 	}
 	if d.err != nil {
 		d.to = d.to[:0]

@@ -40,7 +40,8 @@ func (s *set) insert(id int64, at int) (isNew bool) {
 		if s.slots[at] == id {
 			return false
 		}
-		if at++; at == len(s.slots) {
+		at++
+		if at == len(s.slots) {
 			at = 0
 		}
 	}

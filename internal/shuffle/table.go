@@ -139,7 +139,8 @@ func (t *table) find(id int64, at int) *slot {
 		if b[3].claim == 0 {
 			return &b[b.free()]
 		}
-		if at++; at == len(t.buckets) {
+		at++
+		if at == len(t.buckets) {
 			at = 0
 		}
 	}

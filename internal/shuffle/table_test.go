@@ -18,7 +18,8 @@ func TestPatternsDoNotSkew(t *testing.T) {
 		h.address(&p, ids)
 		counts, buckets, overflows := make([]int64, len(asked)), make([]int, asked[3]*bytesPerClaim/64), int64(0)
 		for i, rank := range p.to {
-			if counts[rank]++; rank == 3 {
+			counts[rank]++
+			if rank == 3 {
 				at := placeOf(ids[i], len(buckets))
 				buckets[at]++
 				overflows += int64(bit(buckets[at] > len(bucket{})))

@@ -116,7 +116,8 @@ func arrayOf(r vars.Request, c *h5.Contents) (a layout.Array, err error) {
 	case isValue && c.Tagged && len(c.Shape) == 1:
 		a.Form = string(value.Tagged)
 	case isValue:
-		if a.Form, a.Shape = string(value.Plain), []int{1}; !slices.Equal(c.Shape, a.Shape) {
+		a.Form, a.Shape = string(value.Plain), []int{1}
+		if !slices.Equal(c.Shape, a.Shape) {
 			a.Type, err = h5.Fold(c.Type, c.Shape)
 		}
 	case c.Type == nil || axes == 0:

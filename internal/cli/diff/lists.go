@@ -31,14 +31,16 @@ func (t *tally) lists(a, b *window.Array) error {
 		if err != nil {
 			return err
 		}
-		if sides[i].next = list.Pieces(piece); aligned {
+		sides[i].next = list.Pieces(piece)
+		if aligned {
 			defer list.Close()
 			continue
 		}
 		sorter := spill.Sorter{Memory: sortMemory}
 		defer sorter.Close()
 		err = sides[i].next.Each(sorter.Add)
-		if list.Close(); err == nil {
+		list.Close()
+		if err == nil {
 			sides[i].next, err = sorter.Sort()
 		}
 		if err != nil {
@@ -149,10 +151,12 @@ func (t *tally) opaque(a, b *window.Array) error {
 		if err != nil {
 			return err
 		}
-		if t.Compared++; same {
+		t.Compared++
+		if same {
 			continue
 		}
-		if t.Differing++; t.Largest == nil {
+		t.Differing++
+		if t.Largest == nil {
 			t.Largest = &Gap{Place: t.item(rank, 0), A: brief(a, x, lengthA), B: brief(b, y, lengthB)}
 		}
 	}

@@ -80,7 +80,8 @@ func (t *tally) run(a, b []byte, place func(n int) Place) {
 		x, y, beyond := a[n*sizeA:], b[n*sizeB:], false
 		for i, l := range t.leavesA {
 			d := t.measure(l, t.leavesB[i], x, y)
-			if beyond = beyond || d.beyond; d.exceeds(largest) {
+			beyond = beyond || d.beyond
+			if d.exceeds(largest) {
 				largest, at, leaf = d, n, i
 			}
 		}

@@ -140,7 +140,8 @@ func (e *exam) check(name, dir string, do func(*notes) error) {
 	for _, f := range n.findings {
 		// Room and leftovers in the main directory are no node's fault.
 		ofJob := dir == e.Dir && (name == spaceCheck || name == leftoversCheck) && err == nil
-		if f.Check = name; !ofJob {
+		f.Check = name
+		if !ofJob {
 			f.Hosts = []string{e.Host}
 		}
 		e.Findings = append(e.Findings, f)

@@ -99,7 +99,8 @@ var examine = mpitest.Define("doctor", func(r *mpitest.Rank, root string) {
 	}
 	expect(same, "", Warning, "leftovers", "OTHER (3 B)", "n2")
 	report, err := Run(all, Config{FS: vfs.OS{}, Dir: dir, Tiers: []string{disk}, Probe: 1, Timeout: time.Minute})
-	if r.Check(err); strings.Contains(report.String(), id) {
+	r.Check(err)
+	if strings.Contains(report.String(), id) {
 		r.Errorf("the store's own pieces are called leftovers:\n%v", report)
 	}
 })

@@ -51,7 +51,8 @@ func npyType(t *layout.Type, shape []int) (descr, tuple string) {
 	for _, n := range shape {
 		tuple += fmt.Sprint(n, ", ")
 	}
-	if tuple = "(" + strings.TrimSuffix(tuple, " ") + ")"; t.Class != layout.Struct {
+	tuple = "(" + strings.TrimSuffix(tuple, " ") + ")"
+	if t.Class != layout.Struct {
 		return fmt.Sprintf("'<%c%d'", t.Class[0], t.Size), tuple // NumPy's letter is the initial
 	}
 	var fields []string

@@ -56,7 +56,8 @@ func (r *raster) add(bin int, x float64) {
 		return
 	}
 	r.low, r.high = min(r.low, x), max(r.high, x)
-	if r.counts[bin]++; r.counts[bin] == 1 {
+	r.counts[bin]++
+	if r.counts[bin] == 1 {
 		r.means[bin] = x
 		return
 	}

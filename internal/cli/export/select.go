@@ -50,18 +50,21 @@ func parseTerm(term string, length int) (from, to int, _ error) {
 	first, last, isRange := strings.Cut(term, ":")
 	ends := [2]int{0, length}
 	for i, text := range []string{first, last} {
-		if text = strings.TrimSpace(text); text == "" && (isRange || i == 1) {
+		text = strings.TrimSpace(text)
+		if text == "" && (isRange || i == 1) {
 			continue
 		}
 		n, err := strconv.Atoi(text)
 		if err != nil {
 			return 0, 0, fmt.Errorf("%q is neither an index nor a range FROM:TO", term)
 		}
-		if ends[i] = n; n < 0 {
+		ends[i] = n
+		if n < 0 {
 			ends[i] += length
 		}
 	}
-	if from, to = ends[0], ends[1]; !isRange {
+	from, to = ends[0], ends[1]
+	if !isRange {
 		to = from + 1
 	}
 	if from < 0 || from > to || to > length {
@@ -92,7 +95,8 @@ func (s Selection) MiddlePlane() Selection {
 func (s Selection) String() string {
 	terms := make([]string, len(s.Box.Size))
 	for axis, from := range s.Box.Offset {
-		if terms[axis] = strconv.Itoa(from); slices.Contains(s.Axes, axis) {
+		terms[axis] = strconv.Itoa(from)
+		if slices.Contains(s.Axes, axis) {
 			terms[axis] += fmt.Sprint(":", from+s.Box.Size[axis])
 		}
 	}

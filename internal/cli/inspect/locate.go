@@ -78,7 +78,8 @@ func (t *Target) Committed(step *int) ([]Checkpoint, error) {
 		}
 		if step != nil {
 			m, err := c.Manifest()
-			if unread = errors.Join(unread, err); err != nil || m.Step != *step {
+			unread = errors.Join(unread, err)
+			if err != nil || m.Step != *step {
 				continue
 			}
 		}

@@ -94,7 +94,8 @@ func (v *verifier) run() {
 	}
 	queue := func(chunks []format.Chunk) error {
 		for _, c := range chunks {
-			if v.tasks = append(v.tasks, fetch.Task{Chunk: c}); len(v.tasks) == verifyBatch {
+			v.tasks = append(v.tasks, fetch.Task{Chunk: c})
+			if len(v.tasks) == verifyBatch {
 				v.checkChunks()
 			}
 		}
@@ -170,7 +171,8 @@ func (v *verifier) blame(at place, err error) {
 
 func (v *verifier) report(p Problem, err error) {
 	if v.damage == nil {
-		if v.Health = healthOf(err); v.Health == Damaged {
+		v.Health = healthOf(err)
+		if v.Health == Damaged {
 			v.damage = err
 		}
 	}

@@ -28,7 +28,8 @@ func (p *post) send(from int, out team.Outbox, keep func(to int) bool) {
 	p.messages[from] += len(out)
 	for to, message := range out {
 		p.messages[to]++
-		if p.bytes[to] += len(message); keep == nil || keep(to) {
+		p.bytes[to] += len(message)
+		if keep == nil || keep(to) {
 			p.inboxes[to] = append(wire.AppendInt(wire.AppendInt(p.inboxes[to], from), len(message)), message...)
 		}
 	}
@@ -160,7 +161,8 @@ func (r *restart) assign(d *fetch.Directory, chunks, wants *post) (*post, delive
 			r.err = cmp.Or(r.err, err)
 			for _, t := range decoded {
 				for _, p := range t.Pieces {
-					if pieces.cells[p.Rank] += p.Box.Len(); p.Rank != reader {
+					pieces.cells[p.Rank] += p.Box.Len()
+					if p.Rank != reader {
 						pieces.messages[reader]++
 						pieces.messages[p.Rank]++
 					}

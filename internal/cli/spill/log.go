@@ -86,7 +86,8 @@ func (l *Log) Append(r Record) (err error) {
 	for _, n := range [...]int64{r.Major, r.Minor, int64(len(r.Data))} {
 		l.tail = binary.AppendVarint(l.tail, n)
 	}
-	if l.tail = append(l.tail, r.Data...); len(l.tail) < logMemory {
+	l.tail = append(l.tail, r.Data...)
+	if len(l.tail) < logMemory {
 		return nil
 	}
 	if l.file == nil {

@@ -123,7 +123,8 @@ func merge(log *Log, runs []Span) (Cursor, error) {
 				return Record{}, err
 			}
 		}
-		if lent = len(h) > 0; !lent {
+		lent = len(h) > 0
+		if !lent {
 			return Record{}, io.EOF
 		}
 		return h[0].Record, nil

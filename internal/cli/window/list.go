@@ -88,7 +88,8 @@ func (l *List) Next() (key int64, length int, err error) {
 	if err := errors.Join(keyErr, lengthErr); err != nil {
 		return 0, 0, err
 	}
-	switch length = int(n); l.array.Kind {
+	length = int(n)
+	switch l.array.Kind {
 	case layout.KindValue:
 		length = total
 	case layout.KindLocal:
@@ -123,7 +124,8 @@ func (l *List) Take(n int) ([]byte, error) {
 func (l *List) Pieces(n int) spill.Cursor {
 	var at spill.Key
 	return func() (_ spill.Record, err error) {
-		if at.Minor += int64(n); l.left == 0 {
+		at.Minor += int64(n)
+		if l.left == 0 {
 			at.Minor = 0
 			if at.Major, _, err = l.Next(); err != nil {
 				return spill.Record{}, err

@@ -122,7 +122,8 @@ func (s *Scanner) Load(number int) (*Window, error) {
 			return nil, err
 		}
 		cells += c.Box.Intersect(w.Box).Len()
-		if s.tasks = append(s.tasks, fetch.Task{Chunk: c}); len(s.tasks) == maxTasks || s.entry.Major != int64(number) {
+		s.tasks = append(s.tasks, fetch.Task{Chunk: c})
+		if len(s.tasks) == maxTasks || s.entry.Major != int64(number) {
 			if err := s.fill(); err != nil {
 				return nil, err
 			}
