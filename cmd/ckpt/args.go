@@ -50,7 +50,7 @@ func (d *decimal) Set(text string) error {
 func (d *decimal) String() string { return strconv.Itoa(int(*d)) }
 func (*decimal) Type() string     { return "int" }
 
-// takesStep gives a command the flag that committed obeys.
+// takesStep adds the --step flag to a command. The function committed reads it.
 func takesStep(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().Var(new(decimal), "step", "choose by step `N` in a store")
 	return cmd

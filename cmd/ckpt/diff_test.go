@@ -50,7 +50,7 @@ func shareOf(rank, ranks int) []ckpt.Var {
 	}
 }
 
-var saveShares = mpitest.Define("cli-save-shares", func(r *mpitest.Rank, root string) {
+var saveParts = mpitest.Define("cli-save-parts", func(r *mpitest.Rank, root string) {
 	for _, m := range testkit.Modes() {
 		if !m.Background {
 			store := testkit.Open(r, m.Dir(root), m.Options())
@@ -62,7 +62,7 @@ var saveShares = mpitest.Define("cli-save-shares", func(r *mpitest.Rank, root st
 
 func TestAcrossLayoutsAndRanks(t *testing.T) {
 	root, alone := t.TempDir(), save(t, shareOf(0, 1)...)
-	saveShares.Run(t, mpitest.Cluster{Nodes: []int{2, 1}}, root)
+	saveParts.Run(t, mpitest.Cluster{Nodes: []int{2, 1}}, root)
 	stores := testkit.Glob(root, "*")
 	if len(stores) < 4 {
 		t.Fatalf("the job saved %v", stores)

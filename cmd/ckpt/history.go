@@ -74,7 +74,7 @@ func intervalCommand() *cobra.Command {
 		Use:   "interval [DIR]",
 		Short: "Work out the best time between checkpoints",
 		Long: `Work out the time between checkpoints that wastes the least, sqrt(2 x cost x MTBF),
-and the share of the run that then goes to saving and to redoing lost work.
+and the fraction of the run that then goes to saving and to redoing lost work.
 
 The cost is --cost, or else the median stall of the latest saves in DIR's history.`,
 		Example:           "  ckpt interval --cost 60s --mtbf 10h\n  ckpt interval run/checkpoints --node-mtbf 43800h --nodes 512",

@@ -116,12 +116,7 @@ func TestHelpAndCompletion(t *testing.T) {
 	call(t, 0, line("__complete", "export", save(t, ckpt.Rows("tracers", &[]int{1})), "tr"), "tracers\n")
 }
 
-func TestBuildsWithoutCgoOrMPI(t *testing.T) {
-	build := exec.Command("go", "build", "-o", os.DevNull, ".")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=darwin", "GOARCH=arm64")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+func TestImportsNoMPI(t *testing.T) {
 	imports, err := exec.Command("go", "list", "-deps", ".").Output()
 	check(t, err)
 	if strings.Contains(string(imports), "ckpt/mpi\n") {

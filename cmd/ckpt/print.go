@@ -52,7 +52,7 @@ func (p page) row(cells ...any) {
 	_, _ = fmt.Fprintln(p, strings.TrimRight(strings.Join(texts, "\t"), "\t")) // goes to memory
 }
 
-// reports gives a command the flag that output obeys.
+// reports adds the --json flag to a command. The function output reads it.
 func reports(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().Bool("json", false, "print JSON")
 	return cmd

@@ -94,7 +94,7 @@ func prepare(dir string) error {
 	if !flushed && strings.TrimSpace(os.Getenv("CKPT_LOCAL_DIR")) == "" {
 		return errors.New("the newest checkpoint lies in a node-local tier, and CKPT_LOCAL_DIR is not set")
 	}
-	// The job may have begun at an old step, and no program is left to make way for.
+	// The job's choice of a step to restore does not apply, and no program needs the flush to be throttled.
 	return errors.Join(os.Unsetenv("CKPT_RESTORE_STEP"), os.Unsetenv("CKPT_FLUSH_RATE"))
 }
 

@@ -104,6 +104,7 @@ func DecodeBlock(dst []Chunk, block []byte, m *Manifest, s *Section) ([]Chunk, e
 	return dst, nil
 }
 
+// plausible reports whether c lies within its array and within the format's limits.
 func (c *Chunk) plausible(a *layout.Array) bool {
 	if !c.Box.Within(a.Shape) || c.Length < 1 || c.Length > MaxChunk || c.Pad > maxPad {
 		return false

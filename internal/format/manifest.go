@@ -1,5 +1,5 @@
-// Package format defines and encodes what says where a checkpoint's data lies: the
-// manifest and the chunk index. Its decoders trust nothing. docs/format.md is the
+// Package format defines and encodes a checkpoint's metadata: the manifest and the
+// chunk index. Its decoders check all their input. docs/format.md is the
 // specification.
 package format
 
@@ -68,8 +68,8 @@ type Extent struct {
 	Sum    Sum   `json:"sum"`
 }
 
-// A Section is one leader's part of the chunk index: a table, at the extent, of
-// one block for each of its ranks, followed by the blocks.
+// A Section is the part of the chunk index that one writing rank stores for a group of ranks.
+// Its extent is a table with a row for each rank. The ranks' blocks of entries follow the table.
 type Section struct {
 	Extent
 	Ranks int `json:"ranks"`

@@ -7,7 +7,7 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// Hole returns a part of box that none of covers, which may overlap, reaches.
+// Hole returns a part of box that lies in none of the covers. The covers may overlap.
 func Hole(box layout.Box, covers []layout.Box) (hole layout.Box, found bool) {
 	if box.Len() == 0 {
 		return box, false

@@ -1,5 +1,5 @@
-// Package grid is the geometry of boxes: copying between them, cutting them
-// into chunks, and finding their overlaps and holes.
+// Package grid works on boxes of arrays. It copies between them, cuts them into tiles,
+// finds their overlaps and holes, and exchanges them between ranks.
 package grid
 
 import "github.com/ckpt-go/ckpt/layout"
@@ -12,18 +12,12 @@ type View struct {
 	Elem int // bytes in an element
 }
 
-// Contiguous returns the memory of region, a part of the view, if it is one run.
+// Contiguous returns the memory of region, a part of the view that is not empty, if it is one run.
 func (v View) Contiguous(region layout.Box) ([]byte, bool) {
-	start, cells, stride := 0, 1, 1
-	for i := len(region.Size) - 1; i >= 0; i-- {
-		if region.Size[i] > 1 && cells != stride {
-			return nil, false
-		}
-		start += (region.Offset[i] - v.Box.Offset[i]) * stride
-		cells *= region.Size[i]
-		stride *= v.Box.Size[i]
+	if RunLength(v.Box.Size, region) != region.Len() {
+		return nil, false
 	}
-	return v.Data[start*v.Elem : (start+cells)*v.Elem], true
+	return v.Data[Ordinal(v.Box, region.Offset)*v.Elem:][:region.Len()*v.Elem], true
 }
 
 // Copy copies region, which both views hold, from src to dst.

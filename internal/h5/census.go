@@ -13,7 +13,7 @@ const (
 )
 
 // A Census counts the boxes of a sparse array and then, for each axis, adds up
-// their sizes. Those of several ranks add up too.
+// their sizes. The censuses of several ranks combine by addition.
 type Census []int64
 
 // Add counts a box.

@@ -75,7 +75,7 @@ func (f *File) Inspect(path string) (c *Contents, _ error) {
 	return c, err
 }
 
-// find goes link by link, so that damage is never taken for absence.
+// find opens the object at path. It goes link by link, so that it never takes damage for absence.
 func (s *session) find(object C.hid_t, path string) (_ C.hid_t, found bool) {
 	for link := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
 		if s.err != nil || C.H5Iget_type(object) == C.H5I_DATASET || s.check(C.H5Lexists(object, name(link), C.H5P_DEFAULT)) <= 0 {

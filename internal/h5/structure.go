@@ -177,7 +177,7 @@ func (b *builder) index(set C.hid_t, d *Dataset) {
 	}
 }
 
-// place has the raw data that allocate asks for lie at offset.
+// place calls allocate, and makes libhdf5 put the raw data that it allocates at offset.
 func (b *builder) place(offset int64, allocate func()) {
 	b.image.placed = C.haddr_t(offset)
 	allocate()

@@ -13,7 +13,7 @@ const (
 	SuperblockSize = 48
 )
 
-// Extend makes the file that begins with head claim size bytes. A program that
+// Extend makes the file that begins with head declare a length of size bytes. A program that
 // opens it for writing would otherwise cut off what follows HDF5's own data.
 func Extend(head []byte, size int64) {
 	binary.LittleEndian.PutUint64(head[superblockEnd:], uint64(size))

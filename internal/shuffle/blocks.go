@@ -10,8 +10,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
-// A block smaller than this many bytes costs more to plan a read for than it is
-// worth, and plannedCost is about the memory that the plan takes.
+// Planning the read of one block takes about plannedCost bytes of memory. That is not
+// worth it for many blocks that have fewer than smallBlock bytes.
 const (
 	smallBlock  = 64 << 10
 	plannedCost = 1 << 10
@@ -73,7 +73,7 @@ func (r *Reader) locate(keys, lengths, data List, ask Ask) ([]extent, error) {
 	})
 }
 
-// firstBlock returns where the first block of the caller's share lies in the data.
+// firstBlock returns where the first block of the caller's part of the keys lies in the data.
 func (r *Reader) firstBlock(lengths, data List) (first int, _ error) {
 	var damage error
 	sum := 0
@@ -123,13 +123,13 @@ type piece struct {
 	offset       int // within the block
 }
 
-// A request is a piece as its reader knows it.
+// A request asks the rank that reads a window for one piece of it.
 type request struct{ piece, start, count, rank int32 }
 
 // gather reads many small blocks. Each rank reads consecutive windows of the
 // data, one in each turn, and answers the requests for their pieces.
 func (r *Reader) gather(data List, extents []extent, targets []Target) error {
-	// The floor on the size bounds the requests for a window.
+	// Counting at least 4 bytes for an element bounds the number of requests for a window.
 	window := min(max(1, r.window/max(data.Size, 4)), ceilDiv(data.Len, r.team.Size()))
 	turns := ceilDiv(ceilDiv(data.Len, window), r.team.Size())
 	pieces := cut(extents, window, turns, max(1, r.limit/4/data.Size))
@@ -160,13 +160,13 @@ func (r *Reader) gather(data List, extents []extent, targets []Target) error {
 	return nil
 }
 
-// cut returns the pieces of blocks, with at most most elements, in the order of turns.
-func cut(extents []extent, window, turns, most int) []piece {
+// cut divides blocks into pieces of at most limit elements, and sorts them by turn.
+func cut(extents []extent, window, turns, limit int) []piece {
 	pieces := make([]piece, 0, len(extents)+len(extents)/8)
 	for block, e := range extents {
 		for done := 0; done < e.length; {
 			number, start := (e.first+done)/window, (e.first+done)%window
-			count := min(e.length-done, window-start, most)
+			count := min(e.length-done, window-start, limit)
 			pieces = append(pieces, piece{int32(number % turns), int32(number / turns), int32(start), int32(count), block, done})
 			done += count
 		}
@@ -190,11 +190,7 @@ func (r *Reader) request(dst []request, pieces []piece) ([]request, error) {
 		}
 		next += len(batch)
 		return next < len(pieces)
-	}, func(_ int, records []byte) {
-		n := len(dst)
-		dst = append(dst, make([]request, len(records)/16)...)
-		copy(bytesOf(dst[n:]), records)
-	})
+	}, func(_ int, records []byte) { dst = append(dst, viewAs[request](records)...) })
 	return dst, err
 }
 
@@ -207,7 +203,7 @@ func (r *Reader) answer(data List, first int, requests []request, receive func(f
 	}
 	windows, err := r.read(min(lo, hi), hi, data)
 	slices.SortFunc(requests, func(a, b request) int { return cmp.Compare(a.rank, b.rank) })
-	for more := true; more && err == nil; {
+	for done := false; !done && err == nil; {
 		box, out := team.Outbox{}, resize(r.data, r.limit/2+r.limit/4+data.Size+4)[:0]
 		for ; len(requests) > 0 && len(out) < r.limit/2; requests = requests[1:] {
 			q := requests[0]
@@ -218,7 +214,7 @@ func (r *Reader) answer(data List, first int, requests []request, receive func(f
 		}
 		r.data = out
 		if err = team.Deliver(r.team, box, receive); err == nil {
-			more, err = anyRank(r.team, len(requests) > 0)
+			done, err = team.All(r.team, len(requests) == 0)
 		}
 	}
 	return err

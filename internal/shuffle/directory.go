@@ -9,24 +9,24 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
-// homes gives each id a home rank by its hash. A rank is home to about as many
-// claims as it makes, so one that asks for little holds little.
-type homes struct {
+// hashRanges gives each id a directory rank by its hash. A rank records about as many
+// ids as it asks for, so one that asks for little needs little memory.
+type hashRanges struct {
 	last  []uint64 // the highest hash of each rank
 	guide []int32  // the first rank in each of some equal ranges of hashes
-	// skew is the largest home over the mean.
+	// skew is the width of the widest range over the mean width.
 	skew float64
 }
 
 // baseWeight spreads the work when few ids are asked for.
 const baseWeight = 1024
 
-func newHomes(asked []int64) homes {
+func newHashRanges(asked []int64) hashRanges {
 	total := uint64(baseWeight * len(asked))
 	for _, n := range asked {
 		total += uint64(n)
 	}
-	h := homes{last: make([]uint64, len(asked)), guide: make([]int32, max(1024, 4*len(asked)))}
+	h := hashRanges{last: make([]uint64, len(asked)), guide: make([]int32, max(1024, 4*len(asked)))}
 	h.skew = float64(slices.Max(asked)+baseWeight) * float64(len(asked)) / float64(total)
 	sum, filled := uint64(0), 0
 	for rank, n := range asked {
@@ -42,8 +42,8 @@ func newHomes(asked []int64) homes {
 	return h
 }
 
-// address sets p.to to the homes of ids.
-func (h *homes) address(p *post, ids []int64) {
+// address sets p.to to the directory ranks of ids.
+func (h *hashRanges) address(p *router, ids []int64) {
 	to, guide, last := resize(p.to, len(ids)), h.guide, h.last
 	for i, id := range ids {
 		x := hash(id)
@@ -58,7 +58,7 @@ func (h *homes) address(p *post, ids []int64) {
 
 // repeats yields the index of each id that occurred shortly before, along with
 // that earlier index. A rank copies these itself: an id that it asks for a
-// million times would otherwise swamp one home.
+// million times would otherwise swamp one directory rank.
 func repeats(ids []int64) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
 		var recent [1024]struct {
@@ -77,17 +77,17 @@ func repeats(ids []int64) iter.Seq2[int, int] {
 
 // A directory is one rank's part of the record of who asks for which id.
 type directory struct {
-	homes
+	hashRanges
 	table
 	ids      []int64  // what the caller asks for
 	repeated []uint64 // a bit for each of those that is a repeat, or nil
 }
 
-// claimed returns the ids from lo up to hi that are no repeats, and their indexes.
-// It takes the memory of h.
-func (d *directory) claimed(h *held, lo, hi int) (ids, indexes []int64) {
-	h.claims = resize(h.claims, hi-lo)
-	indexes = viewAs[int64](bytesOf(h.claims))
+// unrepeated returns the ids from lo up to hi that are not repeats, and their indexes.
+// The results lie in the memory of h.
+func (d *directory) unrepeated(h *held, lo, hi int) (ids, indexes []int64) {
+	h.askers = resize(h.askers, hi-lo)
+	indexes = viewAs[int64](bytesOf(h.askers))
 	if d.repeated == nil {
 		for i := range indexes {
 			indexes[i] = int64(lo + i)
@@ -106,14 +106,14 @@ func (d *directory) claimed(h *held, lo, hi int) (ids, indexes []int64) {
 
 func sameSlice(a, b []int64) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
-// enlist makes r.directory that of the given ids. Asked has the number of each
-// rank's.
-func (r *Reader) enlist(ids, asked []int64) error {
-	if stale, err := anyRank(r.team, r.directory == nil || !sameSlice(r.directory.ids, ids)); err != nil || !stale {
+// buildDirectory records the ids of all ranks in r.directory, unless it has them
+// already. Asked has the number of ids of each rank.
+func (r *Reader) buildDirectory(ids, asked []int64) error {
+	if built, err := team.All(r.team, r.directory != nil && sameSlice(r.directory.ids, ids)); err != nil || built {
 		return err
 	}
 	r.Close()
-	d := &directory{homes: newHomes(asked), ids: ids}
+	d := &directory{hashRanges: newHashRanges(asked), ids: ids}
 	r.directory = d
 	for i := range repeats(ids) {
 		if d.repeated == nil {
@@ -121,26 +121,26 @@ func (r *Reader) enlist(ids, asked []int64) error {
 		}
 		d.repeated[i/64] |= 1 << (i % 64)
 	}
-	claims := make([]int64, r.team.Size())
+	counts := make([]int64, r.team.Size())
 	for lo, batch := 0, r.batch(16); lo < len(ids); lo += batch {
-		some, _ := d.claimed(&r.held, lo, min(lo+batch, len(ids)))
-		d.address(&r.post, some)
+		some, _ := d.unrepeated(&r.held, lo, min(lo+batch, len(ids)))
+		d.address(&r.router, some)
 		for _, rank := range r.to {
-			claims[rank]++
+			counts[rank]++
 		}
 	}
-	if err := r.team.Allreduce(claims, team.Sum); err != nil {
+	if err := r.team.Allreduce(counts, team.Sum); err != nil {
 		return err
 	}
-	if err := team.Agree(r.team, d.allocate(int(claims[r.team.Rank()]))); err != nil {
+	if err := team.Agree(r.team, d.allocate(int(counts[r.team.Rank()]))); err != nil {
 		return err
 	}
 	next := 0
 	return r.rounds(func() bool {
 		lo := next
 		next = min(lo+r.batch(16), len(ids))
-		some, indexes := d.claimed(&r.held, lo, next)
-		d.address(&r.post, some)
+		some, indexes := d.unrepeated(&r.held, lo, next)
+		d.address(&r.router, some)
 		r.arrangePairs(some, bytesOf(indexes), 8)
 		return next < len(ids)
 	}, d.add)

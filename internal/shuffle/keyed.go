@@ -11,7 +11,7 @@ import (
 // An Ask is the ids or keys that one rank wants of a variable.
 type Ask struct {
 	IDs []int64
-	// Partial lets stored ones go unclaimed. It is the same on every rank.
+	// Partial allows stored ids that no rank asks for. It is the same on every rank.
 	Partial bool
 }
 
@@ -48,14 +48,14 @@ func (r *Reader) inOrder(stored List, ids, asked []int64) (first int, _ bool, _ 
 	if total != stored.Len {
 		return 0, false, nil
 	}
-	// A short look at the start settles most cases that are not.
+	// The first window is short, because ids that are out of order mostly differ early.
 	for done, step, most := 0, 1024, int(slices.Max(asked)); done < most; done, step = done+step, r.window/8 {
 		lo, hi := min(done, len(ids)), min(done+step, len(ids))
 		windows, err := r.read(first+lo, first+hi, stored)
 		if err != nil {
 			return 0, false, err
 		}
-		if differ, err := anyRank(r.team, string(windows[0]) != string(bytesOf(ids[lo:hi]))); err != nil || differ {
+		if same, err := team.All(r.team, string(windows[0]) == string(bytesOf(ids[lo:hi]))); err != nil || !same {
 			return 0, false, err
 		}
 	}
@@ -63,7 +63,7 @@ func (r *Reader) inOrder(stored List, ids, asked []int64) (first int, _ bool, _ 
 }
 
 // A join brings stored values to the ranks that ask for their ids. The rank that
-// reads a value sends it to the id's home, which passes it on to each asker.
+// reads a value sends it to the id's directory rank, which forwards it to each asker.
 type join struct {
 	*Reader
 	ask    Ask
@@ -76,9 +76,9 @@ type join struct {
 	unasked, twice []int64 // the least such id, if there is one
 }
 
-// held is what a home has until it has passed it on.
+// held is the values that a directory rank has yet to forward, and their askers.
 type held struct {
-	claims []claim
+	askers []asker
 	values []byte
 	passes []pass
 }
@@ -86,28 +86,28 @@ type held struct {
 // A pass is a held value on its way to one asker.
 type pass struct {
 	value int
-	claim claim
+	asker asker
 }
 
-// run joins all stored ids. Values returns theirs, for one batch after another,
-// given their elements of the list beside.
+// run joins all stored ids, one batch after another. It reads the list beside along with the
+// ids, and values turns a batch of that list's elements into the values of the batch's ids.
 func (j *join) run(asked []int64, beside List, values func([]byte) []byte) error {
-	err := j.enlist(j.ask.IDs, asked)
+	err := j.buildDirectory(j.ask.IDs, asked)
 	if err == nil {
 		j.directory.found ^= parity
 		room := min(j.batch(8+j.size), j.stored.Len)
-		j.claims, j.values = resize(j.claims, room), resize(j.values, room*j.size)
-		// What the largest home gets from all ranks together must be one batch.
+		j.askers, j.values = resize(j.askers, room), resize(j.values, room*j.size)
+		// What the busiest directory rank gets from all ranks together must fit one batch.
 		batch := max(1, int(float64(j.batch(8+j.size))*15/16/j.directory.skew))
 		err = j.scan([]List{j.stored, beside}, batch, func(_, _ int, rows [][]byte) error {
 			return j.relay(viewAs[int64](rows[0]), values(rows[1]))
 		})
 	}
 	if err == nil {
-		err = j.verdict()
+		err = j.checkMatches()
 	}
 	if err != nil {
-		j.Close() // its parities are mixed
+		j.Close() // The directory's parity bits are in no known state.
 		return err
 	}
 	if j.directory.repeated != nil {
@@ -118,46 +118,47 @@ func (j *join) run(asked []int64, beside List, values func([]byte) []byte) error
 	return nil
 }
 
-// relay takes a batch of values to their homes, and on to their askers.
+// relay takes a batch of values to their directory ranks, and on to their askers.
 func (j *join) relay(ids []int64, values []byte) error {
-	j.directory.address(&j.post, ids)
+	j.directory.address(&j.router, ids)
 	j.arrangePairs(ids, values, j.size)
-	j.claims, j.values = j.claims[:0], j.values[:0]
+	j.askers, j.values = j.askers[:0], j.values[:0]
 	if err := j.deliver(j.hold); err != nil {
 		return err
 	}
 	next := 0
 	return j.rounds(func() bool {
 		next = j.arrangePasses(next)
-		return next < len(j.claims)
+		return next < len(j.askers)
 	}, j.accept)
 }
 
 // hold keeps the values that some rank asks for.
 func (j *join) hold(_ int, records []byte) {
 	t, size, n := &j.directory.table, j.size, len(records)/(8+j.size)
-	j.claims, j.values = slices.Grow(j.claims, n), slices.Grow(j.values, n*size)
+	j.askers, j.values = slices.Grow(j.askers, n), slices.Grow(j.values, n*size)
 	prefetched(t.buckets, records, 8+size, func(records []byte, places []int) {
-		kept, claims, values := len(j.claims), j.claims[:cap(j.claims)], j.values[:cap(j.values)]
+		kept, askers, values := len(j.askers), j.askers[:cap(j.askers)], j.values[:cap(j.values)]
 		for i, at := range places {
 			record := records[i*(8+size) : (i+1)*(8+size)]
 			switch s := t.find(getInt(record), at); {
-			case s.claim == 0:
+			case s.asker == 0:
 				j.unasked = keepLeast(j.unasked, getInt(record))
-			case s.claim&parity == t.found:
+			case s.asker&parity == t.found:
 				j.twice = keepLeast(j.twice, s.id)
 			default:
-				s.claim ^= parity
-				claims[kept] = s.claim
+				s.asker ^= parity
+				askers[kept] = s.asker
 				move(values[kept*size:], record[8:])
 				kept++
 			}
 		}
-		j.found += kept - len(j.claims)
-		j.claims, j.values = claims[:kept], values[:kept*size]
+		j.found += kept - len(j.askers)
+		j.askers, j.values = askers[:kept], values[:kept*size]
 	})
 }
 
+// keepLeast returns a slice that holds only the lesser of id and any id in least.
 func keepLeast(least []int64, id int64) []int64 {
 	if len(least) == 0 || id < least[0] {
 		return append(least[:0], id)
@@ -170,20 +171,20 @@ func keepLeast(least []int64, id int64) []int64 {
 func (j *join) arrangePasses(next int) int {
 	t, batch := &j.directory.table, j.batch(8+j.size)
 	if t.links == 0 { // each value has one asker
-		claims := j.claims[next:min(next+batch, len(j.claims))]
-		to := resize(j.to, len(claims))
-		for i, c := range claims {
+		askers := j.askers[next:min(next+batch, len(j.askers))]
+		to := resize(j.to, len(askers))
+		for i, c := range askers {
 			to[i] = c.rank()
 		}
 		j.to = to
-		j.arrangePairs(viewAs[int64](bytesOf(claims)), j.values[next*j.size:], j.size)
-		return next + len(claims)
+		j.arrangePairs(viewAs[int64](bytesOf(askers)), j.values[next*j.size:], j.size)
+		return next + len(askers)
 	}
-	to, passes := j.to[:0], resize(j.passes, min(batch, len(j.claims)+t.links))[:0]
-	for next < len(j.claims) && len(to) < batch {
-		first, rest := t.pop(j.claims[next])
+	to, passes := j.to[:0], resize(j.passes, min(batch, len(j.askers)+t.links))[:0]
+	for next < len(j.askers) && len(to) < batch {
+		first, rest := t.pop(j.askers[next])
 		to, passes = append(to, first.rank()), append(passes, pass{next, first})
-		j.claims[next] = rest
+		j.askers[next] = rest
 		if rest == 0 {
 			next++
 		}
@@ -192,37 +193,37 @@ func (j *join) arrangePasses(next int) int {
 	out, values, size := j.arrange(8+j.size), j.values, j.size
 	for i, rank := range to {
 		record := out.take(rank, 8+size)
-		putInt(record, int64(passes[i].claim))
+		putInt(record, int64(passes[i].asker))
 		move(record[8:], values[passes[i].value*size:][:size])
 	}
 	return next
 }
 
-// accept stores records, each a claim and a value.
+// accept stores records, each of which is an asker and a value.
 func (j *join) accept(_ int, records []byte) {
 	if j.size == 8 && j.into.Convert == nil {
 		// The shorter the loop, the more of its cache misses overlap.
 		dst := viewAs[int64](j.into.Data)
 		for _, p := range viewAs[pair](records) {
-			dst[claim(p.number).index()] = p.value
+			dst[asker(p.number).index()] = p.value
 		}
 		return
 	}
 	for size := 8 + j.size; len(records) > 0; records = records[size:] {
-		j.into.put(claim(getInt(records)).index(), records[8:size])
+		j.into.put(asker(getInt(records)).index(), records[8:size])
 	}
 }
 
-// verdict reports ids that were not matched once. An absent id comes before an
-// unclaimed one, since a wrong id causes both.
-func (j *join) verdict() error {
+// checkMatches reports ids that were not matched exactly once. It reports an absent id before
+// one that no rank asks for, since a wrong id causes both.
+func (j *join) checkMatches() error {
 	var err error
 	switch t := &j.directory.table; {
 	case j.twice != nil:
 		err = errs.Corrupt("variable %q: %s %d is stored twice", j.stored.Name, j.noun, j.twice[0])
 	case j.found < t.distinct:
 		s := t.leastMissing()
-		first, _ := t.pop(s.claim)
+		first, _ := t.pop(s.asker)
 		err = errs.Mismatch("variable %q: rank %d asks for %s %d, which is not among the %d saved", j.stored.Name, first.rank(), j.noun, s.id, j.stored.Len)
 	}
 	if err = team.Agree(j.team, err); err != nil || j.ask.Partial {

@@ -7,8 +7,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
-// A Column is a stored list of rows, with a function that makes room for the
-// caller's.
+// A Column is a stored list of rows. Room allocates the memory for those that the caller gets.
 type Column struct {
 	List
 	Room func(rows int) Target

@@ -2,6 +2,10 @@
 // them by id, by key or by owner. Ranks read a list in windows and pass it on in
 // rounds, so none holds more than what it asks for and a few buffers.
 //
+// Ids are matched through a distributed directory. The hash of an id chooses its directory
+// rank, which records who asks for the id. The rank that reads the id's value sends it to
+// the directory rank, which forwards it to each asker.
+//
 // All exported functions and methods are collective, and return the same error
 // on every rank, unless they say that they are local.
 package shuffle
@@ -16,8 +20,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
-// The bytes that a rank reads at a time. A chunk that two windows share is read
-// twice, so they are as large as memory allows.
+// A window is the bytes that a rank reads at a time. A chunk that lies in two windows is
+// read twice, so windows are as large as memory allows, within these bounds.
 const (
 	maxWindow = 8 << 20
 	minWindow = 64 << 10
@@ -67,12 +71,12 @@ func (t *Target) put(index int, stored []byte) {
 
 // A Reader reads lists of one checkpoint.
 type Reader struct {
-	post
+	router
 	held
 	source    Source
 	window    int // bytes
 	buffer    []int64
-	directory *directory // of the last ids asked for, which the next variable may share
+	directory *directory // of the ids last asked for; the next variable may have the same
 }
 
 // NewReader returns a reader whose buffers take less than half of memory, if
@@ -82,7 +86,7 @@ func NewReader(t team.Team, source Source, memory int64) *Reader {
 	if memory > 0 {
 		window, limit = int(min(max(memory/8, minWindow), maxWindow)), int(min(max(memory/16, minWindow), maxWindow))
 	}
-	return &Reader{post: post{team: t, limit: limit}, source: source, window: window}
+	return &Reader{router: router{team: t, limit: limit}, source: source, window: window}
 }
 
 // Close releases the reader's memory. It is local.
@@ -110,7 +114,7 @@ func (r *Reader) read(lo, hi int, lists ...List) ([][]byte, error) {
 	return windows, r.source.Read(wants, nil)
 }
 
-// scan reads an even share of equally long lists on each rank. It calls visit with
+// scan reads an even part of equally long lists on each rank. It calls visit with
 // n rows from first on, at most batch, in order and equally often on all ranks.
 func (r *Reader) scan(lists []List, batch int, visit func(first, n int, rows [][]byte) error) error {
 	start, end := team.Share(lists[0].Len, r.team.Size(), r.team.Rank())
@@ -142,7 +146,7 @@ func rowSize(lists []List) (size int) {
 }
 
 // resize returns n elements of any content, in the memory of s if it suffices.
-// New memory has some to spare, so that sizes that waver leave no garbage.
+// New memory has spare capacity, so that slightly varying sizes leave no garbage.
 func resize[T any](s []T, n int) []T {
 	if n > cap(s) {
 		return make([]T, n, n+n/8)

@@ -30,7 +30,8 @@ const group = 32
 
 // prefetched calls visit with groups of records, each of which starts with an id,
 // and the places of those ids in table. Nearly each place is a cache miss, so it
-// fetches them two groups ahead, and one group ahead the next after each full one.
+// prefetches the places two groups ahead. One group ahead, it prefetches the successor
+// of each place that has turned out to be full.
 func prefetched[T any](table []T, records []byte, size int, visit func(records []byte, places []int)) {
 	var ring [4][group]int
 	base, width, n := unsafe.Pointer(&table[0]), int(unsafe.Sizeof(table[0])), len(records)/size
@@ -54,51 +55,51 @@ func locate(places []int, records []byte, size, n int) {
 	}
 }
 
-// A claim says who asks for an id: a rank and an index into its ids or, with
-// the chained bit, the slot of a link that holds that and a further claim.
-type claim uint64
+// An asker says who asks for an id: a rank and an index into its ids. With the chained
+// bit, it instead names a slot, called a link, that holds one asker and the rest of the chain.
+type asker uint64
 
 const (
-	used    claim = 1 << (63 - iota) // so that no claim is zero
+	used    asker = 1 << (63 - iota) // so that no asker is zero
 	chained                          // the payload is a slot
-	link                             // the slot's id is a claim
+	link                             // the slot's id is an asker
 	parity                           // flips when the id is found in a stored list
 
 	payload   = parity - 1
 	indexBits = 38
 )
 
-func (c claim) rank() int32 { return int32(c & payload >> indexBits) }
-func (c claim) index() int  { return int(c & (1<<indexBits - 1)) }
+func (c asker) rank() int32 { return int32(c & payload >> indexBits) }
+func (c asker) index() int  { return int(c & (1<<indexBits - 1)) }
 
 type slot struct {
 	id    int64
-	claim claim
+	asker asker
 }
 
 // A bucket is one cache line. It fills from the front, and overflows into the next.
 type bucket [4]slot
 
 // free returns the number of the first free slot, if the last is free.
-func (b *bucket) free() int { return int(b[0].claim>>63+b[1].claim>>63+b[2].claim>>63) & 3 }
+func (b *bucket) free() int { return int(b[0].asker>>63+b[1].asker>>63+b[2].asker>>63) & 3 }
 
-// A table maps ids to claims. Each further claim on an id takes a free slot
+// A table maps ids to askers. Each further asker of an id takes a free slot
 // anywhere, so ghosts cost no more memory than other ids, and an id that every
 // rank asks for slows no search.
 type table struct {
 	buckets  []bucket
 	distinct int
 	links    int
-	found    claim // the parity of the ids that the current list has
+	found    asker // the parity of the ids that the current list has
 }
 
-// bytesPerClaim leaves 38% of the slots free, so that few buckets overflow.
-const bytesPerClaim = 26
+// bytesPerAsker leaves 38% of the slots free, so that few buckets overflow.
+const bytesPerAsker = 26
 
-// allocate makes room for n claims. The memory lies outside the heap so that it
+// allocate makes room for n askers. The memory lies outside the heap so that it
 // can have huge pages, and is gone as soon as it is released.
 func (t *table) allocate(n int) error {
-	size := (n*bytesPerClaim/64 + 2) * 64
+	size := (n*bytesPerAsker/64 + 2) * 64
 	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return fmt.Errorf("%d bytes for a table of ids: %w", size, err)
@@ -132,11 +133,11 @@ func (t *table) find(id int64, at int) *slot {
 		b := &t.buckets[at]
 		// Comparing all four at once spares a branch that could not be predicted.
 		for equal := bit(b[0].id == id) | bit(b[1].id == id)<<1 | bit(b[2].id == id)<<2 | bit(b[3].id == id)<<3; equal != 0; equal &= equal - 1 {
-			if s := &b[bits.TrailingZeros(equal)&3]; s.claim&(used|link) == used {
+			if s := &b[bits.TrailingZeros(equal)&3]; s.asker&(used|link) == used {
 				return s
 			}
 		}
-		if b[3].claim == 0 {
+		if b[3].asker == 0 {
 			return &b[b.free()]
 		}
 		at++
@@ -150,42 +151,42 @@ func (t *table) find(id int64, at int) *slot {
 func (t *table) add(rank int, records []byte) {
 	prefetched(t.buckets, records, 16, func(records []byte, places []int) {
 		for i, p := range viewAs[pair](records)[:len(places)] {
-			c := used | claim(rank)<<indexBits | claim(p.value)
-			if s := t.find(p.number, places[i]); s.claim == 0 {
+			c := used | asker(rank)<<indexBits | asker(p.value)
+			if s := t.find(p.number, places[i]); s.asker == 0 {
 				*s = slot{p.number, c}
 				t.distinct++
 			} else {
-				s.claim = t.chain(c, s.claim)
+				s.asker = t.chain(c, s.asker)
 			}
 		}
 	})
 }
 
-// chain returns a claim that stands for first and rest.
-func (t *table) chain(first, rest claim) claim {
+// chain returns an asker that stands for first and rest.
+func (t *table) chain(first, rest asker) asker {
 	at := placeOf(int64(first), len(t.buckets))
-	for t.buckets[at][3].claim != 0 {
+	for t.buckets[at][3].asker != 0 {
 		at = (at + 1) % len(t.buckets)
 	}
 	t.links++
 	i := t.buckets[at].free()
 	t.buckets[at][i] = slot{int64(rest), first | link}
-	return used | chained | claim(4*at+i)
+	return used | chained | asker(4*at+i)
 }
 
-// pop returns the first asker of a claim, and the claim of the others or zero.
-func (t *table) pop(c claim) (first, rest claim) {
+// pop splits a chain into its first asker and the rest, which is zero if there are no others.
+func (t *table) pop(c asker) (first, rest asker) {
 	if c&chained == 0 {
 		return c, 0
 	}
 	s := t.buckets[c&payload/4][c%4]
-	return s.claim, claim(s.id)
+	return s.asker, asker(s.id)
 }
 
 // leastMissing returns the slot of the least id that the current list lacks.
 func (t *table) leastMissing() (least slot) {
 	for _, s := range viewAs[slot](bytesOf(t.buckets)) {
-		if s.claim&(used|link) == used && s.claim&parity != t.found && (least.claim == 0 || s.id < least.id) {
+		if s.asker&(used|link) == used && s.asker&parity != t.found && (least.asker == 0 || s.id < least.id) {
 			least = s
 		}
 	}

@@ -123,7 +123,7 @@ func sortedApart(t team.Team, ids []int64) (bool, error) {
 	for i := 1; i < len(ids) && ascending; i++ {
 		ascending = ids[i-1] < ids[i]
 	}
-	if unsorted, err := anyRank(t, !ascending); err != nil || unsorted {
+	if sorted, err := team.All(t, ascending); err != nil || !sorted {
 		return false, err
 	}
 	first, last := int64(1), int64(0)
@@ -155,7 +155,7 @@ func findDuplicate(t team.Team, ids []int64, total int) (twice []int64, _ error)
 	for classes < maxClasses && total/t.Size() > classes*idsPerClass {
 		classes *= 2
 	}
-	p := post{team: t, limit: searchBatch}
+	p := router{team: t, limit: searchBatch}
 	seen, picked := newSet(total/t.Size()/classes), make([]int64, min(p.batch(8), len(ids)))
 	for class := range classes {
 		seen.clear()
@@ -177,16 +177,15 @@ func findDuplicate(t team.Team, ids []int64, total int) (twice []int64, _ error)
 			return nil, err
 		}
 	}
-	if found, err := anyRank(t, seen.twice != nil); err != nil || !found {
+	if unique, err := team.All(t, seen.twice == nil); err != nil || unique {
 		return nil, err
 	}
 	twice = keepLeast(seen.twice, math.MaxInt64)
 	return twice, t.Allreduce(twice, team.Min)
 }
 
-// pick fills dst with the first ids whose hash has class under the mask, in bits
-// that choose neither rank nor place. It
-// returns how many it found, and the ids that it has not looked at.
+// pick fills dst with the first ids of a class. The class comes from bits of the hash that
+// choose neither rank nor place. It returns how many ids it found, and those it has not looked at.
 func pick(dst, ids []int64, class, mask uint64) (n int, rest []int64) {
 	for i, id := range ids {
 		if n == len(dst) {

@@ -44,13 +44,13 @@ func openForeign(t team.Team, path string, requests []vars.Request) (registry.Fo
 		f.manifest.Arrays, err = team.Decide(t, func() ([]layout.Array, error) { return f.describe(requests) })
 	}
 	if err != nil && failure == nil {
-		_ = file.Close() // all ranks must return the same error
+		_ = file.Close() // Its error is dropped, because all ranks must return the same one.
 	}
 	return f, err
 }
 
-// gatherRequests returns those of all ranks on rank 0. Ranks send only what it
-// lacks, which is seldom anything.
+// gatherRequests returns the requests of all ranks on rank 0. The other ranks send only
+// those that rank 0 does not make itself, which are seldom any. It is collective.
 func gatherRequests(t team.Team, mine []vars.Request) ([]vars.Request, error) {
 	all, err := team.Announce(t, 0, mine, nil)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// runCells is how much is compared number by number for one changed byte.
+	// runCells is how many cells are compared number by number when one of their bytes differs.
 	runCells = 4096
 	// sparseWindow is small, since a window costs its size however little it holds.
 	sparseWindow = 4 << 20

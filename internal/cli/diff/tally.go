@@ -67,7 +67,7 @@ func (t *tally) result() Result {
 	return t.Result
 }
 
-// run compares runs of as many elements. The places of their elements rise.
+// run compares two runs that have the same number of elements, in rising order of place.
 func (t *tally) run(a, b []byte, place func(n int) Place) {
 	sizeA, sizeB := t.a.Type.Size, t.b.Type.Size
 	t.Compared += len(a) / sizeA
@@ -102,7 +102,7 @@ func (t *tally) run(a, b []byte, place func(n int) Place) {
 	}
 }
 
-// measure returns the zero distance for equal values.
+// measure returns the distance between two values, which is zero if they are equal.
 func (t *tally) measure(la, lb window.Leaf, a, b []byte) distance {
 	if la.Class == lb.Class && la.Size == lb.Size && la.Bits(a) == lb.Bits(b) {
 		return distance{}
@@ -136,7 +136,7 @@ func show(l, other window.Leaf, element []byte) string {
 	return string(l.Append(nil, element))
 }
 
-// unmatched counts elements from a place on that only one side has.
+// unmatched counts elements that only one side has, and that start at the given place.
 func (t *tally) unmatched(onlyA, onlyB int, place func(n int) Place) {
 	if onlyA+onlyB == 0 {
 		return

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// By default a store holds so many checkpoints while it saves.
+	// By default, a store holds this many checkpoints while it saves.
 	mainCopies, localCopies = 3, 2
-	// A heap takes so many times the state, and a full ring needs so many to spare.
+	// Go's heap grows to this many times the state, and a full ring needs this many times to spare.
 	heapStates, ringStates = 2, 2
 	// shmPerRank is what MPI's transport within a node takes, with some to spare.
 	shmPerRank = 8 << 20
@@ -44,7 +44,7 @@ func (n *notes) time(bytes int, move func() error) error {
 	return nil
 }
 
-// cannot leaves the probe's path out of an error, so that all nodes word it alike.
+// cannot describes a failure without the probe's path, so that all nodes word it alike.
 func cannot(verb, dir string, err error) error {
 	if err == nil {
 		return nil
@@ -62,10 +62,10 @@ func unlessExists(err error) error {
 	return err
 }
 
-// claim writes the caller's rank to a file, unless another node has. Nodes that
+// writeMarker writes the caller's rank to a file, unless another node has. Nodes that
 // then read the same rank there share the directory. An exclusive creation asks
 // the server, where a look-up might get a stale answer from a cache.
-func (e *exam) claim(*notes) error {
+func (e *exam) writeMarker(*notes) error {
 	err := unlessExists(e.FS.Mkdir(e.ownMain()))
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s does not exist, or is not mounted", e.Dir)
@@ -76,7 +76,7 @@ func (e *exam) claim(*notes) error {
 	return cannot("write to", e.Dir, err)
 }
 
-func (e *exam) readClaim(n *notes) error {
+func (e *exam) readMarker(n *notes) error {
 	first, err := vfs.ReadFile(e.FS, filepath.Join(e.ownMain(), "first"), 32)
 	n.view = string(first)
 	return cannot("read from", e.Dir, err)
@@ -133,7 +133,7 @@ func (e *exam) write(dir, own string) func(*notes) error {
 	}
 }
 
-// writeDirect goes round vfs, which hides a refusal.
+// writeDirect tries direct I/O. It bypasses vfs, which would hide a refusal.
 func writeDirect(path string, page []byte) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|syscall.O_DIRECT, 0)
 	if err != nil {

@@ -165,10 +165,10 @@ func (e *exam) ownIn(dir string) string { return filepath.Join(os.ExpandEnv(dir)
 
 func (e *exam) ownMain() string { return filepath.Join(e.Dir, e.own) }
 
-// begin spares the other nodes a race for the directory.
+// begin checks the directory on the first node, so that the others do not race to create it.
 func (e *exam) begin() {
 	if e.rank == 0 {
-		e.check("directory", e.Dir, e.claim)
+		e.check("directory", e.Dir, e.writeMarker)
 		e.check(leftoversCheck, e.Dir, e.findAttempts)
 		e.check(spaceCheck, e.Dir, e.room(e.Dir, mainCopies*int64(e.jobRanks)))
 	}
@@ -176,11 +176,11 @@ func (e *exam) begin() {
 
 func (e *exam) enter() {
 	if e.rank != 0 {
-		e.check("directory", e.Dir, e.claim)
+		e.check("directory", e.Dir, e.writeMarker)
 	}
 }
 
-func (e *exam) look() { e.check("common", e.Dir, e.readClaim) }
+func (e *exam) look() { e.check("common", e.Dir, e.readMarker) }
 
 func (e *exam) checkNode() {
 	e.check("write", e.Dir, e.write(e.Dir, e.ownMain()))
@@ -195,7 +195,8 @@ func (e *exam) checkNode() {
 	}
 }
 
-// removeOwn has every node try, since any other may hang or see another directory.
+// removeOwn removes the check's own subdirectories. Every node tries, since any other
+// may hang or see another directory.
 func (e *exam) removeOwn() {
 	remove := func(dir, own string) {
 		e.failed[dir] = e.hung[dir]

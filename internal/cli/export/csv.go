@@ -128,7 +128,7 @@ func (t *table) writeHeader(s Selection, columns []string) error {
 	return t.writeTexts(columns)
 }
 
-// writeTexts keeps users' text from acting on a terminal or a spreadsheet.
+// writeTexts writes values as text, escaped so that they cannot act on a terminal or a spreadsheet.
 func (t *table) writeTexts(texts []string) error {
 	for i, text := range texts {
 		if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {

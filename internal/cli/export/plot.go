@@ -18,7 +18,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 )
 
-// Lengths in pixels.
+// These lengths are in pixels.
 const (
 	margin     = 16
 	axisRoom   = 90
@@ -90,7 +90,7 @@ func newPlot(shade painter) *plot.Plot {
 	return p
 }
 
-// indexTicks are at whole numbers.
+// indexTicks puts the ticks of an axis at whole numbers.
 func indexTicks(low, high float64) (ticks []plot.Tick) {
 	for _, x := range roundValues(low, high, 1) {
 		ticks = append(ticks, plot.Tick{Value: x, Label: strconv.FormatFloat(x, 'f', 0, 64)})
@@ -186,7 +186,7 @@ func (s scale) drawBar(plane draw.Canvas, label draw.TextStyle) {
 		c.Stroke(c.Path())
 	}
 	label.XAlign, label.YAlign = draw.XLeft, draw.YCenter
-	// Enough digits to tell the ticks of a narrow range apart.
+	// Labels get enough digits to tell the ticks of a narrow range apart.
 	digits := 3 + int(min(max(math.Log10(max(-s.low, s.high)/(s.high-s.low)), 0), 14))
 	for _, x := range roundValues(s.low, s.high, 0) {
 		y := bar.Y(s.fraction(x))

@@ -61,8 +61,8 @@ func (r *raster) add(bin int, x float64) {
 		r.means[bin] = x
 		return
 	}
-	share := 1 / float64(r.counts[bin])
-	r.means[bin] += x*share - r.means[bin]*share // a sum could overflow
+	weight := 1 / float64(r.counts[bin])
+	r.means[bin] += x*weight - r.means[bin]*weight // a sum could overflow
 }
 
 func findLeaf(s Selection, field string) (window.Leaf, error) {

@@ -129,8 +129,8 @@ var (
 	errLocal  = errors.New("lies only on the nodes' own storage; ckscavenge must bring it here first")
 )
 
-// Explain returns err, unless the checkpoint has been pruned. Then that is the
-// cause, whatever err looks like.
+// Explain returns err, unless the checkpoint has been pruned meanwhile. It then reports
+// the pruning, which is the true cause even if err looks like damage.
 func (c Checkpoint) Explain(err error) error {
 	if err != nil && c.gone() {
 		return fmt.Errorf("%s %w", c.Dir, errPruned)

@@ -20,7 +20,7 @@ type Usage struct {
 	Uncounted []string `json:"uncounted"`
 }
 
-// Usage reads only manifests. A file that checkpoints share counts once.
+// Usage adds up the space from the manifests alone. A file that checkpoints share counts once.
 func (t *Target) Usage() Usage {
 	u := Usage{Path: t.Path, Uncounted: []string{}}
 	// A checkpoint shares files only from its own last full save on, so those
@@ -70,8 +70,8 @@ func (t *Target) Expired(keep int) ([]Checkpoint, error) {
 	return expired, checkSurvivors(t.Store, sequences)
 }
 
-// checkSurvivors refuses to trade good checkpoints for one that has lost a file
-// without anyone having noticed.
+// checkSurvivors returns an error if a checkpoint that is to be kept has lost a file but is
+// not marked as damaged. Pruning would otherwise remove good checkpoints in its favour.
 func checkSurvivors(store directory.Store, expired []int) error {
 	sequences, err := store.List()
 	for _, sequence := range sequences {

@@ -106,7 +106,7 @@ func (j *Job) halting() bool {
 	return time.Since(j.haltSeen) < haltMemory
 }
 
-// sleep ends early for any signal, since no job is there to hear it.
+// sleep pauses between launches. Any signal ends the pause, since no job is there to receive it.
 func (j *Job) sleep(pause time.Duration) {
 	for over, poll := time.After(pause), time.Tick(haltPoll); !j.halting(); {
 		select {

@@ -12,19 +12,19 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// A post stands in for one exchange between the ranks.
-type post struct {
+// A mailbox stands in for one exchange between the ranks.
+type mailbox struct {
 	inboxes  [][]byte // each a series of sender, length and message
 	messages []int    // sent and received, by rank
 	bytes    []int    // received
 }
 
-func newPost(ranks int) *post {
-	return &post{make([][]byte, ranks), make([]int, ranks), make([]int, ranks)}
+func newMailbox(ranks int) *mailbox {
+	return &mailbox{make([][]byte, ranks), make([]int, ranks), make([]int, ranks)}
 }
 
 // send counts a rank's messages, and keeps those whose receiver keep accepts.
-func (p *post) send(from int, out team.Outbox, keep func(to int) bool) {
+func (p *mailbox) send(from int, out team.Outbox, keep func(to int) bool) {
 	p.messages[from] += len(out)
 	for to, message := range out {
 		p.messages[to]++
@@ -35,7 +35,7 @@ func (p *post) send(from int, out team.Outbox, keep func(to int) bool) {
 	}
 }
 
-func (p *post) each(rank int, receive func(from int, message []byte) error) (err error) {
+func (p *mailbox) each(rank int, receive func(from int, message []byte) error) (err error) {
 	for r := wire.NewReader(p.inboxes[rank]); r.More(); {
 		from := r.Int()
 		err = cmp.Or(err, receive(from, r.Bytes(r.Int())))
@@ -43,7 +43,7 @@ func (p *post) each(rank int, receive func(from int, message []byte) error) (err
 	return err
 }
 
-func (p *post) most() int { return p.messages[busiest(p.messages)] }
+func (p *mailbox) most() int { return p.messages[busiest(p.messages)] }
 
 // A restart has the state of all its ranks, and their first error.
 type restart struct {
@@ -76,7 +76,7 @@ func (r *restart) wants(rank int) []fetch.Want {
 }
 
 // match does the work of a directory rank, and returns the tasks that it gives out.
-func (r *restart) match(rank int, chunks, wants *post) team.Outbox {
+func (r *restart) match(rank int, chunks, wants *mailbox) team.Outbox {
 	if chunks.bytes[rank] == 0 {
 		return nil
 	}
@@ -113,16 +113,16 @@ func (s *simulation) restart(progress func(string)) error {
 		loads[rank] = len(chunks)
 	}
 	progress("sending chunks and wants to their directory ranks")
-	d, chunks, wants := fetch.NewDirectory(r.arrays, r.census, r.Readers), newPost(r.Readers), newPost(r.Readers)
+	d, chunks, wants := fetch.NewDirectory(r.arrays, r.census, r.Readers), newMailbox(r.Readers), newMailbox(r.Readers)
 	for rank := range r.Readers {
 		chunks.send(rank, d.Route(r.load(rank)), nil)
 		wants.send(rank, d.Ask(r.wants(rank)), nil)
 	}
 	progress("matching them")
 	tasks, pieces := r.assign(d, chunks, wants)
-	lister, reader := busiest(chunks.bytes), busiest(tasks.bytes)
+	directoryRank, reader := busiest(chunks.bytes), busiest(tasks.bytes)
 	// The busiest reader's tasks are made again, since all would not fit in memory.
-	again := newPost(r.Readers)
+	again := newMailbox(r.Readers)
 	for from := range d.Ask(r.wants(reader)) {
 		again.send(from, r.match(from, chunks, wants), func(to int) bool { return to == reader })
 	}
@@ -134,7 +134,7 @@ func (s *simulation) restart(progress func(string)) error {
 			fetch.NewDirectory(r.arrays, r.census, r.Readers).Route(own)
 		}),
 		measure("a rank asks for its boxes", wants.most(), func() { d.Ask(r.wants(busiest(wants.messages))) }),
-		measure("a directory rank matches them", tasks.most(), func() { r.match(lister, chunks, wants) }),
+		measure("a directory rank matches them", tasks.most(), func() { r.match(directoryRank, chunks, wants) }),
 		measure("a reader takes its tasks and sends pieces", pieces.messages[busiest(pieces.messages)], func() {
 			var own []fetch.Task
 			r.err = cmp.Or(r.err, again.each(reader, func(_ int, message []byte) (err error) {
@@ -149,12 +149,12 @@ func (s *simulation) restart(progress func(string)) error {
 // deliveries count the pieces of chunks that ranks send each other.
 type deliveries struct{ messages, cells []int }
 
-func (r *restart) assign(d *fetch.Directory, chunks, wants *post) (*post, deliveries) {
-	tasks, pieces := newPost(r.Readers), deliveries{make([]int, r.Readers), make([]int, r.Readers)}
+func (r *restart) assign(d *fetch.Directory, chunks, wants *mailbox) (*mailbox, deliveries) {
+	tasks, pieces := newMailbox(r.Readers), deliveries{make([]int, r.Readers), make([]int, r.Readers)}
 	var decoded []fetch.Task
-	for lister := range r.Readers {
-		out := r.match(lister, chunks, wants)
-		tasks.send(lister, out, func(int) bool { return false })
+	for directoryRank := range r.Readers {
+		out := r.match(directoryRank, chunks, wants)
+		tasks.send(directoryRank, out, func(int) bool { return false })
 		for reader, message := range out {
 			var err error
 			decoded, err = d.DecodeTasks(decoded[:0], message)

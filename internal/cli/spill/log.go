@@ -102,7 +102,7 @@ func (l *Log) Append(r Record) (err error) {
 	return nil
 }
 
-// Read returns the records of a span. Appending ends the cursor's life.
+// Read returns the records of a span. The cursor is valid until the next Append.
 func (l *Log) Read(s Span) Cursor {
 	split := min(max(s.From, l.flushed), s.To)
 	in := bufio.NewReaderSize(io.MultiReader(

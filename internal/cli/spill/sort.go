@@ -16,7 +16,7 @@ type Sorter struct {
 
 	entries []entry
 	data    []byte
-	largest int // record
+	largest int // the size of the largest record
 	log     Log
 	runs    []Span
 }
@@ -111,7 +111,7 @@ func merge(log *Log, runs []Span) (Cursor, error) {
 		}
 	}
 	heap.Init(&h)
-	lent := false // the first head's data, to the caller
+	lent := false // whether the caller still has the first head's data
 	return func() (_ Record, err error) {
 		if lent {
 			switch h[0].Record, err = h[0].next(); {

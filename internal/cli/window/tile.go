@@ -18,7 +18,8 @@ func Tile(box layout.Box, bytes int, arrays ...*Array) []int {
 	return bestTile(box.Size, max(bytes/size, 1), grains)
 }
 
-// bestTile doubles the side that saves the most rereading, while it can.
+// bestTile grows a tile up to the given number of cells. Each step doubles the side
+// that saves the most rereading of chunks.
 func bestTile(size []int, cells int, grains [][]int) []int {
 	tile := slices.Repeat([]int{1}, len(size))
 	for {

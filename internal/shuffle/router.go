@@ -6,12 +6,12 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
-// bookkeeping is about the bytes that a record costs beside itself on its way out.
+// bookkeeping is roughly the memory, beyond its own bytes, that sending a record takes.
 const bookkeeping = 20
 
-// A post sends batches of records. It sorts a batch by rank into one buffer, so
+// A router sends batches of records. It sorts a batch by rank into one buffer, so
 // its memory does not depend on where the records go.
-type post struct {
+type router struct {
 	team  team.Team
 	limit int // bytes for a batch and its bookkeeping
 
@@ -23,12 +23,12 @@ type post struct {
 }
 
 // batch returns how many records of a size fit the limit.
-func (p *post) batch(size int) int { return max(1, p.limit/(size+bookkeeping)) }
+func (p *router) batch(size int) int { return max(1, p.limit/(size+bookkeeping)) }
 
 // arrange makes room for the records in p.to, which the caller then writes.
-func (p *post) arrange(size int) sorter {
+func (p *router) arrange(size int) sorter {
 	ranks := p.team.Size()
-	// With few ranks, each count would wait for the one before. So there are four of each.
+	// With few ranks, each increment would wait for the one before, so each rank has four counters.
 	counts := resize(p.next, 4*ranks)
 	clear(counts)
 	for i, rank := range p.to {
@@ -43,7 +43,7 @@ func (p *post) arrange(size int) sorter {
 	return sorter{p.data, p.next}
 }
 
-// A sorter hands out the room of a batch.
+// A sorter hands out the memory of an arranged batch, record by record.
 type sorter struct {
 	data []byte
 	next []int // by rank
@@ -61,7 +61,7 @@ type pair struct{ number, value int64 }
 
 // arrangePairs arranges and writes a record for each of p.to: a number, and a
 // value of the given size.
-func (p *post) arrangePairs(numbers []int64, values []byte, size int) {
+func (p *router) arrangePairs(numbers []int64, values []byte, size int) {
 	out, to := p.arrange(8+size), p.to
 	if size != 8 {
 		for i, rank := range to {
@@ -81,7 +81,7 @@ func (p *post) arrangePairs(numbers []int64, values []byte, size int) {
 // deliver exchanges the arranged batches of all ranks. A rank that computes holds
 // up the transfers of others, so receive gets messages after the exchange, as far
 // as there is room to keep them.
-func (p *post) deliver(receive func(from int, records []byte)) error {
+func (p *router) deliver(receive func(from int, records []byte)) error {
 	box := team.Outbox{}
 	for rank := range p.team.Size() {
 		if lo, hi := p.starts[rank], p.starts[rank+1]; lo < hi {
@@ -108,28 +108,18 @@ func (p *post) deliver(receive func(from int, records []byte)) error {
 	return err
 }
 
-// rounds delivers the batches that fill arranges, until no rank has more.
-func (p *post) rounds(fill func() (more bool), receive func(from int, records []byte)) error {
+// rounds delivers the batches that fill arranges, until no rank has more to send.
+func (p *router) rounds(fill func() (more bool), receive func(from int, records []byte)) error {
 	for {
 		// Ranks meet once a round: they vote when they are about to wait for each other anyway.
-		more, err := anyRank(p.team, fill())
+		done, err := team.All(p.team, !fill())
 		if err == nil {
 			err = p.deliver(receive)
 		}
-		if err != nil || !more {
+		if err != nil || done {
 			return err
 		}
 	}
-}
-
-// anyRank reports whether any rank passes true.
-func anyRank(t team.Team, yes bool) (bool, error) {
-	votes := []int64{0}
-	if yes {
-		votes[0] = 1
-	}
-	err := t.Allreduce(votes, team.Max)
-	return votes[0] == 1, err
 }
 
 // allgather returns the values of all ranks, in rank order.
