@@ -102,3 +102,27 @@ func TestTilesCoverTheirBoxWithinTheLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestTilingAgreesWithItsTiles(t *testing.T) {
+	rng := rand.New(rand.NewPCG(4, 4))
+	for range 500 {
+		tiling := Tiling{Region: randomBox(rng), Tile: randomBox(rng).Size}
+		box := tiling.Region.Intersect(randomBox(rng))
+		touched := map[int]layout.Box{}
+		for number, overlap := range tiling.Touching(box) {
+			touched[number] = overlap
+		}
+		for number := range tiling.Count() {
+			got, ok := touched[number]
+			if want := cells(tiling.Box(number).Intersect(box)); ok != (len(want) > 0) || ok && !slices.Equal(cells(got), want) {
+				t.Fatalf("tile %d of %v meets %v in %v", number, tiling, box, got)
+			}
+		}
+		for n := range tiling.Region.Len() {
+			cell := layout.Box{Offset: Position(tiling.Region, n), Size: []int{1, 1, 1}}
+			if Ordinal(tiling.Region, cell.Offset) != n || !tiling.Box(tiling.Holding(n)).Overlaps(cell) {
+				t.Fatalf("cell %d of %v is not at %v, or not in tile %d", n, tiling, cell, tiling.Holding(n))
+			}
+		}
+	}
+}
