@@ -1,10 +1,7 @@
 package ckpt
 
 import (
-	"slices"
-
 	"github.com/ckpt-go/ckpt/internal/scratch"
-	ivars "github.com/ckpt-go/ckpt/internal/vars"
 )
 
 // Files are files that the program writes or reads by itself, in a private
@@ -34,20 +31,9 @@ func (f *Files) From(oldRank int) *Files { return &Files{f.f.From(oldRank)} }
 // If that error is a lack of room, all ranks are first given an empty directory in
 // the next tier, and write is called again. It is collective.
 func (s *Store) SaveFiles(step int, write func(*Files) error, vars ...Var) error {
-	if err := s.enter(methodSaveFiles); err != nil {
-		return err
-	}
-	if err := s.writable(); err != nil {
-		return err
-	}
 	var writeFiles func(*scratch.Files) error
 	if write != nil {
 		writeFiles = func(f *scratch.Files) error { return write(&Files{f}) }
 	}
-	files, remove, err := ivars.WriteFiles(s.scratch, writeFiles)
-	if err != nil {
-		return saveError(step, err)
-	}
-	defer remove()
-	return s.Save(step, append(slices.Clip(vars), Var{files[0]}, Var{files[1]})...)
+	return s.engine().SaveFiles(step, writeFiles, unwrap(vars))
 }

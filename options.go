@@ -2,9 +2,11 @@ package ckpt
 
 import (
 	"log/slog"
+	"maps"
 	"syscall"
 	"time"
 
+	"github.com/ckpt-go/ckpt/internal/setup"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
@@ -136,4 +138,19 @@ type Options struct {
 	MaxCrashes int // CKPT_MAX_CRASHES
 	// CheckFinite refuses to save NaN and infinities in all but Value and Local.
 	CheckFinite Switch // CKPT_CHECK_FINITE
+}
+
+// internal returns the options in the form that package setup takes.
+func (o *Options) internal() setup.Options {
+	return setup.Options{
+		ReadOnly: o.ReadOnly, Fresh: o.Fresh, Version: o.Version, Attrs: maps.Clone(o.Attrs),
+		Layout: string(o.Layout), Compress: string(o.Compress), Keep: o.Keep, Buffer: o.Buffer, GroupSize: o.GroupSize,
+		RestoreStep: o.RestoreStep, Watchdog: o.Watchdog, Incremental: setup.Switch(o.Incremental), FullEvery: o.FullEvery,
+		Direct: setup.Switch(o.Direct), Collective: setup.Switch(o.Collective),
+		StripeSize: o.StripeSize, StripeCount: o.StripeCount, Hints: maps.Clone(o.Hints),
+		LocalDir: o.LocalDir, LocalKeep: o.LocalKeep, Redundancy: o.Redundancy, SetSize: o.SetSize, Domains: o.Domains,
+		FlushEvery: o.FlushEvery, FlushRate: o.FlushRate,
+		Interval: setup.Interval(o.Interval), MTBF: o.MTBF, NodeMTBF: o.NodeMTBF, Safety: o.Safety, Deadline: o.Deadline,
+		Signals: o.Signals, MaxCrashes: o.MaxCrashes, CheckFinite: setup.Switch(o.CheckFinite),
+	}
 }

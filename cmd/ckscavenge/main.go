@@ -5,14 +5,18 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
 
-	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/engine"
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/setup"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/mpi"
 )
@@ -67,10 +71,10 @@ func join() (team.Team, error) {
 
 // scavenge is collective, and returns the exit code and what to say.
 func scavenge(all team.Team, dir string) (code int, message string) {
-	if _, err := team.Decide(all, func() (struct{}, error) { return struct{}{}, prepare(dir) }); err != nil {
+	if err := team.OnFirst(all, func() error { return prepare(dir) }); err != nil {
 		return exitFailed, err.Error()
 	}
-	step, newest, err := restoreAndFlush(dir)
+	step, newest, err := restoreAndFlush(all, dir)
 	switch {
 	case err != nil:
 		return exitFailed, err.Error()
@@ -88,7 +92,7 @@ func prepare(dir string) error {
 		return err
 	}
 	if len(entries) == 0 {
-		return fmt.Errorf("%s holds %w", dir, ckpt.ErrNoCheckpoint)
+		return fmt.Errorf("%s holds %w", dir, errs.ErrNoCheckpoint)
 	}
 	flushed := slices.Contains(entries, directory.Entry{Sequence: entries[0].Sequence, State: directory.Committed})
 	if !flushed && strings.TrimSpace(os.Getenv("CKPT_LOCAL_DIR")) == "" {
@@ -98,15 +102,19 @@ func prepare(dir string) error {
 	return errors.Join(os.Unsetenv("CKPT_RESTORE_STEP"), os.Unsetenv("CKPT_FLUSH_RATE"))
 }
 
-func restoreAndFlush(dir string) (step int, newest bool, _ error) {
-	// The nodes that are left may be too few for the job's redundancy, and nothing
-	// that a scavenger does should count against a checkpoint or prune one.
-	store, err := ckpt.Open(dir, ckpt.Options{Redundancy: "none", MaxCrashes: ckpt.Never, Keep: ckpt.KeepAll, LocalKeep: 1 << 20})
+func restoreAndFlush(all team.Team, dir string) (step int, newest bool, _ error) {
+	own, err := all.Split(0) // the store frees its team
 	if err != nil {
 		return 0, false, err
 	}
-	if step, err = store.Restore(); err == nil {
-		newest = !slices.ContainsFunc(store.History(), func(s ckpt.Stats) bool { return s.Skipped > 0 })
+	// The nodes that are left may be too few for the job's redundancy, and nothing
+	// that a scavenger does should count against a checkpoint or prune one.
+	opts := setup.Options{Repair: true, Redundancy: "none", MaxCrashes: setup.Never, Keep: setup.Never, LocalKeep: 1 << 20}
+	store, err := setup.Open(setup.ThisProcess(own, slog.Default()), dir, opts)
+	if err != nil {
+		return 0, false, err
 	}
+	step, err = store.Restore(func(*vars.Reader) error { return nil })
+	newest = !slices.ContainsFunc(store.Reports(), func(r engine.Report) bool { return r.Skipped > 0 })
 	return step, newest, errors.Join(err, store.Close())
 }

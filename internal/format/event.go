@@ -36,3 +36,12 @@ type Event struct {
 	Outcome  string        `json:"outcome"`
 	Error    string        `json:"error,omitempty"`
 }
+
+// Event returns what a manifest tells of a save, flush or restore of its checkpoint.
+func (m *Manifest) Event() Event {
+	e := Event{Step: m.Step, Tier: MainTier, Bytes: m.Bytes, Stored: m.Stored}
+	if m.Local != nil {
+		e.Tier = m.Local.Tier
+	}
+	return e
+}

@@ -1,4 +1,14 @@
-// Package vote lets the ranks of a loop decide things in the same step, at almost
+package schedule
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/ckpt-go/ckpt/internal/clock"
+	"github.com/ckpt-go/ckpt/internal/team"
+)
+
+// A poll lets the ranks of a loop decide things in the same step, at almost
 // no cost to the steps between.
 //
 // Steps are grouped into rounds, whose length follows the speed of the steps. All
@@ -13,14 +23,6 @@
 // for an extra one, and a rank promises that in the ballot. The round ends at the
 // first ballot in which all have promised. If it runs its course, the ranks that
 // were not early make up for the extra ballots.
-package schedule
-
-import (
-	"cmp"
-	"time"
-
-	"github.com/ckpt-go/ckpt/internal/team"
-)
 
 // MaxRound is the most steps in a round.
 const MaxRound = 32
@@ -50,6 +52,7 @@ type ballot struct {
 // After an error it is useless, and returns that error.
 type Poll struct {
 	team   team.Team
+	clock  clock.Clock
 	fields int
 	err    error
 
@@ -63,16 +66,16 @@ type Poll struct {
 }
 
 // NewPoll returns a poll with so many fields in a ballot. It needs t to itself.
-func NewPoll(t team.Team, fields int) *Poll {
-	now := time.Now()
-	return &Poll{team: t, fields: fields, length: 1, position: -1, roundBegan: now, stepBegan: now}
+func NewPoll(t team.Team, c clock.Clock, fields int) *Poll {
+	now := c.Now()
+	return &Poll{team: t, clock: c, fields: fields, length: 1, position: -1, roundBegan: now, stepBegan: now}
 }
 
 // Count returns the highest value of each field if a round has ended, and
 // otherwise nil. It is collective, but waits only for what other ranks did in
 // earlier steps.
 func (p *Poll) Count() ([]int64, error) {
-	now := time.Now()
+	now := p.clock.Now()
 	p.lastStep, p.stepBegan = now.Sub(p.stepBegan), now
 	p.longestStep = max(p.longestStep, p.lastStep)
 	p.position++
@@ -96,12 +99,14 @@ func (p *Poll) decide(over bool) (result []int64) {
 		return nil
 	default:
 		p.pad(1) // which only Close lacks
-		if result = p.await(p.ballots[0]); result[someEarly] != 0 {
+		result = p.await(p.ballots[0])
+		if result[someEarly] != 0 {
 			p.pad(p.length)
 		}
 	}
 	p.retire()
-	if p.position, p.promised = 0, false; result[stepTime] > 0 {
+	p.position, p.promised = 0, false
+	if result[stepTime] > 0 {
 		p.length = min(max(int(int64(targetRound)/result[stepTime]), 1), 2*p.length, MaxRound)
 	}
 	return result
@@ -128,7 +133,8 @@ func (p *Poll) Cast(fill func(values []int64)) error {
 		p.post(values)
 		p.pad(p.position + 1)
 	default:
-		if p.promised = p.test(p.ballots[0], false) && p.ballots[0].values[someOnTime] == 0; p.promised {
+		p.promised = p.test(p.ballots[0], false) && p.ballots[0].values[someOnTime] == 0
+		if p.promised {
 			values[someUnpromised] = 0
 		}
 		p.post(values)
@@ -175,10 +181,12 @@ func (p *Poll) pad(n int) {
 
 func (p *Poll) post(values []int64) {
 	b := &ballot{values: values}
-	if p.ballots = append(p.ballots, b); p.err != nil {
+	p.ballots = append(p.ballots, b)
+	if p.err != nil {
 		return
 	}
-	if b.arrived, p.err = p.team.StartMax(values); p.err != nil {
+	b.arrived, p.err = p.team.StartMax(values)
+	if p.err != nil {
 		b.arrived = nil
 	}
 }
@@ -187,7 +195,8 @@ func (p *Poll) post(values []int64) {
 func (p *Poll) test(b *ballot, wait bool) bool {
 	if b.arrived != nil {
 		done, err := b.arrived(wait)
-		if p.err = cmp.Or(p.err, err); done || err != nil {
+		p.err = cmp.Or(p.err, err)
+		if done || err != nil {
 			b.arrived = nil
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
@@ -97,7 +98,7 @@ func (p program) run(t *testing.T) ([]count, int) {
 				if p.latency != nil {
 					m.latency = p.latency[rank]
 				}
-				poll := NewPoll(m, 1)
+				poll := NewPoll(m, clock.System{}, 1)
 				for step := range p.steps {
 					if rank == p.ranks-1 && step >= p.steps-p.quitsEarly {
 						break
@@ -197,7 +198,7 @@ func TestSuddenSlowStepsCutTheRoundShort(t *testing.T) {
 
 func TestAnErrorEndsThePoll(t *testing.T) {
 	errBroken := errors.New("broken")
-	poll := NewPoll(&member{net: &network{ranks: 1}, failure: errBroken}, 1)
+	poll := NewPoll(&member{net: &network{ranks: 1}, failure: errBroken}, clock.System{}, 1)
 	_, _ = poll.Count()
 	for range 2 * MaxRound {
 		castErr := poll.Cast(func([]int64) {})

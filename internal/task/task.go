@@ -55,6 +55,9 @@ func NewCaller(t team.Team) (*Caller, error) {
 	return &Caller{concurrent, make(chan func())}, err
 }
 
+// Concurrent reports whether tasks run without holding up the program. It is local.
+func (c *Caller) Concurrent() bool { return c.concurrent }
+
 // NewRunner returns a runner for tasks that communicate on t. All ranks of t must start
 // the same tasks. It is local.
 func (c *Caller) NewRunner(t team.Team) *Runner {

@@ -1,6 +1,8 @@
 package tier
 
-import "fmt"
+import (
+	"errors"
+)
 
 // Records are a store's small named files, such as a request to halt. All methods
 // are local, and safe for concurrent use.
@@ -36,7 +38,11 @@ func HaltRequested(r Records) bool { return r.Has(HaltRecord) }
 
 // LoadsRecord names the crash guard's count for a checkpoint. It has one byte for each
 // time that a program loaded the checkpoint and then crashed.
-func LoadsRecord(sequence int) string { return fmt.Sprintf("ckpt-%08d.loads", sequence) }
+func LoadsRecord(sequence int) string { return Name(sequence) + ".loads" }
 
 // SuspectRecord names the record with which the crash guard sets a checkpoint aside.
-func SuspectRecord(sequence int) string { return fmt.Sprintf("ckpt-%08d.suspect", sequence) }
+func SuspectRecord(sequence int) string { return Name(sequence) + ".suspect" }
+
+// ErrSuspect is what to give [Expired] for a checkpoint that has a SuspectRecord, so
+// that it neither counts as kept nor expires.
+var ErrSuspect = errors.New("the crash guard has set the checkpoint aside")

@@ -1,9 +1,6 @@
 package tier
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // AbandonedAfter is how long another job's attempt must lie untouched before it is
 // deleted without proof that the job is dead.
@@ -49,17 +46,6 @@ func Expired(sequences []int, keep int, inspect func(sequence int) (Condition, e
 		}
 	}
 	return expired
-}
-
-// UnlessSuspect returns inspect with an error for each checkpoint that the crash guard
-// has set aside, so that Expired neither counts nor expires it.
-func UnlessSuspect(r Records, inspect func(sequence int) (Condition, error)) func(int) (Condition, error) {
-	return func(sequence int) (Condition, error) {
-		if r.Has(SuspectRecord(sequence)) {
-			return Condition{}, fmt.Errorf("%s exists", SuspectRecord(sequence))
-		}
-		return inspect(sequence)
-	}
 }
 
 // Sequences returns the sequence numbers of entries.

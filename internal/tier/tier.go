@@ -2,10 +2,12 @@
 //
 // Each kind of tier is a package below this one: directory for a file system that all
 // nodes see, and nodelocal for the nodes' own storage. Package setup builds a store's
-// list of tiers, and package tiertest has the tests that every kind must pass.
+// list of tiers, and the tests of this package are those that every kind must pass.
 package tier
 
 import (
+	"fmt"
+
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
@@ -19,13 +21,16 @@ import (
 // at a time.
 type Tier interface {
 	Catalog
-	// Begin chooses where in the tier a checkpoint is to go, given the bytes of the
-	// calling rank. It avoids the named places, and returns nil if no other has room.
-	// It changes nothing yet. It is collective.
-	Begin(bytes int64, avoid []string) (Attempt, error)
-	// Open makes a checkpoint readable. With verify, a tier that has redundancy first
+	// Places names the parts of the tier that can each take a checkpoint, fastest first.
+	// The names are for statistics and messages. It is local.
+	Places() []string
+	// Begin returns an attempt to add a checkpoint to one of the places, given the bytes
+	// of the calling rank. It changes nothing yet. It returns nil if the place has no
+	// room. It is collective.
+	Begin(place int, bytes int64) (Attempt, error)
+	// Open makes a listed checkpoint readable. With verify, a tier that has redundancy first
 	// checks all its data and repairs what is damaged. It is collective.
-	Open(m *format.Manifest, verify bool) (*Checkpoint, error)
+	Open(sequence int, m *format.Manifest, verify bool) (*Checkpoint, error)
 	// Remove takes the expired checkpoints off the list, and starts to delete them and
 	// the remains of failed attempts. The spare ones stay listed, but need not stay on
 	// the tier's fastest storage. Only rank 0's lists count. A failure to delete costs
@@ -52,6 +57,9 @@ type Catalog interface {
 	Mark(sequence int, damage error)
 }
 
+// Name returns what a store calls the checkpoint with a sequence number.
+func Name(sequence int) string { return fmt.Sprintf("ckpt-%08d", sequence) }
+
 // An Entry is a checkpoint in a tier's list.
 type Entry struct {
 	Sequence int
@@ -61,10 +69,9 @@ type Entry struct {
 // An Attempt is one try at adding a checkpoint to a tier. The engine calls Reserve, has
 // a layout write the files, and calls Seal and Commit. After any error it calls Abort.
 type Attempt interface {
-	// Place names the part of the tier that Begin chose, for statistics and for avoiding it.
-	Place() string
-	// Reserve gives a its file system and directory. If the manifest has no sequence
-	// number, it gets a new one; a copy from another tier keeps its own. It is collective.
+	// Reserve gives a its file system and directory, and its manifest a new sequence
+	// number. In a [Home], a manifest that has a number keeps it: the attempt is then
+	// a copy from another tier. It is collective.
 	Reserve(a *stage.Attempt) error
 	// Seal follows the writing of the files, whose outcome rank 0 passes as err. It adds
 	// what else the tier needs for durability. It is collective, but only rank 0's
@@ -109,8 +116,8 @@ type Ledger interface {
 	Catalog
 	// Identity returns a name that no other store has, not even a copy of this one.
 	Identity() (string, error)
-	// Reserve returns a new sequence number. Commit or Abort follows.
-	Reserve() (sequence int, _ error)
+	// Reserve gives m a new sequence number and attempt. Unless it fails, Commit or Abort follows.
+	Reserve(m *format.Manifest) error
 	// Commit lists a checkpoint, atomically and durably. After an error, call Abort.
 	Commit(m *format.Manifest) error
 	Abort(sequence int)

@@ -14,7 +14,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/h5"
-	"github.com/ckpt-go/ckpt/internal/registry"
+	"github.com/ckpt-go/ckpt/internal/setup"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/value"
 	"github.com/ckpt-go/ckpt/internal/vars"
@@ -30,7 +30,7 @@ type foreign struct {
 	texts    map[string][]byte // on rank 0, which alone reads Values
 }
 
-func openForeign(t team.Team, path string, requests []vars.Request) (registry.Foreign, error) {
+func openForeign(t team.Team, path string, requests []vars.Request) (setup.Foreign, error) {
 	file, failure := h5.Open(path)
 	if failure != nil {
 		failure = fmt.Errorf("not a readable HDF5 or netCDF-4 file: %w", failure)
@@ -132,10 +132,10 @@ func arrayOf(r vars.Request, c *h5.Contents) (a layout.Array, err error) {
 	return a, err
 }
 
-// Manifest implements registry.Foreign.
+// Manifest implements setup.Foreign.
 func (f *foreign) Manifest() *format.Manifest { return &f.manifest }
 
-// Read implements registry.Foreign.
+// Read implements setup.Foreign.
 func (f *foreign) Read(wants []fetch.Want, whole []bool) error {
 	err := fetch.CheckWanted(f.team, f.manifest.Arrays, wants, whole)
 	if err != nil {
@@ -164,9 +164,9 @@ func (f *foreign) fill(w *fetch.Want) error {
 	return nil
 }
 
-// Verify implements registry.Foreign. Only the file's own filters can check it,
+// Verify implements setup.Foreign. Only the file's own filters can check it,
 // as it is read.
 func (f *foreign) Verify() error { return nil }
 
-// Close implements registry.Foreign.
+// Close implements setup.Foreign.
 func (f *foreign) Close() error { return team.Agree(f.team, f.file.Close()) }

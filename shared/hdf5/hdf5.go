@@ -15,15 +15,15 @@ import (
 	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/onefile"
-	"github.com/ckpt-go/ckpt/internal/registry"
+	"github.com/ckpt-go/ckpt/internal/setup"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
 func init() {
-	registry.HDF5Layout = func(t onefile.Tuning) stage.Layout { return oneFile{Tuning: t} }
-	registry.OpenHDF5 = openForeign
+	setup.HDF5Layout = func(t onefile.Tuning) stage.Layout { return oneFile{Tuning: t} }
+	setup.OpenHDF5 = openForeign
 }
 
 // A oneFile is the HDF5 layout. Its file has, in order:

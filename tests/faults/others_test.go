@@ -19,7 +19,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/stage"
+	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
@@ -254,21 +258,23 @@ func TestTwoFlushes(t *testing.T) {
 	data, err := os.ReadFile(filepath.Join(second, m.Files[0].Name))
 	check(t, err)
 
+	group, err := aggregate.NewGroup(team.Solo{}, 0)
+	check(t, err)
 	var dir string
 	var flushed atomic.Bool
 	flush := func(hook faultfs.Hook) {
-		w, err := directory.Store{FS: faultfs.Wrap(vfs.OS{}, hook), Dir: dir}.OpenWriter(silent)
+		w, err := directory.Open(directory.Config{Team: team.Solo{}, FS: faultfs.Wrap(vfs.OS{}, hook), Clock: clock.System{}, Log: silent, Dir: dir})
 		if err != nil {
 			return
 		}
-		if w.Reclaim(2) == nil {
-			path := filepath.Join(w.PathOf(directory.Entry{Sequence: 2, State: directory.Partial}), m.Files[0].Name)
-			if vfs.WriteFile(w.FS, path, data) == nil && w.Commit(m) == nil {
-				flushed.Store(true)
-				w.Prune(1)
-			} else {
-				w.Abort(2)
-			}
+		attempt, _ := w.Begin(0, 0)
+		a := stage.Attempt{Group: group, Manifest: m}
+		if attempt.Reserve(&a) == nil && vfs.WriteFile(a.FS, filepath.Join(a.Dir, m.Files[0].Name), data) == nil && attempt.Commit() == nil {
+			flushed.Store(true)
+			expired, _ := w.Expired(1)
+			check(t, w.Remove(expired, nil))
+		} else {
+			attempt.Abort()
 		}
 		_ = w.Close()
 	}

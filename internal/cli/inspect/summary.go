@@ -10,6 +10,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
@@ -96,7 +97,7 @@ func (c Checkpoint) summarize(m *format.Manifest) Summary {
 		err := c.Explain(cmp.Or(c.mark(), checkFiles(c.source(m))))
 		s = c.judge(healthOf(err), err)
 	}
-	if s.Problem == "" && c.store().Suspect(c.Sequence) {
+	if s.Problem == "" && c.store().Has(tier.SuspectRecord(c.Sequence)) {
 		s.Health = Suspect
 	}
 	s.Facts = &Facts{m.Sequence, m.Step, m.Time, m.Ranks, m.Layout, m.Bytes, m.Stored, 1}

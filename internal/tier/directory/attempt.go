@@ -1,231 +1,196 @@
 package directory
 
 import (
-	"bytes"
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/stage"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// Without working locks, another writer may take an attempt for debris and make a
-// directory of the same name. So an attempt's manifest holds its writer's token
-// from the claim on, and a commit makes sure that it has renamed its own.
+// Where locks do not work, another job may take an attempt for debris, and make a
+// directory of the same name. So an attempt's manifest file holds this job's token from
+// the start, and a commit makes sure that the directory it has renamed is its own.
 
-// A tenure says who can commit a checkpoint under an attempt's number.
-type tenure int
+// An ownership says who can commit a checkpoint under an attempt's number.
+type ownership int
 
 const (
-	common tenure = iota + 1 // other writers too, as when they flush a local one
-	sole
+	shared    ownership = iota + 1 // any job, because any may flush a checkpoint of the ledger
+	exclusive                      // only this job
 )
 
-// Claim creates the directory of a new attempt and returns its sequence number.
-// It first waits for deletions, whose space the attempt may need.
-func (w *Writer) Claim() (int, error) {
-	w.lockAtRest()
-	defer w.mu.Unlock()
-	return w.claim()
+// An attempt implements tier.Attempt.
+type attempt struct {
+	tier     *Tier
+	manifest *format.Manifest // on rank 0, once its directory exists
 }
 
-// ClaimLocal is Claim for an attempt whose data goes to a local tier, and does not wait.
-func (w *Writer) ClaimLocal() (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.claim()
+// Begin implements tier.Tier. The directory is the last resort, so it is always tried.
+func (t *Tier) Begin(int, int64) (tier.Attempt, error) { return &attempt{tier: t}, nil }
+
+func (at *attempt) Reserve(a *stage.Attempt) error {
+	type reservation struct {
+		Sequence int
+		Attempt  string
+		Full     bool // no chunk is to be left out as unchanged
+	}
+	t, m := at.tier, a.Manifest
+	last, oldest, saves := a.Group.Span()
+	r, err := team.Decide(t.config.Team, func() (reservation, error) {
+		t.lockWhenIdle() // the attempt may need the space that is being freed
+		defer t.mu.Unlock()
+		reserve := t.reserveNew
+		if m.Sequence > 0 {
+			reserve = t.reserveCopy
+		}
+		if err := reserve(m); err != nil {
+			return reservation{}, err
+		}
+		at.manifest = m
+		full := saves == 0 || saves >= t.config.FullEvery || last >= m.Sequence || !t.sound(last, oldest)
+		return reservation{m.Sequence, m.Attempt, full}, nil
+	})
+	if err != nil {
+		return err
+	}
+	m.Sequence, m.Attempt, m.Incremental = r.Sequence, r.Attempt, t.config.Incremental
+	a.FS, a.Dir = t.FS, t.PathOf(Entry{m.Sequence, Partial})
+	if r.Full {
+		a.Group.Forget()
+	}
+	return a.Group.Link(a, t.Path(last))
 }
 
-func (w *Writer) claim() (int, error) {
-	sequence := w.last + 1
-	dir := w.PathOf(Entry{sequence, Partial})
-	err := w.FS.Mkdir(dir)
+// sound reports whether the checkpoint numbered last exists, and neither it nor any since
+// the one numbered oldest is known to be damaged. Only then may a new one share its files.
+func (t *Tier) sound(last, oldest int) bool {
+	sequences, err := t.Store.List()
+	for _, sequence := range sequences {
+		if sequence < oldest {
+			break
+		}
+		if c, err := t.inspect(sequence); err != nil || c.Damaged {
+			return false
+		}
+	}
+	return err == nil && slices.Contains(sequences, last)
+}
+
+// reserveNew gives m the next sequence number, and creates the directory of its attempt.
+// The caller holds the mutex.
+func (t *Tier) reserveNew(m *format.Manifest) error {
+	sequence := t.last + 1
+	dir := t.PathOf(Entry{sequence, Partial})
+	err := t.FS.Mkdir(dir)
 	if errors.Is(err, fs.ErrExist) {
-		return 0, fmt.Errorf("%w: it has created %s", errs.ErrLocked, dir)
+		return fmt.Errorf("%w: it has created %s", errs.ErrLocked, dir)
 	}
 	if errors.Is(err, errs.ErrLocked) {
-		return 0, err
+		return err
 	}
 	if err == nil {
-		err = w.checkAlone(sequence)
+		err = t.checkAlone(sequence)
 	}
 	if err == nil {
-		err = w.stake(dir)
+		err = t.writeToken(dir)
 	}
 	if err != nil {
-		_ = w.FS.Remove(dir) // if it stays, the next claim goes past it
+		_ = t.FS.Remove(dir) // if it stays, the next attempt takes the number after it
 		if !errors.Is(err, errs.ErrLocked) {
-			w.last = sequence
-			w.discard(sequence)
+			t.last = sequence
+			t.discard(sequence)
 		}
-		return 0, err
+		return err
 	}
-	w.last, w.active[sequence] = sequence, sole
-	return sequence, nil
+	t.last, t.active[sequence] = sequence, exclusive
+	m.Sequence, m.Attempt = sequence, rand.Text()
+	return nil
 }
 
-// checkAlone notices a writer that the lock did not keep out.
-func (w *Writer) checkAlone(claimed int) error {
-	entries, err := w.Entries()
+// reserveCopy creates the directory for a copy of another tier's checkpoint, in place of
+// any that an earlier attempt has left. A damaged copy stays until the new one is
+// committed. The caller holds the mutex.
+func (t *Tier) reserveCopy(m *format.Manifest) error {
+	if _, err := t.replaceable(m.Sequence); err != nil {
+		return err
+	}
+	dir := t.PathOf(Entry{m.Sequence, Partial})
+	err := t.FS.Mkdir(dir)
+	if errors.Is(err, fs.ErrExist) {
+		t.discard(m.Sequence)
+		err = t.FS.Mkdir(dir)
+	}
+	if err == nil {
+		err = t.writeToken(dir)
+	}
+	if err != nil {
+		t.discard(m.Sequence)
+		return err
+	}
+	delete(t.failed, m.Sequence)
+	t.last, t.active[m.Sequence] = max(t.last, m.Sequence), shared
+	return nil
+}
+
+// checkAlone notices a second writer that the lock did not keep out.
+func (t *Tier) checkAlone(reserved int) error {
+	entries, err := t.Entries()
 	for _, e := range entries {
-		if e.Sequence >= claimed && e != (Entry{claimed, Partial}) {
-			return fmt.Errorf("%w: it has created %s", errs.ErrLocked, w.PathOf(e))
+		if e.Sequence >= reserved && e != (Entry{reserved, Partial}) {
+			return fmt.Errorf("%w: it has created %s", errs.ErrLocked, t.PathOf(e))
 		}
 	}
 	return err
 }
 
-// stake marks the directory of a new attempt as this writer's.
-func (w *Writer) stake(dir string) error {
-	f, err := w.FS.Open(filepath.Join(dir, ManifestName), vfs.Create)
+// writeToken marks the directory of a new attempt as this job's.
+func (t *Tier) writeToken(dir string) error {
+	f, err := t.FS.Open(filepath.Join(dir, ManifestName), vfs.Create)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(vfs.WriteFull(f, w.token, 0), f.Close())
+	return cmp.Or(vfs.WriteFull(f, t.token, 0), f.Close())
 }
 
-// errReplaced says that an attempt's directory is no longer its own.
-var errReplaced = fmt.Errorf("%w: it has cleared or replaced this attempt", errs.ErrLocked)
+// Seal has nothing to add: the layout has made the files durable.
+func (at *attempt) Seal(err error) error { return err }
 
-// openOwn opens a manifest that must begin with the given bytes.
-func (w *Writer) openOwn(path string, mode vfs.Mode, want []byte) (vfs.File, error) {
-	f, err := w.FS.Open(path, mode)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s: %w", path, errReplaced)
+func (at *attempt) Source(m *format.Manifest) *fetch.Source { return at.tier.source(m, m.Sequence) }
+
+func (at *attempt) Abort() {
+	if at.manifest != nil {
+		at.tier.abort(at.manifest.Sequence)
 	}
-	if err != nil {
-		return nil, err
-	}
-	got := make([]byte, len(want))
-	err = vfs.ReadFull(f, got, 0)
-	if errors.Is(err, io.ErrUnexpectedEOF) || err == nil && !bytes.Equal(got, want) {
-		err = fmt.Errorf("%s: %w", path, errReplaced)
-	}
-	if err != nil {
-		return nil, cmp.Or(err, f.Close())
-	}
-	return f, nil
 }
 
-// Commit makes a claimed attempt, whose data files are durable, the newest
-// checkpoint. After an error, Abort it.
-func (w *Writer) Commit(m *format.Manifest) error {
-	partial := w.PathOf(Entry{m.Sequence, Partial})
-	head, err := w.writeManifest(m, partial)
-	if err != nil {
-		return err
-	}
-	if err := w.FS.SyncDir(partial); err != nil {
-		return err
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.active[m.Sequence] == common {
-		if err := w.makeWay(m.Sequence); err != nil {
-			return err
-		}
-	}
-	if err := w.publish(head, partial, Entry{m.Sequence, Committed}); err != nil {
-		w.known[m.Sequence] = summary{damaged: true} // it may have its name, and not be durable
-		return err
-	}
-	w.known[m.Sequence] = summarize(m)
-	delete(w.active, m.Sequence)
-	return nil
+// abort removes a failed attempt, and waits for that. What it cannot remove, a later
+// sweep does.
+func (t *Tier) abort(sequence int) {
+	t.lockWhenIdle()
+	t.fail(sequence)
+	t.mu.Unlock()
+	<-t.Idle()
 }
 
-// makeWay retires the damaged copy that a flush is to replace.
-func (w *Writer) makeWay(sequence int) error {
-	if exists, err := w.replaceable(sequence); !exists || err != nil {
-		return err
-	}
-	return w.Retire(Entry{sequence, Committed})
+// discard is abort for a caller that holds the mutex.
+func (t *Tier) discard(sequence int) {
+	t.fail(sequence)
+	<-t.Idle()
 }
 
-// replaceable reports whether the main directory has a copy of a local checkpoint,
-// and returns an error unless that is known to be damaged.
-func (w *Writer) replaceable(sequence int) (exists bool, _ error) {
-	if _, err := w.FS.Stat(w.Path(sequence)); errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	c, err := w.inspect(sequence, w.known)
-	if err == nil && !c.damaged {
-		err = fmt.Errorf("%w: it has flushed %s", errs.ErrLocked, w.Path(sequence))
-	}
-	return true, err
-}
-
-// headSize is enough of a manifest to hold its checksum.
-const headSize = 64
-
-// writeManifest replaces the token in dir, and returns the manifest's first bytes.
-func (w *Writer) writeManifest(m *format.Manifest, dir string) (head []byte, _ error) {
-	data, err := format.EncodeManifest(m)
-	if err != nil {
-		return nil, err
-	}
-	f, err := w.openOwn(filepath.Join(dir, ManifestName), vfs.Write, w.token)
-	if err != nil {
-		return nil, err
-	}
-	return data[:headSize], vfs.Seal(f, vfs.WriteFull(f, data, 0))
-}
-
-// publish durably renames what holds the manifest that begins with head to its entry.
-func (w *Writer) publish(head []byte, from string, e Entry) error {
-	path := w.PathOf(e)
-	manifest := path
-	if e.State == Committed {
-		manifest = filepath.Join(path, ManifestName)
-	}
-	if err := w.FS.Rename(from, path); err != nil {
-		// NFS can report the failure of a rename that took place.
-		if _, left := w.FS.Stat(from); !errors.Is(left, fs.ErrNotExist) {
-			return err
-		}
-		f, unread := w.openOwn(manifest, vfs.Read, head)
-		if unread != nil || f.Close() != nil {
-			return err
-		}
-	}
-	if err := w.FS.SyncDir(w.Dir); err != nil {
-		return err
-	}
-	f, err := w.openOwn(manifest, vfs.Read, head)
-	if err != nil {
-		return err
-	}
-	// Lustre 2.16 ignores the fsync of a directory. That of a file commits the
-	// metadata server's journal, but only if the file's metadata has changed.
-	if err = f.Touch(); vfs.Unsupported(err) || errors.Is(err, fs.ErrPermission) {
-		err = nil // this file system has no modes, so it is not Lustre
-	}
-	return vfs.Seal(f, err)
-}
-
-// Abort removes a failed attempt. What it cannot remove, a later call clears.
-func (w *Writer) Abort(sequence int) {
-	w.lockAtRest()
-	w.fail(sequence)
-	w.mu.Unlock()
-	w.Wait()
-}
-
-// discard is Abort for a caller that holds the lock.
-func (w *Writer) discard(sequence int) {
-	w.fail(sequence)
-	<-w.erased
-}
-
-func (w *Writer) fail(sequence int) {
-	w.failed[sequence] = max(w.active[sequence], common)
-	delete(w.active, sequence)
-	w.sweep()
+func (t *Tier) fail(sequence int) {
+	t.failed[sequence] = max(t.active[sequence], shared)
+	delete(t.active, sequence)
+	t.sweep()
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// A fence is a writer's file system. It refuses to list or change the store once
+// A fence is the file system of the rank that writes a store. It refuses to list or change the store once
 // the path leads to another: someone may delete or move the directory under a
 // running job, and start a new job there.
 //

@@ -13,7 +13,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// The history is JSON, one record to a line. A full file replaces the old one.
+// The history is JSON, one event to a line. A full file replaces the old one.
 const (
 	HistoryPattern = "history*.jsonl" // matches both files
 	historyName    = "history.jsonl"
@@ -22,7 +22,7 @@ const (
 	maxErrorText   = 2000
 )
 
-// A History appends records to a store's history. It is never synced: it only
+// A History appends events to a store's history. It is never synced: it only
 // informs. Its methods are safe for concurrent use.
 type History struct {
 	FS    vfs.FS
@@ -33,7 +33,7 @@ type History struct {
 	size int64
 }
 
-// Append adds a record.
+// Append adds an event.
 func (h *History) Append(r format.Event) error {
 	r.Error = r.Error[:min(len(r.Error), maxErrorText)]
 	line, err := json.Marshal(r)
@@ -50,7 +50,8 @@ func (h *History) Append(r format.Event) error {
 	if err := vfs.WriteFull(h.file, append(line, '\n'), h.size); err != nil {
 		return errors.Join(err, h.close())
 	}
-	if h.size += int64(len(line)) + 1; h.size < historyLimit {
+	h.size += int64(len(line)) + 1
+	if h.size < historyLimit {
 		return nil
 	}
 	return errors.Join(h.close(), h.FS.Rename(filepath.Join(h.Store, historyName), filepath.Join(h.Store, oldHistoryName)))
@@ -79,15 +80,16 @@ func (h *History) Close() error {
 
 func (h *History) close() error {
 	f := h.file
-	if h.file = nil; f == nil {
+	h.file = nil
+	if f == nil {
 		return nil
 	}
 	return f.Close()
 }
 
-// ReadHistory returns a store's records, oldest first. It passes over lines
+// ReadHistory returns a store's events, oldest first. It passes over lines
 // that a crash has torn.
-func ReadHistory(fsys vfs.FS, store string) (records []format.Event, _ error) {
+func ReadHistory(fsys vfs.FS, store string) (events []format.Event, _ error) {
 	for _, name := range []string{oldHistoryName, historyName} {
 		data, err := vfs.ReadFile(fsys, filepath.Join(store, name), 2*historyLimit)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -96,11 +98,11 @@ func ReadHistory(fsys vfs.FS, store string) (records []format.Event, _ error) {
 		for line := range bytes.Lines(data) {
 			var r format.Event
 			if json.Unmarshal(line, &r) == nil && r.Op != "" {
-				records = append(records, r)
+				events = append(events, r)
 			}
 		}
 	}
-	return records, nil
+	return events, nil
 }
 
 // OwnsFile reports whether a name in a store is that of a request to halt or a history.

@@ -34,7 +34,7 @@ func (s Store) Identity() (string, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
-	// Each record repeats it, so the file's loss loses nothing.
+	// Each manifest in the ledger repeats the identity, so the file's loss loses nothing.
 	entries, err := s.Restorable()
 	for _, e := range entries {
 		if e.State == Local {
@@ -46,13 +46,15 @@ func (s Store) Identity() (string, error) {
 	return "", err
 }
 
-// Identify returns the store's identity, after giving a new store or a copy its own.
-func (w *Writer) Identify() (string, error) {
-	old, err := w.Identity()
-	if err != nil {
-		return "", err
+// Identity implements tier.Ledger. If the job writes the store, it first gives a new
+// store, or a copy of one, an identity of its own.
+func (l *ledger) Identity() (string, error) {
+	t := l.home
+	old, err := t.Identity()
+	if err != nil || t.lock == nil {
+		return old, err
 	}
-	whereabouts, err := w.FS.Whereabouts(w.Dir)
+	whereabouts, err := t.FS.Whereabouts(t.Dir)
 	if err != nil {
 		return "", err
 	}
@@ -61,15 +63,15 @@ func (w *Writer) Identify() (string, error) {
 	if id == old {
 		return id, nil
 	}
-	path := filepath.Join(w.Dir, identityName)
-	_ = w.FS.Remove(path) // if it stays, creating it fails
-	if err = vfs.WriteFile(w.FS, path, []byte(id+"\n")); err == nil {
-		err = w.FS.SyncDir(w.Dir)
+	path := filepath.Join(t.Dir, identityName)
+	_ = t.FS.Remove(path) // if it stays, creating it fails
+	if err = vfs.WriteFile(t.FS, path, []byte(id+"\n")); err == nil {
+		err = t.FS.SyncDir(t.Dir)
 	}
 	if old == "" {
 		return id, err
 	}
 	// A full disk must not prevent a restore, and the next job comes to the same identity.
-	w.warn("cannot record the identity of a copied store", err)
+	t.warn("cannot record the identity of a copied store", err)
 	return id, nil
 }

@@ -5,75 +5,113 @@ import (
 	"io/fs"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/tier"
 )
 
-// A summary is what retention needs to know of a checkpoint.
-type summary struct {
-	damaged          bool
-	incremental      bool
-	sequence, oldest int // as in its manifest
-}
-
-func summarize(m *format.Manifest) summary {
-	return summary{incremental: m.Incremental, sequence: m.Sequence, oldest: m.Oldest()}
-}
-
-// Expired returns the checkpoints that are not needed to keep the given number
-// of good ones. If the newest is incremental, one that shares no file with it
-// stays too. A damaged one does not count, and goes once enough newer ones are
-// good; one that cannot be read, has a newer format or is suspect stays.
-func (s Store) Expired(keep int) ([]int, error) { return s.expired(keep, map[int]summary{}) }
-
-func (s Store) expired(keep int, known map[int]summary) (expired []int, _ error) {
+// Expired returns the checkpoints that a job would prune in order to keep the given
+// number of good ones.
+func (s Store) Expired(keep int) ([]int, error) {
 	sequences, err := s.List()
-	if err != nil || len(sequences) <= keep {
-		return nil, err
-	}
-	var newest summary
-	kept, independent := 0, false
-	for _, sequence := range sequences {
-		c, err := s.inspect(sequence, known)
-		switch {
-		case err != nil, s.Suspect(sequence):
-		case c.damaged:
-			if kept >= keep {
-				expired = append(expired, sequence)
-			}
-		case kept < keep, !independent && c.sequence < newest.oldest:
-			if kept == 0 {
-				newest = c
-			}
-			kept++
-			independent = independent || !newest.incremental || c.sequence < newest.oldest
-		default:
-			expired = append(expired, sequence)
+	reader := newTier(Config{FS: s.FS, Dir: s.Dir})
+	return tier.Expired(sequences, keep, func(sequence int) (tier.Condition, error) {
+		if s.Has(tier.SuspectRecord(sequence)) {
+			return tier.Condition{}, tier.ErrSuspect
 		}
-	}
-	return expired, nil
+		return reader.Inspect(sequence)
+	}), err
 }
 
-func (s Store) inspect(sequence int, known map[int]summary) (summary, error) {
-	c, ok := known[sequence]
-	if !ok {
-		m, _, err := ReadManifest(s.FS, s.Path(sequence))
-		if errors.Is(err, errs.ErrCorrupt) {
-			return summary{damaged: true}, nil
-		}
-		if err != nil {
-			return c, err
-		}
-		c = summarize(m)
-		known[sequence] = c
+// Remove implements tier.Tier. It needs no communication.
+func (t *Tier) Remove(expired, _ []int) error {
+	if t.lock == nil {
+		return nil
 	}
-	_, marked, err := Damage(s.FS, s.Path(sequence))
-	c.damaged = c.damaged || marked
-	return c, err
+	t.lockWhenIdle()
+	defer t.mu.Unlock()
+	for _, sequence := range expired {
+		t.warn("cannot prune", t.Retire(Entry{sequence, Committed}))
+		delete(t.known, sequence)
+	}
+	t.sweep()
+	return nil
+}
+
+// Idle implements tier.Tier.
+func (t *Tier) Idle() <-chan struct{} { return t.eraser.Idle() }
+
+// lockWhenIdle locks the mutex at a time when nothing is being deleted. It waits
+// without the mutex, since deleting can take minutes, and saves to a faster tier go on.
+func (t *Tier) lockWhenIdle() {
+	for t.mu.Lock(); !t.eraser.Ready(); t.mu.Lock() {
+		t.mu.Unlock()
+		<-t.Idle()
+	}
+}
+
+// sweep retires what failed and abandoned attempts have left, and starts to erase all
+// that is retired. The caller holds the mutex.
+func (t *Tier) sweep() {
+	<-t.Idle()
+	entries, err := t.Entries()
+	if err != nil {
+		t.warn("cannot clear debris", err)
+		return
+	}
+	var retired []int
+	stuck := map[int]ownership{}
+	// A job that was taken for dead may yet commit or abort its attempt. So that nobody
+	// reserves that number again, its empty directory stays until there is a later one.
+	placeholder := 0
+	for _, e := range entries {
+		active, failed := t.active[e.Sequence] != 0, t.failed[e.Sequence]
+		own := failed == exclusive || failed == shared && e.State != Committed
+		if !own && !active {
+			placeholder = max(placeholder, e.Sequence)
+		}
+		if e.State == Local || active {
+			continue
+		}
+		if e.State != Pruned {
+			if !own && (e.State == Committed || !t.abandoned(e)) {
+				continue
+			}
+			if err := t.Retire(e); err != nil {
+				t.warn("cannot clear debris", err)
+				stuck[e.Sequence] = max(failed, shared)
+				continue
+			}
+		}
+		if e.State == Committed || !slices.Contains(entries, Entry{e.Sequence, Committed}) {
+			delete(t.known, e.Sequence)
+		}
+		retired = append(retired, e.Sequence)
+	}
+	if slices.Contains(entries, Entry{placeholder, Committed}) {
+		placeholder = 0 // that checkpoint holds the number, and needs the name when it is retired
+	}
+	t.failed = stuck
+	t.eraser.Go(func() { t.warn("cannot delete an old checkpoint", t.eraseBut(retired, placeholder)) })
+}
+
+// abandoned reports whether another job's attempt will never be finished.
+func (t *Tier) abandoned(e Entry) bool {
+	if t.lock.previousGone && e.Sequence <= t.inherited {
+		return true
+	}
+	dir := t.PathOf(e)
+	names, err := t.FS.ReadDir(dir)
+	for _, name := range append(names, ".") {
+		info, err := t.FS.Stat(filepath.Join(dir, name))
+		if err != nil || t.config.Clock.Now().Sub(info.ModTime()) < tier.AbandonedAfter {
+			return false
+		}
+	}
+	return err == nil
 }
 
 // Retire takes a directory out of the store, at once and as a whole. If a writer
@@ -98,8 +136,8 @@ var ownFile = regexp.MustCompile(`^(manifest\.json|damaged\.txt|node-\d+\.\d+\.d
 // stays, and so does its directory.
 func (s Store) Erase(sequences []int) error { return s.eraseBut(sequences, 0) }
 
-// eraseBut is Erase that only empties the directory numbered reserved.
-func (s Store) eraseBut(sequences []int, reserved int) error {
+// eraseBut is like Erase, but only empties the directory with the placeholder's number.
+func (s Store) eraseBut(sequences []int, placeholder int) error {
 	if len(sequences) == 0 {
 		return nil
 	}
@@ -109,15 +147,15 @@ func (s Store) eraseBut(sequences []int, reserved int) error {
 	}
 	var failures []error
 	for _, sequence := range sequences {
-		if err := s.erase(s.PathOf(Entry{sequence, Pruned}), sequence == reserved); !errors.Is(err, fs.ErrNotExist) {
+		if err := s.erase(s.PathOf(Entry{sequence, Pruned}), sequence == placeholder); !errors.Is(err, fs.ErrNotExist) {
 			failures = append(failures, err)
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (s Store) erase(dir string, reserved bool) error {
-	if reserved {
+func (s Store) erase(dir string, keepEmpty bool) error {
+	if keepEmpty {
 		if names, err := s.FS.ReadDir(dir); len(names) == 0 {
 			return err
 		}
@@ -141,7 +179,7 @@ func (s Store) erase(dir string, reserved bool) error {
 		}
 		removals.Go(func() error { return s.FS.Remove(filepath.Join(dir, name)) })
 	}
-	if err := removals.Wait(); err != nil || foreign || reserved {
+	if err := removals.Wait(); err != nil || foreign || keepEmpty {
 		return err
 	}
 	return s.FS.Remove(dir)

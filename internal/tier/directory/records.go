@@ -4,7 +4,9 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
+	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -28,7 +30,8 @@ func (s Store) Put(name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if err = vfs.WriteFull(f, data, 0); err == nil {
+	err = vfs.WriteFull(f, data, 0)
+	if err == nil {
 		err = f.Truncate(int64(len(data)))
 	}
 	if err := vfs.Seal(f, err); err != nil {
@@ -52,4 +55,17 @@ func (s Store) openOrCreate(name string) (vfs.File, error) {
 		return s.FS.Open(path, vfs.Write)
 	}
 	return f, err
+}
+
+// deleteRecordsBeyond deletes the crash guard's records of checkpoints that were deleted
+// by hand, and whose sequence numbers are going to be used again.
+func (s Store) deleteRecordsBeyond(last int) error {
+	names, err := s.FS.ReadDir(s.Dir)
+	for _, name := range names {
+		e, ok := ParseName(strings.TrimSuffix(name, filepath.Ext(name)))
+		if ok && e.Sequence > last && (name == tier.LoadsRecord(e.Sequence) || name == tier.SuspectRecord(e.Sequence)) {
+			err = errors.Join(err, s.Delete(name))
+		}
+	}
+	return err
 }

@@ -1,13 +1,15 @@
-// Package directory manages the directories of a store: their names, the commit,
-// marks of damage, and pruning. All of it is local; one rank does it for a job.
+// Package directory is the tier that keeps checkpoints in a directory which all nodes
+// see. [Tier] is what the engine uses. [Store] lists and reads such a directory without
+// a job, as the commands do.
 //
-// A directory's name is its state. It is claimed as ckpt-N.partial, committed by
-// the rename to ckpt-N, and retired by the rename to ckpt-N.pruned. So a
-// committed checkpoint that lacks a file, even its manifest, is known to be
-// damaged, and never looks like an attempt that did not finish.
+// The name of a checkpoint's directory is its state. The directory is reserved as
+// ckpt-N.partial, committed by the rename to ckpt-N, and retired by the rename to
+// ckpt-N.pruned. So a committed checkpoint that lacks a file, even its manifest, is
+// known to be damaged, and never looks like an attempt that did not finish.
 package directory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,6 +22,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -37,8 +40,8 @@ const (
 	Partial   State = ".partial"
 	Committed State = ""
 	Pruned    State = ".pruned"
-	// Local is not a directory, but the manifest of a checkpoint that lies in a
-	// node-local tier: its record.
+	// Local is not a directory, but an entry of the ledger: the manifest of a checkpoint
+	// whose files lie in a node-local tier.
 	Local State = ".local"
 )
 
@@ -49,7 +52,7 @@ type Entry struct {
 }
 
 // Name returns the name of the directory.
-func (e Entry) Name() string { return fmt.Sprintf("ckpt-%08d%s", e.Sequence, e.State) }
+func (e Entry) Name() string { return tier.Name(e.Sequence) + string(e.State) }
 
 var entryName = regexp.MustCompile(`^ckpt-(\d{8}|[1-9]\d{8,17})(\.partial|\.pruned|\.local)?$`)
 
@@ -57,7 +60,7 @@ var entryName = regexp.MustCompile(`^ckpt-(\d{8}|[1-9]\d{8,17})(\.partial|\.prun
 type Store struct {
 	FS  vfs.FS
 	Dir string
-	// locked says that a writer has made the store, which so cannot be empty.
+	// locked says that this job holds the lock file, so the directory cannot be empty.
 	locked bool
 }
 
@@ -115,10 +118,21 @@ func (s Store) List() ([]int, error) {
 	return sequences, err
 }
 
-// Lacks reports whether an entry is known not to be in the store.
-func (s Store) Lacks(e Entry) bool {
+// Restorable returns the committed checkpoints and those of the ledger, newest first.
+// Where a checkpoint is in both, the ledger's entry comes first.
+func (s Store) Restorable() ([]Entry, error) {
 	entries, err := s.Entries()
-	return err == nil && !slices.Contains(entries, e)
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.State != Committed && e.State != Local })
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(b.Sequence-a.Sequence, cmp.Compare(b.State, a.State)) })
+	return entries, err
+}
+
+// Manifest returns the manifest of a restorable entry, and its bytes.
+func (s Store) Manifest(e Entry) (*format.Manifest, []byte, error) {
+	if e.State != Local {
+		return ReadManifest(s.FS, s.PathOf(e))
+	}
+	return readManifest(s.FS, s.PathOf(e), true)
 }
 
 // ReadManifest returns the manifest in a checkpoint's directory, and its bytes.
@@ -161,6 +175,3 @@ func Damage(fsys vfs.FS, dir string) (cause string, marked bool, _ error) {
 	}
 	return strings.TrimSpace(string(data)), err == nil, err
 }
-
-// ClearDamage removes the mark from a checkpoint that has proved whole.
-func ClearDamage(fsys vfs.FS, dir string) error { return fsys.Remove(filepath.Join(dir, damagedName)) }

@@ -1,9 +1,9 @@
 // Package nodelocal keeps checkpoints on the nodes' own storage, and rebuilds the
 // pieces that are lost with a node.
 //
-// A local checkpoint is one data file for each node and, with redundancy, one
-// parity file. Its manifest lies in the main directory, so the nodes hold nothing
-// that decides what is committed.
+// A local checkpoint consists of pieces: one data file for each node and, with redundancy,
+// one parity file. Its manifest lies in a ledger in the store's directory, so the nodes
+// hold nothing that decides what is committed.
 package nodelocal
 
 import (

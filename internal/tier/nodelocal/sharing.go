@@ -10,97 +10,98 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
-// Names do not tell which tiers are one directory: two of a node's may be, through
-// a variable or a link, and a burst buffer is one for many nodes. Device numbers
+// Names do not tell which places are one directory. Two places of a node may be, through a
+// variable or a link, and a burst buffer is one directory for many nodes. Device numbers
 // differ from node to node, so the nodes find out by leaving marks.
 
-// A spot is a tier of a node.
-type spot struct{ Node, Tier int }
+// A mount is one place on one node.
+type mount struct{ Node, Place int }
 
 const markPrefix = "mark-"
 
-// discover learns which tiers are one directory, and drops a tier that is an
-// earlier one on every node. It returns, for each tier and node, the lowest node
+// discover learns which places are one directory, and drops a place that is an
+// earlier one on every node. It returns, for each place and node, the lowest node
 // that has the same directory. It is collective.
-func (s *Site) discover() (keepers [][]int, _ error) {
-	mark, err := team.Decide(s.all, func() (string, error) { return markPrefix + rand.Text(), nil })
+func (t *Tier) discover() (owners [][]int, _ error) {
+	mark, err := team.Decide(t.All, func() (string, error) { return markPrefix + rand.Text(), nil })
 	if err != nil {
 		return nil, err
 	}
-	for tier := 0; s.leaders != nil && tier < len(s.roots); tier++ {
-		s.leaveMark(tier, mark)
+	for place := 0; t.Leaders != nil && place < len(t.roots); place++ {
+		t.leaveMark(place, mark)
 	}
-	if err := team.Agree(s.all, nil); err != nil {
+	if err := team.Agree(t.All, nil); err != nil {
 		return nil, err
 	}
-	var mine []spot
-	for tier := 0; s.leaders != nil && tier < len(s.roots); tier++ {
-		mine = append(mine, s.readMark(tier, mark))
+	var mine []mount
+	for place := 0; t.Leaders != nil && place < len(t.roots); place++ {
+		mine = append(mine, t.readMark(place, mark))
 	}
-	marks, err := collect(s, mine)
-	if marks, err = team.Announce(s.all, 0, marks, err); err != nil {
+	marks, err := collect(t, mine)
+	if marks, err = team.Announce(t.All, 0, marks, err); err != nil {
 		return nil, err
 	}
-	for tier := len(s.roots) - 1; tier > 0; tier-- {
-		if slices.ContainsFunc(marks, func(node []spot) bool { return !slices.Contains(node[:tier], node[tier]) }) {
+	for place := len(t.roots) - 1; place > 0; place-- {
+		if slices.ContainsFunc(marks, func(node []mount) bool { return !slices.Contains(node[:place], node[place]) }) {
 			continue
 		}
-		if s.all.Rank() == 0 {
-			s.Log.Info("ckpt: a local tier is the same directory as an earlier one", "tier", s.Tiers[tier])
+		if t.All.Rank() == 0 {
+			t.Log.Info("ckpt: a local tier is the same directory as an earlier one", "tier", t.Dirs[place])
 		}
-		s.Tiers, s.roots, s.made = slices.Delete(s.Tiers, tier, tier+1), slices.Delete(s.roots, tier, tier+1), slices.Delete(s.made, tier, tier+1)
+		t.Dirs, t.roots, t.made = slices.Delete(t.Dirs, place, place+1), slices.Delete(t.roots, place, place+1), slices.Delete(t.made, place, place+1)
 		for node := range marks {
-			marks[node] = slices.Delete(marks[node], tier, tier+1)
+			marks[node] = slices.Delete(marks[node], place, place+1)
 		}
 	}
-	s.sharers, keepers = make([][]int, len(s.roots)), make([][]int, len(s.roots))
-	for tier := range s.roots {
-		lowest := map[spot]int{}
+	t.viewers, owners = make([][]int, len(t.roots)), make([][]int, len(t.roots))
+	for place := range t.roots {
+		lowest := map[mount]int{}
 		for node := range marks {
-			p := marks[node][tier]
+			p := marks[node][place]
 			if _, seen := lowest[p]; !seen {
 				lowest[p] = node
 			}
-			if keepers[tier] = append(keepers[tier], lowest[p]); p == marks[s.node][tier] {
-				s.sharers[tier] = append(s.sharers[tier], node)
+			owners[place] = append(owners[place], lowest[p])
+			if p == marks[t.node][place] {
+				t.viewers[place] = append(t.viewers[place], node)
 			}
 		}
 	}
-	return keepers, nil
+	return owners, nil
 }
 
-// leaveMark names the caller's spot in a tier, unless another has been first.
+// leaveMark names the caller's mount in a place, unless another has been first.
 // The mark is two directories, which need no room for data.
-func (s *Site) leaveMark(tier int, mark string) {
-	if dir := filepath.Join(s.roots[tier], mark); s.made[tier] && s.FS.Mkdir(dir) == nil {
-		_ = s.FS.Mkdir(filepath.Join(dir, fmt.Sprint(s.node, " ", tier))) // see readMark
+func (t *Tier) leaveMark(place int, mark string) {
+	if dir := filepath.Join(t.roots[place], mark); t.made[place] && t.FS.Mkdir(dir) == nil {
+		_ = t.FS.Mkdir(filepath.Join(dir, fmt.Sprint(t.node, " ", place))) // see readMark
 	}
 }
 
-// readMark returns the spot that was first in a tier. A tier without a mark counts
+// readMark returns the mount that was first in a place. A place without a mark counts
 // as private: it is unusable for now, and sharing it unawares deletes nothing that is kept.
-func (s *Site) readMark(tier int, mark string) (first spot) {
-	names, _ := s.FS.ReadDir(filepath.Join(s.roots[tier], mark))
+func (t *Tier) readMark(place int, mark string) (first mount) {
+	names, _ := t.FS.ReadDir(filepath.Join(t.roots[place], mark))
 	if len(names) == 1 {
-		if _, err := fmt.Sscan(names[0], &first.Node, &first.Tier); err == nil {
+		if _, err := fmt.Sscan(names[0], &first.Node, &first.Place); err == nil {
 			return first
 		}
 	}
-	return spot{s.node, tier}
+	return mount{t.node, place}
 }
 
-// removeMark is for tidying, which follows Open, and so also finds those of dead jobs.
-func (s *Site) removeMark(dir string) error {
-	spots, err := s.FS.ReadDir(dir)
-	for _, name := range spots {
-		err = errors.Join(err, s.FS.Remove(filepath.Join(dir, name)))
+// removeMark deletes a mark, which may be this job's or a dead one's.
+func (t *Tier) removeMark(dir string) error {
+	names, err := t.FS.ReadDir(dir)
+	for _, name := range names {
+		err = errors.Join(err, t.FS.Remove(filepath.Join(dir, name)))
 	}
-	return errors.Join(err, s.FS.Remove(dir))
+	return errors.Join(err, t.FS.Remove(dir))
 }
 
-// formSets divides the nodes into sets. Nodes that share the first tier lose their
+// formSets divides the nodes into sets. Nodes that share the first place lose their
 // pieces together, so their failure domains become one.
-func (s *Site) formSets(keepers [][]int) (err error) {
+func (t *Tier) formSets(owners [][]int) (err error) {
 	merged := map[string]string{}
 	find := func(domain string) string {
 		for next, ok := merged[domain]; ok; next, ok = merged[domain] {
@@ -108,27 +109,27 @@ func (s *Site) formSets(keepers [][]int) (err error) {
 		}
 		return domain
 	}
-	for node, keeper := range keepers[0] {
-		if own, other := find(s.nodes[node].Domain), find(s.nodes[keeper].Domain); own != other {
+	for node, owner := range owners[0] {
+		if own, other := find(t.nodes[node].Domain), find(t.nodes[owner].Domain); own != other {
 			merged[own] = other
 		}
 	}
-	domains := make([]string, len(s.nodes))
-	for i := range s.nodes {
-		s.nodes[i].Domain = find(s.nodes[i].Domain)
-		domains[i] = s.nodes[i].Domain
+	domains := make([]string, len(t.nodes))
+	for i := range t.nodes {
+		t.nodes[i].Domain = find(t.nodes[i].Domain)
+		domains[i] = t.nodes[i].Domain
 	}
-	if s.sets, err = s.scheme.Sets(domains, s.SetSize); err != nil && len(merged) > 0 {
-		return fmt.Errorf("%w; nodes that share the directory %s are one domain", err, s.Tiers[0])
+	if t.sets, err = t.scheme.Sets(domains, t.SetSize); err != nil && len(merged) > 0 {
+		return fmt.Errorf("%w; nodes that share the directory %s are one domain", err, t.Dirs[0])
 	}
-	s.exposed = make([]bool, len(s.roots))
-	for tier := range s.exposed {
-		for _, set := range s.sets {
+	t.unsafe = make([]bool, len(t.roots))
+	for place := range t.unsafe {
+		for _, set := range t.sets {
 			dirs := map[int]bool{}
 			for _, node := range set {
-				dirs[keepers[tier][node]] = true
+				dirs[owners[place][node]] = true
 			}
-			s.exposed[tier] = s.exposed[tier] || len(dirs) < len(set)
+			t.unsafe[place] = t.unsafe[place] || len(dirs) < len(set)
 		}
 	}
 	return err

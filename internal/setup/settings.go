@@ -1,11 +1,10 @@
-package ckpt
+package setup
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -13,7 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ckpt-go/ckpt/internal/onefile"
-	"github.com/ckpt-go/ckpt/internal/registry"
+	"github.com/ckpt-go/ckpt/internal/schedule"
 	"github.com/ckpt-go/ckpt/internal/setting"
 	"github.com/ckpt-go/ckpt/internal/tier/nodelocal"
 )
@@ -24,6 +23,58 @@ const (
 	minBuffer  = 64 << 10
 	maxAttrs   = 1 << 20
 	stripeUnit = 64 << 10 // Lustre's stripes are multiples of it
+)
+
+// Options are those of package ckpt, which documents them, without the communicator and
+// the logger.
+type Options struct {
+	Repair bool // as in engine.Config; it is only for the commands
+
+	ReadOnly, Fresh bool
+	Version         int
+	Attrs           map[string]string
+
+	Layout, Compress                string
+	Keep, GroupSize, FullEvery      int
+	Buffer                          int64
+	RestoreStep                     *int
+	Watchdog                        time.Duration
+	Incremental, Direct, Collective Switch
+	StripeSize                      int64
+	StripeCount                     int
+	Hints                           map[string]string
+
+	LocalDir, Redundancy, Domains  string
+	LocalKeep, SetSize, FlushEvery int
+	FlushRate                      int64
+
+	Interval       Interval
+	MTBF, NodeMTBF time.Duration
+	Safety         float64
+	Deadline       time.Time
+	Signals        []syscall.Signal
+	MaxCrashes     int
+	CheckFinite    Switch
+}
+
+// An Interval is a number of steps or, if that is zero, a time.
+type Interval struct {
+	Steps int
+	Time  time.Duration
+}
+
+// A Switch is a setting that is on, off or, as its zero, left to the environment.
+type Switch int
+
+// The values of settings.
+const (
+	Off Switch = 1
+	On  Switch = 2
+
+	Never = -1
+
+	LayoutNode, LayoutShared, LayoutHDF5 = "node", "shared", "hdf5"
+	CompressNone, CompressZstd           = "none", "zstd"
 )
 
 func switchSetting(name string, field *Switch, otherwise Switch) setting.Setting {
@@ -46,12 +97,12 @@ func (o *Options) settings() []setting.Setting {
 func (o *Options) storeSettings() []setting.Setting {
 	return []setting.Setting{
 		setting.New("CKPT_LAYOUT", &o.Layout, LayoutNode, "node, shared or hdf5",
-			setting.Lower[Layout], setting.OneOf(LayoutNode, LayoutShared, LayoutHDF5)),
+			setting.Lower[string], setting.OneOf(LayoutNode, LayoutShared, LayoutHDF5)),
 		setting.New("CKPT_COMPRESS", &o.Compress, CompressNone, "none or zstd",
-			setting.Or(setting.True, CompressZstd, setting.Or(setting.False, CompressNone, setting.Lower[Compression])),
+			setting.Or(setting.True, CompressZstd, setting.Or(setting.False, CompressNone, setting.Lower[string])),
 			setting.OneOf(CompressNone, CompressZstd)),
 		setting.New("CKPT_KEEP", &o.Keep, 2, "a count of 1 or more, or all",
-			setting.Or(append([]string{"all"}, setting.Unlimited...), KeepAll, setting.Int), func(n int) bool { return n > 0 || n == KeepAll }),
+			setting.Or(append([]string{"all"}, setting.Unlimited...), Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
 		setting.New("CKPT_BUFFER", &o.Buffer, 0, "a size of 64KiB or more, such as 256MiB",
 			setting.Size, setting.AtLeast[int64](minBuffer)).DefaultFor(setting.Auto, setting.No, setting.Unlimited),
 		countSetting("CKPT_GROUP_SIZE", &o.GroupSize, 0).DefaultFor(setting.Auto),
@@ -74,7 +125,7 @@ func (o *Options) storeSettings() []setting.Setting {
 
 func (o *Options) tierSettings() []setting.Setting {
 	return []setting.Setting{
-		setting.New("CKPT_LOCAL_DIR", &o.LocalDir, none, "directories separated by colons, or none", parseTiers, nil),
+		setting.New("CKPT_LOCAL_DIR", &o.LocalDir, none, "directories separated by colons, or none", parseDirs, nil),
 		countSetting("CKPT_LOCAL_KEEP", &o.LocalKeep, 1),
 		setting.New("CKPT_REDUNDANCY", &o.Redundancy, none, "none, partner, xor or rs:K, with K from 1 to 63",
 			setting.Or(setting.False, none, setting.Lower[string]), func(text string) bool {
@@ -90,13 +141,10 @@ func (o *Options) tierSettings() []setting.Setting {
 	}
 }
 
-func parseTiers(list string) (string, error) {
-	tiers, err := setting.Dirs(list)
-	return cmp.Or(strings.Join(tiers, ":"), none), err
+func parseDirs(list string) (string, error) {
+	dirs, err := setting.Dirs(list)
+	return cmp.Or(strings.Join(dirs, ":"), none), err
 }
-
-// splitTiers splits a list that parseTiers has returned.
-func splitTiers(list string) []string { return strings.Split(list, ":") }
 
 func (o *Options) tickSettings() []setting.Setting {
 	mtbf := func(name string, field *time.Duration) setting.Setting {
@@ -104,7 +152,7 @@ func (o *Options) tickSettings() []setting.Setting {
 			setting.Duration, setting.AtLeast[time.Duration](1)).DefaultFor(setting.No, setting.Unlimited)
 	}
 	deadline := setting.New("CKPT_DEADLINE", &o.Deadline, time.Time{}, "a time such as 2030-01-31T18:00:00, Unix seconds, a duration such as 4h or 04:00:00, or off",
-		setting.Or(slices.Concat(setting.No, setting.Unlimited), noDeadline, setting.Time), nil)
+		setting.Or(slices.Concat(setting.No, setting.Unlimited), schedule.NoDeadline, setting.Time), nil)
 	deadline.String = func() string { return "" } // clocks differ, and only rank 0's is used
 	return []setting.Setting{
 		setting.New("CKPT_INTERVAL", &o.Interval, Interval{}, "a count of steps, a duration such as 30m, auto or off", parseInterval,
@@ -121,8 +169,6 @@ func (o *Options) tickSettings() []setting.Setting {
 	}
 }
 
-var noDeadline = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
-
 func parseInterval(text string) (Interval, error) {
 	count, unit, _ := strings.Cut(strings.ToLower(text), "step")
 	if steps, err := setting.Int(strings.TrimSpace(count)); err == nil && steps > 0 && (unit == "" || unit == "s") {
@@ -130,17 +176,6 @@ func parseInterval(text string) (Interval, error) {
 	}
 	d, err := setting.Or(setting.Auto, 0, setting.Off(Never, setting.Duration))(text)
 	return Interval{Time: d}, err
-}
-
-// environment returns the caller's CKPT_ variables.
-func environment() map[string]string {
-	env := map[string]string{}
-	for _, entry := range os.Environ() {
-		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(strings.ToUpper(name), envPrefix) {
-			env[name] = value
-		}
-	}
-	return env
 }
 
 // resolve fills the unset fields from env and from the defaults, checks all of
@@ -157,7 +192,8 @@ func (o *Options) resolve(env map[string]string) (unknown []string, err error) {
 func (o *Options) checkAttrs() error {
 	size := 0
 	for key, value := range o.Attrs {
-		if size += len(key) + len(value); size > maxAttrs || !utf8.ValidString(key) || !utf8.ValidString(value) {
+		size += len(key) + len(value)
+		if size > maxAttrs || !utf8.ValidString(key) || !utf8.ValidString(value) {
 			return fmt.Errorf("attribute %.100q: attributes are UTF-8, and at most 1 MiB in all", key)
 		}
 	}
@@ -170,7 +206,7 @@ func (o *Options) checkTogether() error {
 		return fmt.Errorf("CKPT_REDUNDANCY=%s protects a local tier, so it needs CKPT_LOCAL_DIR", o.Redundancy)
 	case o.Layout != LayoutHDF5 || o.ReadOnly:
 		return nil
-	case registry.HDF5Layout == nil:
+	case HDF5Layout == nil:
 		return errors.New(`CKPT_LAYOUT=hdf5 needs the program to import _ "github.com/ckpt-go/ckpt/shared/hdf5"`)
 	case o.Incremental == On:
 		return errors.New("CKPT_INCREMENTAL needs the layout node or shared: an HDF5 file holds all of its data")

@@ -1,4 +1,4 @@
-package ckpt
+package setup
 
 import (
 	"cmp"
@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/ckpt-go/ckpt/internal/schedule"
 )
 
 // resolved returns the options that env gives.
@@ -29,7 +31,7 @@ func TestSettingsAsUsersWriteThem(t *testing.T) {
 	}{
 		{"CKPT_LAYOUT", Options{Layout: LayoutShared}, []string{"shared", " Shared\r", "SHARED"}},
 		{"CKPT_COMPRESS", Options{Compress: CompressZstd}, []string{"zstd", "Zstd ", "on", "true", "1"}},
-		{"CKPT_KEEP", Options{Keep: KeepAll}, []string{"all", "ALL", "unlimited"}},
+		{"CKPT_KEEP", Options{Keep: Never}, []string{"all", "ALL", "unlimited"}},
 		{"CKPT_GROUP_SIZE", Options{GroupSize: 8}, []string{"8", "08", " 8\r\n"}},
 		{"CKPT_BUFFER", Options{Buffer: 4 << 30}, []string{"4GiB", "4G", "4g", "4 GB", "4096m", "4294967296", "4Gi", "4096 mi"}},
 		{"CKPT_RESTORE_STEP", Options{RestoreStep: new(0)}, []string{"0", "000"}},
@@ -97,7 +99,7 @@ func TestDeadlinesAsSchedulersWriteThem(t *testing.T) {
 			now.Add(90 * time.Minute): {"01:30:00", "90:00", "5400s", "5400.0s", "now+90minutes", "+90min"},
 			now.Add(48 * time.Hour):   {"2-00:00:00", "2-0", "48:00:00"},
 			time.Unix(6e9, 0):         {"6000000000"}, // from now, what Flux gives for no limit
-			noDeadline:                {"off", "none", "UNLIMITED", "infinite", "inf"},
+			schedule.NoDeadline:       {"off", "none", "UNLIMITED", "infinite", "inf"},
 			then: {
 				"2030-01-31T18:00:00", "2030-01-31 18:00:00", "2030-01-31T18:00", "2030-01-31 18:00",
 				then.Format(time.RFC3339), then.Format("2006-01-02 15:04:05-07:00"), then.Format("2006-01-02T15:04:05-0700"),

@@ -1,0 +1,206 @@
+// Package engine is the life cycle of checkpoints:
+//
+//	save:    reserve -> write -> commit -> flush onward -> retain
+//	restore: find -> read -> fall back
+//
+// It works on an ordered list of tiers, and never asks which kind a tier is. It uses no
+// cgo, and gets its team, clock and tiers from its caller, so it runs in a test's process.
+// docs/architecture.md has diagrams and a glossary.
+//
+// Package ckpt documents what each method of an Engine means to a program. All of them are
+// collective, and one goroutine calls them at a time, unless they say otherwise.
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/ckpt-go/ckpt/internal/clock"
+	"github.com/ckpt-go/ckpt/internal/schedule"
+	"github.com/ckpt-go/ckpt/internal/scratch"
+	"github.com/ckpt-go/ckpt/internal/stage"
+	"github.com/ckpt-go/ckpt/internal/task"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/vars"
+)
+
+// A Level is a tier, with the means and the rules for writing to it.
+type Level struct {
+	tier.Tier
+	// Team is the one on which the tier and the group communicate. The first level that
+	// takes saves has the store's team. Each slower one has its own, because a flush goes
+	// on beside the next saves.
+	Team  team.Team
+	Group stage.Group // may be nil if the level takes no saves
+	// Layout fills the files of an attempt. It is nil if the level takes no saves.
+	Layout     stage.Layout
+	LayoutName string
+	// Keep is how many good checkpoints pruning leaves, or negative for all. A good one in
+	// a slower level counts too. Spare more stay, though not on the tier's fastest storage.
+	Keep, Spare int
+}
+
+// A Config is all that an engine depends on. Options in package ckpt documents the
+// settings among it. A count that is negative turns its feature off.
+type Config struct {
+	Name   string // of the store, for messages
+	Team   team.Team
+	Levels []*Level  // fastest first
+	Home   tier.Home // the tier of the last level
+
+	Clock    clock.Clock
+	Log      *slog.Logger // of the calling rank
+	Watchdog *clock.Watchdog
+	Scratch  *scratch.Space
+	// Import loads variables from a file that another program wrote. It is collective.
+	Import func(path string, list []vars.Var) error
+	// Check, if not nil, returns an error once the team can no longer be used. It is local.
+	Check func() error
+	// Warnings receives the signals that make Tick stop. It has room for one. Signals
+	// lists those to catch, or is nil for the default ones.
+	Warnings chan os.Signal
+	Signals  []syscall.Signal
+
+	// Repair has a restore verify and repair all files of a tier that has redundancy,
+	// even those that the program does not read.
+	Repair bool
+
+	Fresh       bool
+	Version     int
+	Attrs       map[string]string
+	Compress    bool
+	Tiling      stage.Tiling
+	CheckFinite bool
+	Buffer      int64
+	RestoreStep *int
+	MaxCrashes  int
+	FlushEvery  int
+	Schedule    schedule.Policy
+}
+
+// An Engine is a store that is open on one rank.
+type Engine struct {
+	config Config
+	team   team.Team
+	clock  clock.Clock
+	log    *slog.Logger // discards on all but rank 0
+	home   *Level
+	// targets are where a save may go, best first. A read-only store has none.
+	targets []target
+	closed  bool
+	journal journal
+
+	caller     *task.Caller
+	saves      *task.Runner
+	pending    *save // the background save whose outcome is yet to be reported
+	unrestored bool  // the store held checkpoints when it was opened, and none is restored
+	flusher    flusher
+	guard      guard
+	ticker     ticker
+}
+
+// A target is one place in one level.
+type target struct {
+	level *Level
+	place int
+}
+
+func (t target) name() string { return t.level.Places()[t.place] }
+
+// Open returns an engine that owns the team and the levels of c. After an error they are
+// still the caller's, to be given to Release.
+func Open(c Config) (*Engine, error) {
+	e := &Engine{config: c, team: c.Team, clock: c.Clock, log: c.Log, home: c.Levels[len(c.Levels)-1]}
+	if e.team.Rank() != 0 {
+		e.log = slog.New(slog.DiscardHandler)
+	}
+	for _, level := range c.Levels {
+		for place := 0; level.Layout != nil && place < len(level.Places()); place++ {
+			e.targets = append(e.targets, target{level, place})
+		}
+	}
+	var err error
+	if e.caller, err = task.NewCaller(e.team); err != nil {
+		return nil, err
+	}
+	e.saves = e.caller.NewRunner(e.team)
+	e.flusher.runner, e.flusher.unthrottled = e.caller.NewRunner(e.home.Team), make(chan struct{})
+	e.guard = guard{records: c.Home, store: c.Name, log: e.log, limit: c.MaxCrashes}
+	if len(e.targets) == 0 {
+		e.guard.limit = -1
+		return e, nil
+	}
+	found, err := e.find()
+	if err != nil {
+		return nil, err
+	}
+	e.unrestored = len(found) > 0
+	e.flusher.behind = e.savesSinceFlush(found)
+	e.ticker.open(&e.config)
+	return e, nil
+}
+
+// savesSinceFlush returns how many saves the jobs before have made since the newest that
+// reached the home, so that short jobs too get to a flush.
+func (e *Engine) savesSinceFlush(found []candidate) int {
+	if len(found) == 0 {
+		return 0
+	}
+	if i := slices.IndexFunc(found, func(c candidate) bool { return e.levelOf(c) == e.home }); i >= 0 {
+		return found[0].Sequence - found[i].Sequence
+	}
+	return found[0].Sequence
+}
+
+// Close finishes background work, flushes the newest checkpoint, and releases the store.
+func (e *Engine) Close() error {
+	if e != nil && e.closed {
+		return nil
+	}
+	if err := e.usable(); err != nil {
+		return err
+	}
+	// The program may have met a rank's death in a call of its own, while other ranks are
+	// in a save. Probe makes every later collective step fail at once, and so the usual
+	// paths of error abort the attempts and end the goroutines.
+	if e.team.Probe() {
+		e.guard.crashed()
+		e.flusher.unthrottle()
+	}
+	return errors.Join(e.enter(callClose), e.shutDown())
+}
+
+func (e *Engine) shutDown() error {
+	err := e.flushNewest()
+	e.guard.survived()
+	e.closed = true
+	e.config.Scratch.RemoveRestored()
+	if failure := Release(e.team, e.config.Levels, e.ticker.close()); failure != nil {
+		return errors.Join(err, fmt.Errorf("ckpt: close: %w", failure))
+	}
+	return err
+}
+
+// Release closes levels, whose tiers and groups may still be nil, and frees the store's
+// team. It returns err or any other failure on all ranks. It is collective.
+func Release(t team.Team, levels []*Level, err error) error {
+	for _, level := range levels {
+		if level.Group != nil {
+			err = errors.Join(err, level.Group.Close())
+		}
+		if level.Tier != nil {
+			err = errors.Join(err, level.Close())
+		}
+		if level.Team != t {
+			err = errors.Join(err, level.Team.Free())
+		}
+	}
+	// Agreeing also means that the store's lock is free when any rank returns.
+	return cmp.Or(team.Agree(t, err), t.Free())
+}

@@ -1,0 +1,262 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/stage"
+	"github.com/ckpt-go/ckpt/internal/task"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier"
+)
+
+// flushBuffer caps the ring of a flush, which has no program to keep waiting.
+const flushBuffer = 16 << 20
+
+// A flusher is the state of the flushes, which copy checkpoints from a faster level to the
+// home. They run one at a time, in order.
+type flusher struct {
+	runner *task.Runner
+	// newest is the checkpoint that the program last saved or restored. Its level is nil
+	// if there is none, or if it lies in the home.
+	newest struct {
+		level    *Level
+		sequence int
+	}
+	behind int // the saves since one was last due for a flush
+
+	unthrottled chan struct{} // closed when the job is about to end, to lift the cap on the rate
+	once        sync.Once
+
+	// A checkpoint that waits for its flush, or is being read by it, is pinned: it is not
+	// pruned. Only rank 0's pins count.
+	mu      sync.Mutex
+	waiting []int
+	active  int
+}
+
+// enqueue pins a checkpoint. If more than limit wait, it drops the oldest, which the home
+// would prune at once.
+func (f *flusher) enqueue(sequence, limit int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.waiting = append(f.waiting, sequence)
+	if limit > 0 && len(f.waiting) > limit {
+		f.waiting = f.waiting[1:]
+	}
+}
+
+// activate makes a checkpoint, or none for 0, the one that is being read. It reports
+// whether that one was still waiting.
+func (f *flusher) activate(sequence int) (waiting bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	waiting, f.active = slices.Contains(f.waiting, sequence), sequence
+	f.waiting = slices.DeleteFunc(f.waiting, func(n int) bool { return n == sequence })
+	return waiting
+}
+
+func (f *flusher) pinned() []int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return append(slices.Clone(f.waiting), f.active)
+}
+
+// unthrottle lifts the cap on the rate, and drops the flushes that wait, so that the job's
+// last flush comes sooner.
+func (f *flusher) unthrottle() {
+	f.once.Do(func() { close(f.unthrottled) })
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.waiting = nil
+}
+
+// setNewest notes which checkpoint the program's state was last saved to or restored from.
+func (e *Engine) setNewest(level *Level, sequence int) {
+	if level == e.home || level.Layout == nil {
+		level = nil
+	}
+	e.flusher.newest.level, e.flusher.newest.sequence = level, sequence
+}
+
+// afterCommit queues the flush of a committed save, if one is due. It is local.
+func (e *Engine) afterCommit(s *save) {
+	f, sequence := &e.flusher, s.attempt.Manifest.Sequence
+	e.setNewest(s.level, sequence)
+	f.behind++
+	if s.level == e.home {
+		f.behind = 0
+	}
+	if every := e.config.FlushEvery; every <= 0 || f.behind < every {
+		return
+	}
+	f.behind = 0
+	f.enqueue(sequence, e.home.Keep)
+	f.runner.Start(&task.Phase{After: e.home.Idle, Run: func() *task.Phase {
+		wanted, err := team.Announce(e.home.Team, 0, f.activate(sequence), nil)
+		if err == nil && !wanted {
+			f.activate(0)
+			return nil
+		}
+		m, err := manifest(e.home.Team, s.level, sequence)
+		if err != nil {
+			m = s.attempt.Manifest // for the report
+		}
+		// A failure is logged, and Flush or Close tries the newest checkpoint again.
+		w := e.newFlush(m, err)
+		w.attempt.OnCaller = f.runner.OnCaller()
+		return e.copy(w, s.level, s.slot.Source(m), s.flushLayout)
+	}})
+}
+
+// Flush is Wait, and then brings the newest checkpoint to the home.
+func (e *Engine) Flush() error {
+	if err := e.Wait(); err != nil || len(e.targets) == 0 || e.targets[0].level == e.home {
+		return err
+	}
+	if err := e.meet(callFlush); err != nil {
+		return err
+	}
+	return e.flushNewest()
+}
+
+func (e *Engine) flushNewest() error {
+	e.flusher.runner.Wait()
+	from, sequence := e.flusher.newest.level, e.flusher.newest.sequence
+	err := e.flushUnlessDone(func() (*fetch.Source, error) {
+		m, err := manifest(e.team, from, sequence)
+		if err != nil {
+			return nil, err
+		}
+		c, err := from.Open(sequence, m, true) // an earlier flush may have failed on damage
+		if err != nil {
+			return nil, err
+		}
+		return c.Source, nil
+	})
+	if err != nil {
+		return fmt.Errorf("ckpt: flush to %s: %w", e.config.Name, err)
+	}
+	return nil
+}
+
+// flushUnlessDone flushes the newest checkpoint, which open returns, and waits for that.
+// No other flush may be running.
+func (e *Engine) flushUnlessDone(open func() (*fetch.Source, error)) error {
+	from, sequence := e.flusher.newest.level, e.flusher.newest.sequence
+	if from == nil {
+		return nil
+	}
+	done, err := team.Decide(e.team, func() (bool, error) { return e.flushed(from, sequence) })
+	if err != nil {
+		return err
+	}
+	if !done {
+		src, err := open()
+		if err != nil {
+			return err
+		}
+		w := e.newFlush(src.Manifest, nil)
+		task.Complete(e.copy(w, from, src, e.home.Layout))
+		if w.err != nil {
+			return w.err
+		}
+	}
+	e.flusher.behind = 0
+	return e.prune(e.config.Levels[:len(e.config.Levels)-1]) // what the flushes had pinned
+}
+
+// flushed reports whether the home holds a copy of a checkpoint that is not known to be
+// damaged. It goes by the storage, which people may have changed. Only rank 0 calls it.
+func (e *Engine) flushed(from *Level, sequence int) (bool, error) {
+	duplicate, err := e.home.Manifest(sequence)
+	if errors.Is(err, errs.ErrCorrupt) { // or absent
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	if original, err := from.Manifest(sequence); err == nil && original.Attempt != duplicate.Attempt {
+		return false, fmt.Errorf("%s/%s holds another save, of step %d; move it out of the store to make way for step %d",
+			e.config.Name, tier.Name(sequence), duplicate.Step, original.Step)
+	}
+	c, err := e.home.Inspect(sequence)
+	return err == nil && !c.Damaged, err
+}
+
+// newFlush returns a write to the home of the checkpoint that original describes. If err
+// is not nil, the write has failed already. It is local.
+func (e *Engine) newFlush(original *format.Manifest, err error) *write {
+	m := *original
+	m.Files, m.Index, m.Extras, m.Local = nil, nil, nil, nil
+	w := &write{target: target{level: e.home}, op: format.OpFlush, attempt: e.newAttempt(&m), began: e.clock.Now(), err: err}
+	w.attempt.Background, w.attempt.Immutable = true, true
+	if w.attempt.Buffer == 0 || w.attempt.Buffer > flushBuffer {
+		w.attempt.Buffer = flushBuffer
+	}
+	return w
+}
+
+// copy is the one way in which a checkpoint goes from tier to tier. It starts w with the
+// chunks of src as its sources, and returns the phase that finishes it. Each rank takes a
+// part of the chunks that it can read, and each chunk is verified on its way.
+func (e *Engine) copy(w *write, from *Level, src *fetch.Source, layout stage.Layout) *task.Phase {
+	t, loader := w.level.Team, &fetch.Loader{Source: src}
+	if rate := e.config.Schedule.FlushRate; rate > 0 {
+		loader.Pace = e.pacer(float64(rate) / float64(from.Group.Members().Size()))
+	}
+	if w.err == nil {
+		chunks, err := src.IndexShare(t.Rank(), t.Size())
+		w.err = team.Agree(t, err)
+		for i := range chunks {
+			c := &chunks[i]
+			w.attempt.Sources = append(w.attempt.Sources, stage.Source{
+				Array: c.Array, Box: c.Box, View: grid.View{Box: c.Box, Elem: src.Manifest.Arrays[c.Array].Type.Size},
+				Load: func() ([]byte, error) { return loader.Load(c) },
+			})
+		}
+	}
+	if w.err == nil {
+		w.err = w.aim(w.target)
+	}
+	w.start(layout)
+	if !e.caller.Concurrent() {
+		w.stall = e.since(w.began)
+	}
+	last := &task.Phase{Run: func() *task.Phase {
+		e.finish(w)
+		if err := loader.Close(); err != nil {
+			e.config.Log.Warn("ckpt: cannot close a local file", "err", err)
+		}
+		e.flusher.activate(0)
+		if w.err == nil {
+			w.err = e.prune([]*Level{w.level})
+		}
+		return nil
+	}}
+	if w.err == nil {
+		last.After = w.transfer.Written
+	}
+	return last
+}
+
+// pacer returns a function that sleeps, so that the bytes it is told of pass at the given rate.
+func (e *Engine) pacer(bytesPerSecond float64) func(bytes int) {
+	next := e.clock.Now()
+	return func(bytes int) {
+		next = next.Add(time.Duration(float64(bytes) / bytesPerSecond * float64(time.Second)))
+		if wait := -e.since(next); wait > 0 {
+			select {
+			case <-e.clock.After(wait):
+			case <-e.flusher.unthrottled:
+			}
+		}
+	}
+}

@@ -1,0 +1,229 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/vars"
+)
+
+var (
+	errEmpty = errors.New("the store is empty")
+	// errPruned sends a restore back to the list, because a running job has moved on.
+	errPruned = errors.New("the checkpoint was pruned while it was read")
+	// errOtherStep passes over a checkpoint that Config.RestoreStep rules out.
+	errOtherStep = errors.New("another step")
+)
+
+// A candidate is one tier's copy of a checkpoint.
+type candidate struct {
+	Level int
+	tier.Entry
+}
+
+func (e *Engine) levelOf(c candidate) *Level { return e.config.Levels[c.Level] }
+
+// find lists the checkpoints of all tiers, newest first. Of two copies, the one in the
+// faster tier comes first.
+func (e *Engine) find() ([]candidate, error) {
+	return team.Decide(e.team, func() (found []candidate, _ error) {
+		// Checkpoints move to slower tiers, so in this order none is missed.
+		for i, level := range e.config.Levels {
+			entries, err := level.List()
+			if err != nil {
+				return nil, err
+			}
+			for _, entry := range entries {
+				found = append(found, candidate{i, entry})
+			}
+		}
+		slices.SortStableFunc(found, func(a, b candidate) int { return b.Sequence - a.Sequence })
+		return found, nil
+	})
+}
+
+// Restore offers checkpoints to load, newest first, until it accepts one. It returns the
+// step of that checkpoint.
+func (e *Engine) Restore(load func(*vars.Reader) error) (step int, err error) {
+	if err := e.enter(callRestore); err != nil {
+		return 0, err
+	}
+	e.flusher.runner.Wait()
+	e.guard.survived()
+	for _, t := range e.targets {
+		t.level.Group.Forget() // what is restored, or found damaged, may not be what it remembers
+	}
+	began := e.clock.Now()
+	var m *format.Manifest
+	passed := map[int]bool{}
+	empty := false
+	for again := true; again; {
+		m, err = e.restoreNewest(load, passed)
+		again, empty = errors.Is(err, errPruned), errors.Is(err, errEmpty)
+		if empty {
+			err = e.explainAbsence()
+			again = err == nil
+		}
+	}
+	// An empty store adds nothing to its history, where a loop of restarts would bury the last commit.
+	if !empty {
+		r := Report{Event: cmp.Or(m, new(format.Manifest)).Event(), Skipped: len(passed), Err: err}
+		r.Op, r.Duration = format.OpRestore, e.since(began)
+		r.Stall = r.Duration
+		e.record(r)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("ckpt: restore from %s: %w", e.config.Name, err)
+	}
+	e.unrestored = false
+	e.ticker.saved(m.Step, e.clock.Now())
+	return m.Step, nil
+}
+
+// restoreNewest tries the checkpoints that are there now, and notes those that it passes over.
+func (e *Engine) restoreNewest(load func(*vars.Reader) error, passed map[int]bool) (*format.Manifest, error) {
+	found, err := e.find()
+	if err != nil {
+		return nil, err
+	}
+	var rejected []error
+	var otherSteps []int
+	skipped := -1 // the program has refused this one, so its other copies are not offered
+	for i, c := range found {
+		if c.Sequence == skipped {
+			continue
+		}
+		src := &source{team: e.team, level: e.levelOf(c), sequence: c.Sequence, buffer: e.config.Buffer}
+		err := e.restoreOne(src, found[i+1:], load)
+		switch {
+		case errors.Is(err, errOtherStep):
+			otherSteps = append(otherSteps, src.manifest.Step)
+			continue
+		case err == nil:
+			delete(passed, c.Sequence)
+			return src.manifest, nil
+		case errors.Is(err, errs.ErrSkip):
+			skipped = c.Sequence
+		case src.unavailable && !errors.Is(err, errs.ErrMismatch) && i+1 < len(found) && found[i+1].Sequence == c.Sequence:
+			e.log.Warn("ckpt: taking the flushed copy of a local checkpoint", "reason", err)
+			continue
+		}
+		if err := e.reject(c, err); err != nil {
+			return src.manifest, err
+		}
+		rejected, passed[c.Sequence] = append(rejected, err), true
+	}
+	switch {
+	case len(rejected) > 0:
+		return nil, fmt.Errorf("no checkpoint is usable: %w", errors.Join(rejected[:min(len(rejected), 5)]...))
+	case e.config.RestoreStep != nil:
+		slices.Sort(otherSteps)
+		return nil, fmt.Errorf("%w: CKPT_RESTORE_STEP is %d, but the store holds the steps %v", errs.ErrMismatch, *e.config.RestoreStep, slices.Compact(otherSteps))
+	}
+	return nil, errEmpty
+}
+
+// restoreOne offers one checkpoint to load. The older ones would be tried next.
+func (e *Engine) restoreOne(src *source, older []candidate, load func(*vars.Reader) error) (err error) {
+	level, sequence := src.level, src.sequence
+	if src.manifest, err = manifest(e.team, level, sequence); err != nil {
+		return err
+	}
+	condition, err := team.Decide(e.team, func() (tier.Condition, error) { return level.Inspect(sequence) })
+	if err != nil {
+		return err
+	}
+	if want := e.config.RestoreStep; want != nil && src.manifest.Step != *want {
+		return errOtherStep
+	}
+	if err := e.guard.admit(e.team, sequence); err != nil {
+		return err
+	}
+	if err := src.open(condition.Damaged || e.config.Repair); err != nil {
+		return err
+	}
+	config := vars.ReaderConfig{Team: e.team, Manifest: src.manifest, Source: src, Buffer: e.config.Buffer, Scratch: e.config.Scratch}
+	for _, c := range older {
+		config.Older = append(config.Older, func() (*format.Manifest, error) { return e.levelOf(c).Manifest(c.Sequence) })
+	}
+	reader := vars.NewReader(config)
+	if condition.Damaged {
+		// The damage may have been a fault that has passed, or it may lie in a variable
+		// that this program does not read.
+		if err := reader.Verify(); err != nil {
+			return err
+		}
+		if e.team.Rank() == 0 && src.extrasAreWhole() {
+			level.Mark(sequence, nil)
+		}
+	}
+	if err := reader.Offer(load); err != nil {
+		return err
+	}
+	e.setNewest(level, src.manifest.Sequence)
+	if src.stored.Unprotected && len(e.targets) > 0 {
+		e.log.Warn("ckpt: these nodes cannot hold the checkpoint with its redundancy; flushing it", "step", src.manifest.Step)
+		_ = e.flushUnlessDone(func() (*fetch.Source, error) { return src.stored.Source, nil }) // it is logged, and Close tries again
+	}
+	return nil
+}
+
+// reject deals with a checkpoint that did not load. It returns nil if the restore may go
+// on to the one before.
+func (e *Engine) reject(c candidate, cause error) error {
+	damaged, skipped := errs.IsDamage(cause), errors.Is(cause, errs.ErrSkip)
+	e.guard.survived()
+	gone, err := team.Decide(e.team, func() (bool, error) {
+		if entries, err := e.levelOf(c).List(); err == nil && !slices.Contains(tier.Sequences(entries), c.Sequence) {
+			return true, nil
+		}
+		if damaged {
+			e.levelOf(c).Mark(c.Sequence, cause)
+		}
+		return false, nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case gone:
+		return errPruned
+	case !damaged && !skipped:
+		return cause
+	}
+	e.log.Warn("ckpt: passing over a checkpoint", "dir", c.Name, "reason", cause)
+	return nil
+}
+
+// explainAbsence returns the error of a store that has nothing to restore, or nil if it has
+// something by now.
+func (e *Engine) explainAbsence() error {
+	err := team.OnFirst(e.team, e.config.Home.Absence)
+	switch {
+	case err == nil:
+		return nil
+	case e.config.Fresh && errors.Is(err, errs.ErrCorrupt):
+		e.log.Warn("ckpt: starting afresh", "dir", e.config.Name, "reason", err)
+	case !errors.Is(err, errs.ErrNoCheckpoint):
+		e.log.Error("ckpt: restore failed", "dir", e.config.Name, "err", err)
+		return err
+	case len(e.targets) == 0: // a read-only job has not made the directory, so its name may be mistyped
+		e.log.Warn("ckpt: there is nothing to restore", "dir", e.config.Name, "reason", err)
+		return err
+	}
+	return errs.ErrNoCheckpoint
+}
+
+// Import loads variables from a file that another program wrote.
+func (e *Engine) Import(path string, list []vars.Var) error {
+	if err := e.enter(callImport); err != nil {
+		return err
+	}
+	return e.config.Import(path, list)
+}

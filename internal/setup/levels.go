@@ -1,0 +1,90 @@
+package setup
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/engine"
+	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/tier/nodelocal"
+)
+
+// openLevels opens the store's tiers, from the home to the fastest. Each level is added
+// before it is complete, so that engine.Release finds it after a failure. It is collective.
+func (b *builder) openLevels() error {
+	home, err := b.openDirectory()
+	if err != nil {
+		return err
+	}
+	b.config.Home = home
+	return b.openNodeLocal(home.NewLedger())
+}
+
+func (b *builder) addFastest(level *engine.Level) *engine.Level {
+	b.config.Levels = slices.Insert(b.config.Levels, 0, level)
+	return level
+}
+
+func (b *builder) openDirectory() (_ *directory.Tier, err error) {
+	o, t := &b.opts, b.Team
+	if o.LocalDir != none && !o.ReadOnly {
+		if t, err = t.Split(0); err != nil { // for flushes, which go on beside the saves
+			return nil, err
+		}
+	}
+	level := b.addFastest(&engine.Level{Team: t, LayoutName: o.Layout, Keep: o.Keep})
+	home, err := directory.Open(directory.Config{
+		Team: t, FS: b.FS, Clock: b.Clock, Log: b.Log, Dir: b.dir, ReadOnly: o.ReadOnly,
+		Incremental: o.Incremental == On, FullEvery: o.FullEvery,
+	})
+	if err != nil {
+		return nil, err
+	}
+	level.Tier = home
+	if o.ReadOnly {
+		return home, nil
+	}
+	if level.Group, err = aggregate.NewGroup(t, o.GroupSize); err != nil {
+		return nil, err
+	}
+	if err := level.Group.MapRings(); err != nil {
+		return nil, err
+	}
+	level.Layout, err = b.chooseLayout(home.FS, level.Group)
+	return home, err
+}
+
+func (b *builder) openNodeLocal(ledger tier.Ledger) (err error) {
+	o := &b.opts
+	level := b.addFastest(&engine.Level{Team: b.Team, LayoutName: LayoutNode, Keep: o.LocalKeep})
+	if o.LocalDir == none {
+		level.Tier = nodelocal.Unconfigured(ledger)
+		return nil
+	}
+	// Each group is a whole node, so that losing a node loses one data file.
+	if level.Group, err = aggregate.NewGroup(b.Team, 0); err != nil {
+		return err
+	}
+	local, err := nodelocal.Open(nodelocal.Config{
+		All: b.Team, Members: level.Group.Members(), Leaders: level.Group.Leaders(),
+		Ledger: ledger, FS: b.FS, Clock: b.Clock, Log: b.Log, Getenv: func(name string) string { return b.Env[name] },
+		Dirs: strings.Split(o.LocalDir, ":"), Scheme: o.Redundancy, SetSize: o.SetSize, Domains: o.Domains,
+		Memory: o.Buffer, ReadOnly: o.ReadOnly,
+	})
+	if err != nil {
+		return err
+	}
+	level.Tier = local
+	b.space.RanksOnNode = level.Group.Members().Size()
+	for place := range local.Places() {
+		b.space.Bases = append(b.space.Bases, local.Base(place))
+	}
+	if o.ReadOnly {
+		return nil
+	}
+	// The slower places keep one more, since their copy of the newest is made after the commit.
+	level.Layout, level.Spare = aggregate.NodeFiles{}, min(len(local.Places())-1, 1)
+	return level.Group.MapRings()
+}
