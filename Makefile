@@ -58,7 +58,7 @@ test-container: ## Build Dockerfile.mpi, test inside it, and restart a job acros
 test-sweeps: test-deps ## Try every case of each fault sweep
 	$(GOTEST) ./tests/faults ./tests/rdma -timeout 0 -exhaustive
 	scripts/with-mpi.sh openmpi5 $(GOTEST) ./examples/survive -timeout 0 -exhaustive
-	$(GOTEST) ./tests/lifecycle -timeout 0 -lives 200
+	$(GOTEST) ./internal/engine -timeout 0 -exhaustive -lives 20000
 
 soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restart
 	$(GOTEST) ./tests/faults -timeout 0 -run Soak -kills $(KILLS) -v

@@ -1,27 +1,25 @@
-package lifecycle
+package engine_test
 
 import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 
-	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/team/mpiteam"
-	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/setup"
+	"github.com/ckpt-go/ckpt/internal/testing/memfs"
+	"github.com/ckpt-go/ckpt/internal/testing/simjob"
 )
 
-// A world is one life: some stores, their jobs, and the nodes. Its methods are
-// collective over all ranks.
+// A world is one life: some stores, their jobs, and the nodes.
 type world struct {
-	*mpitest.Rank
-	team   team.Team
+	*simjob.Cluster
+	shell  memfs.Shell
 	rng    *rand.Rand
-	root   string
 	stores []*store
 	plan   plan // of the last job
 	serial int  // numbers steps and paths
@@ -29,12 +27,23 @@ type world struct {
 	counts map[string]int
 }
 
-func newWorld(r *mpitest.Rank, root string, seed uint64, counts map[string]int) *world {
-	t, err := mpiteam.New(r.World)
-	r.Check(errors.Join(err, os.MkdirAll(root, 0o700), os.Setenv(burstBuffer[1:], filepath.Join(root, "buffer"))))
-	w := &world{Rank: r, team: t, rng: rand.New(rand.NewPCG(seed, 0)), root: root, counts: counts, story: []string{fmt.Sprint("-seed ", seed)}}
-	w.stores = []*store{{path: w.newPath("store"), floor: -1}}
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), counts: map[string]int{}, story: []string{fmt.Sprint("-lives 1 -seed ", seed)}}
+	w.Cluster = simjob.NewCluster(narrator{t, w}, seed)
+	w.shell, w.stores = w.Shell(), []*store{{path: w.newPath("store"), floor: -1}}
 	return w
+}
+
+// A narrator tells the story of a life before any failure in it.
+type narrator struct {
+	*testing.T
+	w *world
+}
+
+func (n narrator) Fatal(args ...any) { n.Fatalf("%s", fmt.Sprint(args...)) }
+
+func (n narrator) Fatalf(format string, args ...any) {
+	n.T.Fatalf("%s\n=> %s", strings.Join(n.w.story, "\n"), fmt.Sprintf(format, args...))
 }
 
 func pick[T any](w *world, choices ...T) T { return choices[w.rng.IntN(len(choices))] }
@@ -44,7 +53,7 @@ func (w *world) next() int {
 	return w.serial
 }
 
-func (w *world) newPath(kind string) string { return filepath.Join(w.root, fmt.Sprint(kind, w.next())) }
+func (w *world) newPath(kind string) string { return fmt.Sprint("/", kind, w.next()) }
 
 // tell counts an event, and adds it to the story that a failure prints.
 func (w *world) tell(s *store, event string, details ...any) {
@@ -52,19 +61,12 @@ func (w *world) tell(s *store, event string, details ...any) {
 	w.story = append(w.story, strings.TrimSpace(fmt.Sprintln(append([]any{filepath.Base(s.path) + ":", event}, details...)...)))
 }
 
-// must fails the test unless err is nil. It is local.
-func (w *world) must(err error) {
-	if err != nil {
-		w.Fatalf("%s\n=> %v", strings.Join(w.story, "\n"), err)
-	}
-}
-
 // heard reports whether a job was alive to hear a call's answer, which must then be success.
 func (w *world) heard(o outcome) bool {
-	if !o.Dead && o.Err != "" {
-		w.must(errors.New(o.Err))
+	if !o.dead {
+		w.Must(o.err)
 	}
-	return !o.Dead
+	return !o.dead
 }
 
 // An action is something that happens to a store, and how often.
@@ -94,7 +96,7 @@ func (w *world) act() {
 	pick(w, lots...)(s)
 }
 
-// end checks every store once more, and clears the disks.
+// end checks every store once more.
 func (w *world) end() {
 	for _, s := range w.stores {
 		if s.job == nil {
@@ -103,11 +105,6 @@ func (w *world) end() {
 		w.stop(s)
 		w.audit(s)
 	}
-	for node := range ranksOnNodes {
-		w.wipe(node)
-	}
-	w.byHand(func() error { return os.RemoveAll(w.root) })
-	w.Check(w.team.Free())
 }
 
 func (w *world) start(s *store) { w.launch(s, false) }
@@ -121,48 +118,50 @@ func (w *world) launch(s *store, doomed bool) {
 	w.tell(s, "starts", p)
 	s.prune(p.opts.Keep)
 	w.recallLoans(s)
-	if s.job = w.newJob(p); doomed {
+	s.job = w.newJob(p, s.path)
+	if doomed {
 		defer w.bury(s)
 		w.lightFuse(s)
 	}
-	if !w.heard(s.job.open(s.path)) {
+	if !w.heard(s.job.open()) {
 		return
 	}
 	o := s.job.restore()
-	if o.Dead {
+	if o.dead {
 		return
 	}
 	if s.oldestAllowed(p) >= 0 {
 		w.counts["restores that the model demanded"]++
 	}
-	w.must(s.judge(p, o))
+	w.Must(s.judge(p, o))
 	switch {
-	case o.Err == "":
+	case o.err == nil:
 		w.restored(s, o)
-	case o.Fresh:
+	case errors.Is(o.err, errs.ErrNoCheckpoint):
 		w.tell(s, "fresh starts")
 	case !doomed:
-		w.tell(s, "refusals", o.Err)
+		w.tell(s, "refusals", o.err)
 		w.heard(s.job.close())
 		p.opts.Fresh = true
-		s.job = w.newJob(p)
-		w.heard(s.job.open(s.path))
+		s.job = w.newJob(p, s.path)
+		w.heard(s.job.open())
 	}
 }
 
 func (w *world) restored(s *store, o outcome) {
-	c := s.find(o.Step)
-	s.job.newest, c.acknowledged, s.used = o.Step, true, true
-	if o.Tier == "main" {
-		w.tell(s, "restores from the main directory", o.Step)
-		s.flushed(o.Step)
+	c := s.find(o.step)
+	s.job.newest, c.acknowledged, s.used = o.step, true, true
+	if o.tier == "main" {
+		w.tell(s, "restores from the main directory", o.step)
+		s.flushed(o.step)
 		return
 	}
 	// Its pieces and their redundancy are on the job's nodes now. If they were due
 	// to be in its first tier, they stay so, unless the burst buffer has stood in for a node.
-	w.tell(s, "restores from a tier", o.Step)
+	w.tell(s, "restores from a tier", o.step)
 	within := c.within(s.job.plan) && !slices.Contains(s.job.tiers[1:], burstBuffer)
-	if c.holders, c.lost, c.borrowed = s.job.nodes, 0, false; c.tier != s.job.tiers[0] || !within {
+	c.holders, c.lost, c.borrowed = s.job.nodes, 0, false
+	if c.tier != s.job.tiers[0] || !within {
 		c.tier = unknownTier
 	}
 }
@@ -188,22 +187,23 @@ func (w *world) settled(s *store) {
 }
 
 func (w *world) save(s *store) {
-	step, background := w.next(), pick(w, false, true)
-	w.tell(s, "saves", step, map[bool]string{true: "in the background"}[background])
+	step, how := w.next(), pick(w, waiting, waiting, background, ticking)
+	w.tell(s, "saves", step, how)
 	s.begin(step, s.job.plan)
 	w.recallLoans(s)
-	if !w.heard(s.job.save(step, background)) {
+	if !w.heard(s.job.save(step, how)) {
 		return
 	}
 	w.settled(s)
-	if s.job.pending = step; !background {
+	s.job.pending = step
+	if how == waiting {
 		w.settled(s)
 	}
 }
 
 func (w *world) flush(s *store) {
 	w.tell(s, "flushes")
-	w.drained(s, s.job.call(func(*outcome) error { return s.job.store.Flush() }))
+	w.drained(s, s.job.answer(s.job.sim.Flush()))
 }
 
 func (w *world) stop(s *store) {
@@ -217,7 +217,8 @@ func (w *world) drained(s *store, o outcome) {
 	if !w.heard(o) {
 		return
 	}
-	if w.settled(s); s.job.newest != 0 {
+	w.settled(s)
+	if s.job.newest != 0 {
 		s.flushed(s.job.newest)
 		s.prune(s.job.opts.Keep)
 	}
@@ -225,15 +226,16 @@ func (w *world) drained(s *store, o outcome) {
 
 // lightFuse makes a job die some operations from now.
 func (w *world) lightFuse(s *store) {
-	victim, operations := pick(w, s.job.ranks[0], pick(w, s.job.ranks...)), 1+w.rng.IntN(pick(w, 20, 150))
-	if w.tell(s, "kills", "before operation", operations, "of rank", victim); victim == w.World.Rank() {
-		s.job.fuse.Store(int64(operations))
-	}
+	victim, operations := pick(w, 0, w.rng.IntN(len(s.job.ranks))), 1+w.rng.IntN(pick(w, 20, 150))
+	w.tell(s, "kills", "before operation", operations, "of rank", victim)
+	s.job.victim.Store(int64(victim))
+	s.job.fuse.Store(int64(operations))
 }
 
 func (w *world) kill(s *store) {
 	w.lightFuse(s)
-	if w.save(s); w.rng.IntN(3) == 0 {
+	w.save(s)
+	if w.rng.IntN(3) == 0 {
 		w.stop(s)
 	} else {
 		w.bury(s)
@@ -242,8 +244,7 @@ func (w *world) kill(s *store) {
 
 // bury kills a job now, unless it is dead already.
 func (w *world) bury(s *store) {
-	s.job.die()
-	s.job.close()
+	s.job.sim.Kill()
 	s.job = nil
 }
 
@@ -256,18 +257,11 @@ func (w *world) buryAll(affected func(*job) bool) {
 	}
 }
 
-func (w *world) wipe(node int) {
-	if slices.Index(nodeOfRank, node) == w.World.Rank() {
-		w.Check(errors.Join(os.RemoveAll(os.ExpandEnv(fastDisk)), os.RemoveAll(os.ExpandEnv(slowDisk))))
-	}
-	w.Check(team.Agree(w.team, nil))
-}
-
 func (w *world) loseNode(s *store) {
-	node := w.rng.IntN(len(ranksOnNodes))
+	node := w.rng.IntN(nodes)
 	w.tell(s, "lost nodes", node)
 	w.buryAll(func(j *job) bool { return j.nodes>>node&1 != 0 })
-	w.wipe(node)
+	w.Disk.Wipe(hostOf(node))
 	for _, s := range w.stores {
 		for i := range s.checkpoints {
 			s.checkpoints[i].lost |= 1 << node & s.checkpoints[i].holders
@@ -278,7 +272,7 @@ func (w *world) loseNode(s *store) {
 func (w *world) loseBuffer(s *store) {
 	w.tell(s, "lost burst buffers")
 	w.buryAll(func(j *job) bool { return slices.Contains(j.tiers, burstBuffer) })
-	w.byHand(func() error { return os.RemoveAll(os.ExpandEnv(burstBuffer)) })
+	w.Must(w.shell.RemoveAll(burstBuffer))
 	for _, s := range w.stores {
 		for i := range s.checkpoints {
 			if c := &s.checkpoints[i]; c.tier == burstBuffer {
@@ -293,9 +287,9 @@ func (w *world) startSecondJob(s *store) {
 		return
 	}
 	w.tell(s, "second jobs")
-	j := w.newJob(w.drawPlan())
-	if o := j.open(s.path); !o.Locked {
-		w.must(fmt.Errorf("a second job was not locked out: %+v", o))
+	j := w.newJob(w.drawPlan(), s.path)
+	if o := j.open(); !errors.Is(o.err, errs.ErrLocked) {
+		w.Must(fmt.Errorf("a second job was not locked out: %+v", o))
 	}
 	j.close()
 }
@@ -304,16 +298,17 @@ func (w *world) startSecondJob(s *store) {
 func (w *world) audit(s *store) {
 	w.tell(s, "audits")
 	p := w.drawPlan()
-	p.tiers, p.opts = nil, ckpt.Options{ReadOnly: true, Logger: p.opts.Logger}
+	p.tiers, p.opts = nil, setup.Options{ReadOnly: true}
 	read := func() outcome {
-		j := w.newJob(p)
+		j := w.newJob(p, s.path)
 		defer j.close()
-		w.heard(j.open(s.path))
+		w.heard(j.open())
 		return j.restore()
 	}
-	w.must(s.judge(p, read()))
+	w.Must(s.judge(p, read()))
 	for _, c := range s.checkpoints {
-		if p.opts.RestoreStep = &c.step; c.inMain {
+		if c.inMain {
+			p.opts.RestoreStep = &c.step
 			w.counts["restores that the model demanded"]++
 			w.heard(read())
 		}

@@ -1,39 +1,24 @@
-package lifecycle
+package engine_test
 
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 
-	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
-	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
 // This file has what people and purges do to directories.
 
 const maxStores = 3
 
-// byHand changes files on rank 0, while the others wait.
-func (w *world) byHand(change func() error) {
-	w.Check(team.Agree(w.team, nil))
-	_, err := team.Decide(w.team, func() (struct{}, error) { return struct{}{}, change() })
-	w.must(err)
-}
-
-// onDirectory changes the directory that a store's path leads to, which it makes first if need be.
-func (w *world) onDirectory(s *store, change func(dir string) error) {
-	w.byHand(func() error {
-		if err := os.MkdirAll(s.path, 0o700); err != nil {
-			return err
-		}
-		dir, err := filepath.EvalSymlinks(s.path)
-		return errors.Join(err, change(dir))
-	})
+// resolve returns the directory that a store's path leads to, which it makes first if need be.
+func (w *world) resolve(s *store) string {
+	w.Must(w.shell.MkdirAll(s.path))
+	dir, err := w.shell.EvalSymlinks(s.path)
+	w.Must(err)
+	return dir
 }
 
 func (w *world) copy(s *store) {
@@ -46,34 +31,35 @@ func (w *world) copy(s *store) {
 		twin.checkpoints[i].borrowed = true
 	}
 	w.tell(s, "copies", "to", filepath.Base(twin.path))
-	w.onDirectory(s, func(dir string) error { return exec.Command("cp", "-a", "--dereference", dir, twin.path).Run() })
+	w.Must(w.shell.CopyTree(w.resolve(s), twin.path))
 	w.stores = append(w.stores, &twin)
 }
 
 // copyUnderJob copies a store between two saves of its job.
 func (w *world) copyUnderJob(s *store) {
 	w.flush(s)
-	w.heard(s.job.call(func(*outcome) error { return s.job.store.Wait() }))
+	w.Must(s.job.sim.Wait())
 	w.copy(s)
 }
 
 func (w *world) rename(s *store) {
 	to := w.newPath("store")
 	w.tell(s, "renames", "to", filepath.Base(to))
-	w.onDirectory(s, func(string) error { return os.Rename(s.path, to) })
+	w.resolve(s)
+	w.Must(w.shell.Rename(s.path, to))
 	s.path = to
 }
 
 func (w *world) link(s *store) {
 	link := w.newPath("store")
 	w.tell(s, "links", "from", filepath.Base(link))
-	w.onDirectory(s, func(dir string) error { return os.Symlink(dir, link) })
+	w.Must(w.shell.Symlink(w.resolve(s), link))
 	s.path = link
 }
 
 func (w *world) delete(s *store) {
 	w.tell(s, "deletions")
-	w.onDirectory(s, func(dir string) error { return errors.Join(os.RemoveAll(dir), os.RemoveAll(s.path)) })
+	w.Must(errors.Join(w.shell.RemoveAll(w.resolve(s)), w.shell.RemoveAll(s.path)))
 	*s = store{path: s.path, floor: -1}
 }
 
@@ -81,14 +67,11 @@ func (w *world) delete(s *store) {
 func (w *world) purge(s *store) {
 	patterns := pick(w, []string{"ckpt-*"}, []string{"ckpt-*/*", "ckpt-*.local"})
 	w.tell(s, "purges", patterns)
-	w.onDirectory(s, func(dir string) (err error) {
-		for _, pattern := range patterns {
-			for _, path := range testkit.Glob(dir, pattern) {
-				err = errors.Join(err, os.RemoveAll(path))
-			}
+	for _, pattern := range patterns {
+		for _, path := range w.shell.Glob(w.resolve(s), pattern) {
+			w.Must(w.shell.RemoveAll(path))
 		}
-		return err
-	})
+	}
 	for i := range s.checkpoints {
 		s.checkpoints[i].inMain, s.checkpoints[i].tier = false, unknownTier
 	}
@@ -97,24 +80,19 @@ func (w *world) purge(s *store) {
 
 // onNewest changes the newest whole checkpoint of the main directory, and returns its step, or 0.
 func (w *world) onNewest(s *store, change func(dir string) error) (step int) {
-	w.byHand(func() error {
-		for _, dir := range slices.Backward(testkit.Glob(s.path, "ckpt-????????")) {
-			if m, _, err := directory.ReadManifest(vfs.OS{}, dir); err == nil {
-				step = m.Step
-				return change(dir)
-			}
+	for _, dir := range slices.Backward(w.shell.Glob(s.path, "ckpt-????????")) {
+		if m, _, err := directory.ReadManifest(w.shell, dir); err == nil {
+			w.Must(change(dir))
+			return m.Step
 		}
-		return nil
-	})
-	step, err := team.Announce(w.team, 0, step, nil)
-	w.Check(err)
-	return step
+	}
+	return 0
 }
 
 // removeNewest deletes a checkpoint, or gives it a name of the user's own.
 func (w *world) removeNewest(s *store) {
 	name := fmt.Sprint("before-change-", w.next())
-	step := w.onNewest(s, pick(w, os.RemoveAll, func(dir string) error { return os.Rename(dir, filepath.Join(s.path, name)) }))
+	step := w.onNewest(s, pick(w, w.shell.RemoveAll, func(dir string) error { return w.shell.Rename(dir, filepath.Join(s.path, name)) }))
 	if step != 0 {
 		w.tell(s, "removed checkpoints", step)
 		c := s.find(step)
@@ -125,8 +103,8 @@ func (w *world) removeNewest(s *store) {
 // damageNewest cuts the data files of a checkpoint short, but not their links in others.
 func (w *world) damageNewest(s *store) {
 	step := w.onNewest(s, func(dir string) (err error) {
-		for _, path := range slices.Concat(testkit.Glob(dir, "*.dat"), testkit.Glob(dir, "*.h5")) {
-			err = errors.Join(err, os.Remove(path), os.WriteFile(path, []byte("cut"), 0o600))
+		for _, path := range w.shell.Glob(dir, "*.dat") {
+			err = errors.Join(err, w.shell.Remove(path), w.shell.WriteFile(path, []byte("cut")))
 		}
 		return err
 	})
@@ -140,13 +118,13 @@ func (w *world) damageNewest(s *store) {
 // linkNewest moves a checkpoint elsewhere, and leaves a link.
 func (w *world) linkNewest(s *store) {
 	to := w.newPath("archived")
-	w.tell(s, "linked checkpoints", w.onNewest(s, func(dir string) error { return errors.Join(os.Rename(dir, to), os.Symlink(to, dir)) }))
+	w.tell(s, "linked checkpoints", w.onNewest(s, func(dir string) error { return errors.Join(w.shell.Rename(dir, to), w.shell.Symlink(to, dir)) }))
 }
 
 func (w *world) removeSmallFile(s *store) {
 	name := pick(w, directory.LockName, "ckpt.id")
 	w.tell(s, "removed files", name)
-	w.byHand(func() error { return os.RemoveAll(filepath.Join(s.path, name)) })
+	w.Must(w.shell.RemoveAll(filepath.Join(s.path, name)))
 	if s.job != nil && name == directory.LockName {
 		s.job.lockless = true
 	}
@@ -158,8 +136,9 @@ func (w *world) replaceUnderJob(s *store) {
 	successor, old := &store{path: s.path, floor: -1}, s.job
 	deleted := false
 	w.rename(s)
-	if w.tell(successor, "replaced stores"); pick(w, false, true) {
-		old.call(func(*outcome) error { return errors.Join(old.store.Wait(), old.store.Flush(), old.store.Wait()) }) // so that nothing writes there
+	w.tell(successor, "replaced stores")
+	if pick(w, false, true) {
+		_ = errors.Join(old.sim.Wait(), old.sim.Flush(), old.sim.Wait()) // so that nothing writes there
 		w.delete(s)
 		deleted = true
 	}
@@ -170,13 +149,14 @@ func (w *world) replaceUnderJob(s *store) {
 		s.begin(step, old.plan)
 	}
 	w.recallLoans(s)
-	if o := old.save(step, false); o.Err == "" {
-		w.must(errors.New("the old job has saved into the new store"))
+	if o := old.save(step, waiting); o.err == nil {
+		w.Must(errors.New("the old job has saved into the new store"))
 	}
 	old.close()
 	s.job = nil
 	w.stop(successor)
-	if w.audit(successor); len(w.stores) < maxStores {
+	w.audit(successor)
+	if len(w.stores) < maxStores {
 		w.stores = append(w.stores, successor)
 	}
 }

@@ -1,9 +1,12 @@
-package lifecycle
+package engine_test
 
 import (
+	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/errs"
 )
 
 // The model knows only what the manual promises. Where that leaves a choice, as
@@ -41,7 +44,7 @@ type store struct {
 	// used says that a save was acknowledged, so that a fresh start would be a loss.
 	used bool
 	// floor is the index of the newest checkpoint that has been in the main directory
-	// with no hand removing any since, or -1. Pruning takes it only for a later one.
+	// with nobody removing any since, or -1. Pruning takes it only for a later one.
 	floor int
 	job   *job // the one that is running, or nil
 }
@@ -67,7 +70,8 @@ func (s *store) begin(step int, p plan) {
 
 func (s *store) acknowledge(step int) {
 	c := s.find(step)
-	if c.acknowledged, s.used = true, true; c.tier == "" {
+	c.acknowledged, s.used = true, true
+	if c.tier == "" {
 		s.flushed(step)
 	}
 }
@@ -99,7 +103,8 @@ func (s *store) oldestAllowed(p plan) int {
 	// A local checkpoint makes way for the next, so it counts only if all later ones do.
 	local := true
 	for i, c := range slices.Backward(s.checkpoints) {
-		if local = local && c.within(p); c.inMain || local && c.acknowledged {
+		local = local && c.within(p)
+		if c.inMain || local && c.acknowledged {
 			return max(i, s.floor)
 		}
 	}
@@ -108,16 +113,16 @@ func (s *store) oldestAllowed(p plan) int {
 
 // judge returns an error unless the model allows the outcome of a restore.
 func (s *store) judge(p plan, o outcome) error {
-	oldest := s.oldestAllowed(p)
+	oldest, fresh := s.oldestAllowed(p), errors.Is(o.err, errs.ErrNoCheckpoint)
 	switch {
-	case o.Fresh && s.used:
-		return fmt.Errorf("a fresh start: %s", o.Err)
-	case o.Err != "" && oldest >= 0:
-		return fmt.Errorf("want step %d or later, got: %s", s.checkpoints[oldest].step, o.Err)
-	case o.Err != "" && !o.Fresh && len(s.checkpoints) == 0:
-		return fmt.Errorf("want a fresh start, got: %s", o.Err)
-	case o.Err == "" && s.index(o.Step) < max(oldest, 0):
-		return fmt.Errorf("got step %d, want one of %+v", o.Step, s.checkpoints[max(oldest, 0):])
+	case fresh && s.used:
+		return fmt.Errorf("a fresh start: %w", o.err)
+	case o.err != nil && oldest >= 0:
+		return fmt.Errorf("want step %d or later, got: %w", s.checkpoints[oldest].step, o.err)
+	case o.err != nil && !fresh && len(s.checkpoints) == 0:
+		return fmt.Errorf("want a fresh start, got: %w", o.err)
+	case o.err == nil && s.index(o.step) < max(oldest, 0):
+		return fmt.Errorf("got step %d, want one of %+v", o.step, s.checkpoints[max(oldest, 0):])
 	}
 	return nil
 }
