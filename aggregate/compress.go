@@ -17,8 +17,8 @@ type compressor struct {
 	scratch []byte
 }
 
-// compress shrinks segments in place, so that a background save stalls the
-// program for the copy alone.
+// compress shrinks the pending segments within the ring, and hands them to the leader.
+// Since it works on the copy, a background save stalls the program only while it copies.
 func (s *stream) compress(c *compressor) {
 	for seg := range s.pending {
 		if s.abandoned.Load() {

@@ -16,7 +16,7 @@ import (
 // A group implements stage.Group.
 type group struct {
 	all, members, leaders team.Team
-	node                  team.Team // the ranks of all on this node; may be members
+	node                  team.Team // all ranks of this node; may be the same team as members
 
 	ring    ring.Ring
 	others  []ring.Ring // on the leader, the rings of the other members
@@ -24,7 +24,7 @@ type group struct {
 
 	account  account
 	inMemory map[string]bool // whether each directory of checkpoints lies in memory
-	release  func()          // ends the promise of memory to the attempt's file
+	release  func()          // releases the memory that is set aside for the attempt's file
 
 	compressors [maxCompressors]compressor
 }
@@ -71,7 +71,7 @@ func (g *group) FirstOnNode() bool  { return g.node.Rank() == 0 }
 func (g *group) MapRings() (err error) {
 	for _, create := range ring.Makers(g.all) {
 		if err = g.mapRings(create); err == nil {
-			return team.Agree(g.all, memory.Survey(g.node)) // for what comes before the first save
+			return team.Agree(g.all, memory.Survey(g.node)) // Warm and a restore need the budget
 		}
 	}
 	return err
@@ -88,7 +88,8 @@ func (g *group) mapRings(create ring.Maker) error {
 	}
 	message, _ := json.Marshal(handle)
 	messages, failure := team.Gather(g.members, message)
-	if err = team.Agree(g.all, cmp.Or(failure, err)); err == nil {
+	err = team.Agree(g.all, cmp.Or(failure, err))
+	if err == nil {
 		err = team.Agree(g.all, g.attach(messages))
 	}
 	if err == nil {
@@ -100,6 +101,7 @@ func (g *group) mapRings(create ring.Maker) error {
 	return err
 }
 
+// attach gives the leader the rings of the other members. Other ranks have no handles.
 func (g *group) attach(handles [][]byte) error {
 	for member := 1; member < len(handles); member++ {
 		var h ring.Handle
@@ -118,7 +120,8 @@ func (g *group) attach(handles [][]byte) error {
 // errAbandoned fails an attempt in which a rank has given up waiting on a ring.
 var errAbandoned = errors.New("a rank of the node has left in the middle of the save")
 
-// await waits for a slot of a ring, unless the other side may never set it.
+// await waits until a slot of a ring has the given state. It returns false if the
+// rank on the ring's other side may never set that state.
 func (g *group) await(r ring.Ring, slot *ring.Slot, state ring.State) bool {
 	shared := r != g.ring || !g.Leads()
 	return ring.Await(r, slot, state, func() bool { return g.all.Failed() || shared && r.Abandoned() })

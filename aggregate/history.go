@@ -15,12 +15,13 @@ import (
 
 // A history is what a rank remembers of its last checkpoint, so that the next
 // need not write unchanged chunks. The zero history leads to a full write. It is
-// valid only if every attempt that used it was committed.
+// valid only if every attempt that used it was committed. An attempt that is not
+// incremental has a nil history, whose methods do nothing.
 type history struct {
 	chunks      map[fingerprint]format.Chunk
-	generations []int         // whose files that checkpoint holds, oldest first
-	files       []format.File // those of them that this rank wrote
-	saves       int           // since the last full write, that one included
+	generations []int         // the saves whose files the checkpoint holds, oldest first
+	files       []format.File // the files of the checkpoint that this rank wrote
+	saves       int           // the number of saves from the last full write on
 	linked      string        // the directory that has been given links to those files
 }
 
@@ -78,11 +79,12 @@ func (g *group) Link(a *stage.Attempt, dir string) error {
 	if g.all.Rank() == 0 {
 		a.Log.Warn("ckpt: cannot share files with the last checkpoint; writing in full", "err", err)
 	}
-	h.advance(a, nil, make([]int64, len(h.generations)))
+	h.advance(a, nil, make([]int64, len(h.generations))) // removes the links made so far
 	g.Forget()
 	return nil
 }
 
+// find returns the chunk of the last checkpoint that has the given content, if any.
 func (h *history) find(a *layout.Array, box layout.Box, sum format.Sum) (format.Chunk, bool) {
 	if h == nil {
 		return format.Chunk{}, false
@@ -102,9 +104,9 @@ func (h *history) positions() map[int]int {
 	return positions
 }
 
-// advance makes the attempt the last checkpoint, given the references of all
-// ranks to each generation. It unlinks the caller's files that nothing refers
-// to, and returns the others.
+// advance records the attempt as the last checkpoint. References counts, for each
+// generation, the chunks of all ranks that still lie in its files. The caller's files
+// of a generation without any are unlinked, and the others are returned.
 func (h *history) advance(a *stage.Attempt, chunks []format.Chunk, references []int64) (carried []format.File) {
 	if h == nil {
 		return nil

@@ -35,30 +35,33 @@ func (g *group) watchRings() *queue {
 	q := &queue{ready: make(chan *stage.Segment)}
 	var watchers sync.WaitGroup
 	for _, r := range append([]ring.Ring{g.ring}, g.others...) {
-		watchers.Go(func() {
-			for n := 0; ; n++ {
-				slot := r.Slot(n)
-				if !g.await(r, slot, ring.Ready) {
-					q.abandoned.Store(true)
-					return
-				}
-				if slot.Length == 0 {
-					r.Set(slot, ring.Free)
-					return
-				}
-				r.Set(slot, ring.Taken)
-				q.ready <- &stage.Segment{Data: r.Data()[slot.Position:][:slot.Length], Offset: slot.Offset, Done: func(offset int64) {
-					slot.Offset = offset
-					r.Set(slot, ring.Written)
-				}}
-			}
-		})
+		watchers.Go(func() { g.watch(r, q) })
 	}
 	go func() {
 		watchers.Wait()
 		close(q.ready)
 	}()
 	return q
+}
+
+// watch adds the segments of one ring to q, until the ring's owner ends its stream.
+func (g *group) watch(r ring.Ring, q *queue) {
+	for n := 0; ; n++ {
+		slot := r.Slot(n)
+		if !g.await(r, slot, ring.Ready) {
+			q.abandoned.Store(true)
+			return
+		}
+		if slot.Length == 0 {
+			r.Set(slot, ring.Free)
+			return
+		}
+		r.Set(slot, ring.Taken)
+		q.ready <- &stage.Segment{Data: r.Data()[slot.Position:][:slot.Length], Offset: slot.Offset, Done: func(offset int64) {
+			slot.Offset = offset
+			r.Set(slot, ring.Written)
+		}}
+	}
 }
 
 func (q *queue) Next() *stage.Segment { return <-q.ready }
@@ -75,8 +78,8 @@ func (q *queue) WriteAll(f vfs.File, extent format.Extent) (end int64, _ error) 
 			return vfs.WriteFull(f, data, offset)
 		})
 	}
-	// Small segments are copied together, since a request to a file server costs
-	// more than the copy. The batch ends at end.
+	// Small segments are copied into a batch, since a request to a file server costs more
+	// than the copy. Two buffers take turns, and the open batch ends at the offset end.
 	var batch []byte
 	spare := make(chan []byte, 2)
 	spare <- nil

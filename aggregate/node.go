@@ -2,7 +2,7 @@
 // which writes it. Ranks copy, checksum and compress their own chunks into rings of
 // shared memory. The leader only writes, while they still copy.
 //
-// All layouts are built on that. The simplest is [NodeFiles], in which each leader
+// Every layout moves its data this way. The simplest is [NodeFiles], in which each leader
 // writes one file. Programs choose it with ckpt.LayoutNode, and need not import this package.
 package aggregate
 
@@ -18,7 +18,7 @@ import (
 // NodeFiles is the layout in which each leader writes a file of its own.
 type NodeFiles struct{}
 
-// Begin implements stage.Layout.
+// Begin starts to write a checkpoint. It is collective, and only package ckpt can call it.
 func (NodeFiles) Begin(a *stage.Attempt) (stage.Transfer, error) {
 	return a.Group.Stage(a, beginNodeFiles)
 }
@@ -36,15 +36,17 @@ func beginNodeFiles(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
 	return s.Start(out, a.Produce, a.Immutable), nil
 }
 
+// A nodeFile is a leader's own file. It implements stage.Output.
 type nodeFile struct {
-	a          *stage.Attempt
-	name       string
-	file       vfs.File
-	bound, end int64
+	a     *stage.Attempt
+	name  string
+	file  vfs.File
+	bound int64 // the most data that the group can write
+	end   int64 // where the data ends, once it is written
 }
 
-// allocates reports whether the file is reserved first. Without that, ext4 and
-// XFS let only one direct write at a time extend it.
+// allocates reports whether the file's space is allocated before the writes. Without
+// that, ext4 and XFS let only one direct write at a time extend the file.
 func (n *nodeFile) allocates() bool { return n.bound > segmentSize }
 
 func (n *nodeFile) Drain(segments stage.Segments) (err error) {
@@ -53,10 +55,11 @@ func (n *nodeFile) Drain(segments stage.Segments) (err error) {
 		return err
 	}
 	if n.allocates() {
-		// The data may need far less than its bound. If not, the writes fail.
+		// The data may need far less than its bound, so only a write can tell a full disk.
 		_ = n.file.Allocate(0, n.bound)
 	}
-	if n.end, err = segments.WriteAll(n.file, format.Extent{Length: n.bound}); err != nil || !n.a.Background {
+	n.end, err = segments.WriteAll(n.file, format.Extent{Length: n.bound})
+	if err != nil || !n.a.Background {
 		return err
 	}
 	return n.file.Sync() // leaves little for Seal, which the program may wait for

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// streamingRing is the ring of a save that waits for the disk anyway.
+	// streamingRing is the size of ring that suffices when a save waits for the disk anyway.
 	streamingRing = 16 << 20
 	// segmentSize is the usual size of a write.
 	segmentSize = 4 << 20
@@ -24,7 +24,7 @@ type stager struct {
 	group         *group
 	history       *history // nil unless the attempt is incremental
 
-	ring, segment int // sizes in bytes, set by Reserve
+	ring, segment int // the bytes of the ring to use, and of a full segment; set by Reserve
 	// headStart is how long the leader may put off writing. When all the data fits
 	// the rings, the copy that stalls the program gets the memory bus to itself.
 	headStart time.Duration
@@ -45,15 +45,15 @@ func (g *group) Stage(attempt *stage.Attempt, begin func(*stage.Attempt, stage.S
 	return t, err
 }
 
-// ringSize returns the ring that holds the given bytes all at once, with the
+// ringSize returns the size of a ring that holds the given bytes all at once, with the
 // padding of their segments.
 func ringSize(bytes int64) int {
 	page := vfs.NodePageSize
 	return vfs.RoundUp(int(bytes)+int(bytes)/(segmentSize/2/page), page) + 2*page
 }
 
-// streamingSize returns the ring of a foreground save. The leader maps the rings of
-// all members, so by default they are smaller in a larger group.
+// streamingSize returns the size of a foreground save's ring. The leader maps the rings
+// of all members, so by default they are smaller in a larger group.
 func (a *stager) streamingSize() int {
 	if a.Buffer > 0 {
 		return streamingRing
@@ -84,19 +84,19 @@ func (a *stager) Reserve(bytes int64) (groupBytes int64, _ error) {
 	if int64(a.ring) < bytes {
 		a.segment = min(a.segment, a.ring/4)
 	}
-	// A segment is padded to a page, and ends when it is full or the ring wraps.
-	bound, streams := vfs.RoundUp(bytes, int64(page)), int64(0)
+	const bound, overflowing = 0, 1
+	sums := []int64{bound: vfs.RoundUp(bytes, int64(page)), overflowing: 0}
 	if bytes > int64(a.segment) || bytes > int64(a.ring) {
-		bound += (bytes/int64(a.segment) + 2*bytes/int64(a.ring) + 1) * int64(page)
+		// A segment is padded to a page, and ends when it is full or the ring wraps.
+		sums[bound] += (bytes/int64(a.segment) + 2*bytes/int64(a.ring) + 1) * int64(page)
 	}
 	if a.ring < ringSize(bytes) {
-		streams = 1
+		sums[overflowing] = 1
 	}
-	sums := []int64{bound, streams}
 	if failure := a.group.members.Allreduce(sums, team.Sum); failure != nil {
 		return 0, failure
 	}
-	if a.Background && sums[1] == 0 {
+	if a.Background && sums[overflowing] == 0 {
 		a.headStart = time.Duration(bytes) // at the slowest copy, a byte a nanosecond
 	}
 	for _, other := range a.group.others {
@@ -104,7 +104,7 @@ func (a *stager) Reserve(bytes int64) (groupBytes int64, _ error) {
 			err = other.Follow()
 		}
 	}
-	return sums[0], team.Agree(a.group.all, err)
+	return sums[bound], team.Agree(a.group.all, err)
 }
 
 func (a *stager) Widen(n int) error {

@@ -19,29 +19,31 @@ type stream struct {
 	ring ring.Ring
 	data []byte
 
-	// Positions count bytes since the save began; the ring holds them modulo its size.
-	head   int
-	open   *segment
-	flying []*segment // sealed and not yet known to be written, oldest first
-	sealed int
-	chunks []format.Chunk // written, or found unchanged
+	// A position counts the bytes since the save began. Modulo the ring's size, it is
+	// an index into data.
+	head     int            // the position at which the next segment starts
+	open     *segment       // the segment that is being filled, or nil
+	inFlight []*segment     // the sealed segments not yet known to be written, oldest first
+	sealed   int            // the number of slots used so far
+	chunks   []format.Chunk // those that are written, or were found unchanged
 
-	pending     chan *segment // to the compressors
+	pending     chan *segment // the sealed segments that await a compressor, or nil
 	compressing sync.WaitGroup
 
-	// abandoned is set once the leader is given up on. The rest of the data then
-	// is dropped, and the ring and its slots stay as they are.
+	// abandoned is set once the rank has given up waiting for its leader. The stream
+	// then drops the rest of the data, and leaves the ring and its slots as they are.
 	abandoned atomic.Bool
 }
 
+// A segment is a run of the ring that is also a run of the file.
 type segment struct {
-	number    int
-	start     int   // position
-	skew      int   // bytes before its data, to align it as in the file
-	length    int   // of its data
-	offset    int64 // in the file, or stage.Anywhere
-	chunks    []format.Chunk
-	published chan struct{}
+	number    int            // of its slot
+	start     int            // its position
+	skew      int            // the bytes before its data, which align it as in the file
+	length    int            // of its data
+	offset    int64          // in the file, or stage.Anywhere
+	chunks    []format.Chunk // with offsets from the start of its data
+	published chan struct{}  // closed once the leader can see it
 }
 
 func newStream(a *stager) *stream {
@@ -69,7 +71,7 @@ func (s *stream) Next(n int, offset int64) []byte {
 		}
 	}
 	at := s.open.start + s.open.skew + s.open.length
-	for len(s.flying) > 0 && at+n-s.flying[0].start > len(s.data) {
+	for len(s.inFlight) > 0 && at+n-s.inFlight[0].start > len(s.data) {
 		s.reclaim()
 	}
 	if s.abandoned.Load() {
@@ -101,7 +103,8 @@ func (s *stream) Put(array int, box layout.Box, data []byte, offset int64) {
 	}
 }
 
-// unchanged lists a chunk as it is, if the last checkpoint holds it.
+// unchanged reports whether the last checkpoint holds a chunk with this content. If
+// so, it adds that chunk to the index.
 func (s *stream) unchanged(array int, box layout.Box, sum format.Sum) bool {
 	old, found := s.a.history.find(&s.a.Manifest.Arrays[array], box, sum)
 	if found {
@@ -111,6 +114,7 @@ func (s *stream) unchanged(array int, box layout.Box, sum format.Sum) bool {
 	return found
 }
 
+// push records a chunk that has just been copied to the end of the open segment.
 func (s *stream) push(array int, box layout.Box, length int, sum format.Sum) {
 	seg := s.open
 	seg.chunks = append(seg.chunks, format.Chunk{
@@ -136,7 +140,7 @@ func (s *stream) extend(n int) {
 	yield()
 }
 
-// seal ends the open segment and sends it on its way.
+// seal ends the open segment, and hands it to a compressor or to the leader.
 func (s *stream) seal() {
 	seg := s.open
 	s.open = nil
@@ -145,7 +149,7 @@ func (s *stream) seal() {
 	}
 	s.head = vfs.RoundUp(seg.start+seg.skew+seg.length, vfs.NodePageSize)
 	seg.number = s.takeSlot()
-	s.flying = append(s.flying, seg)
+	s.inFlight = append(s.inFlight, seg)
 	if s.pending != nil {
 		s.pending <- seg
 	} else {
@@ -154,13 +158,14 @@ func (s *stream) seal() {
 }
 
 func (s *stream) takeSlot() int {
-	if len(s.flying) == ring.Slots {
+	if len(s.inFlight) == ring.Slots {
 		s.reclaim()
 	}
 	s.sealed++
 	return s.sealed - 1
 }
 
+// publish hands a segment to the leader.
 func (s *stream) publish(seg *segment) {
 	defer close(seg.published)
 	if s.abandoned.Load() {
@@ -177,10 +182,10 @@ func (s *stream) publish(seg *segment) {
 	s.ring.Set(slot, ring.Ready)
 }
 
-// reclaim waits until the oldest segment is written, and learns where.
+// reclaim waits until the oldest segment is written, indexes its chunks and frees its slot.
 func (s *stream) reclaim() {
-	seg := s.flying[0]
-	s.flying = s.flying[1:]
+	seg := s.inFlight[0]
+	s.inFlight = s.inFlight[1:]
 	<-seg.published
 	slot := s.ring.Slot(seg.number)
 	if s.abandoned.Load() || !s.a.group.await(s.ring, slot, ring.Written) {
@@ -207,7 +212,7 @@ func (s *stream) close() ([]format.Chunk, error) {
 		close(s.pending)
 		s.compressing.Wait()
 	}
-	for len(s.flying) > 0 {
+	for len(s.inFlight) > 0 {
 		s.reclaim()
 	}
 	if s.abandoned.Load() {

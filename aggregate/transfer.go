@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/format"
@@ -16,6 +15,8 @@ import (
 type transfer struct {
 	a       *stager
 	out     stage.Output // nil on all but leaders
+	began   time.Time
+	drained chan error // receives the result of drain
 	written chan struct{}
 
 	// These are valid once written is closed.
@@ -24,54 +25,51 @@ type transfer struct {
 	took   time.Duration
 }
 
+func (a *stager) newTransfer(out stage.Output) *transfer {
+	return &transfer{a: a, out: out, began: time.Now(), drained: make(chan error, 1), written: make(chan struct{})}
+}
+
 func (a *stager) Start(out stage.Output, produce func(stage.Stream) error, detach bool) stage.Transfer {
-	t := &transfer{a: a, out: out, written: make(chan struct{})}
-	began := time.Now()
-	staged, drained := make(chan struct{}), make(chan error, 1)
+	t, staged := a.newTransfer(out), make(chan struct{})
 	go func() {
 		select {
 		case <-staged:
 		case <-time.After(a.headStart):
 		}
-		drained <- t.drain()
+		t.drained <- t.drain()
 	}()
-	s := newStream(a)
-	fill := sync.OnceValue(func() error {
-		defer close(staged)
+	fill := func() {
+		s := newStream(a)
 		err := produce(s)
 		a.Sources = nil // the transfer must not keep the program's memory alive
-		return err
-	})
-	if !detach {
-		_ = fill() // the transfer reports it
+		close(staged)
+		go t.await(s, err)
 	}
-	go func() {
-		err := fill()
-		chunks, closeErr := s.close()
-		t.chunks, t.err = chunks, cmp.Or(err, closeErr, <-drained)
-		t.took = time.Since(began)
-		close(t.written)
-	}()
+	if detach {
+		go fill()
+	} else {
+		fill()
+	}
 	return t
 }
 
 func (a *stager) Run(out stage.Output, produce func(stage.Stream) error) stage.Transfer {
-	t := &transfer{a: a, out: out, written: make(chan struct{})}
-	began := time.Now()
-	produced := make(chan error)
-	go func() {
-		s := newStream(a)
-		err := produce(s)
-		chunks, closeErr := s.close()
-		t.chunks = chunks
-		produced <- cmp.Or(err, closeErr)
-	}()
-	err := t.drain()
-	t.err, t.took = cmp.Or(<-produced, err), time.Since(began)
-	close(t.written)
+	t, s := a.newTransfer(out), newStream(a)
+	go func() { t.await(s, produce(s)) }()
+	t.drained <- t.drain()
+	<-t.written
 	return t
 }
 
+// await closes a stream whose filling ended with err, and waits until its data is written.
+func (t *transfer) await(s *stream, err error) {
+	chunks, closeErr := s.close()
+	t.chunks, t.err = chunks, cmp.Or(err, closeErr, <-t.drained)
+	t.took = time.Since(t.began)
+	close(t.written)
+}
+
+// drain has a leader's output write the segments of all members.
 func (t *transfer) drain() error {
 	if t.out == nil {
 		return nil
@@ -79,7 +77,7 @@ func (t *transfer) drain() error {
 	defer t.a.group.release()
 	q := t.a.group.watchRings()
 	err := t.out.Drain(q)
-	for s := range q.ready { // what a failed output has left, so that no member waits
+	for s := range q.ready { // a failed output leaves segments that members wait for
 		s.Done(s.Offset)
 	}
 	if err == nil && q.abandoned.Load() {
@@ -136,12 +134,13 @@ func (t *transfer) Finish() (stage.Summary, error) {
 	return summary, err
 }
 
+// totals are sums over the chunks of all ranks.
 type totals struct {
 	raw, stored, written int64
 	references           []int64 // to each generation of the history
 }
 
-// total adds up the chunks of all ranks, or returns an error that one has had.
+// total adds up the chunks of all ranks, or returns one rank's error. It is collective.
 func (t *transfer) total() (totals, error) {
 	const failures, raw, stored, written, references = 0, 1, 2, 3, 4
 	m := t.a.Manifest
@@ -166,6 +165,7 @@ func (t *transfer) total() (totals, error) {
 	return totals{sums[raw], sums[stored], sums[written], sums[references:]}, err
 }
 
+// seal finishes a leader's file with its members' blocks of the index.
 func (t *transfer) seal(blocks [][]byte, carried []format.File) report {
 	began := time.Now()
 	data, section := format.EncodeSection(blocks)
@@ -181,7 +181,7 @@ func (t *transfer) seal(blocks [][]byte, carried []format.File) report {
 
 // assemble adds the leaders' files and sections to m.
 func assemble(m *format.Manifest, messages [][]byte) (summary stage.Summary, _ error) {
-	var files []int // of the current section, its new one first
+	var files []int // those that the current section refers to, the new one first
 	for i, message := range messages {
 		var r report
 		if err := json.Unmarshal(message, &r); err != nil {

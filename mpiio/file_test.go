@@ -46,7 +46,8 @@ var roundsJob = mpitest.Define("rounds", func(r *mpitest.Rank, dir string) {
 	r.Check(err)
 	want, offset := mine(2)
 	got := make([]byte, len(want))
-	if r.Check(errors.Join(f.ReadAtAll(got, offset), f.Close())); !bytes.Equal(got, want) {
+	r.Check(errors.Join(f.ReadAtAll(got, offset), f.Close()))
+	if !bytes.Equal(got, want) {
 		r.Errorf("read other bytes than were written")
 	}
 	if _, err := Open(r.World, "absent", nil); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "absent") {

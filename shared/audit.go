@@ -38,7 +38,7 @@ func startAudit(fsys vfs.FS, path string) *audit {
 	return a
 }
 
-// check takes over a written segment.
+// check queues a written segment. The audit calls its Done.
 func (a *audit) check(s *stage.Segment) { a.queue <- s }
 
 func (a *audit) stop() {
@@ -64,6 +64,7 @@ func (a *audit) run() {
 	}
 }
 
+// holds reports whether f has the segment's data at the segment's offset.
 func holds(f vfs.File, s *stage.Segment, buffer []byte) bool {
 	offset := s.Offset
 	for want := range slices.Chunk(s.Data, len(buffer)) {
@@ -92,7 +93,8 @@ func (a *audit) conclude() error {
 			buffer = vfs.AlignedBuffer(int(e.Length))
 		}
 		got := buffer[:e.Length]
-		if err = vfs.ReadFull(f, got, e.Offset); errors.Is(err, io.ErrUnexpectedEOF) || err == nil && format.Checksum(got) != e.Sum {
+		err = vfs.ReadFull(f, got, e.Offset)
+		if errors.Is(err, io.ErrUnexpectedEOF) || err == nil && format.Checksum(got) != e.Sum {
 			err = onefile.Explain(a.fs, a.path, fmt.Errorf("%s: MPI-IO reported success but lost data at offset %d: %w", a.path, e.Offset, syscall.EIO))
 		}
 		if err != nil {

@@ -15,8 +15,8 @@ type collective struct {
 	*onefile.File
 	a      *stage.Attempt
 	handle team.File
-	// packed lays the segments of each round side by side, each from a new
-	// page on, in place of extents.
+	// packed says that leaders have no extents. The segments of each round then lie
+	// side by side, and each starts on a new page.
 	packed bool
 }
 
@@ -58,8 +58,8 @@ func (c *collective) rounds(segments stage.Segments, audit *audit) (err error) {
 	}
 }
 
-// place opens a round: it agrees on how the last one ended, and returns where
-// the caller's n bytes go.
+// place opens a round. It agrees on the errors of the last one, and returns where the
+// caller's n bytes go and whether any leader has more. It is collective over the leaders.
 func (c *collective) place(n int64, last error) (offset int64, more bool, err error) {
 	leaders := c.a.Group.Leaders()
 	pages := vfs.RoundUp(n, c.a.SharedPage())
@@ -88,6 +88,7 @@ func (c *collective) place(n int64, last error) (offset int64, more bool, err er
 	return offset, err == nil, err
 }
 
+// call makes a call of MPI-IO that the watchdog times, and explains its failure.
 func (c *collective) call(name string, call func() error) error {
 	defer c.a.Watchdog.Watch(name, c.Descriptor().Name())()
 	return onefile.Explain(c.a.FS, c.Descriptor().Name(), call())

@@ -14,11 +14,12 @@ import (
 // OneFile is the layout in which each leader writes its extent of one file.
 type OneFile struct {
 	Tuning onefile.Tuning
-	// Independent makes leaders write by themselves in the foreground too.
+	// Independent makes each leader write without MPI-IO in a foreground save, as it
+	// does in a background one.
 	Independent bool
 }
 
-// Begin implements stage.Layout.
+// Begin starts to write a checkpoint. It is collective, and only package ckpt can call it.
 func (l OneFile) Begin(a *stage.Attempt) (stage.Transfer, error) { return a.Group.Stage(a, l.begin) }
 
 func (l OneFile) begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
@@ -42,7 +43,8 @@ func (l OneFile) begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 	return s.Start(out, a.Produce, a.Immutable), nil
 }
 
-// open is collective over the leaders, and fails on all or none.
+// open creates the file, and returns a leader's output for at most bound bytes. It is
+// collective over the leaders, and fails on all or none.
 func (l OneFile) open(a *stage.Attempt, bound int64) (_ stage.Output, err error) {
 	name := onefile.SharedName(a.Manifest.Sequence)
 	var handle team.File
@@ -55,11 +57,13 @@ func (l OneFile) open(a *stage.Attempt, bound int64) (_ stage.Output, err error)
 		return nil, err
 	}
 	f, err := onefile.Open(a, name)
-	// Sizes that are not known yet are packed as they come, if MPI is at hand.
+	// The bound can be far above what is written. Leaders that write collectively then
+	// agree on offsets as the data comes, which leaves no gaps.
 	exact := !a.Compress && !a.Manifest.Incremental
 	packed := handle != nil && !exact
 	if err == nil && !packed {
-		if err = l.reserve(a, f, bound, exact); err != nil {
+		err = l.reserve(a, f, bound, exact)
+		if err != nil {
 			f.Abort()
 		}
 	}

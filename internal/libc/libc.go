@@ -6,7 +6,7 @@
 // system calls, as syscall.Munmap does. A later message at such an address would
 // move the data of pages that the program no longer has.
 //
-// All of the package is local, and safe for concurrent use.
+// Every function of the package is local, and safe for concurrent use.
 package libc
 
 // #include <sys/mman.h>
@@ -19,7 +19,7 @@ import (
 	"unsafe"
 )
 
-// live lists the mappings. There are few: a node's rings, and the loans.
+// live lists the mappings that exist. There are few: a node's rings, and the loans.
 var live struct {
 	sync.Mutex
 	mappings [][]byte

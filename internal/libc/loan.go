@@ -15,7 +15,7 @@ const (
 
 var idle struct {
 	sync.Mutex
-	buffers [][]byte // the longest unused first
+	buffers [][]byte // the least recently used first
 	bytes   int
 }
 

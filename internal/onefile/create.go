@@ -14,7 +14,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// maxStripeCount bounds the default; Lustre lowers it to the targets it has.
+// maxStripeCount bounds the default count. Lustre lowers a count to the targets it has.
 const maxStripeCount = 128
 
 // Tuning is what MPI-IO is told about a new file.
@@ -23,15 +23,15 @@ type Tuning struct {
 	// one storage target for each leader, and a negative one the directory's striping.
 	StripeSize  int64
 	StripeCount int
-	// Hints override all others.
+	// Hints are the user's, and override those that the library sets.
 	Hints map[string]string
 }
 
 // CheckHints returns an error if one of the hints for a Tuning is empty or too long for MPI.
 func CheckHints(hints map[string]string) error { return team.CheckHints(hints) }
 
-// unaggregated makes each leader write its own data in a collective write. Where
-// one writes for others and fails, those can wait for it for ever.
+// The unaggregated hints make each leader write its own data in a collective write. If
+// one leader wrote for others and failed, they could wait for it for ever.
 var unaggregated = map[string]string{
 	"romio_cb_write": "disable",
 	// Open MPI 4 has its test backwards, and takes anything but "false" for false.
@@ -69,14 +69,13 @@ func (t Tuning) Create(a *stage.Attempt, name string) error {
 		}
 		return Agree(a, handle.Close())
 	}
-	_, err := team.Decide(a.Group.Leaders(), func() (struct{}, error) {
+	return team.OnFirst(a.Group.Leaders(), func() error {
 		f, err := a.FS.Open(filepath.Join(a.Dir, name), vfs.Create)
-		if err == nil {
-			err = f.Close()
+		if err != nil {
+			return err
 		}
-		return struct{}{}, err
+		return f.Close()
 	})
-	return err
 }
 
 // CreateCollective is Create for writes through io, which is the leaders' MPI-IO.
@@ -97,7 +96,8 @@ func (t Tuning) CreateCollective(a *stage.Attempt, io team.CollectiveIO, name st
 	return handle, nil
 }
 
-// Agree is team.Agree over the leaders, naming ranks as the program numbers them.
+// Agree is team.Agree over the leaders, and so is collective over them. Its error
+// names a rank as the program numbers it.
 func Agree(a *stage.Attempt, err error) error {
 	return team.AgreeAs(a.Group.Leaders(), a.Group.All().Rank(), err)
 }

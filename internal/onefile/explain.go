@@ -14,7 +14,7 @@ const probeSize = 1 << 20
 
 // Explain adds the system's own reason to a failure of MPI-IO on a file, which
 // seldom tells a full disk or a limit from any other fault. It finds out by
-// writing to the file, so the attempt must be lost already.
+// writing to the file, so the attempt must have failed already. It is local.
 func Explain(fsys vfs.FS, path string, failure error) error {
 	if failure == nil {
 		return nil
@@ -28,6 +28,7 @@ func Explain(fsys vfs.FS, path string, failure error) error {
 	return failure
 }
 
+// extend appends probeSize bytes to a file, which it creates if needed.
 func extend(fsys vfs.FS, path string) error {
 	f, err := fsys.Open(path, vfs.Create)
 	if errors.Is(err, fs.ErrExist) {

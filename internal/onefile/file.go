@@ -15,7 +15,7 @@ type File struct {
 	a    *stage.Attempt
 	name string
 	file vfs.File
-	// Extent is for the segments that may go anywhere.
+	// Extent is the range of the file in which Drain packs segments that have no offset.
 	Extent format.Extent
 	// End is where this leader knows the data to end. The index follows the
 	// highest end of all leaders.
@@ -66,7 +66,8 @@ func (f *File) Seal(section []byte) (stage.Sealed, error) {
 	return sealed, vfs.Seal(f.file, err)
 }
 
-// placeIndex starts each leader's section on a page of its own.
+// placeIndex starts each leader's section of the index on a page of its own. It is
+// collective over the leaders.
 func (f *File) placeIndex(length int64) (stage.Sealed, error) {
 	leaders, page := f.a.Group.Leaders(), f.a.SharedPage()
 	before, err := leaders.Exscan([]int64{vfs.RoundUp(length, page)})

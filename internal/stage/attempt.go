@@ -25,23 +25,23 @@ type Attempt struct {
 	Watchdog *clock.Watchdog
 	// Dir is the attempt's directory, which exists.
 	Dir string
-	// Manifest has all but the files, the index and the sizes, which
+	// Manifest is complete except for the files, the index and the sizes, which
 	// Transfer.Finish adds on rank 0.
 	Manifest *format.Manifest
 	Sources  []Source
 
 	// Background says that the program goes on once Begin has returned. Until
-	// Transfer.Finish, nothing may then call MPI.
+	// Transfer.Finish, only a team that is Concurrent may then communicate.
 	Background bool
 	Compress   bool
-	// Buffer caps the ring, if it is positive.
+	// Buffer, if it is positive, is the most bytes in a rank's ring.
 	Buffer int64
 	// Tiling cuts the sources into chunks.
 	Tiling Tiling
 	// Immutable says that the sources never change, so Begin need not wait for them.
 	Immutable bool
 	// OnCaller, if not nil, says that the program cannot foresee the background work
-	// of this attempt. It runs work at a time when the program is in a call on the store.
+	// of this attempt. It runs work on the program's goroutine, in a later call on the store.
 	OnCaller func(work func())
 }
 
@@ -66,9 +66,9 @@ func (a *Attempt) ChunkSize() int {
 	return size
 }
 
-// SharedPage returns the unit in which leaders divide a file that they all write:
-// the largest page or, for a single leader, a byte. It is local, and the same on
-// every rank.
+// SharedPage returns the unit in which leaders divide a file that they all write. That
+// is the largest page that any node may have, or one byte if there is only one leader.
+// It is local, and the same on every rank.
 func (a *Attempt) SharedPage() int64 {
 	if a.Group.Members().Size() == a.Group.All().Size() {
 		return 1
@@ -102,9 +102,9 @@ type Tiling int
 
 // The tilings.
 const (
-	Slabs  Tiling = iota // runs of memory, the fastest to copy
-	Bricks               // with neighbours along every axis, for the codec
-	Cubes                // small, so that a local change touches few
+	Slabs  Tiling = iota // runs of memory, which are the fastest to copy
+	Bricks               // blocks that extend along every axis, which compress best
+	Cubes                // small blocks, of which a local change touches few
 )
 
 func (t Tiling) tile(size []int, cells int) []int {

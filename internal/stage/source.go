@@ -18,7 +18,7 @@ type Source struct {
 	Load func() ([]byte, error)
 	// Narrow, if not nil, rounds the elements to the stored type.
 	Narrow *elem.Narrower
-	// Finite, if not nil, is the stored type, and refuses NaN and infinities.
+	// Finite, if not nil, is the stored type, and makes CopyTo refuse NaN and infinities.
 	Finite *layout.Type
 }
 

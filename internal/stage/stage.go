@@ -65,8 +65,8 @@ type Layout interface {
 	Begin(a *Attempt) (Transfer, error)
 }
 
-// A Planner is a Layout that has work to do before the program goes on, when a
-// checkpoint is to reach it later, from a local tier.
+// A Planner is a Layout that must prepare for a flush from a local tier while the
+// program is still in the call that saves to that tier.
 type Planner interface {
 	// Plan returns the layout that is to write the checkpoint of a, or an error if
 	// it cannot hold that. It is local, and only rank 0's error counts.

@@ -65,8 +65,8 @@ func Blame(rank int, err error) *Error {
 	return e
 }
 
-// urgency orders errors. Damage and skips make a restore fall back, which must
-// not hide a graver error on another rank.
+// urgency orders errors, the gravest lowest. Damage and skips make a restore fall back,
+// which must not hide a graver error on another rank.
 func urgency(err error) int64 {
 	switch {
 	case errors.Is(err, errs.ErrSkip):
@@ -84,7 +84,8 @@ func Agree(t Team, err error) error {
 	return err
 }
 
-// AgreeAs is Agree on a part of a job, where the caller has the given rank.
+// AgreeAs is Agree for a team that is a part of the job. An error names the caller by
+// rank, its number in the whole job. It is collective.
 func AgreeAs(t Team, rank int, err error) error {
 	if err != nil {
 		err = Blame(rank, err)
@@ -129,7 +130,8 @@ func Announce[T any](t Team, root int, value T, err error) (T, error) {
 	if t.Rank() == root {
 		news.Value, news.Err = value, Blame(root, err)
 		var failure error
-		if data, failure = json.Marshal(news); failure != nil {
+		data, failure = json.Marshal(news)
+		if failure != nil {
 			news.Value, news.Err = *new(T), Blame(root, failure)
 			data, _ = json.Marshal(news) // an Error always encodes
 		}
@@ -159,4 +161,30 @@ func Decide[T any](t Team, decide func() (T, error)) (T, error) {
 		value, err = decide()
 	}
 	return Announce(t, 0, value, err)
+}
+
+// OnFirst runs work on rank 0 alone, and returns its error on every rank. It is collective.
+func OnFirst(t Team, work func() error) error {
+	_, err := Decide(t, func() (struct{}, error) { return struct{}{}, work() })
+	return err
+}
+
+// All reports whether every rank passes true. It is collective.
+func All(t Team, yes bool) (bool, error) {
+	least := []int64{0}
+	if yes {
+		least[0] = 1
+	}
+	err := t.Allreduce(least, Min)
+	return err == nil && least[0] == 1, err
+}
+
+// Count returns the number of ranks that pass true. It is collective.
+func Count(t Team, yes bool) (int, error) {
+	count := []int64{0}
+	if yes {
+		count[0] = 1
+	}
+	err := t.Allreduce(count, Sum)
+	return int(count[0]), err
 }

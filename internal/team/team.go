@@ -47,8 +47,8 @@ type Team interface {
 	Host() string
 	// Can returns the caller's abilities. Those of other ranks may differ.
 	Can() Abilities
-	// Failed reports whether a rank is known to have died, in this team or in any
-	// that shares an ancestor with it. Any goroutine may call it at any time.
+	// Failed reports whether a rank is known to have died, in this team or in a related
+	// one, which was split from the same team. Any goroutine may call it at any time.
 	Failed() bool
 	// Probe is like Failed, but also notices a death that only the program has met,
 	// in its own communication. Only the program's goroutine calls it.

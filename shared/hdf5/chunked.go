@@ -31,12 +31,13 @@ type packer struct {
 	scratch []byte
 	packed  []byte
 
-	// These are for rank 0: for each tile its array, number, offset and length,
-	// and the ranges that only HDF5 reads.
+	// The caller sends these to rank 0 at the end. Places has the array, number, offset
+	// and length of each tile, and extras has the ranges that only HDF5 reads.
 	places []byte
 	extras []format.Extent
 }
 
+// A tile is a chunk of a dataset while it is assembled.
 type tile struct {
 	grid.View
 	array, number int
@@ -77,7 +78,7 @@ func (p *packer) newTile(array, number int) *tile {
 func (p *packer) flush() error {
 	tiles := slices.SortedFunc(maps.Values(p.tiles), func(a, b *tile) int { return cmp.Or(a.array-b.array, a.number-b.number) })
 	extra, chunks := p.pack(tiles)
-	offset, err := p.claim(len(p.packed))
+	offset, err := p.reserve(len(p.packed))
 	if err != nil {
 		return err
 	}
@@ -93,7 +94,7 @@ func (p *packer) flush() error {
 		c.Offset += offset
 		p.stream.List(c)
 	}
-	for part := range slices.Chunk(p.packed, p.part()) {
+	for part := range slices.Chunk(p.packed, p.maxWrite()) {
 		p.write(part, offset)
 		offset += int64(len(part))
 	}
@@ -102,8 +103,8 @@ func (p *packer) flush() error {
 	return nil
 }
 
-// part returns how many packed bytes go into the ring at a time.
-func (p *scheme) part() int { return min(p.a.ChunkSize(), longRun) }
+// maxWrite returns the most bytes that writer.write puts into the ring at a time.
+func (p *placement) maxWrite() int { return min(p.a.ChunkSize(), longRun) }
 
 // pack encodes tiles. It returns the length of those for HDF5 alone, which come
 // first, and the chunks for the index, with offsets into the packed bytes.
@@ -131,11 +132,12 @@ func (p *packer) pack(tiles []*tile) (extra int, chunks []format.Chunk) {
 	return extra, chunks
 }
 
-// ragged reports whether the saved cells of t are other than its first ones.
+// ragged reports whether t is a tile of a sparse array that has cells missing.
 func (p *packer) ragged(t *tile) bool { return p.sets[t.array].Sparse && t.filled < t.Box.Len() }
 
 func (p *packer) encode(t *tile) {
-	if t.at = len(p.packed); p.compress {
+	t.at = len(p.packed)
+	if p.compress {
 		p.packed = h5.AppendFiltered(p.packed, t.Data, t.Elem)
 	} else {
 		p.packed = append(p.packed, t.Data...)
@@ -146,7 +148,8 @@ func (p *packer) encode(t *tile) {
 func (p *packer) packWhole(t *tile) format.Chunk {
 	p.encode(t)
 	c := format.Chunk{Array: t.array, Box: p.arrays[t.array].slab(t.number), Offset: int64(t.at), Length: t.length, Sum: format.Checksum(p.packed[t.at:])}
-	if c.RawSum = c.Sum; p.compress {
+	c.RawSum = c.Sum
+	if p.compress {
 		c.Codec, c.RawSum = codec.Shuffle, format.Checksum(t.Data[:c.Box.Len()*t.Elem])
 	}
 	return c
@@ -160,9 +163,9 @@ func (p *packer) packPiece(t *tile, box layout.Box) format.Chunk {
 	return format.Chunk{Array: t.array, Box: box, Offset: int64(at), Length: n, Sum: sum, RawSum: sum}
 }
 
-// claim returns the offset of the caller's n bytes of this round, which start on a
+// reserve returns the offset of the caller's n bytes of this round, which start on a
 // page of their own. It is collective.
-func (p *packer) claim(n int) (int64, error) {
+func (p *packer) reserve(n int) (int64, error) {
 	total := []int64{vfs.RoundUp(int64(n), p.page)}
 	before, err := p.team.Exscan(total)
 	if err != nil {

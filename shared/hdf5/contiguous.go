@@ -28,8 +28,8 @@ func (w *writer) list(c format.Chunk, data []byte) {
 	w.stream.List(c)
 }
 
-// writeOwn writes the sources that need no exchange, but for their edges. It is
-// collective.
+// writeOwn writes the sources whose route is own, of which only the edges go to other
+// ranks. It is collective.
 func (w *writer) writeOwn() (err error) {
 	for i := 0; i < len(w.sources) && w.failure == nil; i++ {
 		src := &w.sources[i]
@@ -39,7 +39,8 @@ func (w *writer) writeOwn() (err error) {
 		}
 		cells := min(grid.RunLength(r.Shape, src.Box), max(1, w.a.ChunkSize()/r.Type.Size))
 		for part := range grid.Tiles(src.Box, grid.Slab(src.Box.Size, cells)) {
-			if w.writeChunk(src, part); w.edgeBytes < w.window {
+			w.writeChunk(src, part)
+			if w.edgeBytes < w.window {
 				continue
 			}
 			if _, err := w.pauseForEdges(false); err != nil {

@@ -10,32 +10,32 @@ import (
 	"github.com/ckpt-go/ckpt/internal/wire"
 )
 
-// No page of the file may have two writers, yet a contiguous dataset has no room
-// for gaps between them. So of each stretch of the file that a rank fills, it
-// writes only the whole pages. The ragged ends, its edges, go to the keeper of
-// their page, which so writes all of that page, whenever its parts arrive.
+// No page of the file may have two writers, yet a contiguous dataset has no room for
+// gaps between them. A rank therefore writes only the whole pages of each stretch of the
+// file that it fills. It sends the partial pages at the ends, called edges, to the rank
+// that owns the page. That owner writes all of the page, as its edges arrive.
 
 // A stretch is a range of the file.
 type stretch struct{ from, to int64 }
 
 // interior returns the whole pages of a stretch. If it has none, the result is
 // empty, and lies where the stretch passes from one page to the next, if it does.
-func (p *scheme) interior(s stretch) stretch {
+func (p *placement) interior(s stretch) stretch {
 	from := vfs.RoundUp(s.from, p.page)
 	return stretch{from, max(from, s.to/p.page*p.page)}
 }
 
-// keeper returns the rank that writes a shared page. The first holds the
+// pageOwner returns the rank that writes the page at offset. The first page holds the
 // superblock, and so is rank 0's. The hash spreads pages that lie a stride apart.
-func (w *writer) keeper(offset int64) int {
+func (w *writer) pageOwner(offset int64) int {
 	if offset < w.page {
 		return 0
 	}
 	return int(grid.Mix(uint64(offset/w.page)) % uint64(w.team.Size()))
 }
 
-// sendPart takes room from the stream, which holds the part of a stretch that
-// starts at offset. It sends on what is interior, and sets the rest aside.
+// sendPart is given room from Stream.Next, filled with the part of a stretch that starts
+// at offset. It sends the stretch's whole pages to the leader, and sets its edges aside.
 func (w *writer) sendPart(whole stretch, room []byte, offset int64) {
 	inner := w.interior(whole)
 	within := func(at int64) int64 { return min(max(at-offset, 0), int64(len(room))) }
@@ -48,17 +48,17 @@ func (w *writer) sendPart(whole stretch, room []byte, offset int64) {
 	}
 }
 
-// setAside copies an edge for its keeper: the offset, the length and the bytes.
+// setAside adds an edge to the message for its page's owner, as offset, length and bytes.
 func (w *writer) setAside(edge []byte, offset int64) {
-	for part := range slices.Chunk(edge, w.part()) {
-		to := w.keeper(offset)
+	for part := range slices.Chunk(edge, w.maxWrite()) {
+		to := w.pageOwner(offset)
 		w.edges[to] = append(wire.AppendInt(wire.AppendInt(w.edges[to], offset), len(part)), part...)
 		offset += int64(len(part))
 	}
 	w.edgeBytes += int64(len(edge))
 }
 
-// deliverEdges has the keepers write what was set aside. It is collective.
+// deliverEdges has the owners of the pages write the edges. It is collective.
 func (w *writer) deliverEdges() error {
 	if w.page == 1 {
 		return nil
@@ -79,7 +79,7 @@ func (w *writer) deliverEdges() error {
 	return cmp.Or(err, malformed)
 }
 
-// write copies data, of at most one part, into the ring.
+// write sends at most maxWrite bytes to the leader, through the ring.
 func (w *writer) write(data []byte, offset int64) {
 	room := w.stream.Next(len(data), offset)
 	copy(room, data)
@@ -87,7 +87,7 @@ func (w *writer) write(data []byte, offset int64) {
 }
 
 // pauseForEdges is deliverEdges for ranks that work at their own pace. Each calls
-// it when it must, and once it is done, until no rank is busy.
+// it whenever its edges fill a window and then, with done set, until no rank is busy.
 func (w *writer) pauseForEdges(done bool) (busy bool, _ error) {
 	if w.page == 1 {
 		return false, nil
@@ -95,17 +95,13 @@ func (w *writer) pauseForEdges(done bool) (busy bool, _ error) {
 	if err := w.deliverEdges(); err != nil {
 		return false, err
 	}
-	working := []int64{1}
-	if done {
-		working[0] = 0
-	}
-	err := w.team.Allreduce(working, team.Max)
-	return err == nil && working[0] == 1, err
+	allDone, err := team.All(w.team, done)
+	return err == nil && !allDone, err
 }
 
-// keptBytes returns room for the pages that the caller keeps, with a margin for
-// the luck of the hash. With less, a background save waits for the disk.
-func (p *scheme) keptBytes(stretches int64) int64 {
+// ownedBytes returns the room that the caller's ring needs for the pages it owns, with
+// a margin for an uneven hash. With less, a background save waits for the disk.
+func (p *placement) ownedBytes(stretches int64) int64 {
 	if p.page == 1 {
 		return 0
 	}

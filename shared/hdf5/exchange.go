@@ -46,14 +46,14 @@ func (w *writer) exchange(p *packer) error {
 	return nil
 }
 
-// pieces returns what the caller contributes to each round. Its own come last,
-// to be copied while the others travel.
+// pieces returns what the caller contributes to each round. The pieces for its own
+// window come last, so that it copies them while the others travel.
 func (w *writer) pieces() map[int][]piece {
 	rounds := map[int][]piece{}
 	for i, src := range w.sources {
 		if r := &w.arrays[src.Array]; r.route != own {
 			for number := range r.tiling.Touching(src.Box) {
-				owner, round := w.owner(src.Array, number)
+				owner, round := w.tileOwner(src.Array, number)
 				rounds[round] = append(rounds[round], piece{owner, i, number})
 			}
 		}

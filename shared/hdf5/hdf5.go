@@ -39,7 +39,7 @@ type oneFile struct {
 	planned *h5.Structure
 }
 
-// Begin implements stage.Layout.
+// Begin implements stage.Layout. It is collective.
 func (l oneFile) Begin(a *stage.Attempt) (stage.Transfer, error) { return a.Group.Stage(a, l.begin) }
 
 func (l oneFile) begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
@@ -48,14 +48,14 @@ func (l oneFile) begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 		return nil, err
 	}
 	a.Buffer = buffer
-	p, err := newScheme(a, l.planned != nil)
+	p, err := newPlacement(a, l.planned != nil)
 	if err != nil {
 		return nil, err
 	}
 	if err := team.Agree(a.Group.All(), s.Widen(p.room)); err != nil {
 		return nil, err
 	}
-	detached, err := p.reserve(s)
+	detached, err := p.sizeRing(s)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (l oneFile) begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 	if err := team.Agree(a.Group.All(), err); err != nil {
 		return nil, err
 	}
-	w := &writer{scheme: p, team: a.Group.All(), sources: a.Sources, edges: team.Outbox{}}
+	w := &writer{placement: p, team: a.Group.All(), sources: a.Sources, edges: team.Outbox{}}
 	var out stage.Output
 	if a.Group.Leads() {
 		w.out, err = l.open(p)
@@ -87,8 +87,8 @@ func (l oneFile) begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 }
 
 // Plan implements stage.Planner. The structure around contiguous datasets does not
-// depend on their cells, so it is built now, and the flush needs no libhdf5. That
-// of chunked ones is only tried, without cells.
+// depend on their data, so Plan builds it, and the flush needs no libhdf5. For chunked
+// datasets, Plan only checks that HDF5 can hold empty ones of the same names and types.
 func (l oneFile) Plan(a *stage.Attempt) (stage.Layout, error) {
 	arrays := slices.Clone(a.Manifest.Arrays)
 	chunked := a.Compress || slices.ContainsFunc(arrays, func(a layout.Array) bool { return a.Sparse })
@@ -106,7 +106,7 @@ func (l oneFile) Plan(a *stage.Attempt) (stage.Layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &scheme{sets: sets, arrays: make([]array, len(sets)), page: a.SharedPage()}
+	p := &placement{sets: sets, arrays: make([]array, len(sets)), page: a.SharedPage()}
 	for i := range sets {
 		p.arrays[i] = array{Dataset: &sets[i], route: pooled}
 	}
@@ -118,29 +118,26 @@ func (l oneFile) Plan(a *stage.Attempt) (stage.Layout, error) {
 	return l, err
 }
 
-// reserve sizes the ring. It reports whether the rounds can run in the
-// background, which is worth a second copy only if they compress. It is collective.
-func (p *scheme) reserve(s stage.Stager) (detached bool, _ error) {
+// sizeRing reserves the ring, and reports whether the rounds are to run in the background.
+// That takes a copy of the sources, which pays only if they compress. It is collective.
+func (p *placement) sizeRing(s stage.Stager) (detached bool, err error) {
 	all, bytes := p.a.Group.All(), p.staged
 	if p.a.Background && p.compress {
-		able, streamed := []int64{0}, max(min(bytes, 2*p.window), int64(p.room))
-		if all.Can().Concurrent && s.CanHold(streamed) {
-			able[0] = 1
-		}
-		if err := all.Allreduce(able, team.Min); err != nil {
+		streamed := max(min(bytes, 2*p.window), int64(p.room))
+		detached, err = team.All(all, all.Can().Concurrent && s.CanHold(streamed))
+		if err != nil {
 			return false, err
 		}
-		detached = able[0] == 1
 		if detached {
 			bytes = streamed
 		}
 	}
-	_, err := s.Reserve(bytes)
+	_, err = s.Reserve(bytes)
 	return detached, err
 }
 
-// open is collective over the leaders, and fails on all or none.
-func (l oneFile) open(p *scheme) (*output, error) {
+// open creates the file. It is collective over the leaders, and fails on all or none.
+func (l oneFile) open(p *placement) (*output, error) {
 	if err := l.Create(p.a, fileName); err != nil {
 		return nil, err
 	}
@@ -159,19 +156,19 @@ func (l oneFile) open(p *scheme) (*output, error) {
 	return &output{File: f, a: p.a, planned: l.planned}, nil
 }
 
-// A writer is one rank's part in filling the file.
+// A writer is the state of one rank while it fills the file.
 type writer struct {
-	*scheme
+	*placement
 	team    team.Team
 	sources []stage.Source
 	out     *output // nil on all but leaders
 	stream  stage.Stream
 
-	edges     team.Outbox // set aside for their keepers
+	edges     team.Outbox // the edges that wait to be sent to the owners of their pages
 	edgeBytes int64
 
-	// failure is the first in reading a source. The rank still takes part in all
-	// rounds, and only the goroutine that reads the sources sets it.
+	// failure is the first error in reading a source. The rank still takes part in all
+	// rounds. Only the goroutine that reads the sources sets it.
 	failure error
 }
 
@@ -188,7 +185,7 @@ func (w *writer) detach(s stage.Stager, out stage.Output) (_ stage.Transfer, err
 	return s.Start(out, func(stream stage.Stream) error { return cmp.Or(w.produce(stream), w.team.Free()) }, true), nil
 }
 
-// produce is collective.
+// produce puts the caller's part of the file into the stream. It is collective.
 func (w *writer) produce(s stage.Stream) error {
 	w.stream = s
 	describes := w.team.Rank() == 0

@@ -17,14 +17,15 @@ const (
 	xdmfName = "checkpoint.xdmf"
 )
 
-// An output is a leader's side of the file. Rank 0's also writes what makes it
-// HDF5, and the XDMF file.
+// An output is a leader's side of the file. Rank 0's output also writes HDF5's
+// structure and the XDMF file.
 type output struct {
 	*onefile.File
 	a       *stage.Attempt
 	planned *h5.Structure
 
-	// The ring orders describe before the end of Drain, unseen by the race detector.
+	// The ring already orders describe before the end of Drain. The race detector
+	// cannot see that, so order says it again.
 	order             sync.Mutex
 	building, writing sync.WaitGroup
 	// These are valid once writing is done.
@@ -49,12 +50,14 @@ func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []format.Exte
 			return vfs.WriteFull(o.Descriptor(), s.Head[:h5.SuperblockSize], 0)
 		}
 		o.end = dataEnd + int64(len(s.Tail))
-		if o.errs[0] = err; err == nil {
-			o.errs[0] = cmp.Or(vfs.WriteFull(o.Descriptor(), s.Head, 0), vfs.WriteFull(o.Descriptor(), s.Tail, dataEnd))
+		if err == nil {
+			err = cmp.Or(vfs.WriteFull(o.Descriptor(), s.Head, 0), vfs.WriteFull(o.Descriptor(), s.Tail, dataEnd))
 		}
+		o.errs[0] = err
 	})
 	o.writing.Go(func() {
-		if o.xdmf = xdmf(o.a.Manifest.Step, sets); o.xdmf != nil {
+		o.xdmf = xdmf(o.a.Manifest.Step, sets)
+		if o.xdmf != nil {
 			o.errs[1] = vfs.WriteFile(o.a.FS, filepath.Join(o.a.Dir, xdmfName), o.xdmf)
 		}
 	})

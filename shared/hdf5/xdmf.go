@@ -19,9 +19,10 @@ func xdmf(step int, sets []h5.Dataset) []byte {
 	for i := range sets {
 		if d := &sets[i]; isField(d) {
 			shape := strings.Trim(fmt.Sprint(d.Shape), "[]")
-			if fields[shape] = append(fields[shape], d); len(fields[shape]) == 1 {
+			if fields[shape] == nil {
 				shapes = append(shapes, shape)
 			}
+			fields[shape] = append(fields[shape], d)
 		}
 	}
 	if shapes == nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -13,20 +14,20 @@ import (
 // A heapRing is a Ring whose owner and leader are in one process, and use the same
 // value. It serves simulated jobs, and a lone process on a system other than Linux.
 type heapRing struct {
-	id uint64
-
-	mu      sync.Mutex
-	data    []byte
-	slots   map[int]*Slot
-	users   int
-	changed chan struct{} // closed and replaced to wake the sleepers
+	id    uint64
+	slots [Slots]Slot
+	wake  map[State]chan struct{} // for each awaited state, a signal that a slot has it
+	users atomic.Int32
+	data  atomic.Pointer[[]byte]
 }
 
 // attachable maps the id of each heapRing to it, until Unlink.
 var attachable sync.Map
 
 func onHeap(team.Team) (Ring, error) {
-	r := &heapRing{id: rand.Uint64(), slots: map[int]*Slot{}, users: 1, changed: make(chan struct{})}
+	r := &heapRing{id: rand.Uint64(), wake: map[State]chan struct{}{Ready: make(chan struct{}, 1), Written: make(chan struct{}, 1)}}
+	r.users.Store(1)
+	r.data.Store(new([]byte))
 	attachable.Store(r.id, r)
 	return r, nil
 }
@@ -37,12 +38,14 @@ func attachOnHeap(h Handle) (Ring, error) {
 		return nil, errors.New("the ring is not in this process")
 	}
 	r := found.(*heapRing)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.users++
+	r.users.Add(1)
 	return r, nil
 }
 
+func (r *heapRing) Data() []byte            { return *r.data.Load() }
+func (r *heapRing) Slot(n int) *Slot        { return &r.slots[n%Slots] }
+func (r *heapRing) Abandoned() bool         { return r.users.Load() < 2 }
+func (r *heapRing) Follow() error           { return nil }
 func (r *heapRing) Handle() (Handle, error) { return Handle{Inode: r.id}, nil }
 
 func (r *heapRing) Unlink() error {
@@ -50,66 +53,31 @@ func (r *heapRing) Unlink() error {
 	return nil
 }
 
-func (r *heapRing) Data() []byte {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.data
-}
-
 func (r *heapRing) Grow(size int) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if size > len(r.data) {
-		r.data = vfs.AlignedBuffer(size)
+	if size > len(r.Data()) {
+		r.data.Store(new(vfs.AlignedBuffer(size)))
 	}
 	return nil
 }
 
-func (r *heapRing) Follow() error { return nil }
-
-func (r *heapRing) Slot(n int) *Slot {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.slots[n%Slots] == nil {
-		r.slots[n%Slots] = new(Slot)
-	}
-	return r.slots[n%Slots]
-}
-
 func (r *heapRing) Set(s *Slot, state State) {
 	s.state.Store(uint32(state))
-	if state.awaited() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		close(r.changed)
-		r.changed = make(chan struct{})
+	select {
+	case r.wake[state] <- struct{}{}:
+	default: // a signal is pending already, or nobody awaits this state
 	}
 }
 
-func (r *heapRing) sleep(s *Slot, state State) (timedOut bool) {
-	r.mu.Lock()
-	changed := r.changed
-	r.mu.Unlock()
-	if State(s.state.Load()) != state {
-		return false
-	}
+func (r *heapRing) sleep(_ *Slot, _, wanted State) (timedOut bool) {
 	select {
-	case <-changed:
+	case <-r.wake[wanted]:
 		return false
 	case <-time.After(time.Millisecond):
 		return true
 	}
 }
 
-func (r *heapRing) Abandoned() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.users < 2
-}
-
 func (r *heapRing) Close() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.users--
+	r.users.Add(-1)
 	return r.Unlink()
 }

@@ -13,7 +13,8 @@ import (
 const Slots = 4096
 
 // A Ring is page-aligned data and a table of slots that describe it, as either its
-// owner or the leader sees them. A ring is idle between saves.
+// owner or the leader sees them. A ring is idle between saves. On each side, one
+// goroutine at a time may wait for a slot.
 type Ring interface {
 	Data() []byte
 	// Slot returns the slot of the nth segment of a save.
@@ -36,8 +37,9 @@ type Ring interface {
 	Unlink() error
 	Close() error
 
-	// sleep waits for a slot to leave a state, but not for long. It may return early.
-	sleep(s *Slot, state State) (timedOut bool)
+	// sleep waits, but not for long, for a slot to go from the state that the caller
+	// has seen to the one that it wants. It may return early.
+	sleep(s *Slot, seen, wanted State) (timedOut bool)
 }
 
 // A Handle identifies a ring within its node.
@@ -77,9 +79,6 @@ const (
 	Written
 )
 
-// awaited reports whether the other side may be sleeping until a slot has the state.
-func (s State) awaited() bool { return s == Ready || s == Written }
-
 // A Slot describes one segment of a ring.
 type Slot struct {
 	state    atomic.Uint32
@@ -98,6 +97,6 @@ func Await(r Ring, s *Slot, state State, hopeless func() bool) bool {
 		if now == state || giveUp {
 			return now == state
 		}
-		timedOut = r.sleep(s, now)
+		timedOut = r.sleep(s, now, state)
 	}
 }

@@ -128,14 +128,14 @@ func (r *sharedRing) Slot(n int) *Slot { return &(*[Slots]Slot)(unsafe.Pointer(&
 
 func (r *sharedRing) Set(s *Slot, state State) {
 	s.state.Store(uint32(state))
-	if state.awaited() {
+	if state == Ready || state == Written { // the other side may be asleep
 		futex(s, futexWake, math.MaxInt32, nil)
 	}
 }
 
-func (r *sharedRing) sleep(s *Slot, state State) (timedOut bool) {
+func (r *sharedRing) sleep(s *Slot, seen, _ State) (timedOut bool) {
 	timeout := unix.NsecToTimespec(int64(patience))
-	return futex(s, futexWait, uint32(state), &timeout) == unix.ETIMEDOUT
+	return futex(s, futexWait, uint32(seen), &timeout) == unix.ETIMEDOUT
 }
 
 // futex can fail only in ways that mean "look at the slot again".

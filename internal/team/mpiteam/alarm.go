@@ -2,7 +2,8 @@ package mpiteam
 
 import "time"
 
-// This file takes a failed check to every rank of a family, with plain MPI.
+// This file brings the news of damaged data to every rank of the related teams, with
+// plain MPI.
 //
 // Every call begins with a vote, and one that moves more data ends with another,
 // so it fails on all ranks of its team or on none. Those ranks then leave their
@@ -16,49 +17,51 @@ const alarmPatience = 2 * time.Second
 // enter begins a call, and casts its first vote unless the alarm has taken its
 // place. Unless it fails, leave must follow.
 func (t *Team) enter(values []int64) (v *vote, err error) {
-	f := t.family
-	f.mu.Lock()
+	r := t.related
+	r.mu.Lock()
 	if t.err != nil {
-		defer f.mu.Unlock()
+		defer r.mu.Unlock()
 		return nil, t.err
 	}
-	if v = t.alarm; v == nil {
-		v, err = startVote(t.comm, f.fault, values)
+	v = t.alarm
+	if v == nil {
+		v, err = startVote(t.comm, r.fault, values)
 	}
 	if err == nil {
 		t.calls++
 	}
-	f.mu.Unlock()
-	return v, f.check(err)
+	r.mu.Unlock()
+	return v, r.check(err)
 }
 
 // leave ends a call, and returns its error.
 func (t *Team) leave(found fault, err error) error {
-	f := t.family
-	f.mu.Lock()
-	if t.calls--; found != 0 {
-		err, f.fault = found.err(), max(f.fault, found)
+	r := t.related
+	r.mu.Lock()
+	t.calls--
+	if found != 0 {
+		err, r.fault = found.err(), max(r.fault, found)
 	}
 	if t.err == nil {
 		t.err = err
 	}
-	f.soundAlarm()
-	f.mu.Unlock()
+	r.soundAlarm()
+	r.mu.Unlock()
 	if found == 0 {
-		return f.check(err)
+		return r.check(err)
 	}
 	return err
 }
 
 // soundAlarm casts the alarm, if there is a fault, in each team that is yet to
 // hear of it and is between calls. The caller holds the lock.
-func (f *family) soundAlarm() {
-	if f.fault == 0 {
+func (r *relatedTeams) soundAlarm() {
+	if r.fault == 0 {
 		return
 	}
-	for t := range f.teams {
+	for t := range r.teams {
 		if t.calls == 0 && t.alarm == nil && t.err == nil {
-			t.alarm, t.err = startVote(t.comm, f.fault, nil)
+			t.alarm, t.err = startVote(t.comm, r.fault, nil)
 		}
 	}
 }
@@ -87,7 +90,7 @@ func (t *Team) verdict(found fault, values ...int64) (fault, error) {
 	return v.count(values)
 }
 
-// settled reports whether no alarm is under way in a team that has left its family.
+// settled reports whether no alarm is under way in a team that is being freed.
 // It waits only briefly, since the other ranks may have freed the team unalarmed.
 func (t *Team) settled() bool {
 	for began := time.Now(); t.alarm != nil && t.err == nil; pause(time.Since(began), false) {

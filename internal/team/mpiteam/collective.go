@@ -26,7 +26,7 @@ func (t *Team) Bcast(data []byte, root int) ([]byte, error) {
 			return 0, err
 		}
 		if t.Rank() != root && int64(xxh3.Hash(data)) != header[checksum] {
-			found = badBroadcast.at(t.family.origin.Rank())
+			found = badBroadcast.at(t.related.origin.Rank())
 		}
 		return t.verdict(found)
 	})

@@ -85,14 +85,14 @@ func (x *exchange) run() error {
 	return nil
 }
 
-// checksum returns that of the next message on a route. It covers the message's
-// place too, since a stale buffer holds an earlier one that is otherwise sound.
+// checksum returns the checksum of the next message on a route. It covers the message's
+// number too, since a stale buffer holds an earlier message that is otherwise sound.
 func (x *exchange) checksum(r route, data []byte) uint64 {
 	x.counts[r]++
 	return xxh3.HashSeed(data, x.nonce+uint64(r.from)<<44+uint64(r.to)<<24+x.counts[r])
 }
 
-// pause gives the core away, for longer the longer nothing has happened. While
+// pause gives the core away, and for longer as the idle time grows. While
 // this rank's own goroutines produce messages it always sleeps, since they need
 // the core more.
 func pause(idle time.Duration, producing bool) {
@@ -168,7 +168,7 @@ func (x *exchange) accept() (bool, error) {
 	defer packet.Return()
 	n := size - checksumSize
 	if n < 0 || binary.LittleEndian.Uint64(packet.Bytes[n:]) != x.checksum(route{from, x.Rank()}, packet.Bytes[:n]) {
-		x.found = badMessage.at(x.family.origin.Rank())
+		x.found = badMessage.at(x.related.origin.Rank())
 	}
 	if x.found == 0 { // a later message may make no sense without the lost one
 		x.receive(from, packet.Bytes[:n:n])

@@ -13,19 +13,19 @@ import (
 
 // A Team is a team.Team that owns an MPI communicator.
 type Team struct {
-	comm   *mpi.Comm
-	family *family
-	dog    *clock.Watchdog
+	comm    *mpi.Comm
+	related *relatedTeams
+	dog     *clock.Watchdog
 
-	// The family's lock guards these.
-	calls int   // in progress
-	alarm *vote // the next one, if it was cast early
+	// The lock of the related teams guards these.
+	calls int   // the number of calls in progress
+	alarm *vote // the next vote, if it was cast early
 	err   error // of the first call that failed
 }
 
 // New returns a team on a duplicate of comm. It is collective.
 func New(comm *mpi.Comm) (team.Team, error) {
-	origin := Team{comm: comm, family: newFamily(comm)}
+	origin := Team{comm: comm, related: newRelatedTeams(comm)}
 	return origin.child(comm.Dup)
 }
 
@@ -37,7 +37,7 @@ func (*Team) Host() string { return team.Solo{}.Host() }
 
 // Can implements team.Team.
 func (t *Team) Can() team.Abilities {
-	return team.Abilities{Concurrent: mpi.ThreadMultiple(), FaultTolerant: t.family.tolerant}
+	return team.Abilities{Concurrent: mpi.ThreadMultiple(), FaultTolerant: t.related.tolerant}
 }
 
 // Comm returns the communicator behind t, or nil if t does not use MPI.
@@ -82,10 +82,10 @@ func (t *Team) split(name string, create func() (*mpi.Comm, error)) (child team.
 func (t *Team) child(create func() (*mpi.Comm, error)) (team.Team, error) {
 	comm, err := create()
 	if err != nil {
-		return nil, t.family.check(err)
+		return nil, t.related.check(err)
 	}
-	child := &Team{comm: comm, family: t.family, dog: t.dog}
-	if err := t.family.adopt(child, t.comm); err != nil {
+	child := &Team{comm: comm, related: t.related, dog: t.dog}
+	if err := t.related.adopt(child, t.comm); err != nil {
 		return nil, err // comm is not freed, since another rank may yet revoke it
 	}
 	return child, nil
@@ -93,7 +93,8 @@ func (t *Team) child(create func() (*mpi.Comm, error)) (team.Team, error) {
 
 // Free implements team.Team.
 func (t *Team) Free() error {
-	if t.family.forget(t); !t.settled() {
+	t.related.forget(t)
+	if !t.settled() {
 		return nil // MPI still uses the communicator
 	}
 	return t.comm.Free()

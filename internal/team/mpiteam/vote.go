@@ -23,7 +23,7 @@ const (
 	badMessage
 )
 
-// at adds the rank of the family's first team that has received the damage.
+// at adds the rank that has received the damage, as the program numbers it.
 func (f fault) at(rank int) fault { return f | fault(rank)<<8 }
 
 func (f fault) err() error {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// longRun is a run of the file that is worth a write of its own.
+	// longRun is the length from which a run of the file is worth a write of its own.
 	longRun = 256 << 10
 	// maxWindow is about the most that a rank assembles in one round.
 	maxWindow = 4 << 20
@@ -31,13 +31,13 @@ const (
 	sparse                // chunked; ranks assemble the bricks that hold any cell
 )
 
-// An array is how one dataset is written.
+// An array is a dataset, and the way in which it is written.
 type array struct {
 	*h5.Dataset
 	tiling grid.Tiling // unless its route is own
 	route  route
-	runs   int64 // on all ranks, if its route is own
-	pad    int   // zeros up to the next contiguous dataset
+	runs   int64 // the number of runs on all ranks, if its route is own
+	pad    int   // the number of zeros up to the next contiguous dataset
 	pool   *pool
 	base   int64 // its position in the pool
 }
@@ -49,35 +49,35 @@ type array struct {
 type pool struct {
 	route         route
 	arrays        []int
-	bytes, width  int64
-	first, rounds int
+	bytes, width  int64 // of the whole pool, and of a window
+	first, rounds int   // its first round, and how many it takes
 }
 
-// A scheme says who writes what, and where. All ranks compute the same, apart from
-// staged, and its size does not depend on that of the data.
-type scheme struct {
+// A placement says which rank writes what, and where. All ranks compute the same one,
+// apart from room and staged. Its size does not depend on the size of the data.
+type placement struct {
 	a      *stage.Attempt
 	sets   []h5.Dataset
 	arrays []array
 	pools  []*pool
 
 	compress  bool
-	allPooled bool  // so that places do not depend on the ranks' boxes
-	end       int64 // of the contiguous datasets
-	chunked   bool  // other datasets follow
+	allPooled bool  // no array takes the route own, so offsets do not depend on the ranks' boxes
+	end       int64 // where the contiguous datasets end
+	chunked   bool  // chunked datasets follow the contiguous ones
 	page      int64 // the unit in which ranks divide the file
-	window    int64
-	room      int   // the most that a rank asks of its ring at once
-	staged    int64 // about what passes through the caller's ring
+	window    int64 // about the most that a rank assembles in one round
+	room      int   // the most that the caller asks of its ring at once
+	staged    int64 // about how much passes through the caller's ring
 }
 
-// newScheme is collective, and fails on all ranks or none.
-func newScheme(a *stage.Attempt, allPooled bool) (*scheme, error) {
+// newPlacement places an attempt's arrays. It is collective, and fails on all ranks or none.
+func newPlacement(a *stage.Attempt, allPooled bool) (*placement, error) {
 	sets, err := h5.Datasets(a.Manifest.Arrays)
 	if err != nil {
 		return nil, team.Blame(0, err) // all ranks have the same names
 	}
-	p := &scheme{a: a, sets: sets, arrays: make([]array, len(sets)), page: a.SharedPage(), window: maxWindow, compress: a.Compress, allPooled: allPooled}
+	p := &placement{a: a, sets: sets, arrays: make([]array, len(sets)), page: a.SharedPage(), window: maxWindow, compress: a.Compress, allPooled: allPooled}
 	a.Compress = false // the ring must not apply its own codecs, which HDF5 lacks
 	if a.Buffer > 0 {
 		p.window = min(p.window, a.Buffer/4)
@@ -95,11 +95,13 @@ func newScheme(a *stage.Attempt, allPooled bool) (*scheme, error) {
 	return p, nil
 }
 
-// chooseRoutes counts the runs of dense arrays and the boxes of sparse ones.
-func (p *scheme) chooseRoutes() error {
+// chooseRoutes gives each array its route. For that it counts, over all ranks, the runs
+// of dense arrays and the boxes of sparse ones. It is collective.
+func (p *placement) chooseRoutes() error {
 	starts := make([]int, len(p.sets)+1)
 	for i, d := range p.sets {
-		if starts[i+1] = starts[i] + 1; d.Sparse {
+		starts[i+1] = starts[i] + 1
+		if d.Sparse {
 			starts[i+1] += len(d.Shape)
 		}
 	}
@@ -120,7 +122,7 @@ func (p *scheme) chooseRoutes() error {
 	return nil
 }
 
-func (p *scheme) choose(d *h5.Dataset, counts []int64) array {
+func (p *placement) choose(d *h5.Dataset, counts []int64) array {
 	r := array{Dataset: d, tiling: grid.Tiling{Region: layout.Whole(d.Shape)}}
 	cells := max(1, p.a.ChunkSize()/d.Type.Size)
 	switch {
@@ -154,7 +156,7 @@ func divideUp[T int | int64](n, d T) T { return (n + d - 1) / d }
 
 // place lays out the contiguous datasets. The pooled ones are adjacent, so that
 // a window is one write however many it holds.
-func (p *scheme) place() {
+func (p *placement) place() {
 	p.end = h5.DataStart
 	var last *array
 	advance := func(alignment int64) {
@@ -183,9 +185,9 @@ func alignmentOf(bytes int64) int64 {
 	return 8
 }
 
-// fillPools gives each large array a pool, and has small ones share. So the
-// number of rounds follows the bytes, and not the number of arrays.
-func (p *scheme) fillPools(route route) {
+// fillPools gives each large array a pool, and puts small arrays together in one. The
+// number of rounds thus depends on the bytes, and not on the number of arrays.
+func (p *placement) fillPools(route route) {
 	round := p.window * int64(p.a.Group.All().Size())
 	var open *pool
 	for i := range p.arrays {
@@ -203,8 +205,9 @@ func (p *scheme) fillPools(route route) {
 	}
 }
 
-// poolSparse puts all sparse arrays in one pool, sized by the bricks they touch.
-func (p *scheme) poolSparse() error {
+// poolSparse puts all sparse arrays in one pool, sized by the bricks that they touch.
+// It is collective.
+func (p *placement) poolSparse() error {
 	if !slices.ContainsFunc(p.arrays, func(r array) bool { return r.route == sparse }) {
 		return nil
 	}
@@ -230,7 +233,7 @@ func (p *scheme) poolSparse() error {
 func (r *array) tileBytes() int { return r.tiling.Cells() * r.Type.Size }
 
 // schedule gives the pools their rounds, and sizes the ring.
-func (p *scheme) schedule() {
+func (p *placement) schedule() {
 	ranks, first := int64(p.a.Group.All().Size()), 0
 	var stretches int64 // of contiguous datasets, on all ranks
 	for _, r := range p.arrays {
@@ -249,7 +252,7 @@ func (p *scheme) schedule() {
 			p.room = max(p.room, int(min(pl.width+slab, pl.bytes)))
 			stretches += divideUp(pl.bytes, pl.width)
 		} else {
-			p.room = max(p.room, p.part())
+			p.room = max(p.room, p.maxWrite())
 		}
 		p.staged += min(rounds*pl.width+slab, pl.bytes) + 2*int64(vfs.NodePageSize)*rounds
 	}
@@ -260,7 +263,7 @@ func (p *scheme) schedule() {
 			p.room = max(p.room, min(max(p.a.ChunkSize(), r.Type.Size), src.Box.Len()*r.Type.Size)+r.pad)
 		}
 	}
-	p.staged = max(p.staged, int64(p.room)) + p.keptBytes(stretches)
+	p.staged = max(p.staged, int64(p.room)) + p.ownedBytes(stretches)
 }
 
 // start returns the position of box within the bytes of the array.
@@ -282,8 +285,8 @@ func (r *array) slab(number int) layout.Box {
 	return box
 }
 
-// owner returns who assembles a tile of an array, and in which round.
-func (p *scheme) owner(array, number int) (rank, round int) {
+// tileOwner returns the rank that assembles a tile of an array, and in which round.
+func (p *placement) tileOwner(array, number int) (rank, round int) {
 	r := &p.arrays[array]
 	var window int
 	if r.route == sparse {
