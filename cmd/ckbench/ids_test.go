@@ -20,7 +20,7 @@ func TestIDs(t *testing.T) {
 func TestParticleAndKeyedWorkloads(t *testing.T) {
 	for _, workload := range []string{"particles", "keyed"} {
 		out := mpitest.Command(t, mpitest.Cluster{Ranks: 3}, mpitest.Build(t, "."), "--dir", userDir(t), "--workload", workload,
-			"--size", "100K", "--vars", "3", "--rounds", "1", "--contenders", "posix,node,shared-zstd", "--json").Run()
+			"--size", "100K", "--vars", "3", "--rounds", "1", "--contenders", "posix,node,shared-zstd", "--skip", "memory", "--json").Run()
 		if r, medians := decode(t, out.Stdout); r.Readers != 2 || medians["node"]["reshape_seconds"] <= 0 || medians["posix"]["restart_seconds"] <= 0 {
 			t.Errorf("%s:\n%s", workload, out.Stdout)
 		}

@@ -59,7 +59,7 @@ func userDir(t *testing.T) string {
 
 func TestEveryContender(t *testing.T) {
 	out := mpitest.Command(t, mpitest.Cluster{Nodes: []int{2, 2}}, mpitest.Build(t, "."),
-		"--dir", userDir(t), "--size", "2 mib", "--vars", "2", "--rounds", "1", "--contenders", "All", "--json").Run()
+		"--dir", userDir(t), "--size", "2 mib", "--vars", "2", "--rounds", "1", "--contenders", "All", "--skip", "memory", "--json").Run()
 	r, medians := decode(t, out.Stdout)
 	if r.Ranks != 4 || r.Readers != 3 || r.Bytes != 8<<20 {
 		t.Errorf("%d ranks, %d readers and %v bytes", r.Ranks, r.Readers, r.Bytes)
@@ -71,7 +71,7 @@ func TestEveryContender(t *testing.T) {
 	}
 	for name, measures := range map[string][]string{
 		"copy":       {"stall_seconds"},
-		"node-async": {"stall_seconds", "cpu_after_stall_seconds", "save_memory_bytes"},
+		"node-async": {"stall_seconds", "cpu_after_stall_seconds"},
 		"shared":     {"restart_seconds", "reshape_seconds", "files"},
 	} {
 		for _, m := range measures {
@@ -91,11 +91,19 @@ func TestEveryContender(t *testing.T) {
 	}
 }
 
+// Measuring memory takes a further save and restore, so the tests of whole jobs skip it.
+func TestMemoryIsMeasured(t *testing.T) {
+	out, err := outside(t, "--dir", userDir(t), "--size", "2M", "--rounds", "1", "--contenders", "node-async", "--json").Output()
+	if _, medians := decode(t, string(out)); err != nil || medians["node-async"]["save_memory_bytes"] <= 0 {
+		t.Errorf("%v in:\n%s", err, out)
+	}
+}
+
 func TestSweepChart(t *testing.T) {
 	mpitest.Slow(t)
 	svg := filepath.Join(t.TempDir(), "sweep.svg")
 	out := mpitest.Command(t, mpitest.Cluster{Ranks: 2}, mpitest.Build(t, "."), "--dir", userDir(t),
-		"--sweep", "1M,64K", "--rounds", "1", "--contenders", "posix, node", "--svg", svg).Run()
+		"--sweep", "1M,64K", "--rounds", "1", "--contenders", "posix, node", "--skip", "memory", "--svg", svg).Run()
 	if n := strings.Count(out.Stdout, "durable: speed over"); n != 2 {
 		t.Errorf("%d tables of ratios in:\n%s", n, out.Stdout)
 	}
