@@ -9,9 +9,11 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/internal/vars/govar"
+	"github.com/ckpt-go/ckpt/layout"
 )
 
 func emptyCheckpoint(t *testing.T) *checkpoint {
@@ -70,7 +72,9 @@ func TestLargeOptionalVariableIsReadOnlyIfItNeedsNoUndo(t *testing.T) {
 	}
 	ones := bytes.Repeat([]byte{1}, length)
 	c, empty := saveOn(t, 2, func(r rank) []vars.Var { return list(large(r, ones)) }), emptyCheckpoint(t)
+	holey := &checkpoint{manifest: &format.Manifest{Arrays: []layout.Array{{Name: "large", Sparse: true}}}}
 	on(t, 2, func(r rank) {
+		r.mismatch(r.readAndSkip(c, holey, large(r, make([]byte, length))), "an older checkpoint would not overwrite")
 		r.mismatch(r.readAndSkip(c, empty, large(r, make([]byte, length))), "an older checkpoint would not overwrite")
 		r.fails(r.readAndSkip(c, c, large(r, make([]byte, length))), errs.ErrSkip)
 	})
@@ -80,6 +84,37 @@ func TestLargeOptionalVariableIsReadOnlyIfItNeedsNoUndo(t *testing.T) {
 		r.fails(r.readAndSkip(c, empty, large(r, got)), errs.ErrCorrupt)
 		if bytes.Contains(got, []byte{1}) {
 			r.Fatalf("the variable was read before the checkpoint was verified")
+		}
+	})
+}
+
+func TestVariableThatCannotBeBackedUpWaitsForVerification(t *testing.T) {
+	c, older := saveOn(t, 1, func(rank) []vars.Var { return list(govar.Rows("x", &[]byte{1, 2})) }), emptyCheckpoint(t)
+	c.damaged = true
+	on(t, 1, func(r rank) {
+		d := &device{data: []byte{9}, size: 1, fails: "CopyOut"}
+		r.fails(r.readAndSkip(c, older, vars.Rows("x", byteCell, d).Optional()), errs.ErrCorrupt)
+		if !bytes.Equal(d.data, []byte{9}) {
+			r.Fatalf("it left %v", d.data)
+		}
+	})
+}
+
+func TestUndoOfSeveralReadsReturnsToTheFirstMemory(t *testing.T) {
+	c, older := saveOn(t, 1, func(rank) []vars.Var { return list(blocksOf("b", 7), rowsOf("x", 2)) }), emptyCheckpoint(t)
+	on(t, 1, func(r rank) {
+		block, absent := []float64{5, 6}, []int{7, 8, 9}
+		blocks := map[int64][]float64{7: block}
+		all := list(govar.Blocks("b", blocks).Optional(), rowsOf("x", 0), govar.Rows("new", &absent).Follow("x").Optional())
+		r.fails(r.open(c, older).Offer(func(reader *vars.Reader) error {
+			r.Check(errors.Join(reader.Read(all), reader.Read(all)))
+			if !slices.Equal(blocks[7], []float64{1}) || !slices.Equal(absent, []int{0, 0}) {
+				r.Errorf("read %v and %v", blocks, absent)
+			}
+			return errs.ErrSkip
+		}), errs.ErrSkip)
+		if &blocks[7][0] != &block[0] || !slices.Equal(blocks[7], []float64{5, 6}) || !slices.Equal(absent, []int{7, 8, 9}) {
+			r.Errorf("it left %v and %v, or moved the block", blocks, absent)
 		}
 	})
 }
