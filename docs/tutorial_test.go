@@ -152,7 +152,8 @@ func run(t *testing.T, program, stores, line, want string) {
 		t.Fatalf("the test does not know how to run %q", line)
 	}
 
-	if want == killed {
+	// A launcher may drop the output of a job that it kills, so that is not compared.
+	if strings.HasSuffix(want, killed) {
 		if err == nil || checksum.MatchString(got) {
 			t.Fatalf("%s was not killed, and printed:\n%s", line, got)
 		}
