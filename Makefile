@@ -6,7 +6,7 @@ KILLS ?= 1000
 GOTEST = go test -count=1 -timeout 20m $(TESTFLAGS)
 MPIS = ompio romio mpich openmpi5
 
-.PHONY: help build demo test test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi
+.PHONY: help build demo test test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi test-cross
 .PHONY: test-cluster test-slurm test-nfs test-memory test-container test-sweeps soak test-all lint bench clean
 .PHONY: build-deps test-deps mpich-deps cluster-deps guest-deps
 # Jobs compete for cores, and installations for apt's lock.
@@ -47,10 +47,13 @@ test-slurm: test-deps cluster-deps
 	$(GOTEST) ./examples/slurm -cluster
 
 test-nfs: test-deps guest-deps ## Run jobs on the kernel's NFS 3 and 4.2, in a user-mode Linux guest
-	$(GOTEST) -timeout 1h -exec '"$(CURDIR)/scripts/guest.sh"' ./tests/sites -run '^TestNFS'
+	$(GOTEST) -timeout 1h -exec '"$(CURDIR)/scripts/guest.sh"' ./tests/filesystems -run '^TestNFS'
 
 test-memory: test-deps guest-deps ## Run jobs under real limits on memory, in the same guest
 	$(GOTEST) ./tests/memory -guest
+
+test-cross: test-deps ## Compile the readers for Windows and macOS, which make test only type-checks
+	$(GOTEST) ./tests/portability -run OtherSystems -crossbuild
 
 test-container: ## Build Dockerfile.mpi, test inside it, and restart a job across two containers
 	scripts/test-container.sh $(TESTFLAGS) -short $(PKGS)
@@ -63,7 +66,7 @@ test-sweeps: test-deps ## Try every case of each fault sweep
 soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restart
 	$(GOTEST) ./tests/faults -timeout 0 -run Soak -kills $(KILLS) -v
 
-test-all: lint demo test-cluster test-nfs test-memory test test-race test-mpis test-abi test-container test-sweeps soak ## Run everything (needs root)
+test-all: lint demo test-cluster test-nfs test-memory test test-race test-mpis test-abi test-cross test-container test-sweeps soak ## Run everything (needs root)
 
 lint: build-deps ## Run go vet and golangci-lint, and check that the API stays compatible
 	go vet $(PKGS)

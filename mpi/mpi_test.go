@@ -20,22 +20,36 @@ import (
 
 func TestMain(m *testing.M) { mpitest.Main(m) }
 
-// afterEachInit runs a job on 3 ranks after Init, and after another binding's MPI_Init.
-func afterEachInit(t *testing.T, job mpitest.Program[bool]) {
-	t.Helper()
+// One job runs all the checks, because a launch takes far longer than any of them.
+var bindingJob = mpitest.Define("binding", func(r *mpitest.Rank, plainInit bool) {
+	checkCollectives(r)
+	checkMessages(r)
+	checkCommunicators(r, plainInit)
+	checkSignalsStayWithGo(r)
+	checkFaultToleranceIsUnsupported(r)
+	checkBuffersNeverPanic(r)
+	if !plainInit {
+		lingerAfterFinalize(r)
+	}
+	r.Report(true)
+})
+
+// The binding must work after Init, and after another binding's MPI_Init.
+func TestAfterEachInit(t *testing.T) {
 	for _, plain := range []bool{false, true} {
-		job.Run(t, mpitest.Cluster{Ranks: 3, PlainInit: plain}, plain)
+		mpitest.Reports[bool](t, bindingJob.Run(t, mpitest.Cluster{Ranks: 3, PlainInit: plain}, plain)) // Every rank must get to the end.
 	}
 }
 
 func want[T comparable](r *mpitest.Rank, got []T, err error, want ...T) {
 	r.Helper()
-	if r.Check(err); !slices.Equal(got, want) {
+	r.Check(err)
+	if !slices.Equal(got, want) {
 		r.Errorf("got %v, want %v", got, want)
 	}
 }
 
-var collectivesJob = mpitest.Define("collectives", func(r *mpitest.Rank, _ bool) {
+func checkCollectives(r *mpitest.Rank) {
 	c, me := r.World, int64(r.World.Rank())
 	sum := []int64{me << 40}
 	want(r, sum, mpi.Allreduce(c, sum, mpi.Sum), 3<<40)
@@ -56,11 +70,9 @@ var collectivesJob = mpitest.Define("collectives", func(r *mpitest.Rank, _ bool)
 	r.Check(err)
 	runtime.GC()
 	want(r, ones, request.Wait(), 3)
-})
+}
 
-func TestCollectives(t *testing.T) { afterEachInit(t, collectivesJob) }
-
-var messagesJob = mpitest.Define("messages", func(r *mpitest.Rank, _ bool) {
+func checkMessages(r *mpitest.Rank) {
 	c, err := r.World.Dup()
 	r.Check(err)
 	me, left := c.Rank(), []int{-1}
@@ -81,11 +93,9 @@ var messagesJob = mpitest.Define("messages", func(r *mpitest.Rank, _ bool) {
 		r.Errorf("a message to a rank that does not exist gives %v", err)
 	}
 	r.Check(c.Free())
-})
+}
 
-func TestMessages(t *testing.T) { afterEachInit(t, messagesJob) }
-
-var buffersJob = mpitest.Define("buffers", func(r *mpitest.Rank, _ bool) {
+func checkBuffersNeverPanic(r *mpitest.Rank) {
 	// A buffer may be a field beside pointers.
 	c, me := r.World, r.World.Rank()
 	solver := &struct {
@@ -103,11 +113,9 @@ var buffersJob = mpitest.Define("buffers", func(r *mpitest.Rank, _ bool) {
 		runtime.GC()
 		r.Check(c.Barrier())
 	}
-})
+}
 
-func TestBuffersNeverPanic(t *testing.T) { buffersJob.Run(t, mpitest.Cluster{Ranks: 3}, false) }
-
-var communicatorsJob = mpitest.Define("communicators", func(r *mpitest.Rank, plain bool) {
+func checkCommunicators(r *mpitest.Rank, plain bool) {
 	if mpi.ThreadMultiple() == plain {
 		r.Errorf("ThreadMultiple is %v", plain)
 	}
@@ -142,13 +150,11 @@ var communicatorsJob = mpitest.Define("communicators", func(r *mpitest.Rank, pla
 	r.Check(borrowed.Free()) // leaves it to its creator
 	members, err := mpi.Allgather(pair, []int{me})
 	want(r, members, errors.Join(err, pair.Free(), pair.Free()), 2, 0)
-})
-
-func TestCommunicators(t *testing.T) { afterEachInit(t, communicatorsJob) }
+}
 
 var nowhere *int
 
-var signalsJob = mpitest.Define("signals", func(r *mpitest.Rank, _ bool) {
+func checkSignalsStayWithGo(r *mpitest.Rank) {
 	func() {
 		defer func() {
 			if _, ok := recover().(runtime.Error); !ok {
@@ -166,20 +172,15 @@ var signalsJob = mpitest.Define("signals", func(r *mpitest.Rank, _ bool) {
 		}
 		r.Check(r.World.Barrier())
 	}
-})
+}
 
-func TestSignalsStayWithGo(t *testing.T) { afterEachInit(t, signalsJob) }
-
-var lingerJob = mpitest.Define("linger", func(r *mpitest.Rank, _ bool) {
-	if r.Check(mpi.Finalize()); r.World.Rank() == 0 {
+// lingerAfterFinalize makes rank 0 exit well after the others. A launcher that has
+// not been told that MPI has ended would take the first exit for a crash, and kill it.
+func lingerAfterFinalize(r *mpitest.Rank) {
+	r.Check(mpi.Finalize())
+	if r.World.Rank() == 0 {
 		time.Sleep(300 * time.Millisecond)
 	}
-	r.Report(true)
-})
-
-// A launcher that has not heard of the end of MPI takes the first exit for a crash.
-func TestRanksMayExitAtDifferentTimesAfterFinalize(t *testing.T) {
-	mpitest.Reports[bool](t, lingerJob.Run(t, mpitest.Cluster{Ranks: 2}, false)) // one from each
 }
 
 func TestBeforeInit(t *testing.T) {

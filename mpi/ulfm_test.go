@@ -10,7 +10,8 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-var intolerant = mpitest.Define("intolerant", func(r *mpitest.Rank, _ struct{}) {
+// Even Open MPI 5 is fault-tolerant only if the launcher is asked for it.
+func checkFaultToleranceIsUnsupported(r *mpitest.Rank) {
 	_, shrinkErr := r.World.Shrink()
 	_, agreeErr := r.World.Agree(true)
 	for _, err := range []error{r.World.Revoke(), shrinkErr, agreeErr} {
@@ -21,11 +22,6 @@ var intolerant = mpitest.Define("intolerant", func(r *mpitest.Rank, _ struct{}) 
 	if mpi.FaultTolerant() || r.World.Broken() {
 		r.Errorf("the job claims to be fault-tolerant, or broken")
 	}
-})
-
-// Open MPI 5, too, needs to be asked for it.
-func TestFaultToleranceIsUnsupported(t *testing.T) {
-	intolerant.Run(t, mpitest.Cluster{Ranks: 2}, struct{}{})
 }
 
 var survive = mpitest.Define("survive", func(r *mpitest.Rank, victim int) {

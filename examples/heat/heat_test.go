@@ -11,15 +11,15 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/restart"
 )
 
 func TestMain(m *testing.M) { mpitest.Main(m) }
 
-const lastStep = 3000
-
-// args divide unevenly on 2, 3 and 4 ranks. Later flags override them.
+// args returns flags for a cube that divides unevenly among 2, 3 and 4 ranks.
+// The flags in more override them.
 func args(dir string, more ...string) []string {
-	return append([]string{"-dir", dir, "-n", "37", "-steps", fmt.Sprint(lastStep), "-every", "250"}, more...)
+	return append([]string{"-dir", dir, "-n", "37", "-every", "25"}, more...)
 }
 
 // alone runs the solver as one process without a launcher, and returns its lines.
@@ -36,36 +36,50 @@ func lines(text string) []string { return strings.Split(strings.TrimSpace(text),
 
 func last(lines []string) string { return lines[len(lines)-1] }
 
+// The job is killed twice, and changes its layout and its number of ranks at each restart.
 func TestSurvivesKill(t *testing.T) {
-	heat := mpitest.Build(t, ".")
-	want := last(lines(mpitest.Command(t, mpitest.Cluster{Ranks: 2}, heat, args(t.TempDir())...).Run().Stdout))
-	if !regexp.MustCompile(`^step 3000 checksum [0-9a-f]{16}$`).MatchString(want) {
-		t.Fatalf("an undisturbed run ends with %q", want)
+	heat, dir := mpitest.Build(t, "."), t.TempDir()
+	start := func(layout string, lastStep int, nodes ...int) *mpitest.Job {
+		cluster := mpitest.Cluster{Nodes: nodes, Env: []string{"CKPT_LAYOUT=" + layout}}
+		return mpitest.Command(t, cluster, heat, args(dir, "-steps", fmt.Sprint(lastStep))...).Start()
 	}
+	// killAfterSave kills a rank once the job has reported a save. It returns the step
+	// of the newest checkpoint, which may be a later one.
+	killAfterSave := func(job *mpitest.Job, rank int) int {
+		var reported int
+		if _, err := fmt.Sscanf(job.WaitLine("saved step"), "saved step %d", &reported); err != nil {
+			t.Fatal(err)
+		}
+		job.Signal(rank, syscall.SIGKILL)
+		if result, _ := job.Wait(); strings.Contains(result.Stdout, "checksum") {
+			t.Fatalf("the killed job finished:\n%s", result.Output)
+		}
+		newest, err := restart.Open(dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if newest.Step() < reported {
+			t.Fatalf("step %d was reported as saved, but the newest checkpoint is of step %d", reported, newest.Step())
+		}
+		return newest.Step()
+	}
+	const never = 1_000_000 // The jobs cannot reach this step before they are killed.
 
-	for _, c := range []struct{ killed, resumed string }{{"node", "shared"}, {"shared", "node"}} {
-		t.Run(c.killed, func(t *testing.T) {
-			dir := t.TempDir()
-			cluster := mpitest.Cluster{Nodes: []int{2, 2}, Env: []string{"CKPT_LAYOUT=" + c.killed}}
-			// With no end in reach, the job cannot finish before the signal.
-			job := mpitest.Command(t, cluster, heat, args(dir, "-steps", "1000000")...).Start()
-			job.WaitLine("starting on 4 ranks")
-			job.WaitLine("saved step 500")
-			job.Signal(3, syscall.SIGKILL)
-			if result, _ := job.Wait(); strings.Contains(result.Stdout, "checksum") {
-				t.Fatalf("the killed job finished:\n%s", result.Output)
-			}
+	job := start("node", never, 2, 2)
+	job.WaitLine("starting on 4 ranks")
+	step := killAfterSave(job, 3)
 
-			cluster = mpitest.Cluster{Nodes: []int{1, 2}, Env: []string{"CKPT_LAYOUT=" + c.resumed}}
-			got := lines(mpitest.Command(t, cluster, heat, args(dir)...).Run().Stdout)
-			var step int
-			if _, err := fmt.Sscanf(got[0], "resumed from step %d on 3 ranks", &step); err != nil || step < 500 {
-				t.Errorf("after step 500 was saved, the restart says %q", got[0])
-			}
-			if last(got) != want {
-				t.Errorf("the restart ends with %q, an undisturbed run with %q", last(got), want)
-			}
-		})
+	job = start("shared", never, 1, 2)
+	job.WaitLine(fmt.Sprintf("resumed from step %d on 3 ranks", step))
+	step = killAfterSave(job, 2)
+
+	end := step + 30
+	job = start("node", end, 1, 1)
+	job.WaitLine(fmt.Sprintf("resumed from step %d on 2 ranks", step))
+	result, err := job.Wait()
+	got, want := last(lines(result.Stdout)), last(alone(t, args(t.TempDir(), "-steps", fmt.Sprint(end), "-every", "0")))
+	if err != nil || got != want || !regexp.MustCompile(`^step \d+ checksum [0-9a-f]{16}$`).MatchString(want) {
+		t.Errorf("the restart ends with %q and error %v, and an undisturbed run with %q", got, err, want)
 	}
 }
 

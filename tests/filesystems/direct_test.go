@@ -1,9 +1,10 @@
-package sites
+package filesystems
 
 import (
+	"errors"
 	"os"
+	"path/filepath"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"unsafe"
@@ -15,15 +16,16 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// The first node pretends to have the largest pages, and the other has its own.
+// The first node pretends to have the largest page size, while the other keeps its real one.
 var largePagesJob = mpitest.Define("large pages", func(r *mpitest.Rank, root string) {
 	var large atomic.Int64
 	if host, _ := os.Hostname(); host == "n1" {
 		vfs.NodePageSize = largestPage
 		vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
-			// Only a request whose memory lies within its page as its offset does can be direct.
+			// A request can use direct I/O only if its memory and its file offset are equally aligned.
 			if len(op.Data) >= 256<<10 {
-				if large.Add(1); (int64(uintptr(unsafe.Pointer(&op.Data[0])))-op.Offset)%largestPage != 0 {
+				large.Add(1)
+				if (int64(uintptr(unsafe.Pointer(&op.Data[0])))-op.Offset)%largestPage != 0 {
 					r.Errorf("%s %s: %d bytes from %p at offset %d", op.Kind, op.Path, len(op.Data), op.Data, op.Offset)
 				}
 			}
@@ -31,9 +33,15 @@ var largePagesJob = mpitest.Define("large pages", func(r *mpitest.Rank, root str
 		})
 	}
 	s := newState(r.World, true)
-	for _, w := range ways(true) {
-		if w.twist != "ungrouped" {
-			r.Check(s.holds(r, w.save(r, root, s, 1), 1))
+	for _, v := range variants(true) {
+		switch v.setting {
+		case "ungrouped":
+		case "flushed": // The store that has saved would restore from its tier.
+			r.Check(s.holds(r, v.save(r, root, s, 1), 1))
+		default:
+			store, dir := v.open(r, root)
+			v.saveSteps(r, store, s, 1)
+			r.Check(errors.Join(s.restores(store, 1), store.Close(), verify(r, dir)))
 		}
 	}
 	if r.World.Rank() == 0 && large.Load() == 0 {
@@ -45,54 +53,51 @@ func TestNodesWithLargePages(t *testing.T) {
 	largePagesJob.Run(t, mpitest.Cluster{Nodes: []int{2, 1}, Disks: t.TempDir()}, t.TempDir())
 }
 
-// directFS notes the files that are opened for direct I/O.
+// directFS counts the files that are opened for direct I/O.
 type directFS struct {
 	vfs.FS
-	paths *sync.Map
+	opened *atomic.Int64
 }
 
 func (d directFS) Open(path string, mode vfs.Mode) (vfs.File, error) {
 	if mode&vfs.Direct != 0 {
-		d.paths.Store(path, true)
+		d.opened.Add(1)
 	}
 	return d.FS.Open(path, mode)
 }
 
 var directJob = mpitest.Define("direct", func(r *mpitest.Rank, root string) {
 	s := newState(r.World, false)
-	for _, w := range ways(true) {
-		if w.twist != "plain" && w.twist != "flushed" {
-			continue
-		}
-		var paths sync.Map
-		vfs.Default = directFS{vfs.OS{}, &paths}
-		if w.opts.LocalDir != "" {
-			w.opts.Redundancy = "xor"
-		}
-		store := testkit.Open(r, w.save(r, root, s, 1), w.opts)
-		r.Check(s.restores(store, 1))
-		r.Check(store.Close())
-		opened := 0
-		for range paths.Range {
-			opened++
-		}
-		if (opened == 0) != (os.Getenv("CKPT_DIRECT") == "off") {
-			r.Errorf("%v: opened %d files for direct I/O", w, opened)
+	for _, direct := range []string{"", "off"} {
+		r.Check(os.Setenv("CKPT_DIRECT", direct))
+		for _, v := range variants(true) {
+			if v.setting != "plain" && v.setting != "flushed" {
+				continue
+			}
+			var opened atomic.Int64
+			vfs.Default = directFS{vfs.OS{}, &opened}
+			if v.opts.LocalDir != "" {
+				v.opts.Redundancy = "xor"
+			}
+			store, _ := v.open(r, filepath.Join(root, "direct="+direct))
+			v.saveSteps(r, store, s, 1)
+			r.Check(errors.Join(s.restores(store, 1), store.Close()))
+			if (opened.Load() == 0) != (direct == "off") {
+				r.Errorf("%v with CKPT_DIRECT=%q: opened %d files for direct I/O", v, direct, opened.Load())
+			}
 		}
 	}
 })
 
 func TestDirectCanBeTurnedOff(t *testing.T) {
-	for _, env := range [][]string{nil, {"CKPT_DIRECT=off"}} {
-		directJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1}, Disks: t.TempDir(), Env: env}, t.TempDir())
-	}
+	directJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1}, Disks: t.TempDir()}, t.TempDir())
 }
 
 const stripe = 3 * largestPage
 
 // Rank 0's extent is far less than a stripe, and must not shift the others.
 var stripesJob = mpitest.Define("stripes", func(r *mpitest.Rank, dir string) {
-	defer recordTouches(r)()
+	defer recordAccesses(r)()
 	rows := make([]byte, 1+r.World.Rank()*9*stripe)
 	store := testkit.Open(r, dir, ckpt.Options{Layout: ckpt.LayoutShared, StripeSize: stripe, Collective: ckpt.Off, GroupSize: 1})
 	r.Check(store.Save(1, ckpt.Rows("rows", &rows)))
@@ -101,10 +106,10 @@ var stripesJob = mpitest.Define("stripes", func(r *mpitest.Rank, dir string) {
 
 func TestLargeExtentsStartOnStripes(t *testing.T) {
 	out := stripesJob.Run(t, mpitest.Cluster{Ranks: 3}, t.TempDir())
-	for rank, touches := range mpitest.Reports[[]touch](t, out) {
-		first := slices.IndexFunc(touches, func(op touch) bool { return op.Kind == faultfs.Write })
-		if first < 0 || touches[first].From%stripe != 0 {
-			t.Errorf("rank %d: %+v", rank, touches)
+	for rank, accesses := range mpitest.Reports[[]access](t, out) {
+		first := slices.IndexFunc(accesses, func(op access) bool { return op.Kind == faultfs.Write })
+		if first < 0 || accesses[first].From%stripe != 0 {
+			t.Errorf("rank %d: %+v", rank, accesses)
 		}
 	}
 }

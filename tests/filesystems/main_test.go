@@ -1,6 +1,6 @@
-// Package sites tests what differs between clusters: file systems, NFS above all,
-// page sizes, and the settings that suit the library to them.
-package sites
+// Package filesystems tests the library on the file systems and page sizes in which
+// clusters differ, above all NFS, and the settings that adapt the library to them.
+package filesystems
 
 import (
 	"errors"
@@ -22,36 +22,37 @@ func TestMain(m *testing.M) { mpitest.Main(m) }
 
 var silent = slog.New(slog.DiscardHandler)
 
-// A way is a mode, with settings that change where or by whom bytes are written.
-type way struct {
+// A variant is a mode, with settings that change where or by whom bytes are written.
+type variant struct {
 	testkit.Mode
-	twist string
-	opts  ckpt.Options
+	setting string
+	opts    ckpt.Options
 }
 
-func (w way) String() string { return w.Mode.String() + "-" + w.twist }
+func (v variant) String() string { return v.Mode.String() + "-" + v.setting }
 
-// ways returns every mode as it is and, with twisted, with each setting that bears
-// on it. The job's nodes need disks.
-func ways(twisted bool) (all []way) {
+// variants returns every mode with its default settings. With withSettings, it adds a
+// variant for each setting that affects the mode. The job's nodes must have disks.
+func variants(withSettings bool) (all []variant) {
 	for _, m := range testkit.Modes() {
-		add := func(twist string, applies bool, opts ckpt.Options) {
-			if opts.Layout, opts.Compress, opts.Logger = m.Layout, m.Compress, silent; applies {
-				all = append(all, way{m, twist, opts})
+		add := func(setting string, applies bool, opts ckpt.Options) {
+			opts.Layout, opts.Compress, opts.Logger = m.Layout, m.Compress, silent
+			if applies {
+				all = append(all, variant{m, setting, opts})
 			}
 		}
 		add("plain", true, ckpt.Options{})
-		add("incremental", twisted && m.Layout != ckpt.LayoutHDF5, ckpt.Options{Incremental: ckpt.On})
-		add("flushed", twisted && !m.Background, ckpt.Options{LocalDir: os.Getenv(mpitest.DiskEnv)})
-		add("independent", twisted && m.Layout == ckpt.LayoutShared && !m.Background, ckpt.Options{Collective: ckpt.Off})
-		add("streamed", twisted && m.Layout != ckpt.LayoutNode, ckpt.Options{Buffer: 200 << 10, Direct: ckpt.Off})
-		add("ungrouped", twisted && m.Layout != ckpt.LayoutNode && !m.Background, ckpt.Options{GroupSize: 1})
+		add("incremental", withSettings && m.Layout != ckpt.LayoutHDF5, ckpt.Options{Incremental: ckpt.On})
+		add("flushed", withSettings && !m.Background, ckpt.Options{LocalDir: os.Getenv(mpitest.DiskEnv)})
+		add("independent", withSettings && m.Layout == ckpt.LayoutShared && !m.Background, ckpt.Options{Collective: ckpt.Off})
+		add("streamed", withSettings && m.Layout != ckpt.LayoutNode, ckpt.Options{Buffer: 200 << 10, Direct: ckpt.Off})
+		add("ungrouped", withSettings && m.Layout != ckpt.LayoutNode && !m.Background, ckpt.Options{GroupSize: 1})
 	}
 	return all
 }
 
-// A state is a rank's part of arrays that between them take every route into a
-// file, and that no split cuts at a page.
+// A state is a rank's part of several arrays, which together reach a file by every code
+// path. The boundaries between the ranks' parts never fall on a page boundary.
 type state struct {
 	changing []*testkit.Field
 	fixed    *testkit.Field // which an incremental save leaves out
@@ -108,27 +109,68 @@ func (s *state) restores(store *ckpt.Store, want int) error {
 	return errors.Join(err, s.fixed.Check(0))
 }
 
-// save saves the steps from 1 on into a new store under root, and returns its directory.
-func (w way) save(r *mpitest.Rank, root string, s *state, steps int) (dir string) {
-	dir = filepath.Join(root, w.String())
-	store := testkit.Open(r, dir, w.opts)
-	for step := 1; step <= steps; step++ {
-		r.Check(errors.Join(w.Save(store, step, s.at(step)...), store.Flush()))
+// steps returns the number of saves that exercise the variant. An incremental
+// save needs an earlier one to refer to.
+func (v variant) steps() int {
+	if v.opts.Incremental == ckpt.On {
+		return 2
 	}
+	return 1
+}
+
+// open opens a new store under root, and returns it with its directory.
+func (v variant) open(r *mpitest.Rank, root string) (*ckpt.Store, string) {
+	dir := filepath.Join(root, v.String())
+	return testkit.Open(r, dir, v.opts), dir
+}
+
+// saveSteps saves the steps from 1 to last, and brings each to the main directory.
+func (v variant) saveSteps(r *mpitest.Rank, store *ckpt.Store, s *state, last int) {
+	for step := 1; step <= last; step++ {
+		r.Check(errors.Join(v.Save(store, step, s.at(step)...), store.Flush()))
+	}
+}
+
+// save saves the steps from 1 to last into a new store under root, and returns its directory.
+func (v variant) save(r *mpitest.Rank, root string, s *state, last int) string {
+	store, dir := v.open(r, root)
+	v.saveSteps(r, store, s, last)
 	r.Check(store.Close())
 	return dir
 }
 
-// holds returns an error unless the main directory restores the given step and,
-// as the last rank sees it, is whole in the parts that a restore does not read too.
+// holds returns an error unless the main directory restores the given step. The last
+// rank also verifies the parts of the checkpoint that a restore does not read.
 func (s *state) holds(r *mpitest.Rank, dir string, step int) error {
 	store := testkit.Open(r, dir, ckpt.Options{ReadOnly: true, Logger: silent})
-	if err := errors.Join(s.restores(store, step), store.Close()); err != nil || r.World.Rank() < r.World.Size()-1 {
-		return err
+	return errors.Join(s.restores(store, step), store.Close(), verify(r, dir))
+}
+
+// verify checks every byte of the newest checkpoint in dir. Only the last rank does so.
+func verify(r *mpitest.Rank, dir string) error {
+	if r.World.Rank() < r.World.Size()-1 {
+		return nil
 	}
 	c, err := restart.Open(dir)
 	if err != nil {
 		return err
 	}
 	return c.Verify()
+}
+
+// isIn is like holds, but each rank reads its own part without MPI, which is much faster.
+func (s *state) isIn(r *mpitest.Rank, dir string, step int) error {
+	c, err := restart.Open(dir)
+	if err != nil {
+		return err
+	}
+	read := func(f *testkit.Field, step int) error {
+		clear(f.Data)
+		return errors.Join(restart.Read(f.Data, c, f.Name, f.Box), f.Check(step))
+	}
+	err = read(s.fixed, 0)
+	for _, f := range append(s.changing, s.sparse) {
+		err = errors.Join(err, read(f, step))
+	}
+	return errors.Join(err, verify(r, dir))
 }

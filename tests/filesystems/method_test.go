@@ -1,4 +1,4 @@
-package sites
+package filesystems
 
 import (
 	"cmp"
@@ -17,18 +17,18 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// A pretender is a file system of any kind.
-type pretender struct {
+// An imitationFS reports the kind and the abilities that a test chooses.
+type imitationFS struct {
 	vfs.FS
 	kind string
 	can  vfs.Abilities
 }
 
-func (p pretender) Kind(string) string                  { return p.kind }
-func (p pretender) Probe(string) (vfs.Abilities, error) { return p.can, nil }
+func (p imitationFS) Kind(string) string                  { return p.kind }
+func (p imitationFS) Probe(string) (vfs.Abilities, error) { return p.can, nil }
 
-// What MPI-IO does for a store.
-type service struct{ creates, writes bool }
+// An mpiRole says whether MPI-IO creates a store's data file, and whether it writes it.
+type mpiRole struct{ creates, writes bool }
 
 var methodJob = mpitest.Define("method", func(r *mpitest.Rank, root string) {
 	able, shared := vfs.Abilities{Direct: true, Allocate: true}, ckpt.LayoutShared
@@ -38,23 +38,23 @@ var methodJob = mpitest.Define("method", func(r *mpitest.Rank, root string) {
 		opts       ckpt.Options
 		dir        string
 		background bool
-		mpi        service
+		mpi        mpiRole
 		says       []string
 	}{
 		{kinds: [2]string{"gpfs", "gpfs"}, can: able, says: []string{"layout=node", "fs=gpfs", "leaders=2", `io="direct`, `writes="plain`, "no hints apply"}},
-		{can: able, opts: ckpt.Options{Layout: shared}, mpi: service{true, true}, says: []string{"layout=shared", `writes="MPI-IO`, `2 stripes of 4096 KiB"`}},
-		{can: able, opts: ckpt.Options{Layout: shared}, background: true, mpi: service{true, false}, says: []string{"plain in background saves"}},
-		{can: able, opts: ckpt.Options{Layout: shared, StripeCount: ckpt.Never}, mpi: service{true, true}, says: []string{"CKPT_STRIPE_COUNT is off"}},
-		{can: able, opts: ckpt.Options{Layout: shared, Collective: ckpt.Off, Direct: ckpt.Off}, mpi: service{true, false}, says: []string{"plain: CKPT_COLLECTIVE", "buffered: CKPT_DIRECT"}},
-		{opts: ckpt.Options{Layout: shared}, mpi: service{true, false}, says: []string{"plain: space cannot be reserved", "refuses direct"}},
+		{can: able, opts: ckpt.Options{Layout: shared}, mpi: mpiRole{true, true}, says: []string{"layout=shared", `writes="MPI-IO`, `2 stripes of 4096 KiB"`}},
+		{can: able, opts: ckpt.Options{Layout: shared}, background: true, mpi: mpiRole{true, false}, says: []string{"plain in background saves"}},
+		{can: able, opts: ckpt.Options{Layout: shared, StripeCount: ckpt.Never}, mpi: mpiRole{true, true}, says: []string{"CKPT_STRIPE_COUNT is off"}},
+		{can: able, opts: ckpt.Options{Layout: shared, Collective: ckpt.Off, Direct: ckpt.Off}, mpi: mpiRole{true, false}, says: []string{"plain: CKPT_COLLECTIVE", "buffered: CKPT_DIRECT"}},
+		{opts: ckpt.Options{Layout: shared}, mpi: mpiRole{true, false}, says: []string{"plain: space cannot be reserved", "refuses direct"}},
 		{kinds: [2]string{"xfs", "nfs"}, can: able, opts: ckpt.Options{Layout: shared, Hints: map[string]string{"a": "b"}}, says: []string{"fs=nfs", "plain: on NFS", "no hints apply"}},
 		{can: able, opts: ckpt.Options{Layout: shared}, dir: "a:b", says: []string{"holds a colon", "no hints apply"}},
-		{kinds: [2]string{"ext4", "ext4"}, can: able, opts: ckpt.Options{Layout: ckpt.LayoutHDF5, StripeCount: 5}, mpi: service{true, false}, says: []string{"layout=hdf5", `writes="plain`, "5 stripes", "meant for Lustre"}},
+		{kinds: [2]string{"ext4", "ext4"}, can: able, opts: ckpt.Options{Layout: ckpt.LayoutHDF5, StripeCount: 5}, mpi: mpiRole{true, false}, says: []string{"layout=hdf5", `writes="plain`, "5 stripes", "meant for Lustre"}},
 		{can: able, opts: ckpt.Options{Layout: ckpt.LayoutHDF5, StripeCount: ckpt.Never}, says: []string{"CKPT_STRIPE_COUNT is off"}},
 	} {
-		// What MPI-IO does goes round the seam.
+		// MPI-IO bypasses vfs, so whatever this hook does not see was done by MPI-IO.
 		var created, wrote atomic.Bool
-		vfs.Default = faultfs.Wrap(pretender{vfs.OS{}, cmp.Or(c.kinds[r.World.Rank()], "lustre"), c.can}, func(op *faultfs.Op, run func() error) error {
+		vfs.Default = faultfs.Wrap(imitationFS{vfs.OS{}, cmp.Or(c.kinds[r.World.Rank()], "lustre"), c.can}, func(op *faultfs.Op, run func() error) error {
 			if ext := filepath.Ext(op.Path); ext == ".dat" || ext == ".h5" {
 				created.CompareAndSwap(false, op.Kind == faultfs.Create)
 				wrote.CompareAndSwap(false, op.Kind == faultfs.Write && op.Offset == 0)
@@ -72,7 +72,7 @@ var methodJob = mpitest.Define("method", func(r *mpitest.Rank, root string) {
 		if r.World.Rank() > 0 {
 			continue
 		}
-		if got := (service{!created.Load(), !wrote.Load()}); got != c.mpi {
+		if got := (mpiRole{!created.Load(), !wrote.Load()}); got != c.mpi {
 			r.Errorf("case %d: MPI-IO %+v, want %+v", i, got, c.mpi)
 		}
 		for _, part := range c.says {

@@ -1,4 +1,4 @@
-package sites
+package filesystems
 
 // These tests need the guest: make test-nfs. With -short they leave out the
 // sizes and settings that TestNoPageHasTwoWriters covers too, and all waits for a lease.
@@ -41,32 +41,29 @@ func onNFS(t *testing.T, job mpitest.Program[nfsTask], nodes ...int) {
 
 // onRank runs body on one rank while the others wait.
 func onRank(r *mpitest.Rank, rank int, body func()) {
-	if r.Check(r.World.Barrier()); r.World.Rank() == rank {
+	r.Check(r.World.Barrier())
+	if r.World.Rank() == rank {
 		body()
 	}
 	r.Check(r.World.Barrier())
 }
 
-var everyWayJob = mpitest.Define("every way on NFS", func(r *mpitest.Rank, p nfsTask) {
+var everyVariantJob = mpitest.Define("every variant on NFS", func(r *mpitest.Rank, p nfsTask) {
 	for _, large := range []bool{true, false} {
 		if p.Short && !large {
 			return
 		}
 		s := newState(r.World, large)
-		for _, w := range ways(large && !p.Short) {
-			steps := 1
-			if w.opts.Incremental == ckpt.On {
-				steps = 2
-			}
-			dir := w.save(r, filepath.Join(p.Root, fmt.Sprint("large=", large)), s, steps)
-			if err := s.holds(r, dir, steps); err != nil {
+		for _, v := range variants(large && !p.Short) {
+			dir := v.save(r, filepath.Join(p.Root, fmt.Sprint("large=", large)), s, v.steps())
+			if err := s.holds(r, dir, v.steps()); err != nil {
 				r.Errorf("%v", err)
 			}
 		}
 	}
 })
 
-func TestNFSEveryWay(t *testing.T) { onNFS(t, everyWayJob, 1, 1, 2) }
+func TestNFSEveryVariant(t *testing.T) { onNFS(t, everyVariantJob, 1, 1, 2) }
 
 // A client remembers for up to a minute that a name is missing, or which
 // directory it leads to.
@@ -74,9 +71,9 @@ var cachedNamesJob = mpitest.Define("cached names", func(r *mpitest.Rank, p nfsT
 	s := newState(r.World, false)
 	for i, l := range testkit.Layouts {
 		mover, other := i%2, 1-i%2
-		w := way{Mode: testkit.Mode{Layout: l}, opts: ckpt.Options{Layout: l, Logger: silent}}
-		dir := filepath.Join(p.Root, w.String())
-		store := testkit.Open(r, dir, w.opts)
+		v := variant{Mode: testkit.Mode{Layout: l}, opts: ckpt.Options{Layout: l, Logger: silent}}
+		dir := filepath.Join(p.Root, v.String())
+		store := testkit.Open(r, dir, v.opts)
 		for _, name := range []string{"ckpt-00000001.partial", "ckpt-00000001"} {
 			if _, err := os.Stat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
 				r.Fatalf("%s: %v", name, err)
@@ -87,7 +84,7 @@ var cachedNamesJob = mpitest.Define("cached names", func(r *mpitest.Rank, p nfsT
 
 		// Another store takes the name, and its checkpoint the same number.
 		onRank(r, mover, func() { r.Check(os.Rename(dir, dir+"old")) })
-		r.Check(s.holds(r, w.save(r, p.Root, s, 1), 1))
+		r.Check(s.holds(r, v.save(r, p.Root, s, 1), 1))
 
 		// The old one comes back.
 		onRank(r, mover, func() { r.Check(errors.Join(os.Rename(dir, dir+"new"), os.Rename(dir+"old", dir))) })
@@ -163,7 +160,7 @@ var deadHolderJob = mpitest.Define("dead holder", func(r *mpitest.Rank, p nfsTas
 			r.Errorf("after the lease: %v", err)
 		}
 	})
-	// The holder was not dead after all, and must not save over its heir.
+	// The holder was not dead after all, and must not overwrite the new writer's checkpoints.
 	onRank(r, 0, func() {
 		route("del")
 		if err := store.Save(9, s.at(9)...); err == nil {
@@ -193,11 +190,11 @@ func armReboot(r *mpitest.Rank) func() {
 // once all is acknowledged. Clients wait for it, so no save may even fail.
 var rebootJob = mpitest.Define("server reboots", func(r *mpitest.Rank, p nfsTask) {
 	s, dirs := newState(r.World, true), []string{}
-	for _, w := range ways(false) {
-		if w.Background != (w.Compress == ckpt.CompressZstd) {
+	for _, v := range variants(false) {
+		if v.Background != (v.Compress == ckpt.CompressZstd) {
 			continue // each reboot costs a grace period
 		}
-		moment := map[bool]faultfs.Kind{false: faultfs.Sync, true: faultfs.Write}[w.Background]
+		moment := map[bool]faultfs.Kind{false: faultfs.Sync, true: faultfs.Write}[v.Background]
 		var rebooted atomic.Bool
 		if r.World.Rank() == 1 {
 			reboot := armReboot(r)
@@ -208,8 +205,9 @@ var rebootJob = mpitest.Define("server reboots", func(r *mpitest.Rank, p nfsTask
 				return run()
 			})
 		}
-		if dirs = append(dirs, w.save(r, p.Root, s, 2)); r.World.Rank() == 1 && !rebooted.Load() {
-			r.Fatalf("%v: the server was not rebooted", w)
+		dirs = append(dirs, v.save(r, p.Root, s, 2))
+		if r.World.Rank() == 1 && !rebooted.Load() {
+			r.Fatalf("%v: the server was not rebooted", v)
 		}
 	}
 	onRank(r, 0, func() {

@@ -1,4 +1,4 @@
-package sites
+package filesystems
 
 import (
 	"fmt"
@@ -17,41 +17,45 @@ import (
 
 const largestPage = 64 << 10
 
-// A touch is an operation of one rank on a data file of an attempt.
-type touch struct {
+// An access is an operation of one rank on a data file of an attempt.
+type access struct {
 	Kind     faultfs.Kind
 	Path     string
 	From, To int64
 }
 
-// recordTouches reports what the caller does to data files until it calls stop.
-func recordTouches(r *mpitest.Rank) (stop func()) {
+// recordAccesses reports what the caller does to data files until it calls stop.
+func recordAccesses(r *mpitest.Rank) (stop func()) {
 	var mu sync.Mutex
-	var touches []touch
+	var accesses []access
 	vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
-		t := touch{op.Kind, op.Path, op.Offset, max(op.Size, op.Offset+int64(len(op.Data)))}
+		t := access{op.Kind, op.Path, op.Offset, max(op.Size, op.Offset+int64(len(op.Data)))}
 		if name := filepath.Base(op.Path); strings.Contains(op.Path, ".partial/") && (strings.HasPrefix(name, "shared.") || name == "checkpoint.h5") {
 			mu.Lock()
-			touches = append(touches, t)
+			accesses = append(accesses, t)
 			mu.Unlock()
 		}
 		return run()
 	})
 	return func() {
 		vfs.Default = vfs.OS{}
-		r.Report(touches)
+		r.Report(accesses)
 	}
 }
 
-var touchJob = mpitest.Define("touch pages", func(r *mpitest.Rank, root string) {
-	defer recordTouches(r)()
-	for _, large := range []bool{false, true} {
-		s := newState(r.World, large)
-		for _, w := range ways(true) {
-			if w.Layout != ckpt.LayoutNode {
-				r.Check(s.holds(r, w.save(r, filepath.Join(root, fmt.Sprint("large=", large)), s, 2), 2))
-			}
+var pagesJob = mpitest.Define("touch pages", func(r *mpitest.Rank, root string) {
+	defer recordAccesses(r)()
+	states := []*state{newState(r.World, false), newState(r.World, true)}
+	for _, v := range variants(true) {
+		if v.Layout == ckpt.LayoutNode {
+			continue
 		}
+		store, dir := v.open(r, root)
+		for _, s := range states {
+			v.saveSteps(r, store, s, v.steps())
+			r.Check(s.isIn(r, dir, v.steps()))
+		}
+		r.Check(store.Close())
 	}
 })
 
@@ -64,11 +68,11 @@ func TestNoPageHasTwoWriters(t *testing.T) {
 		number int64
 	}
 	writers, faults, byMPI := map[page]int{}, map[string]string{}, 0
-	ranks := mpitest.Reports[[]touch](t, touchJob.Run(t, c, t.TempDir()))
-	for rank, touches := range ranks {
-		for _, op := range touches {
+	ranks := mpitest.Reports[[]access](t, pagesJob.Run(t, c, t.TempDir()))
+	for rank, accesses := range ranks {
+		for _, op := range accesses {
 			switch op.Kind {
-			case faultfs.Read: // MPI-IO bypasses the seam, but a leader reads back just what it gave it
+			case faultfs.Read: // MPI-IO bypasses vfs, but a leader reads back exactly what it has written through MPI-IO.
 				byMPI++
 			case faultfs.Write:
 			default:
@@ -84,8 +88,8 @@ func TestNoPageHasTwoWriters(t *testing.T) {
 	}
 	// A client widens a write up to the size that it knows, so the one that
 	// shortens the file must be the one to write its last page.
-	for rank, touches := range ranks {
-		for _, op := range touches {
+	for rank, accesses := range ranks {
+		for _, op := range accesses {
 			if last := (page{op.Path, (op.To - 1) / largestPage}); op.Kind == faultfs.Truncate && writers[last] != rank {
 				faults[op.Path] = fmt.Sprintf("rank %d ends the file in a page of rank %d", rank, writers[last])
 			}
@@ -100,8 +104,8 @@ func TestNoPageHasTwoWriters(t *testing.T) {
 }
 
 var tinyJob = mpitest.Define("tiny", func(r *mpitest.Rank, root string) {
-	for _, w := range ways(false) {
-		w.save(r, root, newState(r.World, false), 1)
+	for _, v := range variants(false) {
+		v.save(r, root, newState(r.World, false), 1)
 	}
 })
 

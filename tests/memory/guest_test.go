@@ -20,7 +20,8 @@ import (
 var boot = flag.Bool("guest", false, "boot a user-mode Linux guest, and run the tests in it")
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); *boot && !inGuest() {
+	flag.Parse()
+	if *boot && !inGuest() {
 		os.Exit(runInGuest())
 	}
 	mpitest.Main(m)

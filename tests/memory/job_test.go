@@ -133,9 +133,9 @@ func touched(bytes int) []byte {
 	return data
 }
 
-// litter makes garbage, as a program does between saves, until the heap has met
+// makeGarbage makes garbage, as a program does between saves, until the heap has met
 // its target twice.
-func (j *job) litter() {
+func (j *job) makeGarbage() {
 	cycles := func() uint64 {
 		sample := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}}
 		metrics.Read(sample)
@@ -200,7 +200,7 @@ func (j *job) wentTo(s *ckpt.Store, first, last string) {
 	}
 }
 
-// hasFullRings checks that caution has not cost the ranks of the cgroup their rings.
+// hasFullRings checks that the cgroup's ranks have ring buffers as large as their state.
 func (j *job) hasFullRings(ranks int) {
 	j.Helper()
 	if got := j.cgroup.get("memory.stat", "shmem"); got < ranks*(state-mib) { // the kernel's count lags

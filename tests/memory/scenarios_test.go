@@ -57,7 +57,7 @@ var onOneNode = []scenario{
 		j.holdInHeap()
 		s := j.open(ckpt.Options{})
 		j.save(1, s)
-		j.litter()
+		j.makeGarbage()
 		j.restores(1, s)
 	}},
 	{name: "another rank's heap grows", limit: 176, run: func(j *job) {
@@ -68,7 +68,7 @@ var onOneNode = []scenario{
 		runtime.GC()
 		s := j.open(ckpt.Options{})
 		j.save(1, s)
-		j.litter()
+		j.makeGarbage()
 		j.restores(1, s)
 	}},
 	{name: "the target is about to double", limit: 236, run: func(j *job) {
@@ -77,7 +77,7 @@ var onOneNode = []scenario{
 		s := j.open(ckpt.Options{})
 		j.hold(make([]float64, (state-2*mib)/8)) // too little to start a collection
 		j.save(1, s)
-		j.litter()
+		j.makeGarbage()
 		j.restores(1, s)
 	}},
 	{name: "the target is out of reach", limit: 84, run: func(j *job) {
@@ -95,14 +95,14 @@ var onOneNode = []scenario{
 		s := j.open(ckpt.Options{})
 		j.save(1, s)
 		j.hasFullRings(3)
-		j.litter()
+		j.makeGarbage()
 		j.restores(1, s)
 	}},
 	{name: "a tight limit for each rank", limit: 42, perRank: true, run: func(j *job) {
 		j.holdInHeap()
 		s := j.open(ckpt.Options{})
 		j.save(1, s)
-		j.litter()
+		j.makeGarbage()
 		j.restores(1, s)
 	}},
 	{name: "a wide limit for each rank", limit: 80, perRank: true, run: func(j *job) {
@@ -158,7 +158,7 @@ var onOneNode = []scenario{
 		s := j.open(ckpt.Options{LocalDir: j.shm, LocalKeep: 3})
 		j.save(3, s)
 		j.wentTo(s, j.shm, "main")
-		j.litter()
+		j.makeGarbage()
 		j.restores(3, s)
 	}},
 	{name: "several stores in a tier", limit: 184, run: func(j *job) {

@@ -92,14 +92,15 @@ func secondWriterIsRefused(r *mpitest.Rank, dir string) {
 			}
 		}
 		restoreExactly(r, dir, writer)
-		if r.Check(r.World.Barrier()); store != nil {
+		r.Check(r.World.Barrier())
+		if store != nil {
 			r.Check(store.Close())
 		}
 		r.Check(r.World.Barrier())
 	}
 }
 
-func incrementalSavesOutlivePruning(r *mpitest.Rank, root string) {
+func incrementalSavesSurvivePruning(r *mpitest.Rank, root string) {
 	s := newState(r.World)
 	for _, l := range []ckpt.Layout{ckpt.LayoutNode, ckpt.LayoutShared} {
 		dir := filepath.Join(root, string(l))
@@ -109,7 +110,8 @@ func incrementalSavesOutlivePruning(r *mpitest.Rank, root string) {
 			r.Check(store.Save(step, s.at(step)...))
 			skipped += store.Stats().Stored - store.Stats().Written
 		}
-		if r.Check(store.Close()); skipped < int64(8*300*301) {
+		r.Check(store.Close())
+		if skipped < int64(8*300*301) {
 			r.Fatalf("%s: the saves skipped only %d bytes", l, skipped)
 		}
 		restoreExactly(r, dir, 4)
@@ -159,11 +161,12 @@ func noNodeKeepsAStaleSize(r *mpitest.Rank, root string) {
 // One job holds them all, since the volume takes seconds to start.
 var featuresJob = mpitest.Define("features", func(r *mpitest.Rank, root string) {
 	node, err := r.World.SplitNode()
-	if r.Check(err); node.Size() != 1 {
+	r.Check(err)
+	if node.Size() != 1 {
 		r.Fatalf("%d ranks share a node", node.Size())
 	}
 	secondWriterIsRefused(r, filepath.Join(root, "locked"))
-	incrementalSavesOutlivePruning(r, filepath.Join(root, "incremental"))
+	incrementalSavesSurvivePruning(r, filepath.Join(root, "incremental"))
 	localTierFlushes(r, filepath.Join(root, "flushed"))
 	noNodeKeepsAStaleSize(r, filepath.Join(root, "sizes"))
 })

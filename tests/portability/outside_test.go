@@ -1,6 +1,7 @@
 package portability
 
 import (
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,7 +46,7 @@ func (s shell) run(argv ...string) string {
 func (s shell) build(args ...string) (program, libraries string) {
 	s.t.Helper()
 	program = filepath.Join(s.t.TempDir(), "program")
-	s.run(append([]string{"go", "build", "-o", program}, args...)...)
+	s.run(append([]string{"go", "build", "-ldflags=-s", "-o", program}, args...)...)
 	libraries, _ = s.try("ldd", program) // fails on a static one
 	return program, libraries
 }
@@ -58,41 +59,58 @@ func checkout(t *testing.T) shell {
 	return shell{t: t, dir: root}
 }
 
-// outside returns a shell in a new module, whose only sources are a git
-// repository of this checkout and the modules that are downloaded already.
-func outside(t *testing.T) shell {
-	home, repository := checkout(t), t.TempDir()
+// publish commits this checkout to a new git repository, and has Go download the module
+// from there, as a user would. It returns the directory of the downloaded module.
+func publish(home shell) string {
+	t, repository := home.t, home.t.TempDir()
 	git := home.with("GIT_DIR="+repository, "GIT_INDEX_FILE="+filepath.Join(repository, "index"), "GIT_CONFIG_GLOBAL="+os.DevNull)
 	git.run("git", "init", "--bare")
 	git.run("git", "--work-tree=.", "add", ".")
 	git.run("git", "--work-tree=.", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "All")
 
-	s := shell{t, t.TempDir(), []string{
-		"GOPRIVATE=" + module, "GIT_ALLOW_PROTOCOL=file",
+	user := shell{t, t.TempDir(), []string{
+		"GOPRIVATE=" + module, "GIT_ALLOW_PROTOCOL=file", "GOPROXY=off", "GOSUMDB=off",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
-		"GOPROXY=file://" + home.run("go", "env", "GOMODCACHE") + "/cache/download", "GOSUMDB=off",
-		"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-buildvcs=false -modcacherw",
+		"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw",
 	}}
+	var downloaded struct{ Dir string }
+	check(t, json.Unmarshal([]byte(user.run("go", "mod", "download", "-json", module+"@latest")), &downloaded))
+	return downloaded.Dir
+}
+
+// If the downloaded module has every source file, it builds as the checkout does. So
+// TestOutsideModule can build against the checkout, whose packages Go has cached.
+func TestDownloadedModuleIsComplete(t *testing.T) {
+	home := checkout(t)
+	downloaded := publish(home)
+	var template string
+	for _, kind := range []string{"Go", "Cgo", "IgnoredGo", "IgnoredOther", "C", "H", "S", "Embed"} {
+		template += "{{range ." + kind + "Files}}{{$.ImportPath}}/{{.}}\n{{end}}"
+	}
+	files := strings.Fields(home.run("go", "list", "-f", template, "./..."))
+	if !slices.Contains(files, module+"/mpi/binding.h") {
+		t.Fatalf("go list names only %v", files)
+	}
+	for _, file := range files {
+		if _, err := os.Stat(downloaded + strings.TrimPrefix(file, module)); err != nil {
+			t.Errorf("a user who downloads the module does not get %s: %v", file, err)
+		}
+	}
+}
+
+// outside returns a shell in a new module that depends on this checkout. Its other
+// dependencies come from the modules that have been downloaded already.
+func outside(t *testing.T) shell {
+	home := checkout(t)
+	s := shell{t, t.TempDir(), []string{"GOPROXY=file://" + home.run("go", "env", "GOMODCACHE") + "/cache/download", "GOSUMDB=off"}}
 	check(t, os.CopyFS(s.dir, os.DirFS("testdata")))
 	s.run("go", "mod", "init", "example.com/outside")
-	s.run("go", "get", module)
+	s.run("go", "mod", "edit", "-replace="+module+"="+home.dir)
+	s.run("go", "get", module+"@v0.0.0")
 	return s
 }
 
-func TestOutsideModule(t *testing.T) {
-	s, dir := outside(t), t.TempDir()
-	solver, libraries := s.build("./solver")
-	if !strings.Contains(libraries, "libmpi.") || strings.Contains(libraries, "hdf5") {
-		t.Errorf("a program without the HDF5 layout loads:\n%s", libraries)
-	}
-	mpitest.Command(t, mpitest.Cluster{Ranks: 2}, solver, dir).Run()
-	reader, _ := s.build("./reader")
-	if got := s.run(reader, dir); got != "step 7 of 2 ranks: <nil>" {
-		t.Errorf("the reader says %q", got)
-	}
-}
-
-// saveAlone runs the solver without a launcher, so any MPI serves.
+// saveAlone runs the solver without a launcher, so it works with any MPI.
 func saveAlone(s shell, solver string) (dir string) {
 	s.t.Helper()
 	dir = s.t.TempDir()
@@ -100,25 +118,26 @@ func saveAlone(s shell, solver string) (dir string) {
 	return dir
 }
 
-func TestWithoutCgo(t *testing.T) {
-	s := checkout(t)
-	solver, _ := s.build("./tests/portability/testdata/solver")
-	dir := saveAlone(s, solver)
-	s = s.with("CGO_ENABLED=0")
-	reader, _ := s.build("./tests/portability/testdata/reader")
-	if got := s.run(reader, dir); got != "step 7 of 1 ranks: <nil>" {
-		t.Errorf("the reader says %q", got)
+// A solver in another module saves, and programs that are built without cgo read its checkpoints.
+func TestOutsideModule(t *testing.T) {
+	home, s := checkout(t), outside(t)
+	solver, libraries := s.build("./solver")
+	if !strings.Contains(libraries, "libmpi.") || strings.Contains(libraries, "hdf5") {
+		t.Errorf("a program without the HDF5 layout loads:\n%s", libraries)
 	}
-	cli, libraries := s.build("./cmd/ckpt")
-	if s.run(cli, "verify", dir); strings.Contains(libraries, ".so") {
-		t.Errorf("ckpt loads:\n%s", libraries)
-	}
-}
+	launched := t.TempDir()
+	mpitest.Command(t, mpitest.Cluster{Ranks: 2}, solver, launched).Run()
 
-func TestReadersBuildForOtherSystems(t *testing.T) {
-	mpitest.Slow(t)
-	for _, system := range [][]string{{"GOOS=windows", "GOARCH=amd64"}, {"GOOS=darwin", "GOARCH=arm64"}} {
-		checkout(t).with(system...).with("CGO_ENABLED=0").run("go", "build", "./restart", "./cmd/ckpt")
+	reader, _ := s.with("CGO_ENABLED=0").build("./reader")
+	for dir, want := range map[string]string{launched: "step 7 of 2 ranks: <nil>", saveAlone(home, solver): "step 7 of 1 ranks: <nil>"} {
+		if got := s.run(reader, dir); got != want {
+			t.Errorf("the reader says %q, want %q", got, want)
+		}
+	}
+	cli, libraries := home.with("CGO_ENABLED=0").build("./cmd/ckpt")
+	home.run(cli, "verify", launched)
+	if strings.Contains(libraries, ".so") {
+		t.Errorf("without cgo, ckpt loads:\n%s", libraries)
 	}
 }
 

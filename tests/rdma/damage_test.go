@@ -3,9 +3,7 @@ package rdma
 import (
 	"errors"
 	"flag"
-	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -75,7 +73,8 @@ var teamJob = mpitest.Define("team", func(r *mpitest.Rank, _ bool) {
 		{"Exchange", message, false, func(t team.Team) (bool, error) {
 			arrived := false
 			err := team.Deliver(t, team.Outbox{1 - t.Rank(): []byte(text)}, func(_ int, got []byte) {
-				if arrived = true; string(got) != text {
+				arrived = true
+				if string(got) != text {
 					r.Errorf("a damaged message was delivered")
 				}
 			})
@@ -98,7 +97,8 @@ var teamJob = mpitest.Define("team", func(r *mpitest.Rank, _ bool) {
 			}
 			flipped := tap.read().Flipped > 0
 			tap.arm(flip{})
-			if err = team.Agree(all, nil); onAnyRank(r, err != nil) {
+			err = team.Agree(all, nil)
+			if onAnyRank(r, err != nil) {
 				testkit.SameError(r, r.World, err, nil, garbled)
 				failures++
 			}
@@ -117,7 +117,8 @@ func TestTeamChecksWhatArrives(t *testing.T) {
 	teamJob.Run(t, tapped(t, mpitest.Cluster{Ranks: 3}), false)
 }
 
-// A sweep damages one transfer in each of many lives of a store.
+// A sweep opens, restores, saves and closes a store many times, and damages one
+// transfer each time.
 type sweep struct {
 	Root       string
 	Layout     ckpt.Layout
@@ -128,26 +129,27 @@ type sweep struct {
 
 const edge = 24
 
-// live opens a store that holds step 1, restores that, and saves step 2. It
-// returns the first error, once it has seen that all ranks have it from the same call.
-func (s sweep) live(r *mpitest.Rank, dir string, opts ckpt.Options) (acknowledged bool, failure error) {
+// cycle opens the store, restores the step that it holds, and saves the next step. It
+// returns the first error, after checking that all ranks got it from the same call.
+func (s sweep) cycle(r *mpitest.Rank, opts ckpt.Options, step int) (acknowledged bool, failure error) {
 	fails := func(err error) bool {
 		if errors.Is(err, errWrong) || errors.Is(err, ckpt.ErrCorrupt) {
 			r.Fatalf("%v", err)
 		}
 		if onAnyRank(r, err != nil) && failure == nil {
-			if failure = err; err == nil || !strings.Contains(err.Error(), garbled) {
+			failure = err
+			if err == nil || !strings.Contains(err.Error(), garbled) {
 				r.Fatalf("got %v, want an error with %q", err, garbled)
 			}
 		}
 		return failure != nil
 	}
-	store, err := ckpt.Open(dir, opts)
+	store, err := ckpt.Open(s.Root, opts)
 	if fails(err) {
 		return false, failure
 	}
-	acknowledged = !fails(restore(store, r.World, edge, 1, false)) &&
-		!fails(testkit.Mode{Background: s.Background}.Save(store, 2, newState(r.World, edge, 2, false).vars()...))
+	acknowledged = !fails(restore(store, r.World, edge, step, false)) &&
+		!fails(testkit.Mode{Background: s.Background}.Save(store, step+1, newState(r.World, edge, step+1, false).vars()...))
 	fails(store.Close())
 	return acknowledged, failure
 }
@@ -155,45 +157,63 @@ func (s sweep) live(r *mpitest.Rank, dir string, opts ckpt.Options) (acknowledge
 var sweepJob = mpitest.Define("sweep", func(r *mpitest.Rank, s sweep) {
 	tap, random := openTap(r), rand.New(rand.NewPCG(3, 4))
 	var log testkit.Log
-	opts := ckpt.Options{Layout: s.Layout, Logger: log.Logger()}
+	opts := ckpt.Options{Layout: s.Layout, GroupSize: 2, Logger: log.Logger()}
 	if s.Tier {
 		opts.LocalDir, opts.Redundancy = "$TMPDIR", "partner"
 	}
-	trials := 0
-	// try reports whether the life was long enough for the flip.
+	step := 1
+	store := testkit.Open(r, s.Root, opts)
+	r.Check(errors.Join(store.Save(step, newState(r.World, edge, step, false).vars()...), store.Close()))
+
+	// An undamaged cycle shows how many transfers of each kind every rank receives.
+	before := tap.read().Received
+	_, err := s.cycle(r, opts, step)
+	r.Check(err)
+	step++
+	mine := tap.read().Received
+	for k := range mine {
+		mine[k] -= before[k]
+	}
+	transfers, err := mpi.Allgather(r.World, [][3]int64{mine})
+	r.Check(err)
+
+	// try runs a cycle with a flip, and reports whether the cycle had that many transfers.
 	try := func(victim int, f flip) bool {
-		trials++
-		dir := filepath.Join(s.Root, fmt.Sprint(trials))
-		store := testkit.Open(r, dir, opts)
-		r.Check(errors.Join(store.Save(1, newState(r.World, edge, 1, false).vars()...), store.Close()))
 		if r.World.Rank() == victim {
 			tap.arm(f)
 		}
-		acknowledged, err := s.live(r, dir, opts)
+		acknowledged, err := s.cycle(r, opts, step)
 		flipped := tap.read().Flipped > 0
 		tap.arm(flip{})
-		if flipped = onAnyRank(r, flipped); err != nil && !flipped || err == nil && flipped && f.Kind != reduction {
+		flipped = onAnyRank(r, flipped)
+		if err != nil && !flipped || err == nil && flipped && f.Kind != reduction {
 			r.Fatalf("rank %d, %+v: flipped is %v, and the error %v", victim, f, flipped, err)
 		}
 
-		// The store is as healthy as before, and its lock is free.
-		store = testkit.Open(r, dir, opts)
-		step, err := store.RestoreFunc(func(*ckpt.Checkpoint) error { return nil })
-		r.Check(errors.Join(err, restore(store, r.World, edge, step, false), store.Close()))
-		if acknowledged && step != 2 || len(testkit.Glob(dir, "*", "damaged.txt")) > 0 || strings.Contains(log.String(), "passing over") {
-			r.Fatalf("rank %d, %+v: restored step %d, with the log:\n%s", victim, f, step, &log)
+		// The store must be as healthy as before, and its lock must be free.
+		store := testkit.Open(r, s.Root, opts)
+		restored, err := restoreNewest(store, r.World, edge, false)
+		r.Check(errors.Join(err, store.Close()))
+		rightStep := restored == step+1 || restored == step && !acknowledged
+		if !rightStep || len(testkit.Glob(s.Root, "*", "damaged.txt")) > 0 || strings.Contains(log.String(), "passing over") {
+			r.Fatalf("rank %d, %+v: restored step %d after step %d, with the log:\n%s", victim, f, restored, step, &log)
 		}
+		step = restored
 		return flipped
 	}
+	flips := 0
 	for victim := range r.World.Size() {
 		for k, stride := range s.Strides {
-			f := flip{Kind: kind(k), Countdown: 1 + random.Int64N(stride)}
-			for f.Bit = random.Int64(); try(victim, f); f.Bit = random.Int64() {
-				f.Countdown += stride
+			// The number of transfers varies a little, so an exhaustive sweep goes on until a flip misses.
+			for n := 1 + random.Int64N(stride); n <= transfers[victim][k] || stride == 1; n += stride {
+				if !try(victim, flip{Kind: kind(k), Countdown: n, Bit: random.Int64()}) {
+					break
+				}
+				flips++
 			}
 		}
 	}
-	r.Report(trials)
+	r.Report(flips)
 })
 
 func TestDamageInTransitFailsEveryRankAndSparesTheStore(t *testing.T) {
@@ -207,9 +227,12 @@ func TestDamageInTransitFailsEveryRankAndSparesTheStore(t *testing.T) {
 		"tier in background": {Layout: ckpt.LayoutNode, Background: true, Tier: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := mpitest.Cluster{Nodes: []int{2, 1}}
+			// Only a tier needs nodes. Messages within one node are much faster, and the
+			// group size still gives two leaders.
+			c := mpitest.Cluster{Ranks: 3}
 			if s.Tier {
 				mpitest.NeedNodes(t)
+				c = mpitest.Cluster{Nodes: []int{2, 1}}
 			}
 			if s.Layout != ckpt.LayoutShared {
 				mpitest.Slow(t)
@@ -218,11 +241,11 @@ func TestDamageInTransitFailsEveryRankAndSparesTheStore(t *testing.T) {
 				c.Timeout = time.Hour
 			}
 			s.Root, s.Strides = t.TempDir(), strides
-			trials := mpitest.Reports[int](t, sweepJob.Run(t, tapped(t, c), s))[0]
-			if least := 2 * c.Size() * len(strides); trials < least {
-				t.Errorf("only %d trials, want %d", trials, least)
+			flips := mpitest.Reports[int](t, sweepJob.Run(t, tapped(t, c), s))[0]
+			if least := c.Size() * len(strides); flips < least {
+				t.Errorf("only %d transfers were damaged, want %d", flips, least)
 			}
-			t.Log(trials, "trials")
+			t.Log(flips, "trials")
 		})
 	}
 }

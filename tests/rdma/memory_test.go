@@ -27,47 +27,58 @@ func (t tap) safely(name string, work func()) {
 	}
 }
 
-var storesJob = mpitest.Define("stores", func(r *mpitest.Rank, root string) {
-	const edge = 200
+// largeEdge gives a state of about 1.4 MB.
+const largeEdge = 200
+
+var layoutsJob = mpitest.Define("layouts", func(r *mpitest.Rank, root string) {
 	tap := openTap(r)
 	for _, mode := range testkit.Modes() {
 		tap.safely(mode.String(), func() {
 			store := testkit.Open(r, mode.Dir(root), mode.Options())
-			r.Check(mode.Save(store, 1, newState(r.World, edge, 1, false).vars()...))
-			r.Check(errors.Join(restore(store, r.World, edge, 1, false), store.Close()))
+			r.Check(mode.Save(store, 1, newState(r.World, largeEdge, 1, false).vars()...))
+			r.Check(errors.Join(restore(store, r.World, largeEdge, 1, false), store.Close()))
 		})
 	}
 	if r.World.Rank() == 0 && tap.read().FromRing == 0 {
 		r.Errorf("no segment went to MPI-IO straight from its ring")
 	}
 	tap.safely("import", func() {
-		store, field := testkit.Open(r, filepath.Join(root, "import"), ckpt.Options{}), newState(r.World, edge, 0, true).field
+		store, field := testkit.Open(r, filepath.Join(root, "import"), ckpt.Options{}), newState(r.World, largeEdge, 0, true).field
 		file := testkit.Glob(testkit.Mode{Layout: ckpt.LayoutHDF5, Compress: ckpt.CompressNone}.Dir(root), "*", "checkpoint.h5")[0]
 		r.Check(errors.Join(store.Import(file, field.Var()), field.Check(1), store.Close()))
 	})
 	tap.safely("incremental, with files and ticks", func() {
 		opts := ckpt.Options{Layout: ckpt.LayoutShared, Incremental: ckpt.On, Interval: ckpt.Interval{Steps: 1}}
 		store := testkit.Open(r, filepath.Join(root, "files"), opts)
-		_, err := store.Tick(1, newState(r.World, edge, 1, false).vars()...)
-		r.Check(errors.Join(err, newState(r.World, edge, 2, false).saveWithFiles(store)))
-		r.Check(errors.Join(restore(store, r.World, edge, 2, true), store.Close()))
+		_, err := store.Tick(1, newState(r.World, largeEdge, 1, false).vars()...)
+		r.Check(errors.Join(err, newState(r.World, largeEdge, 2, false).saveWithFiles(store)))
+		r.Check(errors.Join(restore(store, r.World, largeEdge, 2, true), store.Close()))
 	})
+})
+
+// The job needs no nodes, which would be slower, because CKPT_GROUP_SIZE gives it two leaders.
+func TestLayoutsUseSafeMemory(t *testing.T) {
+	layoutsJob.Run(t, tapped(t, mpitest.Cluster{Ranks: 3, Env: []string{"CKPT_GROUP_SIZE=2"}}), t.TempDir())
+}
+
+var tiersJob = mpitest.Define("tiers", func(r *mpitest.Rank, root string) {
+	tap := openTap(r)
 	for _, scheme := range []string{"partner", "xor", "rs:2"} {
 		tap.safely(scheme, func() {
 			local := filepath.Join(root, "local-"+scheme[:2], "$NODE")
 			r.Check(os.Setenv("NODE", fmt.Sprint(max(r.World.Rank(), 1))))
 			store := testkit.Open(r, filepath.Join(root, scheme[:2]), ckpt.Options{LocalDir: local, Redundancy: scheme, FlushEvery: ckpt.Never})
-			r.Check(store.Save(1, newState(r.World, edge, 1, false).vars()...))
+			r.Check(store.Save(1, newState(r.World, largeEdge, 1, false).vars()...))
 			r.Check(store.Wait())
 			testkit.Once(r, func() { r.Check(os.RemoveAll(os.ExpandEnv(local))) })
-			r.Check(errors.Join(restore(store, r.World, edge, 1, false), store.Close()))
+			r.Check(errors.Join(restore(store, r.World, largeEdge, 1, false), store.Close()))
 		})
 	}
 })
 
-func TestStoresUseSafeMemory(t *testing.T) {
+func TestTiersUseSafeMemory(t *testing.T) {
 	mpitest.NeedNodes(t)
-	storesJob.Run(t, tapped(t, mpitest.Cluster{Nodes: []int{2, 1, 1}}), t.TempDir())
+	tiersJob.Run(t, tapped(t, mpitest.Cluster{Nodes: []int{2, 1, 1}}), t.TempDir())
 }
 
 // ramp returns n numbers that differ by rank and place.
@@ -83,32 +94,35 @@ var bindingsJob = mpitest.Define("bindings", func(r *mpitest.Rank, dir string) {
 	tap, c, me := openTap(r), r.World, r.World.Rank()
 	want := func(call string, got []int64, err error, want []int64) {
 		r.Helper()
-		if r.Check(err); !slices.Equal(got, want) {
+		r.Check(err)
+		if !slices.Equal(got, want) {
 			r.Errorf("%s of %d numbers gives wrong ones", call, len(got))
 		}
 	}
-	const huge = 20<<20/8 + 3
+	const huge = 17<<20/8 + 3 // so many numbers exceed the 16 MiB that a collective call may use
 	tap.safely("collectives", func() {
 		for _, n := range []int{1, 1000, huge} {
+			of := [][]int64{ramp(n, 0), ramp(n, 1)} // each rank's data
 			data := ramp(n, me)
-			want("Bcast", data, mpi.Bcast(c, data, 1), ramp(n, 1))
-			data = ramp(n, me)
-			want("Allreduce", data, mpi.Allreduce(c, data, mpi.Min), ramp(n, 0))
-			got, err := mpi.Exscan(c, ramp(n, me+5))
-			want("Exscan", got, err, [][]int64{make([]int64, n), ramp(n, 5)}[me])
-			got, err = mpi.Allgather(c, ramp(n, me))
-			want("Allgather", got, err, append(ramp(n, 0), ramp(n, 1)...))
+			want("Bcast", data, mpi.Bcast(c, data, 1), of[1])
+			copy(data, of[me])
+			want("Allreduce", data, mpi.Allreduce(c, data, mpi.Min), of[0])
+			got, err := mpi.Exscan(c, of[1-me])
+			want("Exscan", got, err, [][]int64{make([]int64, n), of[1]}[me])
+			got, err = mpi.Allgather(c, of[me])
+			want("Allgather", got, err, slices.Concat(of...))
 		}
 	})
 	tap.safely("files", func() {
 		f, err := mpiio.Create(c, filepath.Join(dir, "file"), nil)
 		r.Check(err)
 		// One rank needs several pieces, and the other only one.
-		parts := [][]byte{[]byte("short"), bytes.Repeat([]byte("1234567"), huge)}
+		parts := [][]byte{[]byte("short"), bytes.Repeat([]byte("1234567"), huge*8/7)}
 		offsets := []int64{0, int64(len(parts[0]))}
 		r.Check(errors.Join(f.WriteAtAll(parts[me], offsets[me]), f.Sync(), c.Barrier(), f.Sync()))
 		got := make([]byte, len(parts[1-me]))
-		if r.Check(errors.Join(f.ReadAtAll(got, offsets[1-me]), f.Close())); !bytes.Equal(got, parts[1-me]) {
+		r.Check(errors.Join(f.ReadAtAll(got, offsets[1-me]), f.Close()))
+		if !bytes.Equal(got, parts[1-me]) {
 			r.Errorf("read other bytes than were written")
 		}
 	})
@@ -131,7 +145,8 @@ var bindingsJob = mpitest.Define("bindings", func(r *mpitest.Rank, dir string) {
 			request, err = c.Issend(bytes.Repeat([]byte{byte(me)}, n), 1-me, 3)
 			r.Check(err)
 			got := bytes.Repeat([]byte{9}, n+1)
-			if r.Check(errors.Join(c.Recv(got, 1-me, 3), request.Wait())); !bytes.Equal(got, append(bytes.Repeat([]byte{byte(1 - me)}, n), 9)) {
+			r.Check(errors.Join(c.Recv(got, 1-me, 3), request.Wait()))
+			if !bytes.Equal(got, append(bytes.Repeat([]byte{byte(1 - me)}, n), 9)) {
 				r.Errorf("Recv of %d bytes gives wrong ones", n)
 			}
 		}

@@ -70,13 +70,23 @@ func (s *state) saveWithFiles(store *ckpt.Store) error {
 
 var errWrong = errors.New("wrong values")
 
-// restore returns errWrong unless the store gives back exactly that state.
+// restore returns errWrong unless the store gives back exactly the state of the given step.
 func restore(store *ckpt.Store, comm *mpi.Comm, edge, step int, withFiles bool) error {
-	got, want := newState(comm, edge, -1, true), newState(comm, edge, step, true)
+	restored, err := restoreNewest(store, comm, edge, withFiles)
+	if err == nil && restored != step {
+		return fmt.Errorf("%w: got step %d, want %d", errWrong, restored, step)
+	}
+	return err
+}
+
+// restoreNewest restores the newest checkpoint and returns its step. The error is
+// errWrong if the values are not those of that step.
+func restoreNewest(store *ckpt.Store, comm *mpi.Comm, edge int, withFiles bool) (int, error) {
+	got := newState(comm, edge, -1, true)
 	got.rows = nil
-	neighbour := (want.rank + 1) % want.ranks
+	neighbour := (got.rank + 1) % got.ranks
 	var file []byte
-	restored, err := store.RestoreFunc(func(c *ckpt.Checkpoint) error {
+	step, err := store.RestoreFunc(func(c *ckpt.Checkpoint) error {
 		if err := c.Read(got.vars()...); err != nil || !withFiles {
 			return err
 		}
@@ -91,18 +101,18 @@ func restore(store *ckpt.Store, comm *mpi.Comm, edge, step int, withFiles bool) 
 		return err
 	})
 	if err != nil {
-		return err
+		return 0, err
 	}
-	key := int64(neighbour)
+	want, key := newState(comm, edge, step, true), int64(neighbour)
 	for name, right := range map[string]bool{
-		"step": restored == step, "field": got.field.Check(step) == nil,
+		"field": got.field.Check(step) == nil,
 		"keyed": slices.Equal(got.keyed, want.keyed), "rows": slices.Equal(got.rows, want.rows),
 		"blocks": slices.Equal(got.blocks[key], want.blocks[key]), "notes": slices.Equal(got.notes, want.notes),
 		"file": !withFiles || bytes.Equal(file, want.fileOf(neighbour)),
 	} {
 		if !right {
-			return fmt.Errorf("%w: %s of step %d", errWrong, name, restored)
+			return step, fmt.Errorf("%w: %s of step %d", errWrong, name, step)
 		}
 	}
-	return nil
+	return step, nil
 }

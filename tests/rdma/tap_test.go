@@ -1,5 +1,5 @@
-// Package rdma tests what a network with remote memory access asks of the
-// library, through a tap between the ranks and MPI: testdata/tap.c.
+// Package rdma tests that the library is safe on a network with remote memory access.
+// The tests load testdata/tap.c into each rank, where it intercepts the calls to MPI.
 package rdma
 
 import (
@@ -30,8 +30,9 @@ func tapped(t *testing.T, c mpitest.Cluster) mpitest.Cluster {
 // A panel is what the tap of one rank has seen, and what it is to do.
 type panel struct {
 	Buffers, Unsafe int64
-	Largest         int64 // in bytes
-	FromRing        int64 // buffers in shared memory
+	Largest         int64    // in bytes
+	FromRing        int64    // buffers that lie in a ring buffer
+	Received        [3]int64 // the transfers of each kind that the tap could have damaged
 	flip
 }
 

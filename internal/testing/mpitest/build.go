@@ -45,7 +45,8 @@ func build(pkg string) (string, error) {
 		return "", err
 	}
 	program := filepath.Join(dir, filepath.Base(abs))
-	args := append([]string{"build", "-buildvcs=false", "-o", program}, buildFlags(info)...)
+	// Linking is much faster without debug information, and stack traces do not need it.
+	args := append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", program}, buildFlags(info)...)
 	if out, err := exec.Command("go", append(args, pkg)...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build %s: %w\n%s", pkg, err, out)
 	}

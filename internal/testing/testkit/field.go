@@ -18,14 +18,20 @@ func Cell(index, step int) float64 {
 
 // Indexes calls visit with the place in box and in shape of each cell of box.
 func Indexes(shape []int, box layout.Box, visit func(local, global int)) {
-	for local := range box.Len() {
+	width := 1 // of a row of the box, whose cells have consecutive indexes
+	if len(shape) > 0 {
+		width = box.Size[len(shape)-1]
+	}
+	for local := 0; local < box.Len(); local += width {
 		global, stride, rest := 0, 1, local
 		for i := len(shape) - 1; i >= 0; i-- {
 			global += (box.Offset[i] + rest%box.Size[i]) * stride
 			rest /= box.Size[i]
 			stride *= shape[i]
 		}
-		visit(local, global)
+		for k := range width {
+			visit(local+k, global+k)
+		}
 	}
 }
 

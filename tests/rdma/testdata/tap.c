@@ -16,9 +16,10 @@
 
 enum kind { MESSAGE, BROADCAST, REDUCTION };
 
-// The test reads and writes the panel through a memfd. Its Go twin has the details.
+// The test reads and writes the panel through a memfd. The Go type panel describes the fields.
 static struct panel {
 	int64_t buffers, unsafe, largest, from_ring;
+	int64_t received[3]; // transfers of each kind that could have been damaged
 	int64_t kind, countdown, bit, flipped;
 } *panel;
 
@@ -29,7 +30,7 @@ static const char *first_unsafe = "none";
 enum { MAX_MAPPINGS = 4096 };
 static struct mapping {
 	uintptr_t start, end;
-	int shared;
+	int ring; // libc has only reserved the addresses, and the library maps a ring buffer there itself
 } mappings[MAX_MAPPINGS];
 static int live;
 
@@ -50,7 +51,7 @@ void *mmap(void *hint, size_t length, int protection, int flags, int fd, off_t o
 		mappings[live++] = (struct mapping){start, start + length, 0};
 	struct mapping *m = mapping_of(start, start + length);
 	if (m != NULL)
-		m->shared = flags & MAP_SHARED;
+		m->ring = protection == PROT_NONE;
 	pthread_mutex_unlock(&lock);
 	return p;
 }
@@ -83,7 +84,7 @@ static void judge(const char *call, const void *buffer, int64_t count, MPI_Datat
 		panel->largest = n;
 	if (m == NULL && panel->unsafe++ == 0)
 		first_unsafe = call;
-	if (m != NULL && m->shared)
+	if (m != NULL && m->ring)
 		panel->from_ring++;
 	pthread_mutex_unlock(&lock);
 }
@@ -102,6 +103,7 @@ static void flip(unsigned char *byte) {
 // aim counts down, and returns the byte to damage if it is this buffer's turn.
 static unsigned char *aim(enum kind kind, void *buffer, int64_t n) {
 	pthread_mutex_lock(&lock);
+	panel->received[kind] += n > 0;
 	int hit = n > 0 && panel->kind == kind && panel->countdown > 0 && --panel->countdown == 0;
 	pthread_mutex_unlock(&lock);
 	return hit ? (unsigned char *)buffer + panel->bit / 8 % n : NULL;
