@@ -20,11 +20,11 @@ var incremental = stagetest.Mode{Incremental: true}
 const cube = 256 << 10
 
 // twoCubesEach returns a state of which each of two ranks has two chunks.
-func twoCubesEach(seed uint64) *stagetest.State { return stagetest.NewState(seed, []int{4 * cube / 8}) }
+func twoCubesEach() *stagetest.State { return stagetest.NewState(1, []int{4 * cube / 8}) }
 
 func TestIncrementalSaveWritesOnlyWhatChanged(t *testing.T) {
 	for _, layout := range []stage.Layout{aggregate.NodeFiles{}, shared.OneFile{}} {
-		j, state := start(t, stagetest.Config{Layout: layout, Hosts: simteam.Nodes(1, 1)}), twoCubesEach(1)
+		j, state := start(t, stagetest.Config{Layout: layout, Hosts: simteam.Nodes(1, 1)}), twoCubesEach()
 		for i, step := range []struct {
 			changed       []int // chunks
 			oldest, saves int
@@ -53,7 +53,7 @@ func TestIncrementalSaveWritesOnlyWhatChanged(t *testing.T) {
 }
 
 func TestChunkThatOnlyMovedIsNotWritten(t *testing.T) {
-	j, state := start(t, stagetest.Config{Hosts: simteam.Nodes(2)}), twoCubesEach(1)
+	j, state := start(t, stagetest.Config{Hosts: simteam.Nodes(2)}), twoCubesEach()
 	defer j.Close()
 	mode := stagetest.Mode{Incremental: true, Compress: true}
 	j.MustSave(state, mode)
@@ -68,7 +68,7 @@ func TestSaveIsFullWhenTheLastCannotBeShared(t *testing.T) {
 	failAt := func(at int) stagetest.Mode {
 		return stagetest.Mode{Incremental: true, Faults: map[int]faultfs.Fault{1: {Failure: faultfs.Broken, At: at}}}
 	}
-	j, state := start(t, stagetest.Config{Hosts: simteam.Nodes(1, 1)}), twoCubesEach(1)
+	j, state := start(t, stagetest.Config{Hosts: simteam.Nodes(1, 1)}), twoCubesEach()
 	defer j.Close()
 	expectFull := func(why string, mode stagetest.Mode) {
 		t.Helper()
@@ -99,7 +99,7 @@ type unlinked struct{ stage.Group }
 func (unlinked) Link(*stage.Attempt, string) error { return nil }
 
 func TestSaveIsFullWithoutLink(t *testing.T) {
-	j, state := start(t, stagetest.Config{Hosts: simteam.Nodes(2)}), twoCubesEach(1)
+	j, state := start(t, stagetest.Config{Hosts: simteam.Nodes(2)}), twoCubesEach()
 	defer j.Close()
 	j.MustSave(state, incremental)
 	r := j.MustSave(state, stagetest.Mode{Incremental: true, Adjust: func(_ int, a *stage.Attempt) { a.Group = unlinked{a.Group} }})

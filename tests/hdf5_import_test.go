@@ -86,7 +86,7 @@ func (im importer) rows() {
 	var rows, owned []h5Tracer
 	var positions [][3]float64
 	im.Check(im.store.Import(im.Foreign, ckpt.Rows("tracers", &rows)))
-	if want := h5Tracers(team.Share(100, im.comm.Size(), im.comm.Rank())); !slices.Equal(rows, want) {
+	if want := h5Tracers(team.Part(100, im.comm.Size(), im.comm.Rank())); !slices.Equal(rows, want) {
 		im.Fatalf("got rows %v, want %v", rows, want)
 	}
 	owner := func(t *h5Tracer) int { return int(t.ID) % im.comm.Size() }

@@ -32,7 +32,7 @@ func (s *Source) ReadIndex(rank, ranks int, visit func([]format.Chunk) error, sk
 		if able := s.Holders.of(section.File); able != nil {
 			lo, hi = 0, 0
 			if at := slices.Index(able, rank); at >= 0 {
-				lo, hi = team.Share(section.Ranks, len(able), at)
+				lo, hi = team.Part(section.Ranks, len(able), at)
 			}
 		}
 		if err := s.ReadBlocks(i, lo, hi, visit); err != nil {

@@ -27,9 +27,6 @@ type Tuning struct {
 	Hints map[string]string
 }
 
-// CheckHints returns an error if one of the hints for a Tuning is empty or too long for MPI.
-func CheckHints(hints map[string]string) error { return team.CheckHints(hints) }
-
 // The unaggregated hints make each leader write its own data in a collective write. If
 // one leader wrote for others and failed, they could wait for it for ever.
 var unaggregated = map[string]string{

@@ -11,9 +11,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/schedule"
 	"github.com/ckpt-go/ckpt/internal/setting"
+	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier/nodelocal"
 )
 
@@ -119,7 +119,7 @@ func (o *Options) storeSettings() []setting.Setting {
 		setting.New("CKPT_STRIPE_COUNT", &o.StripeCount, 0, "a count of 1 or more, or off to leave striping to the directory",
 			setting.Off(Never, setting.Int), positiveOrNever).DefaultFor(setting.Auto),
 		setting.New("CKPT_HINTS", &o.Hints, nil, "key=value pairs separated by commas, with keys of up to 35 bytes and values of up to 255",
-			setting.Pairs, func(h map[string]string) bool { return onefile.CheckHints(h) == nil }).DefaultFor(setting.No),
+			setting.Pairs, func(h map[string]string) bool { return team.CheckHints(h) == nil }).DefaultFor(setting.No),
 	}
 }
 

@@ -117,7 +117,7 @@ func (r *Reader) read(lo, hi int, lists ...List) ([][]byte, error) {
 // scan reads an even part of equally long lists on each rank. It calls visit with
 // n rows from first on, at most batch, in order and equally often on all ranks.
 func (r *Reader) scan(lists []List, batch int, visit func(first, n int, rows [][]byte) error) error {
-	start, end := team.Share(lists[0].Len, r.team.Size(), r.team.Rank())
+	start, end := team.Part(lists[0].Len, r.team.Size(), r.team.Rank())
 	most, window := ceilDiv(lists[0].Len, r.team.Size()), max(1, r.window/rowSize(lists))
 	rows := make([][]byte, len(lists))
 	for done := 0; done < most; done += window {
@@ -125,7 +125,7 @@ func (r *Reader) scan(lists []List, batch int, visit func(first, n int, rows [][
 		windows, err := r.read(lo, hi, lists...)
 		batches := ceilDiv(min(window, most-done), batch)
 		for b := 0; b < batches && err == nil; b++ {
-			from, to := team.Share(hi-lo, batches, b)
+			from, to := team.Part(hi-lo, batches, b)
 			for i, l := range lists {
 				rows[i] = windows[i][from*l.Size : to*l.Size]
 			}

@@ -174,9 +174,9 @@ func Gather(t Team, data []byte) ([][]byte, error) {
 	return all, err
 }
 
-// Share returns the bounds of part i when n items are dealt to parts in order,
-// evenly.
-func Share(n, parts, i int) (lo, hi int) {
+// Part returns the bounds of part i when n items are divided, in order, into parts
+// whose sizes differ by at most one.
+func Part(n, parts, i int) (lo, hi int) {
 	each, spare := n/parts, n%parts
 	lo = i*each + min(i, spare)
 	if i < spare {

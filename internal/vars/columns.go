@@ -141,7 +141,7 @@ func (r *Reader) checkAligned(columns []*load) error {
 		if err != nil {
 			return team.Blame(0, l.v.blame(err))
 		}
-		lo, hi := team.Share(list.Len, r.team.Size(), r.team.Rank())
+		lo, hi := team.Part(list.Len, r.team.Size(), r.team.Rank())
 		ends[l] = make([]byte, (hi-lo)*list.Size)
 		wants = append(wants, list.Want(ends[l], lo))
 	}

@@ -118,7 +118,7 @@ func (r *Reader) checkFiles() error {
 func (r *Reader) chooseRanks(named []int) (ranks []int, _ error) {
 	savers := r.manifest.Ranks
 	if named == nil {
-		for rank, end := team.Share(savers, r.team.Size(), r.team.Rank()); rank < end; rank++ {
+		for rank, end := team.Part(savers, r.team.Size(), r.team.Rank()); rank < end; rank++ {
 			ranks = append(ranks, rank)
 		}
 		return ranks, nil

@@ -77,7 +77,7 @@ func TestFilesComeBackOnOtherRanks(t *testing.T) {
 
 		files, err := reader.Files(nil)
 		r.Check(err)
-		if lo, hi := team.Share(3, 2, r.ID); !slices.Equal(files.Ranks(), []int{0, 1, 2}[lo:hi]) {
+		if lo, hi := team.Part(3, 2, r.ID); !slices.Equal(files.Ranks(), []int{0, 1, 2}[lo:hi]) {
 			r.Fatalf("got the old ranks %v", files.Ranks())
 		}
 		for _, old := range files.Ranks() {

@@ -236,7 +236,7 @@ func (r *Reader) readKeys(stored *storedVar) (keys []int64, lengths []int, _ err
 	if err != nil {
 		return nil, nil, err
 	}
-	lo, hi := team.Share(keyList.Len, r.team.Size(), r.team.Rank())
+	lo, hi := team.Part(keyList.Len, r.team.Size(), r.team.Rank())
 	keys = make([]int64, hi-lo)
 	wants := []fetch.Want{keyList.Want(int64Bytes(keys), lo)}
 	var storedLengths []int64

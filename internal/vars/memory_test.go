@@ -122,7 +122,7 @@ const foreignCells = 12
 
 // newForeignState returns a rank's even part of the state, in cells of type t.
 func newForeignState(r rank, t elem.Native) *foreignState {
-	lo, hi := team.Share(foreignCells, r.ranks, r.ID)
+	lo, hi := team.Part(foreignCells, r.ranks, r.ID)
 	own := func() device { return device{data: cells(t, lo, hi), size: t.Size} }
 	s := &foreignState{own(), own(), own(), own(), own(), blockSet{map[int64][]byte{}, t.Size, nil}, cells(t, 7, 8), cells(t, r.ID%2, r.ID%2+1)}
 	s.array.data = append(bytes.Repeat([]byte{0xaa}, t.Size), s.array.data...) // the halo
@@ -155,7 +155,7 @@ func (s *foreignState) equals(other *foreignState) bool {
 }
 
 func (s *foreignState) vars(r rank, t elem.Native) []vars.Var {
-	lo, hi := team.Share(foreignCells, r.ranks, r.ID)
+	lo, hi := team.Part(foreignCells, r.ranks, r.ID)
 	owner := func(row unsafe.Pointer) int {
 		return int(*(*byte)(unsafe.Add(row, t.Fields[len(t.Fields)-1].Offset))) * r.ranks / foreignCells
 	}

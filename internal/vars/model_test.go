@@ -292,7 +292,7 @@ func (e element[S, R]) plainRows(t trial) {
 	c := t.save(func(r rank) []vars.Var { return list(govar.Rows("x", &saved[r.ID])) })
 	all := slices.Concat(saved...)
 	t.restore(c, func(r rank, reader *vars.Reader) {
-		lo, hi := team.Share(len(all), r.ranks, r.ID)
+		lo, hi := team.Part(len(all), r.ranks, r.ID)
 		got, want := make([]R, r.ID), all[lo:hi]
 		if t.savers == t.readers {
 			want = saved[r.ID]

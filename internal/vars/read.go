@@ -184,7 +184,7 @@ func (r *Reader) spansOf(loads []*load, asked []int64) ([]layout.Box, error) {
 		case recorded && l.stored.savers == l.stored.readers:
 			parts = append(parts, savedPart{l.stored, r.team.Rank(), &spans[i]})
 		default:
-			spans[i] = grid.Span(team.Share(l.stored.Len(), r.team.Size(), r.team.Rank()))
+			spans[i] = grid.Span(team.Part(l.stored.Len(), r.team.Size(), r.team.Rank()))
 		}
 	}
 	for i := range asked {

@@ -33,7 +33,7 @@ func (s *simulation) save() (err error) {
 	for node := range s.Nodes {
 		var blocks [][]byte
 		var end int64
-		for rank, last := team.Share(s.Ranks, s.Nodes, node); rank < last; rank++ {
+		for rank, last := team.Part(s.Ranks, s.Nodes, node); rank < last; rank++ {
 			block, chunks, next := s.block(rank, end, coverage)
 			blocks, end = append(blocks, block), next
 			s.Chunks += int64(chunks)

@@ -40,14 +40,6 @@ func (t *Team) Can() team.Abilities {
 	return team.Abilities{Concurrent: mpi.ThreadMultiple(), FaultTolerant: t.related.tolerant}
 }
 
-// Comm returns the communicator behind t, or nil if t does not use MPI.
-func Comm(t team.Team) *mpi.Comm {
-	if t, ok := t.(*Team); ok {
-		return t.comm
-	}
-	return nil
-}
-
 // watch reports a long wait from two ranks only: all ranks wait alike, and one
 // of the two may be the rank that has not arrived.
 func (t *Team) watch(call string) (done func()) {
