@@ -213,7 +213,7 @@ func (e *Engine) copy(w *write, from *Level, src *fetch.Source, layout stage.Lay
 		loader.Pace = e.pacer(float64(rate) / float64(from.Group.Members().Size()))
 	}
 	if w.err == nil {
-		chunks, err := src.IndexShare(t.Rank(), t.Size())
+		chunks, err := src.IndexPart(t.Rank(), t.Size())
 		w.err = team.Agree(t, err)
 		for i := range chunks {
 			c := &chunks[i]

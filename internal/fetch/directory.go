@@ -6,7 +6,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -162,7 +161,7 @@ func (d *Directory) Route(chunks []format.Chunk) team.Outbox {
 
 // Add lists the chunks in a message from Route.
 func (d *Directory) Add(_ int, message []byte) error {
-	for r := wire.NewReader(message); r.More(); {
+	for r := format.NewReader(message); r.More(); {
 		c, err := format.ReadChunk(r, d.arrays)
 		if err != nil {
 			return err

@@ -11,7 +11,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -45,8 +44,8 @@ func (s *Source) ReadIndex(rank, ranks int, visit func([]format.Chunk) error, sk
 	return nil
 }
 
-// IndexShare returns all the chunks in one rank's part of the index.
-func (s *Source) IndexShare(rank, ranks int) (chunks []format.Chunk, err error) {
+// IndexPart returns all the chunks in one rank's part of the index.
+func (s *Source) IndexPart(rank, ranks int) (chunks []format.Chunk, err error) {
 	err = s.ReadIndex(rank, ranks, func(some []format.Chunk) error {
 		chunks = append(chunks, some...)
 		return nil
@@ -125,7 +124,7 @@ func (s *Source) readBlock(f vfs.File, e format.Extent, sec *format.Section, vis
 // wholeEntries cuts off the incomplete entry at the end of a piece. If the first
 // entry is bad, it returns the whole piece, which the decoder then refuses.
 func wholeEntries(piece []byte, arrays []layout.Array) []byte {
-	for r := wire.NewReader(piece); ; {
+	for r := format.NewReader(piece); ; {
 		whole := len(piece) - r.Len()
 		if _, err := format.ReadChunk(r, arrays); err != nil {
 			return piece[:cmp.Or(whole, len(piece))]

@@ -8,7 +8,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -35,7 +34,7 @@ func (d *Directory) Ask(wants []Want) team.Outbox {
 		l := &d.lists[w.Array]
 		l.binsNear(w.Box, 0, 0, func(bin int) {
 			to := l.rankOf(bin, d.ranks)
-			out[to] = wire.AppendBox(wire.AppendInt(wire.AppendInt(out[to], i), w.Array), w.Box)
+			out[to] = format.AppendBox(format.AppendInt(format.AppendInt(out[to], i), w.Array), w.Box)
 		})
 	}
 	return out
@@ -53,7 +52,7 @@ func (d *Directory) NewMatch() *Match { return &Match{d: d, pieces: map[*format.
 
 // Add records the wants in a message from Ask.
 func (m *Match) Add(from int, message []byte) error {
-	r := wire.NewReader(message)
+	r := format.NewReader(message)
 	for r.More() {
 		want, array := r.Int(), r.Int()
 		box := r.Box(len(m.d.arrays[array].Shape))
@@ -113,9 +112,9 @@ func (m *Match) Assign(holders Holders) team.Outbox {
 		pieces := m.pieces[c]
 		slices.SortFunc(pieces, func(p, q Piece) int { return cmp.Or(p.Rank-q.Rank, p.Want-q.Want) })
 		to := pickReader(c, pieces, holders.of(c.File), m.d.ranks)
-		message := wire.AppendInt(format.AppendChunk(out[to], c), len(pieces))
+		message := format.AppendInt(format.AppendChunk(out[to], c), len(pieces))
 		for _, p := range pieces {
-			message = wire.AppendBox(wire.AppendInt(wire.AppendInt(message, p.Rank), p.Want), p.Box)
+			message = format.AppendBox(format.AppendInt(format.AppendInt(message, p.Rank), p.Want), p.Box)
 		}
 		out[to] = message
 	}
@@ -152,7 +151,7 @@ func pickReader(c *format.Chunk, pieces []Piece, able []int, ranks int) int {
 
 // DecodeTasks appends the tasks in a message from Assign.
 func (d *Directory) DecodeTasks(dst []Task, message []byte) ([]Task, error) {
-	r := wire.NewReader(message)
+	r := format.NewReader(message)
 	for r.More() {
 		c, err := format.ReadChunk(r, d.arrays)
 		if err != nil {

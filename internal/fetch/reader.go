@@ -56,7 +56,7 @@ type Reader struct {
 // reader's buffers, down to a few chunks. It is collective.
 func Open(t team.Team, src *Source, memory int64) (*Reader, error) {
 	src.FS.Refresh(src.Dir)
-	chunks, err := src.IndexShare(t.Rank(), t.Size())
+	chunks, err := src.IndexPart(t.Rank(), t.Size())
 	if err := team.Agree(t, err); err != nil {
 		return nil, err
 	}

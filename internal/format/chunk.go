@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/ckpt-go/ckpt/internal/codec"
-	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -40,9 +39,9 @@ func (c *Chunk) End() int64 { return c.Offset + int64(c.Length+c.Pad) }
 //	16 B    checksum of the stored bytes
 //	16 B    checksum of the decoded bytes, unless the codec is raw
 func AppendChunk(dst []byte, c *Chunk) []byte {
-	dst = wire.AppendBox(wire.AppendInt(dst, c.Array), c.Box)
+	dst = AppendBox(AppendInt(dst, c.Array), c.Box)
 	for _, n := range [...]int{c.File, int(c.Offset), c.Length, c.Pad, int(c.Codec)} {
-		dst = wire.AppendInt(dst, n)
+		dst = AppendInt(dst, n)
 	}
 	dst = append(dst, c.Sum[:]...)
 	if c.Codec != codec.Raw {
@@ -52,7 +51,7 @@ func AppendChunk(dst []byte, c *Chunk) []byte {
 }
 
 // ReadChunk is the inverse of AppendChunk.
-func ReadChunk(r *wire.Reader, arrays []layout.Array) (Chunk, error) {
+func ReadChunk(r *Reader, arrays []layout.Array) (Chunk, error) {
 	c := Chunk{Array: r.Int()}
 	if c.Array >= len(arrays) {
 		return c, fmt.Errorf("a chunk names array %d of %d", c.Array, len(arrays))
@@ -88,7 +87,7 @@ func DecodeBlock(dst []Chunk, block []byte, m *Manifest, s *Section) ([]Chunk, e
 	for _, f := range s.Files {
 		files[m.Files[f].Generation] = f
 	}
-	for r := wire.NewReader(block); r.More(); {
+	for r := NewReader(block); r.More(); {
 		c, err := ReadChunk(r, m.Arrays)
 		if err != nil {
 			return nil, err

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -63,7 +63,7 @@ func (x *Exchanger) Run(senders int, send func([]Sender), receive func(array, sl
 	}()
 	var malformed error
 	err := x.team.Exchange(out, func(_ int, message []byte) {
-		r := wire.NewReader(message)
+		r := format.NewReader(message)
 		for r.More() {
 			array, slot := r.Int(), r.Int()
 			piece := View{Box: r.Box(len(x.arrays[array].Shape)), Elem: x.arrays[array].Type.Size}
@@ -98,7 +98,7 @@ func (s *Sender) Add(to, array, slot int, box layout.Box) View {
 	} else { // A buffer grows to its full size in one step, which leaves little garbage.
 		s.message = slices.Grow(s.message, s.x.messageSize+maxHeader-len(s.message))
 	}
-	s.message = wire.AppendBox(wire.AppendInt(wire.AppendInt(s.message, array), slot), box)
+	s.message = format.AppendBox(format.AppendInt(format.AppendInt(s.message, array), slot), box)
 	at := len(s.message)
 	s.message = s.message[:at+size]
 	return View{Data: s.message[at:], Box: box, Elem: elem}

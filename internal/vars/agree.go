@@ -9,8 +9,8 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -51,7 +51,7 @@ func digestOf(mine []contribution) xxh3.Uint128 {
 		}
 		text = append(append(text, types[c.Type]...), flags[c.Sparse], flags[c.Rounded], byte(len(c.Shape)))
 		for _, n := range c.Shape {
-			text = wire.AppendInt(text, n)
+			text = format.AppendInt(text, n)
 		}
 		text = append(text, c.Digest[:]...)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -87,7 +86,7 @@ func (p *packer) flush() error {
 	}
 	for _, t := range tiles {
 		for _, n := range [...]int{t.array, t.number, int(offset) + t.at, t.length} {
-			p.places = wire.AppendInt(p.places, n)
+			p.places = format.AppendInt(p.places, n)
 		}
 	}
 	for _, c := range chunks {
@@ -180,13 +179,13 @@ func (p *packer) reserve(n int) (int64, error) {
 // gather gives rank 0's datasets their chunks, and returns there the ranges that
 // only HDF5 reads. It is collective.
 func (p *packer) gather() (extras []format.Extent, _ error) {
-	message := wire.AppendInt(nil, len(p.extras))
+	message := format.AppendInt(nil, len(p.extras))
 	for _, e := range p.extras {
-		message = append(wire.AppendInt(wire.AppendInt(message, e.Offset), e.Length), e.Sum[:]...)
+		message = append(format.AppendInt(format.AppendInt(message, e.Offset), e.Length), e.Sum[:]...)
 	}
 	messages, err := team.Gather(p.team, append(message, p.places...))
 	for _, message := range messages {
-		r := wire.NewReader(message)
+		r := format.NewReader(message)
 		for range r.Int() {
 			e := format.Extent{Offset: int64(r.Int()), Length: int64(r.Int())}
 			copy(e.Sum[:], r.Bytes(len(e.Sum)))

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/internal/wire"
 )
 
 // No page of the file may have two writers, yet a contiguous dataset has no room for
@@ -52,7 +52,7 @@ func (w *writer) sendPart(whole stretch, room []byte, offset int64) {
 func (w *writer) setAside(edge []byte, offset int64) {
 	for part := range slices.Chunk(edge, w.maxWrite()) {
 		to := w.pageOwner(offset)
-		w.edges[to] = append(wire.AppendInt(wire.AppendInt(w.edges[to], offset), len(part)), part...)
+		w.edges[to] = append(format.AppendInt(format.AppendInt(w.edges[to], offset), len(part)), part...)
 		offset += int64(len(part))
 	}
 	w.edgeBytes += int64(len(edge))
@@ -65,7 +65,7 @@ func (w *writer) deliverEdges() error {
 	}
 	var malformed error
 	err := team.Deliver(w.team, w.edges, func(_ int, message []byte) {
-		r := wire.NewReader(message)
+		r := format.NewReader(message)
 		for r.More() {
 			offset := int64(r.Int())
 			if part := r.Bytes(r.Int()); r.Err() == nil {

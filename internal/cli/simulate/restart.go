@@ -8,7 +8,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -30,13 +29,13 @@ func (p *mailbox) send(from int, out team.Outbox, keep func(to int) bool) {
 		p.messages[to]++
 		p.bytes[to] += len(message)
 		if keep == nil || keep(to) {
-			p.inboxes[to] = append(wire.AppendInt(wire.AppendInt(p.inboxes[to], from), len(message)), message...)
+			p.inboxes[to] = append(format.AppendInt(format.AppendInt(p.inboxes[to], from), len(message)), message...)
 		}
 	}
 }
 
 func (p *mailbox) each(rank int, receive func(from int, message []byte) error) (err error) {
-	for r := wire.NewReader(p.inboxes[rank]); r.More(); {
+	for r := format.NewReader(p.inboxes[rank]); r.More(); {
 		from := r.Int()
 		err = cmp.Or(err, receive(from, r.Bytes(r.Int())))
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
-	"github.com/ckpt-go/ckpt/internal/wire"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -83,7 +82,7 @@ func (a *Array) Scan(box layout.Box, tile []int) (*Scanner, error) {
 func (s *Scanner) Close() { s.sorter.Close() }
 
 func (s *Scanner) decode(r spill.Record) (format.Chunk, error) {
-	return format.ReadChunk(wire.NewReader(r.Data), s.array.index.Manifest.Arrays)
+	return format.ReadChunk(format.NewReader(r.Data), s.array.index.Manifest.Arrays)
 }
 
 func (s *Scanner) advance() (err error) {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/klauspost/reedsolomon"
 
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/internal/wire"
 )
 
 const (
@@ -92,7 +92,7 @@ func (r *rebuild) send(at int64, out chan<- team.Message) error {
 			if r.err != nil || r.span(target, at) == 0 || r.home(source.piece) != r.team.Rank() {
 				continue
 			}
-			message := wire.AppendInt(wire.AppendInt((<-r.buffers)[:0], i), n)
+			message := format.AppendInt(format.AppendInt((<-r.buffers)[:0], i), n)
 			header, length := len(message), r.span(source, at)
 			message = slices.Grow(message, length)[:header+length]
 			m := team.Message{To: r.home(target.piece), Data: message, Sent: func() { r.buffers <- message }}
@@ -107,7 +107,7 @@ func (r *rebuild) send(at int64, out chan<- team.Message) error {
 }
 
 func (r *rebuild) receive(message []byte) {
-	header := wire.NewReader(message)
+	header := format.NewReader(message)
 	window := r.inputs[header.Int()][header.Int()]
 	clear(window[copy(window, header.Rest()):])
 }

@@ -1,5 +1,4 @@
-// Package wire encodes the integers and boxes of indexes and messages.
-package wire
+package format
 
 import (
 	"encoding/binary"
@@ -22,7 +21,8 @@ func AppendBox(dst []byte, b layout.Box) []byte {
 
 var errMalformed = errors.New("truncated or malformed record")
 
-// A Reader decodes from a slice. After its first failure it returns zeros.
+// A Reader decodes the integers, boxes and bytes of an index or of a message between ranks.
+// After its first failure it returns zeros.
 type Reader struct {
 	rest []byte
 	err  error
