@@ -6,14 +6,12 @@
 //	plane := make([]float64, 64*64)
 //	err = restart.Read(plane, c, "u", layout.Box{Offset: []int{10, 0, 0}, Size: []int{1, 64, 64}})
 //
-// It uses the planner and the reader that restore a job, on a team of one.
+// It runs the same reader as a job's restore and the ckpt command, so it checks all that it
+// reads against the same checksums, and converts types by the same rules.
 package restart
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
@@ -57,14 +55,6 @@ type Checkpoint struct {
 	reader *fetch.Reader // opened by the first read
 }
 
-// isStore tells a store from a checkpoint, even one that has lost its manifest.
-func isStore(dir string) bool {
-	names, _ := vfs.Default.ReadDir(dir) // opening it reports the error
-	_, named := directory.ParseName(filepath.Base(dir))
-	_, err := vfs.Default.Stat(filepath.Join(dir, directory.ManifestName))
-	return directory.IsStore(names) || !named && errors.Is(err, fs.ErrNotExist)
-}
-
 // Open opens the checkpoint in dir or, if dir is a store, its newest one. It
 // reads only the manifest, and never falls back to an older checkpoint.
 func Open(dir string) (*Checkpoint, error) {
@@ -72,7 +62,8 @@ func Open(dir string) (*Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	if isStore(dir) {
+	names, _ := vfs.Default.ReadDir(dir) // If this fails, a later step reports why.
+	if !directory.IsCheckpoint(vfs.Default, dir, names) {
 		dirs, err := List(dir)
 		if err != nil {
 			return nil, err

@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"log/slog"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -164,4 +166,12 @@ func TestOnlyAStoreThatNeverCommittedIsEmpty(t *testing.T) {
 	check(t, saveSteps(t, 10).RemoveAll(older))
 	_, err = restart.Open(store)
 	wantError(t, err, restart.ErrCorrupt, "have been removed")
+}
+
+func TestWorkingDirectoryWithoutItsManifestIsDamaged(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), filepath.Base(newest))
+	check(t, os.Mkdir(dir, 0o777))
+	t.Chdir(dir)
+	_, err := restart.Open(".")
+	wantError(t, err, restart.ErrCorrupt, "manifest.json")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/restart"
 )
 
 func completeDirs(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
@@ -26,8 +27,12 @@ func completeVariables(dirs int) cobra.CompletionFunc {
 		if len(args) < dirs {
 			return completeDirs(cmd, args, prefix)
 		}
-		if _, src, err := openNewest(cmd, args[0]); err == nil {
-			for _, a := range src.Manifest.Arrays {
+		all, err := committed(cmd, args[0])
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		if c, err := restart.Open(all[len(all)-1].Dir); err == nil {
+			for _, a := range c.Arrays() {
 				if a.Part == layout.PartData && strings.HasPrefix(a.Name, prefix) && printable(a.Name) == a.Name {
 					names = append(names, a.Name)
 				}

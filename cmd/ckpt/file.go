@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/restart"
 )
 
 // toStdout, as an output's name, stands for standard output.
@@ -59,5 +59,5 @@ func inCheckpoint(path string) bool {
 	_, record := directory.ParseName(filepath.Base(path))
 	_, named := directory.ParseName(filepath.Base(dir))
 	m, _, err := directory.ReadManifest(vfs.Default, dir)
-	return record || named || m != nil || errors.Is(err, errs.ErrVersion)
+	return record || named || m != nil || errors.Is(err, restart.ErrVersion)
 }

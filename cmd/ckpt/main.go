@@ -16,7 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/restart"
 )
 
 // An exitCode, as an error, ends the program without a message.
@@ -92,11 +92,11 @@ func codeOf(err error) exitCode {
 		return code
 	}
 	switch {
-	case errors.As(err, new(usageError)), errors.Is(err, errs.ErrMismatch):
+	case errors.As(err, new(usageError)), errors.Is(err, restart.ErrMismatch):
 		return exitUsage
-	case errors.Is(err, errs.ErrCorrupt):
+	case errors.Is(err, restart.ErrCorrupt):
 		return exitDamaged
-	case errors.Is(err, errs.ErrVersion):
+	case errors.Is(err, restart.ErrVersion):
 		return exitNewer
 	}
 	return exitFailed

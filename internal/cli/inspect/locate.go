@@ -46,13 +46,13 @@ func Locate(fsys vfs.FS, path string) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	entry, named := directory.ParseName(filepath.Base(absolute))
+	entry, _ := directory.ParseName(filepath.Base(absolute))
 	names, err := fsys.ReadDir(path)
 	if record := entry.State == directory.Local && errors.Is(err, syscall.ENOTDIR); err != nil && !record {
 		return nil, err
 	}
 	t := &Target{Path: path, Store: directory.Store{FS: fsys, Dir: path}}
-	if !directory.IsStore(names) && (named || slices.Contains(names, directory.ManifestName)) {
+	if directory.IsCheckpoint(fsys, path, names) {
 		t.Single, t.Store.Dir = true, filepath.Join(path, "..")
 		t.Checkpoints = []Checkpoint{{entry, fsys, path}}
 		return t, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
 // IsStore reports whether a directory that holds the given names is a store.
@@ -17,6 +18,15 @@ func IsStore(names []string) bool {
 		_, ok := ParseName(name)
 		return ok || name == LockName // an empty store has that
 	})
+}
+
+// IsCheckpoint reports whether dir, which holds the given names, is one checkpoint rather
+// than a store. It recognizes a checkpoint that has been renamed or has lost its manifest.
+func IsCheckpoint(fsys vfs.FS, dir string, names []string) bool {
+	absolute, _ := vfs.Abs(dir) // Without a name, the manifest decides.
+	_, named := ParseName(filepath.Base(absolute))
+	_, err := fsys.Stat(filepath.Join(dir, ManifestName))
+	return !IsStore(names) && (named || slices.Contains(names, ManifestName) || !errors.Is(err, fs.ErrNotExist))
 }
 
 // Absence explains why a store has nothing to restore. It is ErrNoCheckpoint only
