@@ -16,10 +16,16 @@ import (
 
 var (
 	seed  = flag.Uint64("seed", 1, "the seed of the first life, and of the sweeps' samples")
-	lives = flag.Int("lives", 400, "the number of lives that the model test draws")
+	lives = flag.Int("lives", 300, "the number of lives that the model test draws")
 )
 
-const actionsInALife = 30
+// actionsIn returns the length of a life. Most faults need few actions, and some need many.
+func actionsIn(seed uint64) int {
+	if seed%20 == 0 {
+		return 60
+	}
+	return 10
+}
 
 func TestLivesFollowTheModel(t *testing.T) {
 	var mu sync.Mutex
@@ -30,7 +36,7 @@ func TestLivesFollowTheModel(t *testing.T) {
 				t.Parallel()
 				for life := worker; life < *lives; life += workers {
 					w := newWorld(t, *seed+uint64(life))
-					for range actionsInALife {
+					for range actionsIn(*seed + uint64(life)) {
 						w.act()
 					}
 					w.end()

@@ -29,21 +29,9 @@ type world struct {
 
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), counts: map[string]int{}, story: []string{fmt.Sprint("-lives 1 -seed ", seed)}}
-	w.Cluster = simjob.NewCluster(narrator{t, w}, seed)
+	w.Cluster = simjob.NewCluster(narrator{t, func() string { return strings.Join(w.story, "\n") }}, seed)
 	w.shell, w.stores = w.Shell(), []*store{{path: w.newPath("store"), floor: -1}}
 	return w
-}
-
-// A narrator tells the story of a life before any failure in it.
-type narrator struct {
-	*testing.T
-	w *world
-}
-
-func (n narrator) Fatal(args ...any) { n.Fatalf("%s", fmt.Sprint(args...)) }
-
-func (n narrator) Fatalf(format string, args ...any) {
-	n.T.Fatalf("%s\n=> %s", strings.Join(n.w.story, "\n"), fmt.Sprintf(format, args...))
 }
 
 func pick[T any](w *world, choices ...T) T { return choices[w.rng.IntN(len(choices))] }

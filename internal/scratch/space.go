@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"os"
+	"slices"
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -16,9 +18,9 @@ type Config struct {
 	FS   vfs.FS // only measures free room; the files are always the operating system's
 	// Log is the caller's own log, and not only that of rank 0.
 	Log *slog.Logger
-	// Bases lists the directories in which scratch directories may go, best first.
-	Bases []string
-	// Shared is the base that all nodes see, if there is one.
+	// Scratch directories go into the first of Local that has room, or else into the
+	// system's temporary directory, or else into Shared, which all nodes see. Shared may be empty.
+	Local  []string
 	Shared string
 	// RanksOnNode is how many ranks fill the bases of the caller's node.
 	RanksOnNode int
@@ -47,7 +49,11 @@ func (s *Space) Expect(bytes int) { s.expected = int64(bytes) * int64(s.RanksOnN
 // room, all try again in the next base. The function must return the same error on
 // all ranks. Fill is collective.
 func (s *Space) Fill(fill func(dir string) error) (*Dir, error) {
-	for bases := s.Bases; ; bases = bases[1:] {
+	bases := append(slices.Clone(s.Local), os.TempDir())
+	if s.Shared != "" {
+		bases = append(bases, s.Shared)
+	}
+	for ; ; bases = bases[1:] {
 		dir, err := s.newDir(bases)
 		// A rank that skipped fill could leave the others in a collective call of theirs.
 		if err := team.Agree(s.Team, err); err != nil {

@@ -79,7 +79,7 @@ func (b *builder) openNodeLocal(ledger tier.Ledger) (err error) {
 	level.Tier = local
 	b.space.RanksOnNode = level.Group.Members().Size()
 	for place := range local.Places() {
-		b.space.Bases = append(b.space.Bases, local.Base(place))
+		b.space.Local = append(b.space.Local, local.Base(place))
 	}
 	if o.ReadOnly {
 		return nil

@@ -87,13 +87,12 @@ func (b *builder) open(dir string) (*engine.Engine, error) {
 	if o.Direct == Off {
 		b.FS = vfs.Buffered(b.FS)
 	}
-	b.space = scratch.Config{Team: b.Team, FS: b.FS, Log: b.Log, Shared: b.dir, RanksOnNode: 1}
+	b.space = scratch.Config{Team: b.Team, FS: b.FS, Log: b.Log, RanksOnNode: 1}
 	if err := b.openLevels(); err != nil {
 		return nil, err
 	}
-	b.space.Bases = append(b.space.Bases, os.TempDir())
 	if !o.ReadOnly {
-		b.space.Bases = append(b.space.Bases, b.dir)
+		b.space.Shared = b.dir
 	}
 	b.config.Scratch = scratch.NewSpace(b.space)
 	return engine.Open(b.config)

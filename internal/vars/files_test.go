@@ -22,7 +22,7 @@ import (
 )
 
 func (r rank) space(bases ...string) *scratch.Space {
-	return scratch.NewSpace(scratch.Config{Team: r.World, FS: vfs.OS{}, Log: slog.New(slog.DiscardHandler), Bases: bases, RanksOnNode: 1})
+	return scratch.NewSpace(scratch.Config{Team: r.World, FS: vfs.OS{}, Log: slog.New(slog.DiscardHandler), Local: bases, RanksOnNode: 1})
 }
 
 // fileOf returns the contents of an old rank's file. That of rank 1 is larger than
