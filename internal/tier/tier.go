@@ -2,7 +2,7 @@
 //
 // Each kind of tier is a package below this one: directory for a file system that all
 // nodes see, and nodelocal for the nodes' own storage. Package setup builds a store's
-// list of tiers, and the tests of this package are those that every kind must pass.
+// list of tiers, and package tiertest has the tests that every kind must pass.
 package tier
 
 import (
