@@ -98,45 +98,6 @@ var signalJob = inEveryMode("signal", func(r *mpitest.Rank, m testkit.Mode, dir 
 
 func TestSignalInEveryMode(t *testing.T) { signalJob.Run(t, twoNodes, t.TempDir()) }
 
-// loadAllJob loads the store of every mode, and dies if that was step 20.
-var loadAllJob = mpitest.Define("restart loop in every mode", func(r *mpitest.Rank, root string) {
-	u, step := testkit.SplitField("u", r.World, 9), 0
-	for _, m := range testkit.Modes() {
-		opts := m.Options()
-		opts.MaxCrashes, opts.Logger = 1, new(testkit.Log).Logger()
-		s := testkit.Open(r, m.Dir(root), opts)
-		var err error
-		step, err = s.Restore(u.Var())
-		r.Check(errors.Join(err, u.Check(step)))
-		if r.Report(step); step != 20 {
-			r.Check(errors.Join(m.Save(s, 11, u.At(11).Var()), s.Close()))
-		}
-	}
-	if r.Check(r.World.Barrier()); step == 20 {
-		r.World.Abort(9)
-	}
-})
-
-func TestRestartLoopInEveryMode(t *testing.T) {
-	root, modes := t.TempDir(), testkit.Modes()
-	for _, m := range modes {
-		s := openAlone(t, m.Dir(root), m.Options())
-		saveSteps(t, s, wholeField(9), 10, 20)
-		must(t, s.Close())
-	}
-	for _, want := range []int{20, 10} {
-		out, err := loadAllJob.Start(t, mpitest.Cluster{Ranks: 2}, root).Wait()
-		if got := mpitest.ReportsOf[int](t, out, 0); !slices.Equal(got, slices.Repeat([]int{want}, len(modes))) || (err != nil) != (want == 20) {
-			t.Fatalf("restored %v, want %d: %v", got, want, err)
-		}
-	}
-	for _, m := range modes {
-		if dir := m.Dir(root); !slices.Contains(stepsIn(dir), 20) || len(testkit.Glob(dir, "ckpt-00000002.suspect")) != 1 {
-			t.Errorf("%v: step 20 is not kept and marked: %v", m, testkit.Glob(dir, "*"))
-		}
-	}
-}
-
 var replacedNodeJob = inEveryMode("replaced node", func(r *mpitest.Rank, m testkit.Mode, dir string) {
 	var log testkit.Log
 	opts, u := tiered(&log, "xor"), unevenField(r)

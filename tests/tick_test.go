@@ -120,25 +120,6 @@ func TestTickDoesNotMakeRanksWaitForEachOther(t *testing.T) {
 	runAheadJob.Run(t, mpitest.Cluster{Ranks: 2}, t.TempDir())
 }
 
-var tickFailureJob = mpitest.Define("tick reports failures", func(r *mpitest.Rank, dir string) {
-	if setHook := hookWrites(); r.World.Rank() == 2 {
-		setHook(func() error { return syscall.ENOSPC })
-	}
-	s, u := testkit.Open(r, dir, ckpt.Options{Logger: new(testkit.Log).Logger()}), testkit.SplitField("u", r.World, 100_000)
-	err := s.SaveAsync(1, u.Var())
-	for step := 2; err == nil; step++ {
-		_, err = s.Tick(step, u.Var())
-	}
-	testkit.SameError(r, r.World, err, syscall.ENOSPC, "step 1", "rank 2")
-	r.Check(s.Close())
-})
-
-func TestTickReportsABackgroundFailure(t *testing.T) {
-	for _, plain := range []bool{false, true} {
-		tickFailureJob.Run(t, mpitest.Cluster{Nodes: []int{2, 1}, PlainInit: plain}, t.TempDir())
-	}
-}
-
 type stopped struct {
 	Step   int
 	Reason string

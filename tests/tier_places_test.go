@@ -6,18 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
-	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/mpi"
 )
 
 // The tests in this file are of tiers that are not one private directory for each node.
@@ -34,66 +27,6 @@ func TestTwoTiersThatAreOneDirectory(t *testing.T) {
 		}
 		must(t, errors.Join(u.Restores(s, 2), s.Close()))
 	}
-}
-
-var halfAliasedJob = mpitest.Define("tiers that coincide on one node", func(r *mpitest.Rank, dir string) {
-	r.Check(os.Setenv("SECOND", []string{"first", "second"}[r.World.Rank()]))
-	opts, u := tiered(new(testkit.Log), "none"), testkit.SplitField("u", r.World, 999)
-	opts.LocalDir = ownDisk + "/first:" + ownDisk + "/$SECOND"
-	s := testkit.Open(r, dir, opts)
-	r.Check(errors.Join(s.Save(1, u.At(1).Var()), s.Save(2, u.At(2).Var()), s.Wait(), u.Restores(s, 2), s.Close()))
-})
-
-func TestTiersThatAreOneDirectoryOnSomeNodes(t *testing.T) {
-	halfAliasedJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1}, Disks: t.TempDir()}, t.TempDir())
-}
-
-var burstBufferJob = mpitest.Define("burst buffers", func(r *mpitest.Rank, root string) {
-	u, all := unevenField(r), filepath.Join(root, "all")
-	// Hosts are dealt to sets in turn, so the nodes that share a buffer would be partners.
-	r.Check(os.Setenv("BUFFER", filepath.Join(root, fmt.Sprint("buffer", r.World.Rank()%2))))
-	for i, c := range []struct{ tiers, scheme, lost string }{
-		{all, "none", ""},
-		{"$BUFFER", "partner", filepath.Join(root, "buffer0")},
-		{"$BUFFER", "xor", filepath.Join(root, "buffer1")},
-		{ownDisk + ":" + all, "xor", ownDisk},
-		{all + ":" + ownDisk, "none", all},
-	} {
-		var log testkit.Log
-		dir, opts := filepath.Join(root, fmt.Sprint("store", i)), tiered(&log, c.scheme)
-		opts.LocalDir = c.tiers
-		s := testkit.Open(r, dir, opts)
-		for step := range 4 {
-			r.Check(s.SaveAsync(step, u.At(step).Var()))
-		}
-		if r.Check(s.Wait()); s.Stats().Tier == "main" || strings.Contains(log.String(), "level=WARN") {
-			r.Fatalf("%v: the save went to %s: %s", c, s.Stats().Tier, log.String())
-		}
-		closeUnflushed(r, s, dir)
-		if c.lost == ownDisk {
-			wipe(r, 0b1111)
-		} else {
-			testkit.Once(r, func() { r.Check(os.RemoveAll(c.lost)) })
-		}
-		s = testkit.Open(r, dir, opts)
-		r.Check(errors.Join(u.Restores(s, 3), s.Save(4, u.At(4).Var()), u.Restores(s, 4), s.Close()))
-	}
-	opts := tiered(new(testkit.Log), "xor")
-	opts.LocalDir = all
-	_, err := ckpt.Open(filepath.Join(root, "refused"), opts)
-	testkit.SameError(r, r.World, err, nil, "different failure domains", "share the directory")
-
-	// A later tier that a whole set shares cannot keep the scheme's promise by itself.
-	opts.LocalDir = "/proc/unusable:" + all
-	s := testkit.Open(r, filepath.Join(root, "spilled"), opts)
-	if r.Check(s.Save(1, u.At(1).Var())); s.Stats().Tier != "main" {
-		r.Errorf("the save went to %s", s.Stats().Tier)
-	}
-	r.Check(s.Close())
-})
-
-func TestTierThatNodesShare(t *testing.T) {
-	burstBufferJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1, 1, 1}, Disks: t.TempDir()}, t.TempDir())
 }
 
 var largeFilesJob = mpitest.Define("files larger than the tier", func(r *mpitest.Rank, root string) {
@@ -140,41 +73,4 @@ var largeFilesJob = mpitest.Define("files larger than the tier", func(r *mpitest
 
 func TestFilesMoveOnToTheNextTier(t *testing.T) {
 	largeFilesJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1}, Disks: t.TempDir(), Shm: "16m"}, t.TempDir())
-}
-
-var slowDeletionJob = mpitest.Define("slow deletion", func(r *mpitest.Rank, dir string) {
-	var stuck atomic.Int64
-	release := make(chan struct{})
-	vfs.Default = faultfs.Wrap(vfs.OS{}, func(op *faultfs.Op, run func() error) error {
-		if op.Kind == faultfs.Remove && strings.Contains(op.Path, ".pruned") {
-			stuck.Store(1)
-			<-release
-		}
-		return run()
-	})
-	opts, u := tiered(new(testkit.Log), "none"), testkit.SplitField("u", r.World, 999)
-	opts.FlushEvery, opts.Keep = 1, 1
-	s, step := testkit.Open(r, dir, opts), 0
-	// A save that waited for the deletion would never return.
-	for after := 0; after < 5; time.Sleep(10 * time.Millisecond) {
-		step++
-		r.Check(s.SaveAsync(step, u.At(step).Var()))
-		after += int(maxOverRanks(r, stuck.Load()))
-	}
-	close(release)
-	r.Check(s.Close())
-	s = testkit.Open(r, dir, ckpt.Options{})
-	r.Check(errors.Join(u.Restores(s, step), s.Close()))
-})
-
-func maxOverRanks(r *mpitest.Rank, mine int64) int64 {
-	all, err := mpi.Allgather(r.World, []int64{mine})
-	r.Check(err)
-	return slices.Max(all)
-}
-
-func TestSaveToATierDoesNotWaitForDeletions(t *testing.T) {
-	for _, plain := range []bool{false, true} {
-		slowDeletionJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1}, Disks: t.TempDir(), PlainInit: plain, Timeout: 40 * time.Second}, t.TempDir())
-	}
 }

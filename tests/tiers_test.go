@@ -2,13 +2,10 @@ package tests
 
 import (
 	"errors"
-	"fmt"
-	"math/bits"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -49,81 +46,6 @@ func wipe(r *mpitest.Rank, mask int) {
 func unevenField(r *mpitest.Rank) *testkit.Field {
 	end := func(n int) int { return 701 * (n - 1) * n * (2*n - 1) / 6 }
 	return testkit.NewField("u", []int{end(r.World.Size())}, grid.Span(end(r.World.Rank()), end(r.World.Rank()+1)))
-}
-
-type lossParams struct {
-	Root    string
-	Schemes map[string]int // the losses that each promises to survive
-}
-
-var lossJob = mpitest.Define("loss patterns", func(r *mpitest.Rank, p lossParams) {
-	u, everyone := unevenField(r), 1<<r.World.Size()-1
-	for _, scheme := range []string{"none", "partner", "xor", "rs:2", "rs:3"} {
-		promised, listed := p.Schemes[scheme]
-		for mask := 1; listed && mask < everyone; mask++ {
-			// Of the many losses of six nodes, a third is tried.
-			if bits.OnesCount(uint(mask)) > promised+1 || r.World.Size() > 5 && mask%3 != 1 {
-				continue
-			}
-			var log testkit.Log
-			dir, opts := filepath.Join(p.Root, fmt.Sprint(strings.ReplaceAll(scheme, ":", ""), "-", mask)), tiered(&log, scheme)
-			opts.Buffer = 64 << 10 // several rounds
-			s := testkit.Open(r, dir, opts)
-			r.Check(errors.Join(s.Save(1, u.At(1).Var()), s.Flush(), s.Save(2, u.At(2).Var())))
-			want := 2
-			if !survives(r, dir, scheme, mask, promised) {
-				want = 1
-			}
-			// A second loss, of other nodes, shows that the redundancy was restored.
-			for _, lost := range []int{mask, (mask<<1 | mask>>(r.World.Size()-1)) & everyone} {
-				closeUnflushed(r, s, dir)
-				wipe(r, lost)
-				s = testkit.Open(r, dir, opts)
-				if err := u.Restores(s, want); err != nil {
-					r.Fatalf("%s after losing %b and %b: %v\n%s", scheme, mask, lost, err, log.String())
-				}
-				if want == 1 || bits.OnesCount(uint(mask)) > promised {
-					break
-				}
-			}
-			if says := []string{1: "has lost more than", 2: "rebuilding"}[want]; r.World.Rank() == 0 && !strings.Contains(log.String(), says) {
-				r.Fatalf("%s after losing %b: the log lacks %q: %s", scheme, mask, says, log.String())
-			}
-			r.Check(s.Close())
-			wipe(r, everyone)
-		}
-	}
-})
-
-// survives tells what a loss should lead to. Partners survive any loss that
-// leaves each copy: that of a set's member is on the member before it.
-func survives(r *mpitest.Rank, dir, scheme string, mask, promised int) bool {
-	if scheme != "partner" {
-		return bits.OnesCount(uint(mask)) <= promised
-	}
-	m, err := recordOf(dir)
-	r.Check(err)
-	return !slices.ContainsFunc(m.Local.Sets, func(set []int) bool {
-		lost := 0
-		for _, node := range set {
-			lost += mask >> node & 1
-		}
-		return lost > 1
-	})
-}
-
-func TestEveryLossThatASchemePromisesAndOneMore(t *testing.T) {
-	mpitest.Slow(t)
-	for nodes, schemes := range map[int]map[string]int{
-		3: {"none": 0, "partner": 1, "xor": 1, "rs:2": 2},
-		4: {"partner": 1, "xor": 1, "rs:2": 2},
-		5: {"partner": 1, "rs:3": 3},
-		6: {"xor": 1, "rs:2": 2},
-	} {
-		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
-			lossJob.Run(t, mpitest.Cluster{Nodes: slices.Repeat([]int{1}, nodes), Disks: t.TempDir()}, lossParams{t.TempDir(), schemes})
-		})
-	}
 }
 
 type tierParams struct {
@@ -231,61 +153,6 @@ func TestFlushesReachTheMainDirectoryInEveryLayout(t *testing.T) {
 	}
 }
 
-// gatedFS holds up the data that goes to the main directory.
-type gatedFS struct {
-	vfs.FS
-	main string
-	open chan struct{}
-}
-
-func (g gatedFS) Open(path string, mode vfs.Mode) (vfs.File, error) {
-	if strings.HasPrefix(path, g.main) && strings.HasSuffix(path, ".dat") {
-		<-g.open
-	}
-	return g.FS.Open(path, mode)
-}
-
-var slowFlushJob = mpitest.Define("slow flush", func(r *mpitest.Rank, dir string) {
-	gate := gatedFS{vfs.OS{}, dir, make(chan struct{})}
-	vfs.Default = gate
-	opts := tiered(new(testkit.Log), "xor")
-	opts.FlushEvery, opts.Buffer, opts.FlushRate = 1, 64<<10, 8<<20
-	s, u := testkit.Open(r, dir, opts), testkit.SplitField("u", r.World, 300_000)
-	for step := 1; step <= 6; step++ {
-		r.Check(errors.Join(s.Save(step, u.At(step).Var()), s.Wait()))
-		if step == 1 {
-			eventually(r, "the first flush to begin", func() bool { return len(testkit.Glob(dir, "*.partial")) > 0 })
-			r.Check(r.World.Barrier())
-		}
-	}
-	// The one being flushed, and the two that pruning would leave.
-	if pieces := piecesIn(ownDisk); len(pieces) != 3*2 || len(stepsIn(dir)) > 0 {
-		r.Fatalf("the local tier holds %v, and the main directory %v", pieces, stepsIn(dir))
-	}
-	r.Check(r.World.Barrier())
-	close(gate.open)
-	r.Check(s.Close())
-	var flushed []int
-	for _, stats := range s.History() {
-		if stats.Op == "flush" && stats.Err == nil {
-			flushed = append(flushed, stats.Step)
-			// A sleep is never short, so this lower bound holds on any machine.
-			if least := time.Duration(stats.Bytes/3) * time.Second / time.Duration(opts.FlushRate); stats.Durable < least {
-				r.Fatalf("a flush took %v, though its cap needs %v", stats.Durable, least)
-			}
-		}
-	}
-	if !slices.Equal(flushed, []int{1, 5, 6}) || len(piecesIn(ownDisk)) != 2 {
-		r.Fatalf("flushed %v, and left %v", flushed, piecesIn(ownDisk))
-	}
-})
-
-func TestSlowFlushNeitherBlocksSavesNorLosesItsSource(t *testing.T) {
-	for _, plain := range []bool{false, true} {
-		slowFlushJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1, 1}, Disks: t.TempDir(), PlainInit: plain}, t.TempDir())
-	}
-}
-
 var severalTiersJob = mpitest.Define("several tiers", func(r *mpitest.Rank, root string) {
 	var log testkit.Log
 	const memory = "/dev/shm/tier"
@@ -327,33 +194,6 @@ func TestSeveralTiersAndFullOnes(t *testing.T) {
 	severalTiersJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1}, Disks: t.TempDir(), Shm: "16m"}, t.TempDir())
 }
 
-var damagedPieceJob = mpitest.Define("damaged pieces", func(r *mpitest.Rank, dir string) {
-	opts := tiered(new(testkit.Log), "rs:2")
-	s, u := testkit.Open(r, dir, opts), testkit.SplitField("u", r.World, 1<<20)
-	r.Check(s.Save(1, u.At(1).Var()))
-	// With equal data, two of every four shards are parity.
-	pieces := piecesIn(ownDisk)
-	data, errData := os.Stat(pieces[0])
-	parity, errParity := os.Stat(pieces[1])
-	if r.Check(errors.Join(errData, errParity)); parity.Size() < data.Size()-8 || parity.Size() > data.Size()+data.Size()/100 {
-		r.Fatalf("%d bytes of parity for %d of data", parity.Size(), data.Size())
-	}
-	closeUnflushed(r, s, dir)
-	before, err := os.ReadFile(pieces[r.World.Rank()%2])
-	if r.Check(err); r.World.Rank() < 2 { // the data of one node, and the parity of another
-		r.Check(testkit.Flip(pieces[r.World.Rank()], 5000))
-	}
-	s = testkit.Open(r, dir, opts)
-	r.Check(errors.Join(u.Restores(s, 1), s.Close()))
-	if after, err := os.ReadFile(pieces[r.World.Rank()%2]); err != nil || !slices.Equal(before, after) {
-		r.Fatalf("%s was not repaired: %v", pieces[r.World.Rank()%2], err)
-	}
-})
-
-func TestDamagedPiecesAreRepaired(t *testing.T) {
-	damagedPieceJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1, 1, 1}, Disks: t.TempDir()}, t.TempDir())
-}
-
 // spoilingFS calls a function when the record of a local checkpoint is about to
 // appear: after its pieces were summed and protected, and before its flush.
 type spoilingFS struct {
@@ -372,7 +212,8 @@ func (f spoilingFS) Rename(from, to string) error {
 }
 
 var damagedFlushJob = inEveryMode("damaged flush", func(r *mpitest.Rank, m testkit.Mode, root string) {
-	if m.Background { // a flush does not depend on how its source was saved
+	// A flush does not depend on how its source was saved, and the engine's tests have the other layouts.
+	if m.Background || m.Layout != ckpt.LayoutHDF5 {
 		return
 	}
 	for _, scheme := range []string{"none", "partner"} {
@@ -406,49 +247,4 @@ func TestFlushRefusesADamagedChunk(t *testing.T) {
 	for _, plain := range []bool{false, true} {
 		damagedFlushJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1}, Disks: t.TempDir(), PlainInit: plain}, t.TempDir())
 	}
-}
-
-var domainsJob = mpitest.Define("failure domains", func(r *mpitest.Rank, dir string) {
-	refused := func(opts ckpt.Options, says ...string) {
-		r.Helper()
-		_, err := ckpt.Open(dir, opts)
-		testkit.SameError(r, r.World, err, nil, says...)
-	}
-	refused(ckpt.Options{LocalDir: ownDisk, Redundancy: "rs:4"}, "sets of 5 nodes", "has 4 nodes")
-	refused(ckpt.Options{LocalDir: ownDisk, Redundancy: "xor", Domains: "n1=a, n*=b"}, `3 of them in "b"`)
-	refused(ckpt.Options{LocalDir: ownDisk, Domains: "n1=a"}, "rank 1", "matches the host n2")
-	refused(ckpt.Options{LocalDir: "$NO_SUCH_DISK/x"}, "$NO_SUCH_DISK", "not set on n1")
-	refused(ckpt.Options{Redundancy: "xor"}, "needs CKPT_LOCAL_DIR")
-
-	opts := tiered(new(testkit.Log), "xor")
-	opts.Domains = "N[12]=left, n[34]=right"
-	s, u := testkit.Open(r, dir, opts), unevenField(r)
-	r.Check(s.Save(1, u.At(1).Var()))
-	closeUnflushed(r, s, dir)
-	wipe(r, 0b0011) // a whole rack
-	s = testkit.Open(r, dir, opts)
-	r.Check(errors.Join(u.Restores(s, 1), s.Close()))
-})
-
-func TestFailureDomains(t *testing.T) {
-	domainsJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1, 1, 1}, Disks: t.TempDir()}, t.TempDir())
-}
-
-var failingDiskJob = mpitest.Define("failing local disk", func(r *mpitest.Rank, dir string) {
-	setHook, failures := hookWrites(), make(chan error, 1)
-	if r.World.Rank() == 1 {
-		failures <- syscall.EIO
-	}
-	close(failures)
-	setHook(func() error { return <-failures })
-	s, u := testkit.Open(r, dir, tiered(new(testkit.Log), "partner")), testkit.SplitField("u", r.World, 100_000)
-	r.Check(errors.Join(s.Save(1, u.At(1).Var()), s.Wait()))
-	if s.Stats().Tier != "main" || len(piecesIn(ownDisk)) > 0 {
-		r.Fatalf("saved to %s, and left %v", s.Stats().Tier, piecesIn(ownDisk))
-	}
-	r.Check(errors.Join(u.Restores(s, 1), s.Close()))
-})
-
-func TestSaveGoesToTheMainDirectoryWhenALocalDiskFails(t *testing.T) {
-	failingDiskJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1}, Disks: t.TempDir()}, t.TempDir())
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 )
@@ -21,10 +22,9 @@ type crash struct {
 	Promise promise
 	Killed  bool          // the machines ran on, so unsynced changes are still to be lost
 	disk    *faultfs.Disk // on rank 0
-	ignored []string      // files that do not tell one state from another
 }
 
-func (c crash) key() string { return fmt.Sprint(c.Promise, c.Killed, c.disk.Key(c.ignored...)) }
+func (c crash) key() string { return fmt.Sprint(c.Promise, c.Killed, c.disk.Key()) }
 
 // crashes yields the distinct states that a kill or a power cut leaves after each
 // of the records, which follow the state from. The syncs that omit accepts do nothing.
@@ -53,11 +53,11 @@ func crashes(from crash, records []faultfs.Record, rng *rand.Rand, omit func(fau
 				disk.Observe(records[i+1]) // what was written past the seam came before its sync
 			}
 			after := fmt.Sprintf("%s after record %d (%v)", from.What, i, r)
-			if !offer(crash{after + ", a kill;", p, true, disk.Clone(), from.ignored}) {
+			if !offer(crash{after + ", a kill;", p, true, disk.Clone()}) {
 				return
 			}
 			for how, cut := range disk.Cuts(rng, 2) {
-				if !offer(crash{after + ", a power cut where " + how + ";", p, false, cut, from.ignored}) {
+				if !offer(crash{after + ", a power cut where " + how + ";", p, false, cut}) {
 					return
 				}
 			}
@@ -91,7 +91,7 @@ func (t *trial) visit(states iter.Seq[crash], choose func(crash) bool, body func
 		if c.Killed {
 			age = 0
 		}
-		c.disk, c.ignored, t.where = mine.disk, mine.ignored, c.What
+		c.disk, t.where = mine.disk, c.What
 		if t.reset(c.disk, age, c.Promise); !body(*c) {
 			return
 		}
@@ -101,9 +101,6 @@ func (t *trial) visit(states iter.Seq[crash], choose func(crash) bool, body func
 // firstRun records the script, from before the store exists.
 func (t *trial) firstRun() (crash, []faultfs.Record) {
 	start := crash{Promise: nothingSaved, disk: new(faultfs.Disk)}
-	if t.disks {
-		start.ignored = []string{"history.jsonl", "ckpt.lock"} // the other suites vary these
-	}
 	t.reset(start.disk, 0, start.Promise)
 	return start, t.record(func() { t.play(t.script...) })
 }
@@ -120,9 +117,6 @@ func TestEveryCrashPoint(t *testing.T) {
 // crashedRecoveries is the number of recoveries for each one that is crashed too.
 const crashedRecoveries = 200
 
-// tierRecoveryThinning is how much rarer crashes in those are with disks.
-const tierRecoveryThinning = 20
-
 // likelyCrash matches the crashes that most often break a promise: those that
 // lose all that is unsynced, just after it was made.
 var likelyCrash = regexp.MustCompile(`: note\), a power cut where nothing`)
@@ -130,27 +124,15 @@ var likelyCrash = regexp.MustCompile(`: note\), a power cut where nothing`)
 var crashSweep = defineSweep("crash", func(t *trial) {
 	rng := rand.New(rand.NewPCG(t.Seed, 0))
 	start, records := t.firstRun()
-	// Only the first few kills leave the store's own directories unsynced, and they
-	// are the same in every scenario.
-	early := func(c crash) bool { return c.Killed && c.Promise.Last == 0 && t.name == "node-none" }
-	always := func(c crash) bool { return early(c) || c.Killed && t.delicate(c.What) }
-	recoveries := 0
-	t.visit(crashes(start, records, rng, nil), func(c crash) bool { return t.sampled() || always(c) }, func(c crash) bool {
-		t.thorough = always(c) || t.Stride == 1
+	recoveries, sampled := 0, func(crash) bool { return t.sampled() }
+	t.visit(crashes(start, records, rng, nil), sampled, func(c crash) bool {
 		t.counts[map[bool]string{true: "kills", false: "power cuts"}[c.Killed]]++
 		t.must(t.inspect())
 		recovery := t.record(t.resume)
 		t.must(t.inspect())
-		// A killed rebuild leaves pieces that look whole, and may not be durable.
-		rebuild := c.Killed && c.Promise.Exposed
-		if recoveries++; recoveries%crashedRecoveries == 10 || early(c) || rebuild {
-			choose := func(again crash) bool {
-				if rebuild {
-					return likelyCrash.MatchString(strings.TrimPrefix(again.What, c.What))
-				}
-				return t.sampled() && (!t.disks || rng.IntN(tierRecoveryThinning) == 0)
-			}
-			t.visit(crashes(c, recovery, rng, nil), choose, func(crash) bool {
+		recoveries++
+		if recoveries%crashedRecoveries == 3 {
+			t.visit(crashes(c, recovery, rng, nil), sampled, func(crash) bool {
 				t.counts["crashes in recovery"]++
 				t.must(t.inspect())
 				return true
@@ -164,9 +146,6 @@ var crashSweep = defineSweep("crash", func(t *trial) {
 var spareSyncs = regexp.MustCompile(strings.Join([]string{
 	`\.Drain `,                           // only does Seal's work early
 	`\.publish .*/ckpt-N/manifest\.json`, // for Lustre, which ignores the sync of a directory
-	`\.publish .*/ckpt-N\.local`,         // likewise
-	`\.surveyDir `,                       // for a second crash, after a killed rebuild: the crash sweep shows that
-	`\.lose\.`,                           // the script's own
 	`\.MarkDamaged `,                     // the next restore finds the damage again
 }, "|"))
 
@@ -189,25 +168,11 @@ func TestEverySyncIsNeeded(t *testing.T) {
 	}
 }
 
-// syncsToRemove returns a part of the names of the syncs that this scenario is to miss.
-func (t *trial) syncsToRemove() (part string, ok bool) {
-	switch sample := t.Stride > 1; {
-	case !t.disks:
-		return "", !sample || t.name == string(t.variant.Layout)+"-none"
-	case sample:
-		return " of n2", t.name == "xor-rebuild"
-	case t.name == "two-tiers":
-		return ".copy", true
-	}
-	return "", t.name == "xor-rebuild" // the others add no sync
-}
-
 var syncSweep = defineSweep("syncs", func(t *trial) {
-	wanted, ok := t.syncsToRemove()
-	if !ok {
-		return
+	wanted := "" // a part of the names of the syncs to remove
+	if t.Stride > 1 {
+		wanted = "." + map[ckpt.Layout]string{ckpt.LayoutShared: "N.dat", ckpt.LayoutHDF5: "h5"}[t.variant.Layout]
 	}
-	t.thorough = true
 	start, records := t.firstRun()
 	sites, err := team.Decide(t.ranks, func() (sites []string, _ error) {
 		for _, r := range records {

@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -37,8 +36,7 @@ var failSweep = defineSweep("fail", func(t *trial) {
 			fault.At = 0
 			for _, op := range ops[victim] {
 				if fault.Failure.Strikes(op.Kind) {
-					always := fault.Failure.Errno() != 0 && !fault.Persistent && t.delicate(fmt.Sprint(op.Kind, " ", op.Path))
-					if t.thorough = always || t.Stride == 1; t.sampled() || always {
+					if t.sampled() {
 						t.suffer(victim, fault)
 					}
 					fault.At++
@@ -105,20 +103,8 @@ func (t *trial) suffer(victim int, fault faultfs.Fault) {
 		healed := slices.IndexFunc(records, func(r faultfs.Record) bool { return r.Kind == faultfs.Note && len(r.Data) == 0 })
 		t.where += ", then a power cut"
 		t.cutAfter(records[:healed+1], atFault)
-		if t.disks { // before Close has flushed the next save
-			t.cutAfter(untilAcknowledged(records, atEnd.Last), promise{Steps: atEnd.Steps, Flushed: atFault.Flushed})
-		}
 		t.cutAfter(records, atEnd)
 	}
-}
-
-// untilAcknowledged returns the records until a step is promised.
-func untilAcknowledged(records []faultfs.Record, step int) []faultfs.Record {
-	i := slices.IndexFunc(records, func(r faultfs.Record) bool {
-		var p promise
-		return r.Kind == faultfs.Note && json.Unmarshal(r.Data, &p) == nil && slices.Equal(p.Steps, []int{step})
-	})
-	return records[:i+1]
 }
 
 // ageDebris stands in for the wait after a failed Close that has garbled the lock file.

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 )
 
@@ -52,19 +51,9 @@ func (v variant) Options() ckpt.Options {
 type scenario struct {
 	name    string
 	variant variant
-	// adjust, if not nil, changes the variant's options. It is given the node's
-	// own disk, as a path with a variable, if the suite has those.
-	adjust func(opts *ckpt.Options, disk string)
-	cells  int // of the state; smallState by default
-	script []action
-}
-
-// A suite is the scenarios that one job runs.
-type suite struct {
-	name      string
-	cluster   mpitest.Cluster
-	disks     bool // each of the hosts has a disk of its own, which faults strike too
-	scenarios []scenario
+	adjust  func(*ckpt.Options) // if not nil, changes the variant's options
+	cells   int                 // of the state; smallState by default
+	script  []action
 }
 
 const smallState = 1500
@@ -77,23 +66,26 @@ var (
 	fallBack = []action{open, restore, save, save, shut, damage, open, restore, save, save, shut}
 )
 
-func suites() (all []suite) {
-	for _, l := range testkit.Layouts {
-		s := suite{name: string(l), cluster: threeRanks}
+// scenarios are those that need MPI-IO or libhdf5. Package engine sweeps the others in process.
+// A sample has only the plainest of each layout.
+func scenarios(sample bool) (all []scenario) {
+	for _, l := range []ckpt.Layout{ckpt.LayoutShared, ckpt.LayoutHDF5} {
+		plain := variant{Mode: testkit.Mode{Layout: l, Compress: ckpt.CompressNone}}
 		for _, v := range variants() {
-			if v.Layout == l {
-				s.scenarios = append(s.scenarios, scenario{name: v.String(), variant: v, script: twoRuns})
+			if v == plain || v.Layout == l && !sample {
+				all = append(all, scenario{name: v.String(), variant: v, script: twoRuns})
 			}
 		}
-		plain := variant{Mode: testkit.Mode{Layout: l, Compress: ckpt.CompressNone}}
-		s.scenarios = append(s.scenarios, scenario{
+		if sample {
+			continue
+		}
+		all = append(all, scenario{
 			name: string(l) + "-fallback", variant: plain, script: fallBack,
-			adjust: func(opts *ckpt.Options, _ string) { opts.Keep = 2 },
+			adjust: func(opts *ckpt.Options) { opts.Keep = 2 },
 		}, scenario{
 			name: string(l) + "-streaming", variant: plain, script: []action{open, restore, save, save, shut}, cells: 27_000,
-			adjust: func(opts *ckpt.Options, _ string) { opts.Buffer = 64 << 10 },
+			adjust: func(opts *ckpt.Options) { opts.Buffer = 64 << 10 },
 		})
-		all = append(all, s)
 	}
-	return append(all, tierSuites()...)
+	return all
 }

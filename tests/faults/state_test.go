@@ -96,7 +96,6 @@ func whole(dir string, damaged int) error {
 // tidy returns an error if a store holds debris, or more checkpoints than opts keep.
 func tidy(dir string, opts ckpt.Options) error {
 	entries, err := directory.Store{FS: vfs.OS{}, Dir: dir}.Entries()
-	entries = slices.DeleteFunc(entries, func(e directory.Entry) bool { return e.State == directory.Local })
 	most := opts.Keep
 	if opts.Incremental == ckpt.On {
 		most++ // one that shares no file with the newest

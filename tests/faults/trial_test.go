@@ -21,43 +21,26 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// A sweep is the parameters of a job that goes through a suite.
+// A sweep is the parameters of a job that goes through the scenarios.
 type sweep struct {
-	Suite  string
 	Only   string // matches the scenarios to run
 	Root   string
 	Stride int // it tries one case in so many
 	Seed   uint64
 }
 
-func (p sweep) selects(s scenario) bool { return regexp.MustCompile(p.Only).MatchString(s.name) }
-
-// tierThinning is how much thinner the sample is with disks, where a case takes longer.
-const tierThinning = 6
-
 // counts says how many cases of each kind a sweep has tried.
 type counts map[string]int
 
-// runSweep runs a job for each suite, and returns the sum of their counts.
+// runSweep runs a job through the scenarios, and returns the sum of their counts.
 func runSweep(t *testing.T, job mpitest.Program[sweep], stride int) counts {
 	mpitest.Slow(t)
 	total := counts{}
-	for _, s := range suites() {
-		t.Run(s.name, func(t *testing.T) {
-			p := sweep{s.name, *only, t.TempDir(), stride, *seed}
-			if !slices.ContainsFunc(s.scenarios, p.selects) {
-				return
-			}
-			if s.disks && stride > 1 {
-				p.Stride = tierThinning*stride + 1
-			}
-			out := job.Run(t, patient(s.cluster), p)
-			for _, c := range mpitest.ReportsOf[counts](t, out, 0) {
-				for kind, n := range c {
-					total[kind] += n
-				}
-			}
-		})
+	out := job.Run(t, patient(threeRanks), sweep{*only, t.TempDir(), stride, *seed})
+	for _, c := range mpitest.ReportsOf[counts](t, out, 0) {
+		for kind, n := range c {
+			total[kind] += n
+		}
 	}
 	t.Log(total)
 	return total
@@ -72,26 +55,19 @@ func (remadeFS) Whereabouts(string) (string, error) { return "here", nil }
 func defineSweep(name string, body func(*trial)) mpitest.Program[sweep] {
 	return mpitest.Define(name, func(r *mpitest.Rank, p sweep) {
 		vfs.Default = remadeFS{}
-		all := suites()
-		s := all[slices.IndexFunc(all, func(s suite) bool { return s.name == p.Suite })]
 		p.Root = cmp.Or(os.Getenv("CLUSTER_DIR"), p.Root) // in memory, where there is a cluster
 		ranks, err := mpiteam.New(r.World)
 		r.Check(err)
 		volumes := map[string]string{filepath.Join(p.Root, sharedVolume): sharedVolume}
-		for _, host := range s.cluster.Hosts {
-			volumes[filepath.Join(p.Root, host)] = host
-		}
-		host, err := os.Hostname()
-		r.Check(errors.Join(err, os.Setenv(hostEnv, host)))
 		journal, err := faultfs.OpenJournal(filepath.Join(p.Root, "journal"), r.World.Rank(), volumes)
 		r.Check(err)
-		for i, sc := range s.scenarios {
-			if !p.selects(sc) {
+		for i, sc := range scenarios(p.Stride > 1 && p.Only == "") {
+			if !regexp.MustCompile(p.Only).MatchString(sc.name) {
 				continue
 			}
 			t := &trial{
 				Rank: r, sweep: p, scenario: sc, ranks: ranks, journal: journal, counts: counts{},
-				dir: storeIn(p.Root), opts: sc.optionsIn(p.Root), volumes: volumes, disks: s.disks,
+				dir: storeIn(p.Root), opts: sc.options(), volumes: volumes,
 				state: newState(r.World, cmp.Or(sc.cells, smallState)), cases: i + int(p.Seed),
 			}
 			began := time.Now()
@@ -108,11 +84,10 @@ const sharedVolume = "shared"
 
 func storeIn(root string) string { return filepath.Join(root, sharedVolume, "run", "store") }
 
-// optionsIn returns a scenario's options for the volumes under root.
-func (s scenario) optionsIn(root string) ckpt.Options {
+func (s scenario) options() ckpt.Options {
 	opts := s.variant.Options()
 	if s.adjust != nil {
-		s.adjust(&opts, filepath.Join(root, "$"+hostEnv))
+		s.adjust(&opts)
 	}
 	return opts
 }
@@ -122,18 +97,15 @@ type trial struct {
 	*mpitest.Rank
 	sweep
 	scenario
-	ranks    team.Team
-	journal  *faultfs.Journal
-	volumes  map[string]string // their names, by directory
-	disks    bool
-	dir      string
-	opts     ckpt.Options
-	state    *state
-	counts   counts
-	cases    int    // those offered to sampled
-	turn     int    // chooses the node to lose
-	thorough bool   // each node is lost in each state
-	where    string // the case at hand, for messages
+	ranks   team.Team
+	journal *faultfs.Journal
+	volumes map[string]string // their names, by directory
+	dir     string
+	opts    ckpt.Options
+	state   *state
+	counts  counts
+	cases   int    // those offered to sampled
+	where   string // the case at hand, for messages
 
 	store    *ckpt.Store // nil unless it is open
 	restored bool
@@ -146,9 +118,6 @@ type promise struct {
 	Steps   []int
 	Last    int // the last step begun
 	Damaged int // a step that the script has damaged, or 0
-	Flushed int // the main directory holds this step or a later one
-	// Exposed says that a node has been lost and not yet made up for.
-	Exposed bool
 }
 
 var nothingSaved = promise{Steps: []int{0}}
@@ -228,7 +197,7 @@ func (t *trial) resume() {
 		opts.Keep++ // it stays until enough newer ones are good
 	}
 	if t.World.Rank() == 0 {
-		t.must(errors.Join(tidy(t.dir, opts), tidyNodes(t.Root, opts)))
+		t.must(tidy(t.dir, opts))
 	}
 }
 
@@ -237,9 +206,6 @@ func (t *trial) resume() {
 func (t *trial) inspect() error {
 	defer func(fsys vfs.FS) { vfs.Default = fsys }(vfs.Default)
 	vfs.Default = remadeFS{}
-	if t.disks {
-		return t.inspectTiers()
-	}
 	step, err := t.state.peek(t.dir, t.opts)
 	if err == nil {
 		err = t.promise.check(step)
@@ -262,12 +228,7 @@ func open(t *trial) (err error) {
 func shut(t *trial) error {
 	store := t.store
 	t.store = nil
-	err := store.Close()
-	if err == nil && t.disks && t.restored {
-		t.promise.Flushed = t.promise.Steps[0]
-		t.pledge(t.promise.Steps...)
-	}
-	return err
+	return store.Close()
 }
 
 func restore(t *trial) error {
@@ -275,10 +236,7 @@ func restore(t *trial) error {
 	if err != nil {
 		return err
 	}
-	if t.restored = true; t.promise.Exposed {
-		t.promise.Exposed = false
-		t.pledge(t.promise.Steps...)
-	}
+	t.restored = true
 	return t.promise.check(step)
 }
 
