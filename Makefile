@@ -68,9 +68,10 @@ soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restar
 
 test-all: lint demo test-cluster test-nfs test-memory test test-race test-mpis test-abi test-cross test-container test-sweeps soak ## Run everything (needs root)
 
-lint: build-deps ## Run go vet and golangci-lint, and check that the API stays compatible
+lint: build-deps ## Run go vet and the linters, and check that the API stays compatible
 	go vet $(PKGS)
 	scripts/lint.sh $(PKGS)
+	go run ./internal/testing/headercheck
 	scripts/apidiff.sh
 
 bench: build ## Run the benchmarks

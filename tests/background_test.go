@@ -74,7 +74,8 @@ var backgroundJob = inEveryMode("background", func(r *mpitest.Rank, m testkit.Mo
 		r.Fatalf("committed before it was written")
 	}
 	r.Check(r.World.Barrier())
-	if close(disk); mpi.ThreadMultiple() {
+	close(disk)
+	if mpi.ThreadMultiple() {
 		eventually(r, "the checkpoint to commit by itself", func() bool { return len(stepsIn(dir)) == 1 })
 	}
 	r.Check(u.Restores(s, 1))
@@ -110,7 +111,8 @@ var incrementalJob = inEveryMode("incremental", func(r *mpitest.Rank, m testkit.
 		clock = step
 		r.Check(m.Save(s, step, u.Var(), ckpt.Value("clock", &clock)))
 		stats := s.Stats()
-		if full = stats.Written == stats.Stored; !full && stats.Written > 8 {
+		full = stats.Written == stats.Stored
+		if !full && stats.Written > 8 {
 			r.Fatalf("step %d wrote %d bytes", step, stats.Written)
 		}
 		return full
@@ -131,7 +133,8 @@ var incrementalJob = inEveryMode("incremental", func(r *mpitest.Rank, m testkit.
 	testkit.Once(r, func() { r.Check(os.CopyFS(filepath.Join(moved, "ckpt-00000001"), os.DirFS(newest(dir)))) })
 	other := testkit.Open(r, moved, ckpt.Options{})
 	step, err := other.Restore(u.Var(), ckpt.Value("clock", &clock))
-	if r.Check(errors.Join(err, u.Check(0), other.Close())); step != 9 || clock != 9 {
+	r.Check(errors.Join(err, u.Check(0), other.Close()))
+	if step != 9 || clock != 9 {
 		r.Fatalf("the copy holds step %d and clock %d", step, clock)
 	}
 
@@ -148,7 +151,8 @@ var incrementalJob = inEveryMode("incremental", func(r *mpitest.Rank, m testkit.
 		r.Fatalf("full write after a mark: %v; after a lost file: %v", marked, gone)
 	}
 	step, err = s.Restore(u.Var())
-	if r.Check(errors.Join(err, u.Check(0), s.Close())); step != 13 {
+	r.Check(errors.Join(err, u.Check(0), s.Close()))
+	if step != 13 {
 		r.Fatalf("restored step %d", step)
 	}
 })
@@ -159,7 +163,8 @@ func holdsIndependentPair(r *mpitest.Rank, dir string) bool {
 		for _, b := range dataFiles(newest(dir)) {
 			infoA, errA := os.Stat(a)
 			infoB, errB := os.Stat(b)
-			if r.Check(errors.Join(errA, errB)); os.SameFile(infoA, infoB) {
+			r.Check(errors.Join(errA, errB))
+			if os.SameFile(infoA, infoB) {
 				return false
 			}
 		}

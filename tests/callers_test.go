@@ -24,7 +24,8 @@ var foreignErrorJob = mpitest.Define("another store's errors", func(r *mpitest.R
 		for _, fails := range []func(rank int) bool{func(int) bool { return true }, func(rank int) bool { return rank == 1 }} {
 			offers, mine := 0, fails(r.World.Rank())
 			_, err := s.RestoreFunc(func(c *ckpt.Checkpoint) error {
-				if offers++; mine {
+				offers++
+				if mine {
 					return theirs
 				}
 				return c.Read(u.Var())
@@ -40,7 +41,8 @@ var foreignErrorJob = mpitest.Define("another store's errors", func(r *mpitest.R
 			}
 			return c.Read(u.Var())
 		})
-		if r.Check(err); step != 1 {
+		r.Check(err)
+		if step != 1 {
 			r.Fatalf("skipping led to step %d", step)
 		}
 	}

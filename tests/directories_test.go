@@ -30,7 +30,8 @@ func wantNoFreshStart(t *testing.T, dir string, parts ...string) {
 		failures = append(failures, err)
 	}
 	for _, err := range failures {
-		if wantError(t, err, ckpt.ErrCorrupt, parts...); errors.Is(err, ckpt.ErrNoCheckpoint) {
+		wantError(t, err, ckpt.ErrCorrupt, parts...)
+		if errors.Is(err, ckpt.ErrNoCheckpoint) {
 			t.Fatalf("%v looks like a fresh start", err)
 		}
 	}
@@ -93,7 +94,8 @@ func TestMistypedPathIsNamedAndLogged(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "chekpoints")
 	_, err := openAlone(t, dir, ckpt.Options{ReadOnly: true, Logger: log.Logger()}).Restore(wholeField(9).Var())
 	wantError(t, err, ckpt.ErrNoCheckpoint)
-	if wantError(t, err, fs.ErrNotExist, dir); !strings.Contains(log.String(), "level=WARN") || !strings.Contains(log.String(), dir) {
+	wantError(t, err, fs.ErrNotExist, dir)
+	if !strings.Contains(log.String(), "level=WARN") || !strings.Contains(log.String(), dir) {
 		t.Errorf("the log does not warn of the path: %s", log.String())
 	}
 }

@@ -54,7 +54,8 @@ func restoreFiles(r *mpitest.Rank, s *ckpt.Store, step int, want []int, named ..
 		f, err = c.Files(named...)
 		return err
 	})
-	if r.Check(err); got != step || !slices.Equal(f.Ranks(), want) {
+	r.Check(err)
+	if got != step || !slices.Equal(f.Ranks(), want) {
 		r.Fatalf("got step %d of the ranks %v, want %d of %v", got, f.Ranks(), step, want)
 	}
 	for _, rank := range want {
@@ -124,7 +125,8 @@ var filesJob = inEveryMode("files", func(r *mpitest.Rank, m testkit.Mode, dir st
 		for _, old := range f.Ranks() {
 			counts[old]++
 		}
-		if r.Check(mpi.Allreduce(comm, counts, mpi.Sum)); !slices.Equal(counts, []int64{1, 1, 1}) || len(f.Ranks()) == 0 {
+		r.Check(mpi.Allreduce(comm, counts, mpi.Sum))
+		if !slices.Equal(counts, []int64{1, 1, 1}) || len(f.Ranks()) == 0 {
 			r.Errorf("the old ranks are dealt %v times, %v here", counts, f.Ranks())
 		}
 		restoreFiles(r, s, 2, f.Ranks())
@@ -177,13 +179,15 @@ var filesFailJob = mpitest.Define("files that fail", func(r *mpitest.Rank, root 
 
 	r.Check(s.SaveFiles(3, writeFiles(rank, 3)))
 	step, err := s.RestoreFunc(func(c *ckpt.Checkpoint) error {
-		if wantScratch(r, temp, 0); c.Step() == 1 {
+		wantScratch(r, temp, 0)
+		if c.Step() == 1 {
 			return nil
 		}
 		_, err := c.Files()
 		return errors.Join(err, ckpt.ErrSkip)
 	})
-	if r.Check(err); step != 1 {
+	r.Check(err)
+	if step != 1 {
 		r.Errorf("skipping gives step %d", step)
 	}
 	testkit.Once(r, func() { r.Check(testkit.Flip(testkit.Glob(newest(dir), "node-*")[1], 1<<20)) })
@@ -255,7 +259,8 @@ var largeFileJob = mpitest.Define("a large file", func(r *mpitest.Rank, root str
 	})
 	r.Check(errors.Join(err, s.Close()))
 	var memory runtime.MemStats
-	if runtime.ReadMemStats(&memory); memory.HeapSys > block*blocks*2/3 {
+	runtime.ReadMemStats(&memory)
+	if memory.HeapSys > block*blocks*2/3 {
 		r.Errorf("the heap grew to %d bytes", memory.HeapSys)
 	}
 })
@@ -307,7 +312,8 @@ func TestFilesDoNotAllocateByTheManifestsRanks(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	_, err = s.RestoreFunc(func(c *ckpt.Checkpoint) error { _, err := c.Files(); return err })
-	if runtime.ReadMemStats(&after); !errors.Is(err, ckpt.ErrMismatch) || after.TotalAlloc-before.TotalAlloc > 16<<20 {
+	runtime.ReadMemStats(&after)
+	if !errors.Is(err, ckpt.ErrMismatch) || after.TotalAlloc-before.TotalAlloc > 16<<20 {
 		t.Errorf("allocated %d bytes, and got %v", after.TotalAlloc-before.TotalAlloc, err)
 	}
 }

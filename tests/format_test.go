@@ -115,7 +115,8 @@ var fixtureJob = mpitest.Define("write fixtures", func(r *mpitest.Rank, root str
 
 func TestStoresOfEveryFormatVersionRestore(t *testing.T) {
 	root, err := filepath.Abs(filepath.Join("testdata", "format"))
-	if must(t, err); *writeFixtures {
+	must(t, err)
+	if *writeFixtures {
 		current := filepath.Join(root, fmt.Sprint("v", format.Version))
 		must(t, errors.Join(os.MkdirAll(root, 0o777), os.Mkdir(current, 0o777)))
 		fixtureJob.Run(t, mpitest.Cluster{Nodes: slices.Repeat([]int{1}, fixtureRanks), Disks: t.TempDir()}, current)
@@ -154,7 +155,8 @@ func checkFixture(t *testing.T, s *ckpt.Store) {
 		own, _ = os.ReadFile(path)
 		return errors.Join(err, c.Read(append(got.vars(0, fixtureRanks), ckpt.Local("rng", &got.RNG).From(2))...))
 	})
-	if must(t, err); step != 7 || string(own) != "of rank 1" || !reflect.DeepEqual(got, want) {
+	must(t, err)
+	if step != 7 || string(own) != "of rank 1" || !reflect.DeepEqual(got, want) {
 		t.Errorf("step %d has the file %q and the state\n%+v, want\n%+v", step, own, got, want)
 	}
 }

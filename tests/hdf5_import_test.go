@@ -77,7 +77,8 @@ func (im importer) arrays() {
 		box := layout.Box{Offset: []int{2, 3, 4}, Size: []int{1, 1, 2}}
 		vars = append(vars, ckpt.Array("deep/down/short", got, []int{30, 20, 10}, box).Halo([]int{0, 0, 1}, []int{0, 0, 1}).Partial())
 	}
-	if im.Check(im.store.Import(im.Foreign, vars...)); vars != nil && !slices.Equal(got, []int32{-1, 434, 435, -1}) {
+	im.Check(im.store.Import(im.Foreign, vars...))
+	if vars != nil && !slices.Equal(got, []int32{-1, 434, 435, -1}) {
 		im.Fatalf("got %v", got)
 	}
 }

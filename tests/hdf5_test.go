@@ -141,7 +141,8 @@ func TestHDF5FilesOpenInOtherTools(t *testing.T) {
 		if err := export.HDF5(exported, src, func(n int64) { done += n }); err != nil || done != src.Manifest.Bytes {
 			t.Fatalf("%v: exported %d of %d bytes: %v", m, done, src.Manifest.Bytes, err)
 		}
-		if files = append(files, exported); m.Layout == ckpt.LayoutHDF5 {
+		files = append(files, exported)
+		if m.Layout == ckpt.LayoutHDF5 {
 			files = append(files, filepath.Join(src.Dir, "checkpoint.h5"))
 			checkEveryByteIsSummed(t, src)
 			checkXDMF(t, src.Dir)
@@ -191,7 +192,8 @@ func checkEveryByteIsSummed(t *testing.T, src *fetch.Source) {
 		}
 	}
 	for _, e := range ranges {
-		if skipGap(e.Offset); e.Offset != ends[e.File] {
+		skipGap(e.Offset)
+		if e.Offset != ends[e.File] {
 			t.Fatalf("%s: a range ends at %d, and the next starts at %d", src.Path(e.File), ends[e.File], e.Offset)
 		}
 		ends[e.File] += e.Length

@@ -19,10 +19,12 @@ var farTargetJob = mpitest.Define("a heap target beyond the node's memory", func
 	opts := tiered(new(testkit.Log), "partner")
 	opts.LocalDir = "/dev/shm/tier"
 	s := testkit.Open(r, dir, opts)
-	if r.Check(s.Save(1, u.At(1).Var())); s.Stats().Tier != opts.LocalDir {
+	r.Check(s.Save(1, u.At(1).Var()))
+	if s.Stats().Tier != opts.LocalDir {
 		r.Errorf("the save went to %s", s.Stats().Tier)
 	}
-	if closeUnflushed(r, s, dir); r.World.Rank() == 1 {
+	closeUnflushed(r, s, dir)
+	if r.World.Rank() == 1 {
 		r.Check(os.RemoveAll(opts.LocalDir))
 	}
 	s = testkit.Open(r, dir, opts)

@@ -89,7 +89,8 @@ func TestRetention(t *testing.T) {
 	for keep, want := range map[int][]int{0: {3, 4}, 1: {4}, 3: {2, 3, 4}, ckpt.KeepAll: {1, 2, 3, 4}} {
 		dir := t.TempDir()
 		saveSteps(t, openAlone(t, dir, ckpt.Options{Keep: keep}), wholeField(9), 1, 2, 3, 4)
-		if wantSteps(t, dir, want...); len(testkit.Glob(dir, "ckpt-*")) != len(want) {
+		wantSteps(t, dir, want...)
+		if len(testkit.Glob(dir, "ckpt-*")) != len(want) {
 			t.Errorf("keep %d leaves %v", keep, testkit.Glob(dir, "ckpt-*"))
 		}
 	}

@@ -47,7 +47,8 @@ var snapshotJob = inEveryMode("no snapshot", func(r *mpitest.Rank, m testkit.Mod
 		r.Check(s.SaveAsync(1, everyKind(r, memory)...))
 		clear(memory)
 		_, err := s.Restore(everyKind(r, memory)...)
-		if r.Check(errors.Join(err, s.Close())); !slices.Equal(memory, want) {
+		r.Check(errors.Join(err, s.Close()))
+		if !slices.Equal(memory, want) {
 			r.Fatalf("with a buffer of %d, the values from before SaveAsync did not come back", buffer)
 		}
 	}
@@ -69,7 +70,8 @@ var haloJob = inEveryMode("halos", func(r *mpitest.Rank, m testkit.Mode, dir str
 	got, want := other(), other()
 	want.fill(shape, 1)
 	_, err := s.Restore(got.variable)
-	if r.Check(errors.Join(err, s.Close())); !slices.Equal(got.view.Data, want.view.Data) {
+	r.Check(errors.Join(err, s.Close()))
+	if !slices.Equal(got.view.Data, want.view.Data) {
 		r.Fatalf("box %v, or its halo, is not as it should be", got.box)
 	}
 })
@@ -84,11 +86,13 @@ var signalJob = inEveryMode("signal", func(r *mpitest.Rank, m testkit.Mode, dir 
 		step++
 		var err error
 		stop, err = s.Tick(step, u.At(step).Var())
-		if r.Check(err); step > 1 {
+		r.Check(err)
+		if step > 1 {
 			continue
 		}
 		save := map[bool]func(int, ...ckpt.Var) error{false: s.Save, true: s.SaveAsync}[m.Background]
-		if r.Check(save(step, u.Var())); r.World.Rank() == 1 {
+		r.Check(save(step, u.Var()))
+		if r.World.Rank() == 1 {
 			r.Check(errors.Join(syscall.Kill(os.Getpid(), syscall.SIGUSR2), syscall.Kill(os.Getpid(), syscall.SIGUSR2)))
 		}
 	}
@@ -112,7 +116,8 @@ var replacedNodeJob = inEveryMode("replaced node", func(r *mpitest.Rank, m testk
 		closeUnflushed(r, s, dir)
 		wipe(r, loss.nodes)
 		s = testkit.Open(r, dir, opts)
-		if r.Check(u.Restores(s, loss.step)); r.World.Rank() == 0 && !strings.Contains(log.String(), loss.says) {
+		r.Check(u.Restores(s, loss.step))
+		if r.World.Rank() == 0 && !strings.Contains(log.String(), loss.says) {
 			r.Fatalf("the log lacks %q: %s", loss.says, log.String())
 		}
 	}

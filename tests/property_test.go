@@ -144,7 +144,8 @@ func randomOptions(rng *rand.Rand, comm *mpi.Comm) (testkit.Mode, ckpt.Options) 
 	opts.Comm, opts.GroupSize = comm, rng.IntN(3)
 	opts.Buffer = []int64{0, 64 << 10, 100_000, 1 << 20}[rng.IntN(4)]
 	opts.Collective = ckpt.Switch(rng.IntN(3))
-	if opts.StripeSize = 64 << 10; m.Layout != ckpt.LayoutHDF5 {
+	opts.StripeSize = 64 << 10
+	if m.Layout != ckpt.LayoutHDF5 {
 		opts.Incremental = ckpt.Switch(rng.IntN(3))
 	}
 	return m, opts
@@ -200,7 +201,8 @@ func restoreRandomly(r *mpitest.Rank, rng *rand.Rand, comm *mpi.Comm, dir string
 		}
 	}
 	step, err := s.Restore(vars...)
-	if r.Check(err); step != last {
+	r.Check(err)
+	if step != last {
 		r.Fatalf("restored step %d, want %d", step, last)
 	}
 	for i := range got {

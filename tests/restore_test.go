@@ -53,7 +53,8 @@ var valuesJob = inEveryMode("values", func(r *mpitest.Rank, m testkit.Mode, dir 
 		_, err := s.Restore(vars...)
 		testkit.SameError(r, comm, err, ckpt.ErrMismatch, `"pcg"`, "3 ranks")
 		_, err = s.Restore(ckpt.Local("history", &history).From(2 - rank))
-		if r.Check(err); len(history) != 2-rank {
+		r.Check(err)
+		if len(history) != 2-rank {
 			r.Fatalf("rank %d's history came back as %v", 2-rank, history)
 		}
 		r.Check(s.Close())
@@ -89,7 +90,8 @@ var rowsJob = inEveryMode("rows", func(r *mpitest.Rank, m testkit.Mode, dir stri
 	testkit.OnFirst(r, 2, func(comm *mpi.Comm) {
 		s := testkit.Open(r, dir, ckpt.Options{Comm: comm})
 		_, err := s.Restore(ckpt.Rows("rows", &rows))
-		if r.Check(err); !slices.Equal(rows, count(150_004*rank, 150_004+150_003*rank)) {
+		r.Check(err)
+		if !slices.Equal(rows, count(150_004*rank, 150_004+150_003*rank)) {
 			r.Fatalf("the even split has %d rows from %d", len(rows), rows[0])
 		}
 		r.Check(s.Close())
@@ -111,7 +113,8 @@ var sparseJob = inEveryMode("sparse and partial", func(r *mpitest.Rank, m testki
 	_, err = s.Restore(row.Var().Partial())
 	testkit.SameError(r, r.World, err, ckpt.ErrMismatch, "Sparse")
 	_, err = s.Restore(row.Var().Partial().Sparse())
-	if r.Check(err); row.Data[0] != -1 || row.Data[11] != -1 || !slices.Equal(row.Data[1:11], patch.Data[:10]) {
+	r.Check(err)
+	if row.Data[0] != -1 || row.Data[11] != -1 || !slices.Equal(row.Data[1:11], patch.Data[:10]) {
 		r.Fatalf("got %v", row.Data)
 	}
 	r.Check(s.Close())
@@ -176,7 +179,8 @@ var restoreFuncJob = mpitest.Define("restore func", func(r *mpitest.Rank, dir st
 	}
 	mine := errors.New("out of memory")
 	_, err := early(mine)
-	if testkit.SameError(r, r.World, err, nil, "rank 1: out of memory"); odd && !errors.Is(err, mine) {
+	testkit.SameError(r, r.World, err, nil, "rank 1: out of memory")
+	if odd && !errors.Is(err, mine) {
 		r.Fatalf("%v does not match the rank's own error", err)
 	}
 	_, err = early(nil)
@@ -186,7 +190,8 @@ var restoreFuncJob = mpitest.Define("restore func", func(r *mpitest.Rank, dir st
 		kept = c
 		return ckpt.ErrSkip
 	})
-	if testkit.SameError(r, r.World, err, ckpt.ErrSkip); errors.Is(err, ckpt.ErrNoCheckpoint) {
+	testkit.SameError(r, r.World, err, ckpt.ErrSkip)
+	if errors.Is(err, ckpt.ErrNoCheckpoint) {
 		r.Fatalf("%v looks like a fresh start", err)
 	}
 	testkit.SameError(r, r.World, kept.Read(u.Var()), nil, "after its function has returned")
@@ -204,7 +209,8 @@ var communicatorsJob = mpitest.Define("communicators", func(r *mpitest.Rank, roo
 	listed, err := mpi.FromRanks(members)
 	r.Check(err)
 	comm, err := mpi.FromFortran(listed.Fortran())
-	if r.Check(err); comm.Rank() != slices.Index(members, r.World.Rank()) {
+	r.Check(err)
+	if comm.Rank() != slices.Index(members, r.World.Rank()) {
 		r.Fatalf("rank %d in %v", comm.Rank(), members)
 	}
 	u := testkit.SplitField("u", comm, 30, 30).At(len(members))

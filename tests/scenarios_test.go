@@ -149,7 +149,8 @@ var hugeJob = mpitest.Define("2 GiB on one rank", func(r *mpitest.Rank, p hugePa
 		stamp(data, func(at int, _ byte) { data[at] = 0 })
 	}
 	_, err := s.Restore(ckpt.Array("bytes", data, []int{p.Size}, box))
-	if r.Check(err); format.Checksum(data) != saved {
+	r.Check(err)
+	if format.Checksum(data) != saved {
 		r.Fatalf("the %d bytes differ", len(data))
 	}
 	r.Check(s.Close())

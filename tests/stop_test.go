@@ -35,7 +35,8 @@ var slowingJob = mpitest.Define("steps become slow", func(r *mpitest.Rank, p sto
 		case first && p.Reason == "halt":
 			r.Check(tier.RequestHalt(directory.Store{FS: vfs.OS{}, Dir: p.Dir}))
 		}
-		if time.Sleep(time.Millisecond); step > lastFastStep {
+		time.Sleep(time.Millisecond)
+		if step > lastFastStep {
 			time.Sleep(400 * time.Millisecond)
 		}
 		stop, err := s.Tick(step, u.At(step).Var())
@@ -57,7 +58,8 @@ func TestStopIsPromptWhenStepsBecomeSlow(t *testing.T) {
 			t.Parallel()
 			out := slowingJob.Run(t, mpitest.Cluster{Ranks: 3, PlainInit: i == 1}, stopParams{t.TempDir(), reason})
 			all := slices.Compact(mpitest.Reports[stopped](t, out))
-			if t.Logf("stopped at %v", all); len(all) != 1 || all[0].Reason != reason {
+			t.Logf("stopped at %v", all)
+			if len(all) != 1 || all[0].Reason != reason {
 				t.Error("want one step, and that reason")
 			}
 		})
@@ -102,7 +104,8 @@ func TestTickNeedsAnOpenStore(t *testing.T) {
 var closeBesideTickJob = mpitest.Define("close beside a tick", func(r *mpitest.Rank, dir string) {
 	s := testkit.Open(r, dir, ckpt.Options{Interval: ckpt.Interval{Steps: 2}, Logger: new(testkit.Log).Logger()})
 	_, err := s.Tick(1)
-	if r.Check(err); r.World.Rank() == 1 {
+	r.Check(err)
+	if r.World.Rank() == 1 {
 		err = s.Close()
 	} else {
 		_, err = s.Tick(2)

@@ -42,12 +42,14 @@ var everyNJob = inEveryMode("tick every N steps", func(r *mpitest.Rank, m testki
 		if m.Background {
 			due, err = s.Due(step)
 		}
-		if r.Check(err); due {
+		r.Check(err)
+		if due {
 			_, err = s.Tick(step, u.At(step).Var())
 			r.Check(err)
 		}
 	}
-	if r.Check(u.Restores(s, 40)); !slices.Equal(savedSteps(s), []int{10, 22, 31, 40}) {
+	r.Check(u.Restores(s, 40))
+	if !slices.Equal(savedSteps(s), []int{10, 22, 31, 40}) {
 		r.Fatalf("saved %v", savedSteps(s))
 	}
 	r.Check(s.Close())
@@ -68,7 +70,8 @@ var clockJob = mpitest.Define("tick by the clock", func(r *mpitest.Rank, root st
 		for step, enough := 1, []int64{0}; enough[0] == 0; step++ {
 			time.Sleep(time.Duration((step+r.World.Rank())%3) * time.Millisecond)
 			_, err := s.Tick(step, u.At(step).Var())
-			if r.Check(err); step%50 == 0 {
+			r.Check(err)
+			if step%50 == 0 {
 				enough[0] = int64(min(len(savedSteps(s))/3, len(stepsIn(dir))))
 				r.Check(mpi.Allreduce(r.World, enough, mpi.Min))
 			}
@@ -111,7 +114,8 @@ var runAheadJob = mpitest.Define("ticks do not wait", func(r *mpitest.Rank, dir 
 			tick(1)
 		}
 	}
-	if r.Check(s.Close()); len(savedSteps(s)) > 0 {
+	r.Check(s.Close())
+	if len(savedSteps(s)) > 0 {
 		r.Fatalf("saved %v long before the default interval", savedSteps(s))
 	}
 })
@@ -130,7 +134,8 @@ var untilStopJob = mpitest.Define("until stopped", func(r *mpitest.Rank, dir str
 	for step := 1; ; step++ {
 		time.Sleep(time.Millisecond)
 		stop, err := s.Tick(step, u.At(step).Var())
-		if r.Check(err); step == 1 {
+		r.Check(err)
+		if step == 1 {
 			testkit.Once(r, func() { r.Logf("ticking") })
 		}
 		if stop {
@@ -201,7 +206,8 @@ var crashLoopJob = mpitest.Define("restart loop", func(r *mpitest.Rank, dir stri
 	s, u := testkit.Open(r, dir, ckpt.Options{MaxCrashes: 2}), testkit.SplitField("u", r.World, 9)
 	step, err := s.Restore(u.Var())
 	r.Check(errors.Join(err, u.Check(step)))
-	if r.Report(step); step == 20 {
+	r.Report(step)
+	if step == 20 {
 		r.Check(r.World.Barrier())
 		r.World.Abort(9)
 	}
@@ -249,7 +255,8 @@ func TestHistoryIsBoundedAndMatchesTheProgramsFigures(t *testing.T) {
 	saveSteps(t, s, u, 1, 2)
 	must(t, u.Restores(s, 2))
 	records, err := directory.ReadHistory(vfs.OS{}, dir)
-	if must(t, err); len(records) != 3 || len(testkit.Glob(dir, "history*")) != 2 {
+	must(t, err)
+	if len(records) != 3 || len(testkit.Glob(dir, "history*")) != 2 {
 		t.Fatalf("got %v in %v", records, testkit.Glob(dir, "history*"))
 	}
 	for i, stats := range s.History() {

@@ -132,7 +132,8 @@ var flushJob = inEveryMode("flush", func(r *mpitest.Rank, m testkit.Mode, dir st
 	for step := 1; step <= 5; step++ {
 		r.Check(m.Save(s, step, u.At(step).Var(), ckpt.Local("own", &own)))
 	}
-	if r.Check(s.Close()); !slices.Equal(stepsIn(dir), []int{2, 4, 5}) || len(testkit.Glob(dir, "*.local")) != 1 {
+	r.Check(s.Close())
+	if !slices.Equal(stepsIn(dir), []int{2, 4, 5}) || len(testkit.Glob(dir, "*.local")) != 1 {
 		r.Fatalf("the main directory holds %v", testkit.Glob(dir, "*"))
 	}
 	if flushed, err := manifestOf(newest(dir)); err != nil || flushed.Layout != string(m.Layout) {
@@ -141,7 +142,8 @@ var flushJob = inEveryMode("flush", func(r *mpitest.Rank, m testkit.Mode, dir st
 	for _, step := range []int{2, 5} { // without the tier
 		s, own = testkit.Open(r, dir, ckpt.Options{ReadOnly: true, RestoreStep: &step, Logger: opts.Logger}), -1
 		_, err := s.Restore(u.Var(), ckpt.Local("own", &own))
-		if r.Check(errors.Join(err, u.Check(step), s.Close())); own != r.World.Rank() {
+		r.Check(errors.Join(err, u.Check(step), s.Close()))
+		if own != r.World.Rank() {
 			r.Fatalf("got rank %d's value", own)
 		}
 	}
@@ -168,7 +170,8 @@ var severalTiersJob = mpitest.Define("several tiers", func(r *mpitest.Rank, root
 	// Another store shares the tiers, and finds the first too small.
 	other, large := testkit.Open(r, filepath.Join(root, "other"), opts), testkit.SplitField("u", r.World, 5<<20).At(1)
 	r.Check(errors.Join(other.SaveAsync(1, large.Var()), large.Restores(other, 1)))
-	if r.Check(other.Close()); other.Stats().Tier != ownDisk {
+	r.Check(other.Close())
+	if other.Stats().Tier != ownDisk {
 		r.Fatalf("the large state went to %s", other.Stats().Tier)
 	}
 	// All nodes reboot.
@@ -185,7 +188,8 @@ var severalTiersJob = mpitest.Define("several tiers", func(r *mpitest.Rank, root
 			r.Fatalf("step %d went to %s", step, s.Stats().Tier)
 		}
 	}
-	if r.Check(s.Close()); r.World.Rank() == 0 && !strings.Contains(log.String(), "full or unusable") {
+	r.Check(s.Close())
+	if r.World.Rank() == 0 && !strings.Contains(log.String(), "full or unusable") {
 		r.Fatalf("no warning in %s", log.String())
 	}
 })

@@ -118,7 +118,8 @@ func TestProgramChoosesAmongCheckpoints(t *testing.T) {
 	c := afterJob(t, spec, 10, 20, 30)
 	j := c.Open(spec)
 	steps, err := offered(j, func(int) error { return errs.ErrSkip })
-	if wantError(t, err, errs.ErrSkip, "no checkpoint is usable"); !slices.Equal(steps, []int{30, 20, 10}) {
+	wantError(t, err, errs.ErrSkip, "no checkpoint is usable")
+	if !slices.Equal(steps, []int{30, 20, 10}) {
 		t.Errorf("offered %v, want each step once", steps)
 	}
 	// The program's own error ends the restore, whatever it matches.

@@ -204,7 +204,8 @@ func TestEverySyncIsNeeded(t *testing.T) {
 			}
 			return tr, tr.record(func() { tr.play(s.script...) })
 		}
-		if run(""); len(sites) == 0 {
+		run("")
+		if len(sites) == 0 {
 			t.Fatal("no sync was found")
 		}
 		for _, site := range sites {

@@ -44,7 +44,8 @@ func (m *member) StartMax(values []int64) (func(bool) (bool, error), error) {
 	for i, v := range values {
 		r.max[i] = max(r.max[i], v)
 	}
-	if r.joined++; r.joined == m.net.ranks {
+	r.joined++
+	if r.joined == m.net.ranks {
 		close(r.complete)
 	}
 	m.posted++
@@ -153,7 +154,8 @@ func TestRanksAgreeWhateverTheirClocksSay(t *testing.T) {
 				pace = time.Duration([]int{1, 1, 7, 20, 400}[rng.IntN(5)]) * time.Millisecond
 			}
 			for rank := range durations {
-				if durations[rank][step] = time.Duration(rng.Int64N(2 * int64(pace))); rng.IntN(100) == 0 {
+				durations[rank][step] = time.Duration(rng.Int64N(2 * int64(pace)))
+				if rng.IntN(100) == 0 {
 					durations[rank][step] = time.Second
 				}
 			}

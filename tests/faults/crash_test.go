@@ -75,7 +75,8 @@ func (t *trial) visit(states iter.Seq[crash], choose func(crash) bool, body func
 		c, err := team.Decide(t.ranks, func() (*crash, error) {
 			for {
 				var more bool
-				if mine, more = next(); !more {
+				mine, more = next()
+				if !more {
 					return nil, nil
 				}
 				if choose(mine) {
@@ -83,7 +84,8 @@ func (t *trial) visit(states iter.Seq[crash], choose func(crash) bool, body func
 				}
 			}
 		})
-		if t.must(err); c == nil {
+		t.must(err)
+		if c == nil {
 			return
 		}
 		// A power cut may garble the lock file, and debris then has to age first.
@@ -92,7 +94,8 @@ func (t *trial) visit(states iter.Seq[crash], choose func(crash) bool, body func
 			age = 0
 		}
 		c.disk, t.where = mine.disk, c.What
-		if t.reset(c.disk, age, c.Promise); !body(*c) {
+		t.reset(c.disk, age, c.Promise)
+		if !body(*c) {
 			return
 		}
 	}

@@ -51,7 +51,8 @@ func TestEveryByte(t *testing.T) {
 			data, err := os.ReadFile(path)
 			check(t, err)
 			for offset := range int64(len(data)) {
-				if n++; n%oneIn(101) != 0 {
+				n++
+				if n%oneIn(101) != 0 {
 					continue
 				}
 				if !dense && len(bytes.Trim(data[offset&^4095:min(offset|4095+1, int64(len(data)))], "\x00")) == 0 {
@@ -70,7 +71,8 @@ func TestEveryByte(t *testing.T) {
 			}
 		}
 	}
-	if t.Log(tally); tally["reported"] == 0 {
+	t.Log(tally)
+	if tally["reported"] == 0 {
 		t.Error("no damage was reported")
 	}
 }

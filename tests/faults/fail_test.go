@@ -82,7 +82,8 @@ func (t *trial) suffer(victim int, fault faultfs.Fault) {
 	fired := false
 	records := t.record(func() {
 		vfs.Default = faultfs.Wrap(vfs.Default, injector.Hook)
-		if fired = t.playUntilFault(injector, victim, fault); !fired {
+		fired = t.playUntilFault(injector, victim, fault)
+		if !fired {
 			return
 		}
 		injector.Heal()

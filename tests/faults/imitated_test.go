@@ -94,7 +94,8 @@ func saveOn(t *testing.T, fsys vfs.FS, opts ckpt.Options) error {
 func TestCommitIsDurableOnLustre(t *testing.T) {
 	for _, opts := range []ckpt.Options{{}, {LocalDir: t.TempDir()}} {
 		l := &lustre{FS: vfs.OS{}}
-		if check(t, saveOn(t, l, opts)); len(l.pending) > 0 {
+		check(t, saveOn(t, l, opts))
+		if len(l.pending) > 0 {
 			t.Errorf("the save has returned before %v is durable", l.pending)
 		}
 		for _, l := range []*lustre{{FS: vfs.OS{}, commitErr: syscall.EIO}, {FS: vfs.OS{}, touchErr: syscall.EIO}} {

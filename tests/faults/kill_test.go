@@ -59,7 +59,8 @@ func newCampaign(root string, variants ...variant) *campaign {
 // survivor restores each store, checks it against its promise, and saves on.
 var survivor = mpitest.Define("survivor", func(r *mpitest.Rank, c campaign) {
 	say := func(line string) {
-		if r.Check(r.World.Barrier()); r.World.Rank() == 0 {
+		r.Check(r.World.Barrier())
+		if r.World.Rank() == 0 {
 			fmt.Println(line)
 		}
 	}
@@ -259,7 +260,8 @@ func TestSoak(t *testing.T) {
 		// Debris from another host waits until it is surely abandoned.
 		c.Stores[0].Variant, c.Tidy = all[rng.IntN(len(all))], host == lastHost
 		job := survivor.Start(t, cluster, *c)
-		if lastHost = host; rng.IntN(10) == 0 {
+		lastHost = host
+		if rng.IntN(10) == 0 {
 			job.WaitLine("restoring")
 			lastHost = ""
 		} else {

@@ -52,7 +52,8 @@ var threeRanks = mpitest.Cluster{Ranks: 3, Env: []string{"CKPT_GROUP_SIZE=2"}}
 
 // patient gives a cluster the time for a sweep.
 func patient(c mpitest.Cluster) mpitest.Cluster {
-	if c.Timeout = 5 * time.Minute; *exhaustive {
+	c.Timeout = 5 * time.Minute
+	if *exhaustive {
 		c.Timeout = 3 * time.Hour
 	}
 	return c

@@ -334,7 +334,8 @@ func TestReaderBesideWriter(t *testing.T) {
 		step, err := mine.restore(reader)
 		check(t, errors.Join(err, promise{Steps: []int{old, old + 1}}.check(step), reader.Close()))
 	}
-	if check(t, writer.Close()); theirs.step < 10 {
+	check(t, writer.Close())
+	if theirs.step < 10 {
 		t.Errorf("a restore had only %d operations", theirs.step)
 	}
 }

@@ -95,7 +95,8 @@ var runShort = mpitest.Define("shortage", func(r *mpitest.Rank, p shortage) {
 		for left := 0; ; left += p.Stride {
 			relieve := squeezes[p.Kind](r, p, left)
 			err := v.Save(store, 2, s.at(2)...)
-			if relieve(); !anyRank(r, err != nil) {
+			relieve()
+			if !anyRank(r, err != nil) {
 				// ext4 may reuse blocks that it freed too late for the trim.
 				if left == 0 && p.Kind != "device" {
 					r.Fatalf("%v: a save needed no %s", v, p.Kind)

@@ -71,7 +71,8 @@ func defineSweep(name string, body func(*trial)) mpitest.Program[sweep] {
 				state: newState(r.World, cmp.Or(sc.cells, smallState)), cases: i + int(p.Seed),
 			}
 			began := time.Now()
-			if body(t); r.World.Rank() == 0 && len(t.counts) > 0 {
+			body(t)
+			if r.World.Rank() == 0 && len(t.counts) > 0 {
 				r.Logf("%s: %v in %v", sc.name, t.counts, time.Since(began).Round(time.Millisecond))
 			}
 			r.Report(t.counts)
@@ -136,7 +137,8 @@ func (t *trial) sampled() bool {
 }
 
 func (t *trial) must(err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatalf("%s: %s: %v", t.name, t.where, err)
 	}
 }

@@ -74,7 +74,8 @@ func (d *Disk) walk(dir node, prefix string, visit func(name string, n node)) {
 	entries := d.entries(dir)
 	for _, base := range slices.Sorted(maps.Keys(entries)) {
 		name, n := path.Join(prefix, base), entries[base]
-		if visit(name, n); !n.file {
+		visit(name, n)
+		if !n.file {
 			d.walk(n, name, visit)
 		}
 	}

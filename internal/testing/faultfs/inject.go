@@ -110,7 +110,8 @@ func (in *Injector) due(op *Op) bool {
 		return false
 	}
 	n := in.seen
-	if in.seen++; n == in.fault.At {
+	in.seen++
+	if n == in.fault.At {
 		in.first = fmt.Sprint(op.Kind, " ", op.Path)
 	}
 	return n == in.fault.At || n > in.fault.At && in.fault.Persistent

@@ -110,7 +110,8 @@ func TestACutLeavesEachDirectoryOneName(t *testing.T) {
 	for what, cut := range d.Cuts(rand.New(rand.NewPCG(1, 1)), 20) {
 		dirs := 0
 		check(t, cut.Shell("n1").Walk("/", func(name string, _ fs.FileInfo) error {
-			if dirs++; dirs > 3 {
+			dirs++
+			if dirs > 3 {
 				t.Fatalf("if %s, %s is a second name", what, name)
 			}
 			return nil

@@ -59,12 +59,14 @@ func (s Scheme) Sets(domains []string, size int) ([][]int, error) {
 		return nil, nil
 	}
 	nodes, least := len(domains), s.Parity+1
-	if size = max(size, least); s.Partner {
+	size = max(size, least)
+	if s.Partner {
 		size = least
 	}
 	population, crowded := map[string]int{}, domains[0]
 	for _, d := range domains {
-		if population[d]++; population[d] > population[crowded] {
+		population[d]++
+		if population[d] > population[crowded] {
 			crowded = d
 		}
 	}

@@ -25,7 +25,8 @@ import (
 func Use(d time.Duration) error {
 	last := C.next_id()
 	for began := time.Now(); time.Since(began) < d; time.Sleep(time.Millisecond) {
-		if last++; C.next_id() != last {
+		last++
+		if C.next_id() != last {
 			return errors.New("libhdf5 was called beside the program")
 		}
 	}
