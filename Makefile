@@ -6,7 +6,7 @@ KILLS ?= 1000
 GOTEST = go test -count=1 -timeout 20m $(TESTFLAGS)
 MPIS = ompio romio mpich openmpi5
 
-.PHONY: help build demo test test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi test-cross
+.PHONY: help build demo test test-large test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi test-cross
 .PHONY: test-cluster test-slurm test-nfs test-memory test-container test-sweeps soak test-all lint bench clean
 .PHONY: build-deps test-deps mpich-deps cluster-deps guest-deps
 # Jobs compete for cores, and installations for apt's lock.
@@ -24,6 +24,9 @@ demo: build-deps ## Kill a solver, restart it on fewer ranks and compare the res
 
 test: test-deps ## Run the tests (choose some with PKGS=./layout TESTFLAGS='-run Split')
 	$(GOTEST) $(PKGS)
+
+test-large: test-deps ## Save and restore 2 GiB on one rank, and run more seeds of the property test
+	$(GOTEST) ./tests -run 'LimitOfAnInt32|AnySave' -large -seeds 60
 
 test-race: test-deps ## Run the tests, ranks included, under the race detector
 	$(GOTEST) -race $(PKGS)
@@ -66,7 +69,7 @@ test-sweeps: test-deps ## Try every case of each fault sweep
 soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restart
 	$(GOTEST) ./tests/faults -timeout 0 -run Soak -kills $(KILLS) -v
 
-test-all: lint demo test-cluster test-nfs test-memory test test-race test-mpis test-abi test-cross test-container test-sweeps soak ## Run everything (needs root)
+test-all: lint demo test-cluster test-nfs test-memory test test-large test-race test-mpis test-abi test-cross test-container test-sweeps soak ## Run everything (needs root)
 
 lint: build-deps ## Run go vet and the linters, and check that the API stays compatible
 	go vet $(PKGS)

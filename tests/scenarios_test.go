@@ -2,6 +2,7 @@ package tests
 
 import (
 	"bytes"
+	"flag"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -156,8 +157,12 @@ var hugeJob = mpitest.Define("2 GiB on one rank", func(r *mpitest.Rank, p hugePa
 	r.Check(s.Close())
 })
 
+var large = flag.Bool("large", false, "also run the tests that write gigabytes")
+
 func TestSizesAroundTheLimitOfAnInt32(t *testing.T) {
-	mpitest.Slow(t)
+	if !*large {
+		t.Skip("it writes 6 GiB; make test-large runs it")
+	}
 	if raced() {
 		t.Skip("the race detector needs many times the 2 GiB")
 	}
