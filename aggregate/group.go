@@ -2,13 +2,12 @@ package aggregate
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime"
 
-	"github.com/ckpt-go/ckpt/aggregate/internal/ring"
 	"github.com/ckpt-go/ckpt/internal/memory"
+	"github.com/ckpt-go/ckpt/internal/ring"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
@@ -80,17 +79,16 @@ func (g *group) MapRings() (err error) {
 // mapRings gives each rank a ring of one kind, which its leader attaches. It fails
 // on all ranks or none.
 func (g *group) mapRings(create ring.Maker) error {
-	var handle ring.Handle
+	var handle string
 	own, err := create(g.all)
 	if err == nil {
 		g.ring = own
 		handle, err = own.Handle()
 	}
-	message, _ := json.Marshal(handle)
-	messages, failure := team.Gather(g.members, message)
+	handles, failure := team.Gather(g.members, []byte(handle))
 	err = team.Agree(g.all, cmp.Or(failure, err))
 	if err == nil {
-		err = team.Agree(g.all, g.attach(messages))
+		err = team.Agree(g.all, g.attach(handles))
 	}
 	if err == nil {
 		err = team.Agree(g.all, own.Unlink())
@@ -104,11 +102,7 @@ func (g *group) mapRings(create ring.Maker) error {
 // attach gives the leader the rings of the other members. Other ranks have no handles.
 func (g *group) attach(handles [][]byte) error {
 	for member := 1; member < len(handles); member++ {
-		var h ring.Handle
-		if err := json.Unmarshal(handles[member], &h); err != nil {
-			return err
-		}
-		other, err := ring.Attach(g.all, h)
+		other, err := ring.Attach(g.all, string(handles[member]))
 		if err != nil {
 			return fmt.Errorf("cannot share memory within the node (CKPT_GROUP_SIZE=1 needs none): %w", err)
 		}

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ckpt-go/ckpt/aggregate/internal/ring"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/ring"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -53,13 +53,13 @@ func (g *group) watch(r ring.Ring, q *queue) {
 			return
 		}
 		if slot.Length == 0 {
-			r.Set(slot, ring.Free)
+			ring.Set(r, slot, ring.Free)
 			return
 		}
-		r.Set(slot, ring.Taken)
+		ring.Set(r, slot, ring.Taken)
 		q.ready <- &stage.Segment{Data: r.Data()[slot.Position:][:slot.Length], Offset: slot.Offset, Done: func(offset int64) {
 			slot.Offset = offset
-			r.Set(slot, ring.Written)
+			ring.Set(r, slot, ring.Written)
 		}}
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ckpt-go/ckpt/aggregate/internal/ring"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/ring"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
@@ -179,7 +179,7 @@ func (s *stream) publish(seg *segment) {
 	}
 	slot := s.ring.Slot(seg.number)
 	slot.Position, slot.Length, slot.Offset = int64(at), int64(length), seg.offset
-	s.ring.Set(slot, ring.Ready)
+	ring.Set(s.ring, slot, ring.Ready)
 }
 
 // reclaim waits until the oldest segment is written, indexes its chunks and frees its slot.
@@ -196,7 +196,7 @@ func (s *stream) reclaim() {
 		c.Offset += slot.Offset
 		s.chunks = append(s.chunks, c)
 	}
-	s.ring.Set(slot, ring.Free)
+	ring.Set(s.ring, slot, ring.Free)
 }
 
 // close tells the leader that nothing more comes, and returns the chunks once
@@ -206,7 +206,7 @@ func (s *stream) close() ([]format.Chunk, error) {
 	end := s.ring.Slot(s.takeSlot())
 	if !s.abandoned.Load() {
 		end.Length = 0
-		s.ring.Set(end, ring.Ready)
+		ring.Set(s.ring, end, ring.Ready)
 	}
 	if s.pending != nil {
 		close(s.pending)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt/internal/onefile"
+	"github.com/ckpt-go/ckpt/internal/ring"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
@@ -93,6 +94,12 @@ type ioTeam struct {
 func (t ioTeam) Split(color int) (_ team.Team, err error) {
 	t.Team, err = t.Team.Split(color)
 	return t, err
+}
+
+func (t ioTeam) NewRing() ring.Ring { return t.Team.(ring.Provider).NewRing() }
+
+func (t ioTeam) AttachRing(handle string) (ring.Ring, error) {
+	return t.Team.(ring.Provider).AttachRing(handle)
 }
 
 func (ioTeam) CheckPath(string) error   { return nil }

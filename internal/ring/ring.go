@@ -19,8 +19,6 @@ type Ring interface {
 	Data() []byte
 	// Slot returns the slot of the nth segment of a save.
 	Slot(n int) *Slot
-	// Set changes a slot's state, which publishes its fields and its segment.
-	Set(s *Slot, state State)
 	// Abandoned reports whether the other side has closed the ring, has died, or
 	// has never attached it.
 	Abandoned() bool
@@ -30,41 +28,43 @@ type Ring interface {
 	// Follow lets the leader see what the owner has added to an idle ring.
 	Follow() error
 
-	// Handle returns what the leader passes to Attach.
-	Handle() (Handle, error)
+	// Handle identifies the owner's ring within its node. The leader passes it to Attach.
+	Handle() (string, error)
 	// Unlink is called by the owner once the leader has attached the ring. It
 	// removes the ring's name, so that the memory goes when its users do.
 	Unlink() error
 	Close() error
 
-	// sleep waits, but not for long, for a slot to go from the state that the caller
+	// Sleep waits, but not for long, for a slot to go from the state that the caller
 	// has seen to the one that it wants. It may return early.
-	sleep(s *Slot, seen, wanted State) (timedOut bool)
-}
-
-// A Handle identifies a ring within its node.
-type Handle struct {
-	Path          string // empty for a ring on the heap
-	Device, Inode uint64
+	Sleep(s *Slot, seen, wanted State) (timedOut bool)
+	// Wake ends the Sleep of whoever wants the slot to have the state.
+	Wake(s *Slot, state State)
 }
 
 // A Maker creates an empty ring for a rank of t.
 type Maker func(t team.Team) (Ring, error)
 
+// A Provider is a team that has rings of its own, as a simulated one does.
+type Provider interface {
+	NewRing() Ring
+	AttachRing(handle string) (Ring, error)
+}
+
 // Makers returns the ways to create a ring for a rank of t, the best first.
 func Makers(t team.Team) []Maker {
-	if t.Can().Simulated || len(sharedMakers) == 0 {
-		return []Maker{onHeap}
+	if p, ok := t.(Provider); ok {
+		return []Maker{func(team.Team) (Ring, error) { return p.NewRing(), nil }}
 	}
 	return sharedMakers
 }
 
 // Attach returns the leader's side of a ring that another rank of t has created.
-func Attach(t team.Team, h Handle) (Ring, error) {
-	if h.Path == "" {
-		return attachOnHeap(h)
+func Attach(t team.Team, handle string) (Ring, error) {
+	if p, ok := t.(Provider); ok {
+		return p.AttachRing(handle)
 	}
-	return attachShared(t, h)
+	return attachShared(t, handle)
 }
 
 // A State says whose turn it is to use a slot.
@@ -87,6 +87,14 @@ type Slot struct {
 	Offset   int64 // in the file; negative until the leader has chosen it
 }
 
+// Set changes the state of a slot of r, which publishes its fields and its segment.
+func Set(r Ring, s *Slot, state State) {
+	s.state.Store(uint32(state))
+	if state == Ready || state == Written { // the other side may be asleep
+		r.Wake(s, state)
+	}
+}
+
 // Await sleeps until a slot of r is Ready or Written, as asked, and reports whether
 // it is. Whenever a sleep times out, Await gives up if hopeless says so.
 func Await(r Ring, s *Slot, state State, hopeless func() bool) bool {
@@ -97,6 +105,6 @@ func Await(r Ring, s *Slot, state State, hopeless func() bool) bool {
 		if now == state || giveUp {
 			return now == state
 		}
-		timedOut = r.sleep(s, now, state)
+		timedOut = r.Sleep(s, now, state)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 	"unsafe"
@@ -58,16 +59,17 @@ func named(t team.Team) (Ring, error) {
 	return r.open(t, r.initialize)
 }
 
-func attachShared(t team.Team, h Handle) (Ring, error) {
+func attachShared(t team.Team, handle string) (Ring, error) {
 	// In another PID namespace the path may lead to some other file.
-	found, err := identify(h.Path)
+	path, _, _ := strings.Cut(handle, " ")
+	found, err := identify(path)
 	if err != nil {
 		return nil, err
 	}
-	if found != h {
-		return nil, fmt.Errorf("%s is another file in this process", h.Path)
+	if found != handle {
+		return nil, fmt.Errorf("%s is another file in this process", path)
 	}
-	f, err := os.OpenFile(h.Path, os.O_RDWR, 0)
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -99,15 +101,16 @@ func (r *sharedRing) initialize() error {
 	return r.Grow(0)
 }
 
-func identify(path string) (Handle, error) {
+// identify returns the handle of the file at path: that path, its device and its inode.
+func identify(path string) (string, error) {
 	var stat unix.Stat_t
 	if err := unix.Stat(path, &stat); err != nil {
-		return Handle{}, &os.PathError{Op: "stat", Path: path, Err: err}
+		return "", &os.PathError{Op: "stat", Path: path, Err: err}
 	}
-	return Handle{path, stat.Dev, stat.Ino}, nil
+	return fmt.Sprintf("%s %d %d", path, stat.Dev, stat.Ino), nil
 }
 
-func (r *sharedRing) Handle() (Handle, error) { return identify(r.path) }
+func (r *sharedRing) Handle() (string, error) { return identify(r.path) }
 
 func (r *sharedRing) Abandoned() bool {
 	lock := unix.Flock_t{Type: unix.F_WRLCK}
@@ -126,14 +129,9 @@ func (r *sharedRing) Data() []byte { return r.memory[headerSize:] }
 
 func (r *sharedRing) Slot(n int) *Slot { return &(*[Slots]Slot)(unsafe.Pointer(&r.memory[0]))[n%Slots] }
 
-func (r *sharedRing) Set(s *Slot, state State) {
-	s.state.Store(uint32(state))
-	if state == Ready || state == Written { // the other side may be asleep
-		futex(s, futexWake, math.MaxInt32, nil)
-	}
-}
+func (r *sharedRing) Wake(s *Slot, _ State) { futex(s, futexWake, math.MaxInt32, nil) }
 
-func (r *sharedRing) sleep(s *Slot, seen, _ State) (timedOut bool) {
+func (r *sharedRing) Sleep(s *Slot, seen, _ State) (timedOut bool) {
 	timeout := unix.NsecToTimespec(int64(patience))
 	return futex(s, futexWait, uint32(seen), &timeout) == unix.ETIMEDOUT
 }
