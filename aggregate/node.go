@@ -19,11 +19,7 @@ import (
 type NodeFiles struct{}
 
 // Begin starts to write a checkpoint. It is collective, and only package ckpt can call it.
-func (NodeFiles) Begin(a *stage.Attempt) (stage.Transfer, error) {
-	return a.Group.Stage(a, beginNodeFiles)
-}
-
-func beginNodeFiles(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
+func (NodeFiles) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
 	bound, err := s.Reserve(a.Bytes())
 	if err != nil {
 		return nil, err

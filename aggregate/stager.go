@@ -30,7 +30,7 @@ type stager struct {
 	headStart time.Duration
 }
 
-func (g *group) Stage(attempt *stage.Attempt, begin func(*stage.Attempt, stage.Stager) (stage.Transfer, error)) (stage.Transfer, error) {
+func (g *group) Stage(attempt *stage.Attempt, layout stage.Layout) (stage.Transfer, error) {
 	a := &stager{Attempt: *attempt, group: g}
 	if a.Manifest.Incremental {
 		if g.history.linked != a.Dir {
@@ -38,7 +38,7 @@ func (g *group) Stage(attempt *stage.Attempt, begin func(*stage.Attempt, stage.S
 		}
 		a.history = &g.history
 	}
-	t, err := begin(&a.Attempt, a)
+	t, err := layout.Begin(&a.Attempt, a)
 	if err != nil {
 		g.release()
 	}

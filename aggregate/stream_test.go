@@ -22,7 +22,7 @@ import (
 // A layoutFunc is a layout that a test defines.
 type layoutFunc func(*stage.Attempt, stage.Stager) (stage.Transfer, error)
 
-func (l layoutFunc) Begin(a *stage.Attempt) (stage.Transfer, error) { return a.Group.Stage(a, l) }
+func (l layoutFunc) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) { return l(a, s) }
 
 // A sink is an output that passes the segments to a function, and refuses to write
 // an index.

@@ -20,9 +20,7 @@ type OneFile struct {
 }
 
 // Begin starts to write a checkpoint. It is collective, and only package ckpt can call it.
-func (l OneFile) Begin(a *stage.Attempt) (stage.Transfer, error) { return a.Group.Stage(a, l.begin) }
-
-func (l OneFile) begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
+func (l OneFile) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
 	bound, err := s.Reserve(a.Bytes())
 	if err != nil {
 		return nil, err

@@ -59,7 +59,7 @@ func (w *write) start(layout stage.Layout) {
 		w.err = w.slot.Reserve(&w.attempt)
 	}
 	if w.err == nil {
-		w.transfer, w.err = layout.Begin(&w.attempt)
+		w.transfer, w.err = w.level.Group.Stage(&w.attempt, layout)
 	}
 	w.attempt.Sources = nil // they are the program's again
 }

@@ -1,7 +1,7 @@
 // Package stage is the contract between the engine, the layouts and aggregation.
 //
-// The engine describes a checkpoint as an [Attempt] and gives it to a [Layout]. The
-// layout decides where each chunk goes, and has the attempt's [Group] move the data:
+// The engine describes a checkpoint as an [Attempt] and gives it to a [Group]. A
+// [Layout] decides where each chunk goes, and the group moves the data:
 // each rank fills a [Stream], and the group's leader drains those into an [Output].
 // Package aggregate implements the group.
 package stage
@@ -33,10 +33,12 @@ type Group interface {
 	// spare memory and, if it is positive, limit. It returns how much of the ring
 	// that save would use. No attempt may be in progress.
 	Warm(bytes, limit int64) int
-	// Stage is how a layout begins an attempt. It calls begin with a copy of a and a
-	// Stager for that copy, which begin may adjust until it first uses the Stager. If
-	// begin fails, Stage gives back the memory that was set aside for the attempt.
-	Stage(a *Attempt, begin func(*Attempt, Stager) (Transfer, error)) (Transfer, error)
+	// Stage begins an attempt in a layout, and returns once its sources may change. It
+	// neither changes nor keeps a, though Transfer.Finish completes a.Manifest.
+	//
+	// Stage is collective. An error is the same on every rank, and leaves no work
+	// running and no memory reserved. Failures that come later are the transfer's.
+	Stage(a *Attempt, l Layout) (Transfer, error)
 
 	// Link lets an attempt with Manifest.Incremental omit the chunks that the group's
 	// last checkpoint, which is in dir, holds. It gives the attempt's directory hard
@@ -57,12 +59,9 @@ type Group interface {
 
 // A Layout decides where chunks go.
 type Layout interface {
-	// Begin starts to write an attempt, and returns once its sources may change. It
-	// neither changes nor keeps a, though Transfer.Finish completes a.Manifest.
-	//
-	// Begin is collective. An error is the same on every rank, and leaves no work
-	// running and no memory reserved. Failures that come later are the transfer's.
-	Begin(a *Attempt) (Transfer, error)
+	// Begin is the layout's part of Group.Stage, and is collective too. It gets a copy
+	// of the attempt, which it may adjust until it first uses s.
+	Begin(a *Attempt, s Stager) (Transfer, error)
 }
 
 // A Planner is a Layout that must prepare for a flush from a local tier while the

@@ -40,9 +40,7 @@ type oneFile struct {
 }
 
 // Begin implements stage.Layout. It is collective.
-func (l oneFile) Begin(a *stage.Attempt) (stage.Transfer, error) { return a.Group.Stage(a, l.begin) }
-
-func (l oneFile) begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
+func (l oneFile) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
 	buffer, err := memory.Buffer(a.Group.All(), a.Buffer)
 	if err != nil {
 		return nil, err

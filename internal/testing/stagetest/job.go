@@ -222,7 +222,7 @@ func (j *Job) write(rank int, a *stage.Attempt, mode Mode) (_ stage.Summary, err
 	if err := cmp.Or(err, a.Group.Link(a, j.last)); err != nil {
 		return stage.Summary{}, err
 	}
-	transfer, err := layout.Begin(a)
+	transfer, err := a.Group.Stage(a, layout)
 	if err != nil {
 		return stage.Summary{}, err
 	}

@@ -77,7 +77,7 @@ func (r *rank) attempt(step, sequence, until int) (tier.Attempt, *format.Manifes
 		r.Check(attempt.Reserve(a))
 	}
 	if until >= written {
-		transfer, err := aggregate.NodeFiles{}.Begin(a)
+		transfer, err := a.Group.Stage(a, aggregate.NodeFiles{})
 		r.Check(err)
 		_, err = transfer.Finish()
 		r.Check(err)
