@@ -268,22 +268,11 @@ func (p *placement) schedule() {
 
 // start returns the position of box within the bytes of the array.
 func (r *array) start(box layout.Box) int64 {
-	cell := 0
-	for i, n := range r.Shape {
-		cell = cell*n + box.Offset[i]
-	}
-	return int64(cell * r.Type.Size)
+	return int64(grid.Ordinal(r.tiling.Region, box.Offset) * r.Type.Size)
 }
 
 // slab returns the cells of the tile with the given number.
-func (r *array) slab(number int) layout.Box {
-	box := r.tiling.Box(number)
-	box.Size = slices.Clone(box.Size)
-	for i, n := range r.Shape {
-		box.Size[i] = min(box.Size[i], n-box.Offset[i])
-	}
-	return box
-}
+func (r *array) slab(number int) layout.Box { return r.tiling.Box(number).Intersect(r.tiling.Region) }
 
 // tileOwner returns the rank that assembles a tile of an array, and in which round.
 func (p *placement) tileOwner(array, number int) (rank, round int) {
