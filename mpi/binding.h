@@ -5,11 +5,17 @@
 
 #define COMM(handle) MPI_Comm_f2c(handle)
 
-static inline int started(int err, MPI_Request *r, MPI_Fint *out) {
-	if (err == MPI_SUCCESS)
-		*out = MPI_Request_c2f(*r);
-	return err;
-}
+enum { BARRIER, BCAST, ALLREDUCE, EXSCAN, ALLGATHER, SEND, SSEND, RECV };
+enum { INT64, FLOAT64 };
+enum { SUM, MIN, MAX };
+
+// An operation is a nonblocking call of MPI, with its arguments other than the data.
+typedef struct {
+	int kind;
+	int peer, tag;  // the other rank of a message, or the root of a broadcast
+	int number, op; // of a reduction
+	int each;       // the bytes of each rank in a gather
+} operation;
 
 // adopt stores the handle of a new communicator in out, and makes it return its errors.
 static inline int adopt(int err, MPI_Comm *c, MPI_Fint *out) {

@@ -2,6 +2,18 @@ package mpi
 
 /*
 #include "binding.h"
+#include <signal.h>
+
+// MPICH installs handlers without SA_ONSTACK, which crash a Go program.
+static void repair_handlers(void) {
+	for (int sig = 1; sig < 32; sig++) {
+		struct sigaction a;
+		if (sigaction(sig, NULL, &a) != 0 || a.sa_handler == SIG_DFL || a.sa_handler == SIG_IGN || (a.sa_flags & SA_ONSTACK))
+			continue;
+		a.sa_flags |= SA_ONSTACK;
+		sigaction(sig, &a, NULL);
+	}
+}
 
 static int describe(MPI_Fint handle, int *rank, int *size) {
 	MPI_Comm c = COMM(handle);
@@ -82,7 +94,7 @@ func FromFortran(handle int32) (*Comm, error) {
 	if err := running(); err != nil {
 		return nil, err
 	}
-	repairSignalHandlers()
+	C.repair_handlers()
 	var rank, size C.int
 	if C.describe(C.MPI_Fint(handle), &rank, &size) != C.MPI_SUCCESS {
 		return nil, fmt.Errorf("mpi: %d is not the Fortran handle of an intracommunicator", handle)

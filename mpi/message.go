@@ -5,21 +5,6 @@ package mpi
 
 static int peer(int rank) { return rank < 0 ? MPI_PROC_NULL : rank; }
 
-static int isend(MPI_Fint c, char *data, int n, int to, MPI_Fint *out) {
-	MPI_Request r;
-	return started(MPI_Isend(data, n, MPI_BYTE, peer(to), 0, COMM(c), &r), &r, out);
-}
-
-static int issend(MPI_Fint c, char *data, int n, int to, int tag, MPI_Fint *out) {
-	MPI_Request r;
-	return started(MPI_Issend(data, n, MPI_BYTE, to, tag, COMM(c), &r), &r, out);
-}
-
-static int irecv(MPI_Fint c, char *data, int n, int from, int tag, MPI_Fint *out) {
-	MPI_Request r;
-	return started(MPI_Irecv(data, n, MPI_BYTE, from, tag, COMM(c), &r), &r, out);
-}
-
 static int probe(MPI_Fint c, int tag, int *from, int *n) {
 	MPI_Status s;
 	int found, err = MPI_Iprobe(MPI_ANY_SOURCE, tag, COMM(c), &found, &s);
@@ -42,13 +27,11 @@ func Sendrecv[T any](c *Comm, out []T, to int, in []T, from int) error {
 		return err
 	}
 	// MPI_Sendrecv is avoided, because in MPICH it spins and starves a neighbour on the same core.
-	receive, err := c.start("Sendrecv", receives, bytesOf(in), c.irecv(C.peer(C.int(from)), 0))
+	receive, err := c.start("Sendrecv", receives, bytesOf(in), C.operation{kind: C.RECV, peer: C.peer(C.int(from))})
 	if err != nil {
 		return err
 	}
-	err = c.run("Sendrecv", sends, bytesOf(out), func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
-		return C.isend(c.handle, buffer, n, C.int(to), request)
-	})
+	err = c.run("Sendrecv", sends, bytesOf(out), C.operation{kind: C.SEND, peer: C.peer(C.int(to))})
 	if err != nil {
 		receive.abandon()
 		return err
@@ -59,9 +42,7 @@ func Sendrecv[T any](c *Comm, out []T, to int, in []T, from int) error {
 // Issend starts to send data, which must not change until the request is done. The request is not
 // done before the receiver has begun to receive the message. Issend is local.
 func (c *Comm) Issend(data []byte, to, tag int) (*Request, error) {
-	return c.start("Issend", sends, data, func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
-		return C.issend(c.handle, buffer, n, C.int(to), C.int(tag), request)
-	})
+	return c.start("Issend", sends, data, C.operation{kind: C.SSEND, peer: C.int(to), tag: C.int(tag)})
 }
 
 // Probe returns the sender and the size of a waiting message with the given
@@ -74,11 +55,5 @@ func (c *Comm) Probe(tag int) (from, size int, err error) {
 
 // Recv waits for a message and copies it into dst. Only the sender and the caller take part.
 func (c *Comm) Recv(dst []byte, from, tag int) error {
-	return c.run("Irecv", receives, dst, c.irecv(C.int(from), C.int(tag)))
-}
-
-func (c *Comm) irecv(from, tag C.int) starter {
-	return func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int {
-		return C.irecv(c.handle, buffer, n, from, tag, request)
-	}
+	return c.run("Irecv", receives, dst, C.operation{kind: C.RECV, peer: C.int(from), tag: C.int(tag)})
 }

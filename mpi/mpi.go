@@ -35,18 +35,6 @@ package mpi
 
 /*
 #include "binding.h"
-#include <signal.h>
-
-// MPICH installs handlers without SA_ONSTACK, which crash a Go program.
-static void repair_handlers(void) {
-	for (int sig = 1; sig < 32; sig++) {
-		struct sigaction a;
-		if (sigaction(sig, NULL, &a) != 0 || a.sa_handler == SIG_DFL || a.sa_handler == SIG_IGN || (a.sa_flags & SA_ONSTACK))
-			continue;
-		a.sa_flags |= SA_ONSTACK;
-		sigaction(sig, &a, NULL);
-	}
-}
 
 static int start(void) {
 	int level;
@@ -188,9 +176,6 @@ func World() (*Comm, error) {
 	}
 	return FromFortran(int32(C.world()))
 }
-
-// repairSignalHandlers makes the MPI library's signal handlers safe for Go.
-func repairSignalHandlers() { C.repair_handlers() }
 
 // An Error is a failed MPI call.
 type Error struct {

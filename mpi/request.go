@@ -3,7 +3,40 @@ package mpi
 /*
 #include "binding.h"
 #include <sched.h>
+#include <stdint.h>
 #include <time.h>
+
+static int call(operation o, MPI_Comm c, char *data, int n, MPI_Request *r) {
+	MPI_Datatype number = o.number == INT64 ? MPI_INT64_T : MPI_DOUBLE;
+	MPI_Op op = o.op == SUM ? MPI_SUM : o.op == MIN ? MPI_MIN : MPI_MAX;
+	switch (o.kind) {
+	case BARRIER:
+		return MPI_Ibarrier(c, r);
+	case BCAST:
+		return MPI_Ibcast(data, n, MPI_BYTE, o.peer, c, r);
+	case ALLREDUCE:
+		return MPI_Iallreduce(MPI_IN_PLACE, data, n / sizeof(int64_t), number, op, c, r);
+	case EXSCAN:
+		return MPI_Iexscan(MPI_IN_PLACE, data, n / sizeof(int64_t), number, op, c, r);
+	case ALLGATHER:
+		return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, data, o.each, MPI_BYTE, c, r);
+	case SEND:
+		return MPI_Isend(data, n, MPI_BYTE, o.peer, o.tag, c, r);
+	case SSEND:
+		return MPI_Issend(data, n, MPI_BYTE, o.peer, o.tag, c, r);
+	default:
+		return MPI_Irecv(data, n, MPI_BYTE, o.peer, o.tag, c, r);
+	}
+}
+
+// begin starts an operation on n bytes of data, and stores the handle of its request in out.
+static int begin(operation o, MPI_Fint c, char *data, int n, MPI_Fint *out) {
+	MPI_Request r;
+	int err = call(o, COMM(c), data, n, &r);
+	if (err == MPI_SUCCESS)
+		*out = MPI_Request_c2f(r);
+	return err;
+}
 
 // test polls a request. When a receive is done, it stores the message's length in received, unless
 // that is NULL.
@@ -89,12 +122,9 @@ type Request struct {
 	loan   libc.Loan // the C memory that MPI gets in place of data
 }
 
-// A starter makes the MPI call that begins an operation on the n bytes of buffer.
-type starter func(buffer *C.char, n C.int, request *C.MPI_Fint) C.int
-
 // start begins an operation on a copy of data in C memory. All data that this package gives to MPI
 // passes through here.
-func (c *Comm) start(call string, how access, data []byte, begin starter) (*Request, error) {
+func (c *Comm) start(call string, how access, data []byte, o C.operation) (*Request, error) {
 	if err := checkLength(len(data)); err != nil {
 		return nil, err
 	}
@@ -106,7 +136,7 @@ func (c *Comm) start(call string, how access, data []byte, begin starter) (*Requ
 		loan.Load(data)
 	}
 	var handle C.MPI_Fint
-	if err := c.check(call, begin((*C.char)(unsafe.Pointer(unsafe.SliceData(loan.Bytes))), C.int(len(data)), &handle)); err != nil {
+	if err := c.check(call, C.begin(o, c.handle, (*C.char)(unsafe.Pointer(unsafe.SliceData(loan.Bytes))), C.int(len(data)), &handle)); err != nil {
 		loan.Return()
 		return nil, err
 	}
@@ -114,8 +144,8 @@ func (c *Comm) start(call string, how access, data []byte, begin starter) (*Requ
 }
 
 // run starts an operation and waits for it.
-func (c *Comm) run(call string, how access, data []byte, begin starter) error {
-	r, err := c.start(call, how, data, begin)
+func (c *Comm) run(call string, how access, data []byte, o C.operation) error {
+	r, err := c.start(call, how, data, o)
 	if err != nil {
 		return err
 	}
