@@ -59,7 +59,7 @@ func (a *stager) survey() error {
 func (g *group) liesInMemory(fsys vfs.FS, dir string) bool {
 	inMemory, known := g.inMemory[dir]
 	if !known {
-		inMemory = fsys.InMemory(dir)
+		inMemory = vfs.InMemory(fsys.Kind(dir))
 		g.inMemory[dir] = inMemory
 	}
 	return inMemory

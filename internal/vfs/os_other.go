@@ -22,6 +22,9 @@ func adviseHuge([]byte) {}
 // Kind implements FS.
 func (OS) Kind(string) string { return "unknown" }
 
+// Free implements FS.
+func (OS) Free(string) (int64, error) { return 0, errors.ErrUnsupported }
+
 // Probe implements FS.
 func (OS) Probe(string) (Abilities, error) { return Abilities{}, errors.ErrUnsupported }
 

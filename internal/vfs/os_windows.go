@@ -20,14 +20,6 @@ func (OS) Open(path string, mode Mode) (File, error) {
 	return plainFile{f}, nil
 }
 
-// Free implements FS.
-func (OS) Free(path string) (int64, error) {
-	return 0, &fs.PathError{Op: "statfs", Path: path, Err: errors.ErrUnsupported}
-}
-
-// InMemory implements FS.
-func (OS) InMemory(string) bool { return false }
-
 // SyncDir implements FS.
 func (OS) SyncDir(string) error { return nil }
 

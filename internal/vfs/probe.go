@@ -9,6 +9,9 @@ import (
 // NFS is what [FS.Kind] returns for any version of NFS.
 const NFS = "nfs"
 
+// InMemory reports whether a file system of the given kind keeps its files in the node's memory.
+func InMemory(kind string) bool { return kind == "tmpfs" || kind == "ramfs" }
+
 // Abilities lists what [FS.Probe] has found a file system to support.
 type Abilities struct {
 	Direct   bool // Files can be opened for direct I/O.

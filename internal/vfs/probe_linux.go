@@ -1,12 +1,17 @@
 package vfs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ckpt-go/ckpt/internal/memory"
 )
 
 // kinds maps the magic numbers of file systems to their names.
@@ -17,6 +22,7 @@ var kinds = map[uint32]string{
 	unix.FUSE_SUPER_MAGIC:      "fuse",
 	unix.NFS_SUPER_MAGIC:       NFS,
 	unix.OVERLAYFS_SUPER_MAGIC: "overlay",
+	unix.RAMFS_MAGIC:           "ramfs",
 	unix.TMPFS_MAGIC:           "tmpfs",
 	unix.XFS_SUPER_MAGIC:       "xfs",
 	0x0bd00bd0:                 "lustre",
@@ -26,19 +32,44 @@ var kinds = map[uint32]string{
 	0xaad7aaea:                 "panfs",
 }
 
+func statfs(path string) (stat unix.Statfs_t, _ error) {
+	if err := retry(func() error { return unix.Statfs(path, &stat) }); err != nil {
+		return stat, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	return stat, nil
+}
+
 // Kind implements FS.
 func (OS) Kind(path string) string {
-	stat, err := lookUp(path, func(path string) (stat unix.Statfs_t, _ error) {
-		err := retry(func() error { return unix.Statfs(path, &stat) })
-		return stat, err
-	})
+	stat, err := lookUp(path, statfs)
 	if err != nil {
 		return "unknown"
 	}
-	if kind, known := kinds[uint32(stat.Type)]; known {
-		return kind
+	return cmp.Or(kinds[uint32(stat.Type)], fmt.Sprintf("%#x", uint32(stat.Type)))
+}
+
+// Free implements FS. A file system in memory may report so much room that the job would be killed
+// for using it. For such a file system, Free returns at most half of the spare memory, because the
+// same save may need as much again for its ring buffers. If no memory is spare, it still returns a
+// small part of the free memory.
+func (OS) Free(path string) (int64, error) {
+	free, inMemory, err := Space(path)
+	if inMemory {
+		b := memory.Measure()
+		free = min(free, max(b.Node/2, b.Files/8, 0))
 	}
-	return fmt.Sprintf("%#x", uint32(stat.Type))
+	return free, err
+}
+
+// Space returns the free bytes that the file system of path itself reports, and whether that file
+// system keeps its files in memory.
+func Space(path string) (free int64, inMemory bool, _ error) {
+	stat, err := statfs(path)
+	inMemory = InMemory(kinds[uint32(stat.Type)])
+	if inMemory && stat.Blocks == 0 { // It was mounted without a size limit.
+		return math.MaxInt64, true, nil
+	}
+	return int64(stat.Bavail * uint64(stat.Bsize)), inMemory, err
 }
 
 // Probe implements FS.

@@ -56,8 +56,6 @@ type FS interface {
 	Stat(path string) (fs.FileInfo, error)
 	// Free returns the bytes that the user can still write under a path.
 	Free(path string) (int64, error)
-	// InMemory reports whether the files under a path are kept in the node's memory.
-	InMemory(path string) bool
 	// Protect makes a directory private to the user. It fails if another user owns the directory.
 	Protect(dir string) error
 	// Whereabouts returns a string that distinguishes a directory from any copy of it. All nodes
@@ -215,7 +213,7 @@ func MkdirAll(fsys FS, path string) error {
 // is in memory, Reserve keeps that much memory from other uses, or fails with ENOSPC as a full
 // disk would. The caller must call release after the writing, even if Reserve fails.
 func Reserve(fsys FS, dir string, bytes int64) (release func(), _ error) {
-	if bytes == 0 || !fsys.InMemory(dir) {
+	if bytes == 0 || !InMemory(fsys.Kind(dir)) {
 		return func() {}, nil
 	}
 	return memory.Promise(bytes), memory.CheckPromises(dir)

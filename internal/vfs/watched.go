@@ -24,11 +24,6 @@ func (w watchedFS) Open(path string, mode Mode) (File, error) {
 	return watchedFile{f, w.dog}, nil
 }
 
-func (w watchedFS) InMemory(path string) bool {
-	defer w.dog.Watch("statfs", path)()
-	return w.fs.InMemory(path)
-}
-
 func (w watchedFS) Protect(dir string) error {
 	defer w.dog.Watch("chmod", dir)()
 	return w.fs.Protect(dir)

@@ -149,7 +149,7 @@ func TestVolumes(t *testing.T) {
 	freeB, errB := b.Free("/mnt/ssd/f")
 	check(t, errA, errB)
 	equal(t, []int64{freeA, freeB}, 0, 7)
-	equal(t, []bool{a.InMemory("/shm/f"), a.InMemory("/f")}, true, false)
+	equal(t, []bool{vfs.InMemory(a.Kind("/shm/f")), vfs.InMemory(a.Kind("/f"))}, true, false)
 	equal(t, []string{holds(d, "n1", "/mnt/ssd/g"), holds(d, "n1", "/shm/f"), holds(d.Synced(), "n1", "/shm/f")}, "0123456", "ram", "-")
 	d.SetCapacity("/mnt/ssd", 13)
 	check(t, a.WriteFile("/mnt/ssd/g", []byte("0123456789")))

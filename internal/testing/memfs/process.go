@@ -262,17 +262,14 @@ func (p *Process) volume(name string) (v Volume, _ error) {
 	return v, err
 }
 
-// InMemory implements vfs.FS.
-func (p *Process) InMemory(name string) bool {
-	v, _ := p.volume(name) // a bad path is not in memory
-	return v.InMemory
-}
-
 // Kind implements vfs.FS.
 func (p *Process) Kind(name string) string {
 	v, err := p.volume(name)
 	if err != nil {
 		return "unknown"
+	}
+	if v.InMemory {
+		return "tmpfs"
 	}
 	return cmp.Or(v.Kind, "memfs")
 }
