@@ -17,10 +17,15 @@ typedef struct {
 	int each;       // the bytes of each rank in a gather
 } operation;
 
-// adopt stores the handle of a new communicator in out, and makes it return its errors.
-static inline int adopt(int err, MPI_Comm *c, MPI_Fint *out) {
+// A creation is the result of a call that makes a communicator.
+typedef struct {
+	int err;
+	MPI_Fint handle;
+} creation;
+
+// adopt takes a new communicator, and makes it return its errors.
+static inline creation adopt(int err, MPI_Comm *c) {
 	if (err != MPI_SUCCESS)
-		return err;
-	*out = MPI_Comm_c2f(*c);
-	return MPI_Comm_set_errhandler(*c, MPI_ERRORS_RETURN);
+		return (creation){err};
+	return (creation){MPI_Comm_set_errhandler(*c, MPI_ERRORS_RETURN), MPI_Comm_c2f(*c)};
 }

@@ -33,14 +33,14 @@ static int describe(MPI_Fint handle, int *rank, int *size) {
 	return MPI_Comm_size(c, size);
 }
 
-static int duplicate(MPI_Fint handle, MPI_Fint *out) {
+static creation duplicate(MPI_Fint handle) {
 	MPI_Comm c;
-	return adopt(MPI_Comm_dup(COMM(handle), &c), &c, out);
+	return adopt(MPI_Comm_dup(COMM(handle), &c), &c);
 }
 
-static int split(MPI_Fint handle, int color, int key, MPI_Fint *out) {
+static creation split(MPI_Fint handle, int color, int key) {
 	MPI_Comm c;
-	return adopt(MPI_Comm_split(COMM(handle), color, key, &c), &c, out);
+	return adopt(MPI_Comm_split(COMM(handle), color, key, &c), &c);
 }
 
 static int split_without_me(MPI_Fint handle) {
@@ -48,20 +48,20 @@ static int split_without_me(MPI_Fint handle) {
 	return MPI_Comm_split(COMM(handle), MPI_UNDEFINED, 0, &none);
 }
 
-static int split_node(MPI_Fint handle, MPI_Fint *out) {
+static creation split_node(MPI_Fint handle) {
 	MPI_Comm c;
-	return adopt(MPI_Comm_split_type(COMM(handle), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &c), &c, out);
+	return adopt(MPI_Comm_split_type(COMM(handle), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &c), &c);
 }
 
-static int from_ranks(int n, int *ranks, MPI_Fint *out) {
+static creation from_ranks(int n, int *ranks) {
 	MPI_Group world, group;
 	MPI_Comm c;
 	MPI_Comm_group(MPI_COMM_WORLD, &world);
 	MPI_Group_incl(world, n, ranks, &group);
-	int err = adopt(MPI_Comm_create_group(MPI_COMM_WORLD, group, 0x6b70, &c), &c, out);
+	creation made = adopt(MPI_Comm_create_group(MPI_COMM_WORLD, group, 0x6b70, &c), &c);
 	MPI_Group_free(&group);
 	MPI_Group_free(&world);
-	return err;
+	return made;
 }
 
 static int release(MPI_Fint handle) {
@@ -120,16 +120,14 @@ func FromRanks(ranks []int) (*Comm, error) {
 	if !seen[world.rank] {
 		return nil, fmt.Errorf("mpi: the calling rank %d is not in the list", world.rank)
 	}
-	var handle C.MPI_Fint
-	code := C.from_ranks(C.int(len(members)), &members[0], &handle)
-	return world.created("Comm_create_group", code, handle)
+	return world.created("Comm_create_group", C.from_ranks(C.int(len(members)), &members[0]))
 }
 
-func (c *Comm) created(call string, code C.int, handle C.MPI_Fint) (*Comm, error) {
-	if err := c.check(call, code); err != nil {
+func (c *Comm) created(call string, made C.creation) (*Comm, error) {
+	if err := c.check(call, made.err); err != nil {
 		return nil, err
 	}
-	child, err := FromFortran(int32(handle))
+	child, err := FromFortran(int32(made.handle))
 	if err != nil {
 		return nil, err
 	}
@@ -151,9 +149,7 @@ func (c *Comm) Abort(code int) { C.abort_job(c.handle, C.int(code)) }
 
 // Dup returns a copy of c whose messages never mix with c's. It is collective.
 func (c *Comm) Dup() (*Comm, error) {
-	var handle C.MPI_Fint
-	code := C.duplicate(c.handle, &handle)
-	return c.created("Comm_dup", code, handle)
+	return c.created("Comm_dup", C.duplicate(c.handle))
 }
 
 // Split returns a communicator of the ranks that pass the same color, ordered by key. The color
@@ -164,17 +160,13 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 		err := fmt.Errorf("mpi: color %d or key %d is out of range", color, key)
 		return nil, errors.Join(err, check("Comm_split", C.split_without_me(c.handle)))
 	}
-	var handle C.MPI_Fint
-	code := C.split(c.handle, C.int(color), C.int(key), &handle)
-	return c.created("Comm_split", code, handle)
+	return c.created("Comm_split", C.split(c.handle, C.int(color), C.int(key)))
 }
 
 // SplitNode returns the communicator of the ranks that can share memory with
 // the caller. It is collective.
 func (c *Comm) SplitNode() (*Comm, error) {
-	var handle C.MPI_Fint
-	code := C.split_node(c.handle, &handle)
-	return c.created("Comm_split_type", code, handle)
+	return c.created("Comm_split_type", C.split_node(c.handle))
 }
 
 // Free releases c if this package created it, and otherwise does nothing. It is collective.

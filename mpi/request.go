@@ -120,6 +120,9 @@ type Request struct {
 	access access
 	data   []byte
 	loan   libc.Loan // the C memory that MPI gets in place of data
+	// received is where a receive stores the length of its message. It is nil for other
+	// operations, whose status holds no length.
+	received *C.int
 }
 
 // start begins an operation on a copy of data in C memory. All data that this package gives to MPI
@@ -140,7 +143,11 @@ func (c *Comm) start(call string, how access, data []byte, o C.operation) (*Requ
 		loan.Return()
 		return nil, err
 	}
-	return &Request{comm: c, handle: handle, access: how, data: data, loan: loan}, nil
+	r := &Request{comm: c, handle: handle, access: how, data: data, loan: loan}
+	if how == receives {
+		r.received = new(C.int)
+	}
+	return r, nil
 }
 
 // run starts an operation and waits for it.
@@ -159,10 +166,9 @@ func (r *Request) Test() (bool, error) {
 		return true, nil
 	}
 	var done C.int
-	received := r.counter()
-	err := r.comm.check("Test", C.test(r.handle, &done, received))
+	err := r.comm.check("Test", C.test(r.handle, &done, r.received))
 	if done != 0 || err != nil {
-		r.finish(received, err)
+		r.finish(err)
 	}
 	return r.done, err
 }
@@ -174,28 +180,18 @@ func (r *Request) wait(call string) error {
 	if r.done {
 		return nil
 	}
-	received := r.counter()
-	err := r.comm.check(call, C.await(r.handle, received))
-	r.finish(received, err)
+	err := r.comm.check(call, C.await(r.handle, r.received))
+	r.finish(err)
 	return err
 }
 
-// counter returns a place for the length of a received message. It returns nil for other
-// operations, whose status holds no length.
-func (r *Request) counter() *C.int {
-	if r.access != receives {
-		return nil
-	}
-	return new(C.int)
-}
-
-func (r *Request) finish(received *C.int, err error) {
+func (r *Request) finish(err error) {
 	r.done = true
 	if err != nil {
 		return
 	}
-	if received != nil {
-		r.data = r.data[:*received]
+	if r.received != nil {
+		r.data = r.data[:*r.received]
 	}
 	if r.access != sends {
 		r.loan.Store(r.data)

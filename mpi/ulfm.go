@@ -21,9 +21,9 @@ static int revoke_comm(MPI_Fint c) { return MPIX_Comm_revoke(COMM(c)); }
 
 static int agree(MPI_Fint c, int *flag) { return MPIX_Comm_agree(COMM(c), flag); }
 
-static int shrink(MPI_Fint handle, MPI_Fint *out) {
+static creation shrink(MPI_Fint handle) {
 	MPI_Comm c;
-	return adopt(MPIX_Comm_shrink(COMM(handle), &c), &c, out);
+	return adopt(MPIX_Comm_shrink(COMM(handle), &c), &c);
 }
 
 static int broken(MPI_Fint handle) {
@@ -46,7 +46,7 @@ static int tolerant(void) { return 0; }
 static int is_failure(int class) { return 0; }
 static int revoke_comm(MPI_Fint c) { return MPI_ERR_OTHER; }
 static int agree(MPI_Fint c, int *flag) { return MPI_ERR_OTHER; }
-static int shrink(MPI_Fint c, MPI_Fint *out) { return MPI_ERR_OTHER; }
+static creation shrink(MPI_Fint c) { return (creation){MPI_ERR_OTHER}; }
 static int broken(MPI_Fint c) { return 0; }
 
 #endif
@@ -110,9 +110,7 @@ func (c *Comm) Shrink() (*Comm, error) {
 	if !FaultTolerant() {
 		return nil, errNoFaultTolerance
 	}
-	var handle C.MPI_Fint
-	code := C.shrink(c.handle, &handle)
-	return c.created("Comm_shrink", code, handle)
+	return c.created("Comm_shrink", C.shrink(c.handle))
 }
 
 // Agree reports whether every living rank passes true, and all of them get the same answer. If a
