@@ -29,7 +29,7 @@ func (s *Store) engine() *engine.Engine {
 // needed. It fails with [ErrLocked] while another job writes there. It is
 // collective over opts.Comm.
 func Open(dir string, opts Options) (*Store, error) {
-	process := setup.ThisProcess(team.Solo{}, cmp.Or(opts.Logger, slog.Default()))
+	process := setup.ThisProcess(team.Solo, cmp.Or(opts.Logger, slog.Default()))
 	if opts.Comm != nil || mpi.Running() || mpi.Launched() {
 		world, err := mpi.World() // which also tells whether MPI still runs
 		if err == nil {

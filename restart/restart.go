@@ -119,7 +119,7 @@ func (c *Checkpoint) Verify() error {
 
 func (c *Checkpoint) open() (err error) {
 	if c.reader == nil {
-		c.reader, err = fetch.Open(team.Solo{}, &c.source, 0)
+		c.reader, err = fetch.Open(team.Solo, &c.source, 0)
 	}
 	return err
 }

@@ -39,7 +39,7 @@ func deadJob(t *testing.T) (dir string) {
 
 func wantOutcome(t *testing.T, dir string, code int, says string) {
 	t.Helper()
-	if got, message := scavenge(team.Solo{}, dir); got != code || !strings.Contains(message, says) {
+	if got, message := scavenge(team.Solo, dir); got != code || !strings.Contains(message, says) {
 		t.Fatalf("exit code %d with %q, want %d with %q", got, message, code, says)
 	}
 }

@@ -280,7 +280,7 @@ func checkHome(shell memfs.Shell, p promise) error {
 		if err != nil {
 			return err
 		}
-		r, err := fetch.Open(team.Solo{}, &fetch.Source{FS: shell, Dir: dir, Manifest: m}, 64<<10)
+		r, err := fetch.Open(team.Solo, &fetch.Source{FS: shell, Dir: dir, Manifest: m}, 64<<10)
 		if err == nil {
 			err = r.Verify()
 		}

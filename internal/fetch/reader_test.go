@@ -223,7 +223,7 @@ func TestHolesAreLeftAloneOnlyIfAsked(t *testing.T) {
 	a := arrayOf(10)
 	a.Sparse = true
 	f := newFixture(t, seeded(1), []layout.Array{a}, []Want{{Box: grid.Span(2, 5)}}, 1)
-	reader, err := Open(team.Solo{}, f.source(f), 0)
+	reader, err := Open(team.Solo, f.source(f), 0)
 	check(t, err)
 	want := Dense(bytes.Repeat([]byte{7}, 80), 0, layout.Whole(a.Shape), 8)
 	wantError(t, reader.Read([]Want{want}, nil), errs.ErrMismatch, "only 3 of the 10 cells")

@@ -19,7 +19,7 @@ import (
 // eachKind calls test with the two sides of a new ring of each kind. The test closes them.
 func eachKind(t *testing.T, test func(t *testing.T, owner, leader ring.Ring)) {
 	simteam.Run(t, simteam.Config{Hosts: simteam.Nodes(1)}, func(r *simteam.Rank) { eachKindOf(t, r.World, test) })
-	eachKindOf(t, team.Solo{}, test)
+	eachKindOf(t, team.Solo, test)
 }
 
 func eachKindOf(t *testing.T, ranks team.Team, test func(t *testing.T, owner, leader ring.Ring)) {

@@ -81,48 +81,31 @@ type Team interface {
 }
 
 // Solo is the team of one process without MPI.
-type Solo struct{}
+var Solo Team = solo{}
 
-// Rank implements Team.
-func (Solo) Rank() int { return 0 }
+type solo struct{}
 
-// Size implements Team.
-func (Solo) Size() int { return 1 }
+func (solo) Rank() int             { return 0 }
+func (solo) Size() int             { return 1 }
+func (solo) Can() Abilities        { return Abilities{Concurrent: true} }
+func (solo) Failed() bool          { return false }
+func (solo) Probe() bool           { return false }
+func (solo) Watch(*clock.Watchdog) {}
 
-// Host implements Team.
-func (Solo) Host() string {
+func (solo) Host() string {
 	host, _ := os.Hostname() // a nameless host is still one host
 	return host
 }
 
-// Can implements Team.
-func (Solo) Can() Abilities { return Abilities{Concurrent: true} }
+func (solo) Bcast(data []byte, _ int) ([]byte, error) { return data, nil }
+func (solo) Allreduce([]int64, Op) error              { return nil }
+func (solo) Exscan(values []int64) ([]int64, error)   { return make([]int64, len(values)), nil }
 
-// Failed implements Team.
-func (Solo) Failed() bool { return false }
-
-// Probe implements Team.
-func (Solo) Probe() bool { return false }
-
-// Watch implements Team.
-func (Solo) Watch(*clock.Watchdog) {}
-
-// Bcast implements Team.
-func (Solo) Bcast(data []byte, _ int) ([]byte, error) { return data, nil }
-
-// Allreduce implements Team.
-func (Solo) Allreduce([]int64, Op) error { return nil }
-
-// Exscan implements Team.
-func (Solo) Exscan(values []int64) ([]int64, error) { return make([]int64, len(values)), nil }
-
-// StartMax implements Team.
-func (Solo) StartMax([]int64) (func(bool) (bool, error), error) {
+func (solo) StartMax([]int64) (func(bool) (bool, error), error) {
 	return func(bool) (bool, error) { return true, nil }, nil
 }
 
-// Exchange implements Team.
-func (Solo) Exchange(out <-chan Message, receive func(int, []byte)) error {
+func (solo) Exchange(out <-chan Message, receive func(int, []byte)) error {
 	for m := range out {
 		receive(0, m.Data)
 		m.Release()
@@ -130,14 +113,9 @@ func (Solo) Exchange(out <-chan Message, receive func(int, []byte)) error {
 	return nil
 }
 
-// Split implements Team.
-func (s Solo) Split(int) (Team, error) { return s, nil }
-
-// SplitNode implements Team.
-func (s Solo) SplitNode() (Team, error) { return s, nil }
-
-// Free implements Team.
-func (Solo) Free() error { return nil }
+func (solo) Split(int) (Team, error)  { return Solo, nil }
+func (solo) SplitNode() (Team, error) { return Solo, nil }
+func (solo) Free() error              { return nil }
 
 // Release tells the sender that the message's data is no longer in use.
 func (m Message) Release() {

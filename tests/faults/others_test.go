@@ -258,12 +258,12 @@ func TestTwoFlushes(t *testing.T) {
 	data, err := os.ReadFile(filepath.Join(second, m.Files[0].Name))
 	check(t, err)
 
-	group, err := aggregate.NewGroup(team.Solo{}, 0)
+	group, err := aggregate.NewGroup(team.Solo, 0)
 	check(t, err)
 	var dir string
 	var flushed atomic.Bool
 	flush := func(hook faultfs.Hook) {
-		w, err := directory.Open(directory.Config{Team: team.Solo{}, FS: faultfs.Wrap(vfs.OS{}, hook), Clock: clock.System{}, Log: silent, Dir: dir})
+		w, err := directory.Open(directory.Config{Team: team.Solo, FS: faultfs.Wrap(vfs.OS{}, hook), Clock: clock.System{}, Log: silent, Dir: dir})
 		if err != nil {
 			return
 		}

@@ -16,7 +16,7 @@ const alarmPatience = 2 * time.Second
 
 // enter begins a call, and casts its first vote unless the alarm has taken its
 // place. Unless it fails, leave must follow.
-func (t *Team) enter(values []int64) (v *vote, err error) {
+func (t *member) enter(values []int64) (v *vote, err error) {
 	r := t.related
 	r.mu.Lock()
 	if t.err != nil {
@@ -35,7 +35,7 @@ func (t *Team) enter(values []int64) (v *vote, err error) {
 }
 
 // leave ends a call, and returns its error.
-func (t *Team) leave(found fault, err error) error {
+func (t *member) leave(found fault, err error) error {
 	r := t.related
 	r.mu.Lock()
 	t.calls--
@@ -68,7 +68,7 @@ func (r *relatedTeams) soundAlarm() {
 
 // call votes on values and then, if it is not nil, runs transfer. That may end
 // with a verdict.
-func (t *Team) call(name string, values []int64, transfer func() (fault, error)) error {
+func (t *member) call(name string, values []int64, transfer func() (fault, error)) error {
 	defer t.watch(name)()
 	v, err := t.enter(values)
 	if err != nil {
@@ -82,7 +82,7 @@ func (t *Team) call(name string, values []int64, transfer func() (fault, error))
 }
 
 // verdict shares what each rank's check has found, and votes on values.
-func (t *Team) verdict(found fault, values ...int64) (fault, error) {
+func (t *member) verdict(found fault, values ...int64) (fault, error) {
 	v, err := startVote(t.comm, found, values)
 	if err != nil {
 		return 0, err
@@ -92,7 +92,7 @@ func (t *Team) verdict(found fault, values ...int64) (fault, error) {
 
 // settled reports whether no alarm is under way in a team that is being freed.
 // It waits only briefly, since the other ranks may have freed the team unalarmed.
-func (t *Team) settled() bool {
+func (t *member) settled() bool {
 	for began := time.Now(); t.alarm != nil && t.err == nil; pause(time.Since(began), false) {
 		if done, _ := t.alarm.request.Test(); done || time.Since(began) > alarmPatience {
 			return done

@@ -11,8 +11,7 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-// Bcast implements team.Team.
-func (t *Team) Bcast(data []byte, root int) ([]byte, error) {
+func (t *member) Bcast(data []byte, root int) ([]byte, error) {
 	const length, checksum = 0, 1
 	header := []int64{length: math.MinInt64, checksum: math.MinInt64}
 	if t.Rank() == root {
@@ -40,7 +39,7 @@ var ops = [...]mpi.Op{team.Sum: mpi.Sum, team.Min: mpi.Min, team.Max: mpi.Max}
 
 // Allreduce implements team.Team. No checksum survives a reduction, so values are
 // reduced twice, and both results must be the same on all ranks.
-func (t *Team) Allreduce(values []int64, op team.Op) error {
+func (t *member) Allreduce(values []int64, op team.Op) error {
 	if op != team.Sum && len(values) <= maxVoted { // the first vote can do it
 		if op == team.Min {
 			invert(values)
@@ -83,7 +82,7 @@ func compareHalves(twice []int64) fault {
 }
 
 // Exscan implements team.Team. Like Allreduce, it does the work twice.
-func (t *Team) Exscan(values []int64) ([]int64, error) {
+func (t *member) Exscan(values []int64) ([]int64, error) {
 	var twice []int64
 	err := t.call("Exscan", nil, func() (_ fault, err error) {
 		if twice, err = mpi.Exscan(t.comm, slices.Repeat(values, 2)); err != nil {
@@ -98,7 +97,7 @@ func (t *Team) Exscan(values []int64) ([]int64, error) {
 }
 
 // StartMax implements team.Team, for as many values as a vote takes.
-func (t *Team) StartMax(values []int64) (func(wait bool) (bool, error), error) {
+func (t *member) StartMax(values []int64) (func(wait bool) (bool, error), error) {
 	v, err := t.enter(values)
 	if err != nil {
 		return nil, err

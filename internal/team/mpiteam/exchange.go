@@ -31,7 +31,7 @@ const (
 // a synchronous send completes only when it is received, so once every rank has
 // completed its sends and joined a barrier, no message is under way.
 type exchange struct {
-	*Team
+	*member
 	out       <-chan team.Message // nil once closed
 	receive   func(from int, data []byte)
 	sends     []send
@@ -52,9 +52,8 @@ type send struct {
 
 type route struct{ from, to int }
 
-// Exchange implements team.Team.
-func (t *Team) Exchange(out <-chan team.Message, receive func(int, []byte)) error {
-	x := exchange{Team: t, out: out, receive: receive, counts: map[route]uint64{}}
+func (t *member) Exchange(out <-chan team.Message, receive func(int, []byte)) error {
+	x := exchange{member: t, out: out, receive: receive, counts: map[route]uint64{}}
 	defer x.abandon()
 	nonce := []int64{rand.Int64()}
 	return t.call("Issend", nonce, func() (fault, error) {

@@ -11,8 +11,8 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-// A Team is a team.Team that owns an MPI communicator.
-type Team struct {
+// A member is one rank's handle on a team. It implements team.Team, and owns an MPI communicator.
+type member struct {
 	comm    *mpi.Comm
 	related *relatedTeams
 	dog     *clock.Watchdog
@@ -25,45 +25,38 @@ type Team struct {
 
 // New returns a team on a duplicate of comm. It is collective.
 func New(comm *mpi.Comm) (team.Team, error) {
-	origin := Team{comm: comm, related: newRelatedTeams(comm)}
+	origin := member{comm: comm, related: newRelatedTeams(comm)}
 	return origin.child(comm.Dup)
 }
 
-// Watch implements team.Team.
-func (t *Team) Watch(dog *clock.Watchdog) { t.dog = dog }
+func (t *member) Watch(dog *clock.Watchdog) { t.dog = dog }
 
-// Host implements team.Team.
-func (*Team) Host() string { return team.Solo{}.Host() }
+func (*member) Host() string { return team.Solo.Host() }
 
-// Can implements team.Team.
-func (t *Team) Can() team.Abilities {
+func (t *member) Can() team.Abilities {
 	return team.Abilities{Concurrent: mpi.ThreadMultiple(), FaultTolerant: t.related.tolerant}
 }
 
 // watch reports a long wait from two ranks only: all ranks wait alike, and one
 // of the two may be the rank that has not arrived.
-func (t *Team) watch(call string) (done func()) {
+func (t *member) watch(call string) (done func()) {
 	if t.Rank() > 1 {
 		return func() {}
 	}
 	return t.dog.Watch("MPI_"+call, "other ranks")
 }
 
-// Rank implements team.Team.
-func (t *Team) Rank() int { return t.comm.Rank() }
+func (t *member) Rank() int { return t.comm.Rank() }
 
-// Size implements team.Team.
-func (t *Team) Size() int { return t.comm.Size() }
+func (t *member) Size() int { return t.comm.Size() }
 
-// Split implements team.Team.
-func (t *Team) Split(color int) (team.Team, error) {
+func (t *member) Split(color int) (team.Team, error) {
 	return t.split("Comm_split", func() (*mpi.Comm, error) { return t.comm.Split(color, t.Rank()) })
 }
 
-// SplitNode implements team.Team.
-func (t *Team) SplitNode() (team.Team, error) { return t.split("Comm_split_type", t.comm.SplitNode) }
+func (t *member) SplitNode() (team.Team, error) { return t.split("Comm_split_type", t.comm.SplitNode) }
 
-func (t *Team) split(name string, create func() (*mpi.Comm, error)) (child team.Team, _ error) {
+func (t *member) split(name string, create func() (*mpi.Comm, error)) (child team.Team, _ error) {
 	err := t.call(name, nil, func() (_ fault, err error) {
 		child, err = t.child(create)
 		return 0, err
@@ -71,20 +64,19 @@ func (t *Team) split(name string, create func() (*mpi.Comm, error)) (child team.
 	return child, err
 }
 
-func (t *Team) child(create func() (*mpi.Comm, error)) (team.Team, error) {
+func (t *member) child(create func() (*mpi.Comm, error)) (team.Team, error) {
 	comm, err := create()
 	if err != nil {
 		return nil, t.related.check(err)
 	}
-	child := &Team{comm: comm, related: t.related, dog: t.dog}
+	child := &member{comm: comm, related: t.related, dog: t.dog}
 	if err := t.related.adopt(child, t.comm); err != nil {
 		return nil, err // comm is not freed, since another rank may yet revoke it
 	}
 	return child, nil
 }
 
-// Free implements team.Team.
-func (t *Team) Free() error {
+func (t *member) Free() error {
 	t.related.forget(t)
 	if !t.settled() {
 		return nil // MPI still uses the communicator

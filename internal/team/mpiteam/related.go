@@ -16,12 +16,12 @@ type relatedTeams struct {
 	failed   atomic.Bool
 
 	mu    sync.Mutex
-	teams map[*Team]bool
+	teams map[*member]bool
 	fault fault
 }
 
 func newRelatedTeams(origin *mpi.Comm) *relatedTeams {
-	return &relatedTeams{origin: origin, tolerant: mpi.FaultTolerant(), teams: map[*Team]bool{}}
+	return &relatedTeams{origin: origin, tolerant: mpi.FaultTolerant(), teams: map[*member]bool{}}
 }
 
 // adopt adds a team that was just made from parent. It is collective over parent.
@@ -29,7 +29,7 @@ func newRelatedTeams(origin *mpi.Comm) *relatedTeams {
 // A death can fail the making on some ranks alone, and Open MPI crashes if it hears
 // that a communicator is revoked while it still makes it. So no rank may revoke the
 // team before all have made it, nor wait in it before all can revoke it.
-func (r *relatedTeams) adopt(t *Team, parent *mpi.Comm) error {
+func (r *relatedTeams) adopt(t *member, parent *mpi.Comm) error {
 	if err := r.meet(parent); err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (r *relatedTeams) meet(comm *mpi.Comm) error {
 	return r.check(comm.Barrier())
 }
 
-func (r *relatedTeams) forget(t *Team) {
+func (r *relatedTeams) forget(t *member) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.teams, t)
@@ -76,12 +76,11 @@ func (r *relatedTeams) fail() {
 	}
 }
 
-// Failed implements team.Team.
-func (t *Team) Failed() bool { return t.related.failed.Load() }
+func (t *member) Failed() bool { return t.related.failed.Load() }
 
 // Probe implements team.Team. The program has met a death if MPI has reported one on
 // the communicator that it gave to New, or if it has revoked that communicator.
-func (t *Team) Probe() bool {
+func (t *member) Probe() bool {
 	if t.related.tolerant && (t.comm.Broken() || t.related.origin.Broken()) {
 		t.related.fail()
 	}

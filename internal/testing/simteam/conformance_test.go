@@ -13,7 +13,7 @@ import (
 )
 
 func TestSoloConforms(t *testing.T) {
-	if err := conform(team.Solo{}); err != nil {
+	if err := conform(team.Solo); err != nil {
 		t.Fatal(err)
 	}
 }

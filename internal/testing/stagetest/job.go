@@ -85,7 +85,7 @@ func (j *Job) run(body func(rank int, world team.Team) error) {
 	j.t.Helper()
 	if j.Sim != nil {
 		j.Sim.Run(func(r *simteam.Rank) { r.Check(body(r.ID, r.World)) })
-	} else if err := body(0, team.Solo{}); err != nil {
+	} else if err := body(0, team.Solo); err != nil {
 		j.t.Fatal(err)
 	}
 }

@@ -64,7 +64,7 @@ func TestStructRefusesWhatItCannotSave(t *testing.T) {
 			B int `ckpt:"A"`
 		}{}),
 	} {
-		if _, err := vars.Agree(team.Solo{}, 1, list); !errors.Is(err, errs.ErrMismatch) || !strings.Contains(err.Error(), want) {
+		if _, err := vars.Agree(team.Solo, 1, list); !errors.Is(err, errs.ErrMismatch) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
