@@ -13,19 +13,19 @@ import (
 type Checkpoint struct{ r *vars.Reader }
 
 // Step returns the step that was saved. It is local.
-func (c *Checkpoint) Step() int { return c.r.Manifest().Step }
+func (c *Checkpoint) Step() int { return c.r.Manifest.Step }
 
 // Ranks returns the number of ranks that saved the checkpoint. It is local.
-func (c *Checkpoint) Ranks() int { return c.r.Manifest().Ranks }
+func (c *Checkpoint) Ranks() int { return c.r.Manifest.Ranks }
 
 // Time returns when the checkpoint was saved. It is local.
-func (c *Checkpoint) Time() time.Time { return c.r.Manifest().Time }
+func (c *Checkpoint) Time() time.Time { return c.r.Manifest.Time }
 
 // Version returns the [Options.Version] of the program that saved. It is local.
-func (c *Checkpoint) Version() int { return c.r.Manifest().ProgramVersion }
+func (c *Checkpoint) Version() int { return c.r.Manifest.ProgramVersion }
 
 // Attrs returns a copy of the [Options.Attrs] of the program that saved. It is local.
-func (c *Checkpoint) Attrs() map[string]string { return maps.Clone(c.r.Manifest().Attrs) }
+func (c *Checkpoint) Attrs() map[string]string { return maps.Clone(c.r.Manifest.Attrs) }
 
 // Vars describes the variables, in the order of their names. The shape of all but
 // an [Array] is the count of its elements over all ranks. It is local.

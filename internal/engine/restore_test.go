@@ -36,8 +36,8 @@ func offered(j *simjob.Job, answer func(step int) error) (steps []int, _ error) 
 			if r.ID != 1 {
 				return nil
 			}
-			steps = append(steps, c.Manifest().Step)
-			return answer(c.Manifest().Step)
+			steps = append(steps, c.Manifest.Step)
+			return answer(c.Manifest.Step)
 		})
 		return err
 	})

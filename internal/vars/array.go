@@ -5,13 +5,12 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
-	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
 // Array is one box of a global row-major array of the given shape.
 func Array(name string, t elem.Native, data Memory, shape []int, box layout.Box) Var {
-	return typed(name, layout.KindArray, t, &arrayState{t, data, shape, box})
+	return Var{name: name, kind: layout.KindArray, memory: data, shape: shape, box: box}.typed(t)
 }
 
 // Halo says that the memory of an Array has, along each axis, low cells before
@@ -27,28 +26,21 @@ func (v Var) Sparse() Var {
 	return v
 }
 
-type arrayState struct {
-	element elem.Native
-	data    Memory
-	shape   []int
-	box     layout.Box
-}
-
-// region checks the box against the shape, and the box and halo against the memory.
-func (s *arrayState) region(v *Var) (region, error) {
-	length, err := countElements(s.element, s.data.Size())
+// arrayRegion checks the box against the shape, and the box and halo against the memory.
+func (v *Var) arrayRegion() (region, error) {
+	length, err := countElements(v.memory, v.element.Size)
 	if err != nil {
 		return region{}, err
 	}
-	if !s.box.Within(s.shape) {
-		return region{}, fmt.Errorf("box %v lies outside shape %v", s.box, s.shape)
+	if !v.box.Within(v.shape) {
+		return region{}, fmt.Errorf("box %v lies outside shape %v", v.box, v.shape)
 	}
-	held := s.box
+	held := v.box
 	if v.low != nil || v.high != nil {
-		held = layout.Box{Offset: slices.Clone(s.box.Offset), Size: slices.Clone(s.box.Size)}
+		held = layout.Box{Offset: slices.Clone(v.box.Offset), Size: slices.Clone(v.box.Size)}
 		for side, halo := range [][]int{v.low, v.high} {
-			if halo != nil && (len(halo) != len(s.shape) || slices.Min(halo) < 0 || slices.Max(halo) > layout.MaxBytes) {
-				return region{}, fmt.Errorf("halo %v does not fit shape %v", halo, s.shape)
+			if halo != nil && (len(halo) != len(v.shape) || slices.Min(halo) < 0 || slices.Max(halo) > layout.MaxBytes) {
+				return region{}, fmt.Errorf("halo %v does not fit shape %v", halo, v.shape)
 			}
 			for i, n := range halo {
 				held.Size[i] += n
@@ -62,38 +54,19 @@ func (s *arrayState) region(v *Var) (region, error) {
 	for _, n := range held.Size {
 		need *= float64(n)
 	}
-	if need != float64(length) && (s.box.Len() > 0 || length > 0) {
-		return region{}, fmt.Errorf("the slice has %d elements, but box %v and its halo have %.0f", length, s.box, need)
+	if need != float64(length) && (v.box.Len() > 0 || length > 0) {
+		return region{}, fmt.Errorf("the slice has %d elements, but box %v and its halo have %.0f", length, v.box, need)
 	}
-	return region{memory: s.data, box: s.box, held: held, size: s.element.Size}, nil
+	return region{memory: v.memory, box: v.box, held: held, size: v.element.Size}, nil
 }
 
-func (s *arrayState) contributions(v *Var) ([]contribution, error) {
-	c, err := dataOf(v, s.element)
-	if err != nil {
-		return nil, err
-	}
-	c.Shape = slices.Clone(s.shape)
+// addArray makes the box of v the contribution.
+func (c *contribution) addArray(v *Var) error {
+	c.Shape = slices.Clone(v.shape)
 	if err := c.Check(); err != nil {
-		return nil, err
+		return err
 	}
-	r, err := s.region(v)
+	r, err := v.arrayRegion()
 	c.regions = []region{r}
-	return []contribution{c}, err
-}
-
-func (s *arrayState) load(v *Var, stored *storedVar) (*load, error) {
-	if !slices.Equal(s.shape, stored.Shape) {
-		return nil, fmt.Errorf("shape %v was saved as %v", s.shape, stored.Shape)
-	}
-	l, err := newLoad(s.element, stored)
-	if err != nil {
-		return nil, err
-	}
-	r, err := s.region(v)
-	l.backUp, l.backUpSize = r.backUp, s.data.Size()
-	l.wants = func(layout.Box) []fetch.Want {
-		return []fetch.Want{{Array: stored.data, Box: s.box, Into: l.destination(r), Convert: l.element.Convert, Holes: v.sparse}}
-	}
-	return l, err
+	return err
 }

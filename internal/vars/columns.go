@@ -16,21 +16,21 @@ import (
 // are the columns of one table: the rows with the same index go to the same rank.
 type follower struct {
 	*Var
-	own, leading *rowsState // the follower's own rows, and those of its lead
+	leading *Var
 }
 
 // followersOf finds the lead of each variable that follows one. It is local.
 func followersOf(list []Var) (followers []follower, _ error) {
-	leads := map[string]*rowsState{}
+	leads := map[string]*Var{}
 	for i := range list {
-		if s, ok := list[i].state.(*rowsState); ok && list[i].lead == nil {
-			leads[list[i].name] = s
+		v := &list[i]
+		if v.rows != nil && v.lead == nil {
+			leads[v.name] = v
 		}
 	}
 	for i := range list {
 		v := &list[i]
-		own, ok := v.state.(*rowsState)
-		if !ok || v.lead == nil {
+		if v.rows == nil || v.lead == nil {
 			continue
 		}
 		switch leading := leads[*v.lead]; {
@@ -39,7 +39,7 @@ func followersOf(list []Var) (followers []follower, _ error) {
 		case leading == nil:
 			return nil, v.blame(fmt.Errorf("it follows %q, but this call has no Rows of that name that follow none", *v.lead))
 		default:
-			followers = append(followers, follower{v, own, leading})
+			followers = append(followers, follower{v, leading})
 		}
 	}
 	return followers, nil
@@ -49,7 +49,7 @@ func followersOf(list []Var) (followers []follower, _ error) {
 func checkColumns(list []Var) error {
 	followers, err := followersOf(list)
 	for _, f := range followers {
-		if n, want := f.own.count(), f.leading.count(); n != want {
+		if n, want := f.countRows(), f.leading.countRows(); n != want {
 			return f.blame(fmt.Errorf("it has %d rows, but follows %q, which has %d", n, *f.lead, want))
 		}
 	}
@@ -88,9 +88,9 @@ func linkColumns(list []Var, loads []*load) (absent []follower, _ error) {
 
 // zeroColumn gives an absent column a zero for each row that its lead has. It is local.
 func (r *Reader) zeroColumn(f follower) error {
-	err := r.fallback.backUp(f.Var, f.own.backUp)
+	err := r.fallback.backUp(f.Var, f.backUpRows)
 	if err == nil {
-		err = f.own.zero(f.leading.count())
+		err = f.zeroRows(f.leading.countRows())
 	}
 	return f.memoryError(err)
 }
@@ -117,7 +117,7 @@ func (r *Reader) columnsOf(byArray map[int]*load, roles []int64) (columns []*loa
 	var err error
 	for i, role := range roles {
 		if l := byArray[i]; l.role() != role {
-			err = errs.Mismatch("variable %q: another rank gives it an owner, a lead or followers, so every rank must pass it alike", r.manifest.Arrays[i].Name)
+			err = errs.Mismatch("variable %q: another rank gives it an owner, a lead or followers, so every rank must pass it alike", r.Manifest.Arrays[i].Name)
 		} else if role != 0 {
 			columns = append(columns, l)
 		}
@@ -125,7 +125,7 @@ func (r *Reader) columnsOf(byArray map[int]*load, roles []int64) (columns []*loa
 	if err == nil && len(columns) == 0 {
 		return nil, nil // every role is zero, on all ranks
 	}
-	if err := team.Agree(r.team, err); err != nil {
+	if err := team.Agree(r.Team, err); err != nil {
 		return nil, err
 	}
 	return columns, r.checkAligned(columns)
@@ -141,11 +141,11 @@ func (r *Reader) checkAligned(columns []*load) error {
 		if err != nil {
 			return team.Blame(0, l.v.blame(err))
 		}
-		lo, hi := team.Part(list.Len, r.team.Size(), r.team.Rank())
+		lo, hi := team.Part(list.Len, r.Team.Size(), r.Team.Rank())
 		ends[l] = make([]byte, (hi-lo)*list.Size)
 		wants = append(wants, list.Want(ends[l], lo))
 	}
-	err := r.source.Read(wants, nil)
+	err := r.Source.Read(wants, nil)
 	if err != nil {
 		return err
 	}
@@ -154,7 +154,7 @@ func (r *Reader) checkAligned(columns []*load) error {
 			err = l.v.blame(fmt.Errorf("some rank saved another number of rows of it than of %q, which it follows", l.lead.v.name))
 		}
 	}
-	return team.Agree(r.team, err)
+	return team.Agree(r.Team, err)
 }
 
 // readOwned reads the columns whose lead has an owner. It is collective.
@@ -163,10 +163,10 @@ func readOwned(shuffler *shuffle.Reader, columns []*load) error {
 		if lead.v.owner == nil {
 			continue
 		}
-		group := []shuffle.Column{lead.column}
+		group := []shuffle.Column{lead.column()}
 		for _, l := range columns {
 			if l.lead == lead && l != lead {
-				group = append(group, l.column)
+				group = append(group, l.column())
 			}
 		}
 		if err := shuffler.Deal(group, shuffle.Owner{Row: lead.element, Rank: lead.v.owner}); err != nil {

@@ -52,7 +52,7 @@ func (r *Reader) undo(cause error) error {
 		return errs.Mismatch("%s, but a large Optional or Sparse variable has been read that an older checkpoint would not overwrite; "+
 			"reject a checkpoint before reading those", cause.Error())
 	}
-	if err := team.Agree(r.team, err); err != nil {
+	if err := team.Agree(r.Team, err); err != nil {
 		return fmt.Errorf("%s, and what was read of it cannot be undone: %w", cause.Error(), err)
 	}
 	return cause
@@ -63,7 +63,7 @@ func (r *Reader) undo(cause error) error {
 // ranks. It is collective.
 func (r *Reader) prepareUndo(loads []*load, mayRemain []int64) error {
 	f := &r.fallback
-	if len(r.older) == 0 || !slices.Contains(mayRemain, 1) {
+	if len(r.Older) == 0 || !slices.Contains(mayRemain, 1) {
 		return nil
 	}
 	unprotected := []int64{0}
@@ -80,10 +80,10 @@ func (r *Reader) prepareUndo(loads []*load, mayRemain []int64) error {
 			}
 		}
 	}
-	if err := r.team.Allreduce(unprotected, team.Max); err != nil || unprotected[0] == 0 {
+	if err := r.Team.Allreduce(unprotected, team.Max); err != nil || unprotected[0] == 0 {
 		return err
 	}
-	safe, err := team.Decide(r.team, func() (bool, error) { return r.olderOverwrite(mayRemain), nil })
+	safe, err := team.Decide(r.Team, func() (bool, error) { return r.olderOverwrite(mayRemain), nil })
 	if err != nil || safe {
 		return err
 	}
@@ -94,7 +94,7 @@ func (r *Reader) prepareUndo(loads []*load, mayRemain []int64) error {
 
 // olderOverwrite reports whether every older checkpoint holds the marked arrays in full.
 func (r *Reader) olderOverwrite(marked []int64) bool {
-	for _, manifest := range r.older {
+	for _, manifest := range r.Older {
 		m, err := manifest()
 		if err != nil {
 			return false
@@ -105,7 +105,7 @@ func (r *Reader) olderOverwrite(marked []int64) bool {
 				full[a.Name] = !a.Sparse
 			}
 		}
-		for i, a := range r.manifest.Arrays {
+		for i, a := range r.Manifest.Arrays {
 			if marked[i] != 0 && !full[a.Name] {
 				return false
 			}
@@ -120,5 +120,5 @@ func (r *Reader) Verify() error {
 		return nil
 	}
 	r.fallback.verified = true
-	return r.source.Verify()
+	return r.Source.Verify()
 }

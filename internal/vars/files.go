@@ -82,18 +82,18 @@ func (r *Reader) Files(oldRanks []int) (*scratch.Files, error) {
 	if err := r.enter(callFiles, err); err != nil {
 		return nil, r.leave(err)
 	}
-	r.scratch.Expect(r.stored[filesData].Len() / r.team.Size())
+	r.Scratch.Expect(r.stored[filesData].Len() / r.Team.Size())
 	var trees []*scratch.Tree
-	dir, err := r.scratch.Fill(func(dir string) (err error) {
+	dir, err := r.Scratch.Fill(func(dir string) (err error) {
 		trees, err = r.restoreTrees(dir, oldRanks)
 		return err
 	})
 	if err != nil {
 		return nil, r.leave(err)
 	}
-	r.scratch.KeepRestored(dir)
+	r.Scratch.KeepRestored(dir)
 	r.fallback.undos = append(r.fallback.undos, func() error {
-		r.scratch.Remove(dir)
+		r.Scratch.Remove(dir)
 		return nil
 	})
 	return scratch.Restored(oldRanks, trees), nil
@@ -116,9 +116,9 @@ func (r *Reader) checkFiles() error {
 
 // chooseRanks returns the named old ranks in order or, for nil, an even part of all.
 func (r *Reader) chooseRanks(named []int) (ranks []int, _ error) {
-	savers := r.manifest.Ranks
+	savers := r.Manifest.Ranks
 	if named == nil {
-		for rank, end := team.Part(savers, r.team.Size(), r.team.Rank()); rank < end; rank++ {
+		for rank, end := team.Part(savers, r.Team.Size(), r.Team.Rank()); rank < end; rank++ {
 			ranks = append(ranks, rank)
 		}
 		return ranks, nil
@@ -147,14 +147,14 @@ func (r *Reader) restoreTrees(dir string, ranks []int) ([]*scratch.Tree, error) 
 	for i, span := range listings {
 		wants[i] = fetch.Dense(make([]byte, span.Len()), r.stored[filesListing].data, span, 1)
 	}
-	if err := r.source.Read(wants, nil); err != nil {
+	if err := r.Source.Read(wants, nil); err != nil {
 		return nil, err
 	}
 	trees := make([]*scratch.Tree, len(ranks))
 	for i := 0; i < len(ranks) && err == nil; i++ {
 		trees[i], err = scratch.Create(filepath.Join(dir, strconv.Itoa(ranks[i])), wants[i].Into.Data, data[i].Len())
 	}
-	if err := team.Agree(r.team, err); err != nil {
+	if err := team.Agree(r.Team, err); err != nil {
 		return nil, err
 	}
 	return trees, r.fillTrees(trees, data)
@@ -183,7 +183,7 @@ func windows(trees []*scratch.Tree) (all [][]piece, largest int) {
 func (r *Reader) fillTrees(trees []*scratch.Tree, spans []layout.Box) error {
 	mine, largest := windows(trees)
 	rounds := []int64{int64(len(mine))}
-	if err := r.team.Allreduce(rounds, team.Max); err != nil {
+	if err := r.Team.Allreduce(rounds, team.Max); err != nil {
 		return err
 	}
 	buffer := make([]byte, largest)
@@ -193,14 +193,14 @@ func (r *Reader) fillTrees(trees []*scratch.Tree, spans []layout.Box) error {
 			at := spans[p.tree].Offset[0] + p.offset
 			wants[i], room = fetch.Dense(room[:p.size], r.stored[filesData].data, grid.Span(at, at+p.size), 1), room[p.size:]
 		}
-		err := r.source.Read(wants, nil)
+		err := r.Source.Read(wants, nil)
 		if err != nil {
 			return err
 		}
 		for i, p := range pieces {
 			err = cmp.Or(err, trees[p.tree].Write(wants[i].Into.Data, p.offset))
 		}
-		if err := team.Agree(r.team, err); err != nil {
+		if err := team.Agree(r.Team, err); err != nil {
 			return err
 		}
 	}

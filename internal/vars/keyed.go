@@ -15,38 +15,16 @@ import (
 
 // Keyed is one value for each global id: element i of data belongs to ids[i].
 func Keyed(name string, t elem.Native, ids []int64, data Memory) Var {
-	return typed(name, layout.KindKeyed, t, &keyedState{t, ids, data})
+	return Var{name: name, kind: layout.KindKeyed, ids: ids, memory: data}.typed(t)
 }
 
-type keyedState struct {
-	element elem.Native
-	ids     []int64
-	data    Memory
-}
-
-func (s *keyedState) checkLength() error {
-	n, err := countElements(s.element, s.data.Size())
-	if err == nil && n != len(s.ids) {
-		err = fmt.Errorf("it has %d ids but %d values", len(s.ids), n)
+// checkIDs returns an error unless a Keyed has one element for each id.
+func (v *Var) checkIDs() error {
+	n, err := countElements(v.memory, v.element.Size)
+	if err == nil && n != len(v.ids) {
+		err = fmt.Errorf("it has %d ids but %d values", len(v.ids), n)
 	}
 	return err
-}
-
-func (s *keyedState) contributions(v *Var) ([]contribution, error) {
-	c, err := listOf(v, s.element, s.data)
-	return []contribution{c, companionOf(v, layout.PartKeys, s.ids)}, cmp.Or(err, s.checkLength())
-}
-
-func (s *keyedState) load(_ *Var, stored *storedVar) (*load, error) {
-	l, err := newLoad(s.element, stored)
-	if err != nil {
-		return nil, err
-	}
-	r := listRegion(s.data, 0, s.element.Size)
-	l.backUp, l.backUpSize = r.backUp, s.data.Size()
-	l.ids = s.ids
-	l.values = func() shuffle.Target { return l.target(l.destination(r).Data) }
-	return l, s.checkLength()
 }
 
 // A Block is the elements that belong to one key, in host memory.
@@ -65,18 +43,13 @@ type BlockSet interface {
 
 // Blocks is lists of any length by key.
 func Blocks(name string, t elem.Native, set BlockSet) Var {
-	return typed(name, layout.KindBlocks, t, &blocksState{t, set})
+	return Var{name: name, kind: layout.KindBlocks, blocks: set}.typed(t)
 }
 
-type blocksState struct {
-	element elem.Native
-	set     BlockSet
-}
-
-// sorted returns the blocks in the order of their keys, so that an unchanged set
+// sortedBlocks returns the blocks in the order of their keys, so that an unchanged set
 // gives unchanged chunks.
-func (s *blocksState) sorted() (keys []int64, blocks [][]byte) {
-	all := s.set.Blocks()
+func (v *Var) sortedBlocks() (keys []int64, blocks [][]byte) {
+	all := v.blocks.Blocks()
 	slices.SortFunc(all, func(a, b Block) int { return cmp.Compare(a.Key, b.Key) })
 	keys, blocks = make([]int64, len(all)), make([][]byte, len(all))
 	for i, b := range all {
@@ -85,25 +58,22 @@ func (s *blocksState) sorted() (keys []int64, blocks [][]byte) {
 	return keys, blocks
 }
 
-// resize returns the block of a key once it holds length elements. It keeps the
+// resizeBlock returns the block of a key once it holds length elements. It keeps the
 // present block if that has the length already.
-func (s *blocksState) resize(key int64, present []byte, length int) ([]byte, error) {
-	if len(present) == length*s.element.Size {
+func (v *Var) resizeBlock(key int64, present []byte, length int) ([]byte, error) {
+	if len(present) == length*v.element.Size {
 		return present, nil
 	}
-	block, err := s.set.Resize(key, length)
-	if err == nil && len(block) != length*s.element.Size {
-		err = fmt.Errorf("block %d has %d bytes after it was resized to %d elements of %d", key, len(block), length, s.element.Size)
+	block, err := v.blocks.Resize(key, length)
+	if err == nil && len(block) != length*v.element.Size {
+		err = fmt.Errorf("block %d has %d bytes after it was resized to %d elements of %d", key, len(block), length, v.element.Size)
 	}
 	return block, err
 }
 
-func (s *blocksState) contributions(v *Var) ([]contribution, error) {
-	c, err := dataOf(v, s.element)
-	if err != nil {
-		return nil, err
-	}
-	keys, blocks := s.sorted()
+// addBlocks makes the blocks of v the contribution, and returns their companions.
+func (c *contribution) addBlocks(v *Var) ([]contribution, error) {
+	keys, blocks := v.sortedBlocks()
 	lengths := make([]int64, len(keys))
 	for i, block := range blocks {
 		if len(block)%c.size != 0 {
@@ -112,43 +82,32 @@ func (s *blocksState) contributions(v *Var) ([]contribution, error) {
 		lengths[i] = int64(len(block) / c.size)
 	}
 	c.blocks = blocks
-	return []contribution{c, companionOf(v, layout.PartKeys, keys), companionOf(v, layout.PartLengths, lengths)}, nil
+	return []contribution{companionOf(v, layout.PartKeys, keys), companionOf(v, layout.PartLengths, lengths)}, nil
 }
 
-func (s *blocksState) load(_ *Var, stored *storedVar) (*load, error) {
-	l, err := newLoad(s.element, stored)
+// block returns the place for the block of l.ids[i], which has length elements.
+func (l *load) block(i, length int) shuffle.Target {
+	block, err := l.v.resizeBlock(l.ids[i], l.blocks[i], length)
 	if err != nil {
-		return nil, err
+		return l.discard(length, err)
 	}
-	keys, blocks := s.sorted()
-	for _, block := range blocks {
-		l.backUpSize += len(block)
-	}
-	l.ids, l.backUp = keys, s.backUp
-	l.block = func(i, length int) shuffle.Target {
-		block, err := s.resize(keys[i], blocks[i], length)
-		if err != nil {
-			return l.discard(length, err)
-		}
-		blocks[i] = nil // so that the collector can free a block that was replaced
-		return l.target(block)
-	}
-	return l, nil
+	l.blocks[i] = nil // so that the collector can free a block that was replaced
+	return l.target(block)
 }
 
-// backUp notes the blocks' lengths as well as their contents, since a read changes both.
-func (s *blocksState) backUp() (undo func() error, _ error) {
-	revert := remember(s.set)
-	_, old := s.sorted()
+// backUpBlocks notes the blocks' lengths as well as their contents, since a read changes both.
+func (v *Var) backUpBlocks() (undo func() error, _ error) {
+	revert := remember(v.blocks)
+	_, old := v.sortedBlocks()
 	contents := slices.Concat(old...)
 	return func() error {
 		revert()
-		keys, blocks := s.sorted()
+		keys, blocks := v.sortedBlocks()
 		if len(keys) != len(old) {
 			return fmt.Errorf("it has %d keys where it had %d", len(keys), len(old))
 		}
 		for i, key := range keys {
-			block, err := s.resize(key, blocks[i], len(old[i])/s.element.Size)
+			block, err := v.resizeBlock(key, blocks[i], len(old[i])/v.element.Size)
 			if err != nil {
 				return err
 			}
@@ -200,10 +159,12 @@ func readKeyed(r *shuffle.Reader, stored *storedVar, l *load, partial bool) erro
 	if err != nil {
 		return err
 	}
-	l = cmp.Or(l, &load{values: func() (none shuffle.Target) { return none }})
+	if l == nil {
+		l = &load{region: region{memory: Host{}}} // It asks for no ids.
+	}
 	ask := shuffle.Ask{IDs: l.ids, Partial: partial}
 	if stored.Kind == layout.KindKeyed {
-		return r.Keyed(keys, entries, ask, l.values())
+		return r.Keyed(keys, entries, ask, l.target(l.destination(l.region).Data))
 	}
 	return r.Blocks(keys, entries, stored.list(), ask, l.block)
 }
@@ -236,7 +197,7 @@ func (r *Reader) readKeys(stored *storedVar) (keys []int64, lengths []int, _ err
 	if err != nil {
 		return nil, nil, err
 	}
-	lo, hi := team.Part(keyList.Len, r.team.Size(), r.team.Rank())
+	lo, hi := team.Part(keyList.Len, r.Team.Size(), r.Team.Rank())
 	keys = make([]int64, hi-lo)
 	wants := []fetch.Want{keyList.Want(int64Bytes(keys), lo)}
 	var storedLengths []int64
@@ -244,12 +205,12 @@ func (r *Reader) readKeys(stored *storedVar) (keys []int64, lengths []int, _ err
 		storedLengths, lengths = make([]int64, hi-lo), make([]int, hi-lo)
 		wants = append(wants, lengthList.Want(int64Bytes(storedLengths), lo))
 	}
-	if err := r.source.Read(wants, nil); err != nil {
+	if err := r.Source.Read(wants, nil); err != nil {
 		return nil, nil, err
 	}
 	for i, n := range storedLengths {
 		lengths[i] = int(n)
 	}
 	_, err = shuffle.AddLengths(0, storedLengths, stored.list())
-	return keys, lengths, team.Agree(r.team, err)
+	return keys, lengths, team.Agree(r.Team, err)
 }

@@ -3,8 +3,8 @@ package vars
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
-	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/grid"
@@ -12,7 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// A load is the plan for reading one Var. Each kind sets the fields that it needs.
+// A load is the plan for reading one Var.
 type load struct {
 	v      *Var
 	stored *storedVar
@@ -24,24 +24,14 @@ type load struct {
 	backUp     func() (undo func() error, _ error)
 	backUpSize int
 
-	// Arrays, Rows and Locals are read as boxes. Wants returns what to read. For Rows
-	// and Locals it first makes room for span, the caller's range of the stored list.
-	wants func(span layout.Box) []fetch.Want
+	region  region   // of an Array or Keyed
+	ids     []int64  // of a Keyed or Blocks
+	blocks  [][]byte // the block that each id has before the read
+	encoded []byte   // of a Value or Local, once it has arrived
 
-	// Values and Locals are decoded once their encoded bytes have arrived.
-	decode  func([]byte) error
-	encoded []byte
-
-	// A Keyed is read by ids into the memory that values returns, and Blocks into
-	// the memory that block returns for each.
-	ids    []int64
-	values func() shuffle.Target
-	block  func(index, length int) shuffle.Target
-
-	// Rows that an owner function places are read into column. Lead is the load of
-	// the Rows that these follow. Rows that have an owner or followers are their own lead.
-	column shuffle.Column
-	lead   *load
+	// lead is the load of the Rows that these follow. Rows that have an owner or
+	// followers are their own lead.
+	lead *load
 
 	// copyIn is set if the elements arrive in a buffer, and moves them into the variable.
 	copyIn func() error
@@ -50,10 +40,54 @@ type load struct {
 	failure error
 }
 
-// newLoad starts the plan for reading a stored variable as elements of type t.
-func newLoad(t elem.Native, stored *storedVar) (*load, error) {
-	convert, err := t.ConverterFrom(stored.Type)
-	return &load{element: shuffle.Target{Size: t.Size, Convert: convert}}, err
+// newLoad checks v against what is stored, and returns how to read it. It is local.
+func newLoad(v *Var, stored *storedVar) (_ *load, err error) {
+	l := &load{v: v, stored: stored}
+	switch v.kind {
+	case layout.KindValue:
+		l.backUp = v.backUpValue
+		return l, nil
+	case layout.KindLocal:
+		l.backUp = v.backUpValue
+		return l, v.checkLocal(stored)
+	case layout.KindArray:
+		if !slices.Equal(v.shape, stored.Shape) {
+			return nil, fmt.Errorf("shape %v was saved as %v", v.shape, stored.Shape)
+		}
+		l.region, err = v.arrayRegion()
+		l.backUp, l.backUpSize = l.region.backUp, v.memory.Size()
+	case layout.KindKeyed:
+		l.ids, l.region, err = v.ids, listRegion(v.memory, 0, v.element.Size), v.checkIDs()
+		l.backUp, l.backUpSize = l.region.backUp, v.memory.Size()
+	case layout.KindRows:
+		l.backUp, l.backUpSize = v.backUpRows, v.rows.Memory().Size()
+	case layout.KindBlocks:
+		l.ids, l.blocks = v.sortedBlocks()
+		l.backUp = v.backUpBlocks
+		for _, block := range l.blocks {
+			l.backUpSize += len(block)
+		}
+	}
+	convert, typeErr := v.element.ConverterFrom(stored.Type)
+	l.element = shuffle.Target{Size: v.element.Size, Convert: convert}
+	return l, cmp.Or(typeErr, err)
+}
+
+// appendWant appends the box that is read of an Array, Rows or a Local. For the last
+// two it first makes room for span, the caller's range of the stored list.
+func (l *load) appendWant(wants []fetch.Want, span layout.Box) []fetch.Want {
+	switch stored := l.stored; l.v.kind {
+	case layout.KindArray:
+		return append(wants, fetch.Want{Array: stored.data, Box: l.v.box, Into: l.destination(l.region), Convert: l.element.Convert, Holes: l.v.sparse})
+	case layout.KindRows:
+		target := l.room(span.Len())
+		return append(wants, target.Want(stored.list(), span.Offset[0]))
+	case layout.KindLocal:
+		l.encoded = make([]byte, span.Len()*stored.Type.Size)
+		return append(wants, fetch.Dense(l.encoded, stored.data, span, stored.Type.Size))
+	default:
+		return wants
+	}
 }
 
 // exclusive reports whether a rank may pass the load's name only once.
@@ -95,13 +129,10 @@ func (l *load) finish() error {
 	if err == nil && l.copyIn != nil {
 		err = l.copyIn()
 	}
-	if err != nil || l.decode == nil {
+	if err != nil || l.v.codec == nil {
 		return l.v.memoryError(err)
 	}
-	if err := l.decode(l.encoded); err != nil {
-		return l.v.blame(err)
-	}
-	return nil
+	return l.v.blame(l.decode())
 }
 
 // memoryError names the variable in an error of its memory, if there is one.

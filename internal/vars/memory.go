@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -90,12 +89,12 @@ func (r region) backUp() (undo func() error, _ error) {
 	return func() error { return r.memory.CopyIn(old, r.held) }, r.memory.CopyOut(old, r.held)
 }
 
-// countElements returns how many elements of type t take the given bytes.
-func countElements(t elem.Native, bytes int) (int, error) {
-	if bytes%t.Size != 0 {
-		return 0, fmt.Errorf("its %d bytes are not a whole number of elements of %d", bytes, t.Size)
+// countElements returns how many elements of the given size m holds.
+func countElements(m Memory, size int) (int, error) {
+	if m.Size()%size != 0 {
+		return 0, fmt.Errorf("its %d bytes are not a whole number of elements of %d", m.Size(), size)
 	}
-	return bytes / t.Size, nil
+	return m.Size() / size, nil
 }
 
 // int64Bytes views numbers as the bytes that store them.

@@ -16,6 +16,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/value"
 	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/internal/vars/govar"
 	"github.com/ckpt-go/ckpt/layout"
@@ -111,6 +112,51 @@ func (s blockSet) Resize(key int64, length int) ([]byte, error) {
 	return s.blocks[key], s.err
 }
 
+// A plain is the Codec of one element in host memory, such as a number.
+type plain struct {
+	Type elem.Native
+	Data []byte
+}
+
+func (p plain) check() error {
+	err := p.Type.Validate()
+	if err == nil && len(p.Data) != p.Type.Size {
+		err = fmt.Errorf("a plain value of %d bytes is not one %v", len(p.Data), p.Type.Type)
+	}
+	return err
+}
+
+func (p plain) Encode() (value.Encoded, error) {
+	if err := p.check(); err != nil {
+		return value.Encoded{}, err
+	}
+	data := bytes.Clone(p.Data)
+	elem.ClearPadding(p.Type.Type, data)
+	return value.Encoded{Form: value.Plain, Type: p.Type.Type, Data: data}, nil
+}
+
+func (p plain) Decode(e value.Encoded) error {
+	if err := p.check(); err != nil {
+		return err
+	}
+	if e.Form != value.Plain {
+		return fmt.Errorf("saved in the form %q, which does not convert to %v", e.Form, p.Type.Type)
+	}
+	if len(e.Data) != e.Type.Size {
+		return fmt.Errorf("%w: %d bytes are not one %v", value.ErrMalformed, len(e.Data), e.Type)
+	}
+	convert, err := p.Type.ConverterFrom(e.Type)
+	switch {
+	case err != nil:
+		return err
+	case convert == nil:
+		copy(p.Data, e.Data)
+	default:
+		convert.Convert(p.Data, e.Data)
+	}
+	return nil
+}
+
 // A foreignState has every kind of variable. Its fields can be compared.
 type foreignState struct {
 	array, keyed, rows, owned, column device
@@ -166,8 +212,8 @@ func (s *foreignState) vars(r rank, t elem.Native) []vars.Var {
 		vars.Rows("owned", t, &s.owned).By(owner),
 		vars.Rows("column", t, &s.column).Follow("owned"),
 		vars.Blocks("blocks", t, s.blocks),
-		vars.Value("value", vars.Plain{Type: t, Data: s.value}),
-		vars.Local("local", vars.Plain{Type: t, Data: s.local}).From(r.ID%2),
+		vars.Value("value", plain{Type: t, Data: s.value}),
+		vars.Local("local", plain{Type: t, Data: s.local}).From(r.ID%2),
 	)
 }
 
@@ -289,13 +335,13 @@ func TestWrongDescriptionsGiveEveryRankOneError(t *testing.T) {
 	on(t, 2, func(r rank) {
 		r.refusesSave(list(vars.Rows("x", elem.Native{}, &device{})), "a type is missing")
 		r.refusesSave(list(vars.Keyed("x", invalid, nil, odd)), `no "float" has 3 bytes`)
-		r.refusesSave(list(vars.Value("x", vars.Plain{Type: invalid, Data: odd})), `no "float" has 3 bytes`)
-		r.refusesSave(list(vars.Value("x", vars.Plain{Type: narrowCell, Data: odd})), "3 bytes is not one")
+		r.refusesSave(list(vars.Value("x", plain{Type: invalid, Data: odd})), `no "float" has 3 bytes`)
+		r.refusesSave(list(vars.Value("x", plain{Type: narrowCell, Data: odd})), "3 bytes is not one")
 		r.refusesSave(list(vars.Array("x", narrowCell, odd, []int{1}, grid.Span(0, 1))), "3 bytes are not a whole number")
 		r.refusesSave(list(vars.Rows("x", narrowCell, &device{data: odd})), "3 bytes are not a whole number")
 		r.refusesSave(list(vars.Blocks("x", narrowCell, blockSet{blocks: map[int64][]byte{4: odd}})), "3 bytes of block 4")
 
-		r.mismatch(r.read(c, vars.Value("value", vars.Plain{Type: byteCell, Data: odd[:1]})), "does not convert")
+		r.mismatch(r.read(c, vars.Value("value", plain{Type: byteCell, Data: odd[:1]})), "does not convert")
 		r.fails(r.read(c, vars.Rows("rows", narrowCell, &device{size: 3})), nil, "18 bytes after it was resized to 6 rows of 2")
 		blocks := func(size int, err error) vars.Var {
 			return vars.Blocks("blocks", narrowCell, blockSet{map[int64][]byte{5: nil}, size, err}).Partial()

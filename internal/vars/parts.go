@@ -27,26 +27,50 @@ type contribution struct {
 	narrow  *elem.Narrower
 }
 
-// dataOf returns an empty contribution to the data of v.
-func dataOf(v *Var, t elem.Native) (c contribution, err error) {
-	c.Array = layout.Array{Name: v.name, Kind: v.kind, Type: t.Type, Sparse: v.sparse, Rounded: v.single}
-	c.size = t.Size
-	if v.single {
-		if c.Type, err = elem.Single(t.Type); err == nil {
-			c.narrow = elem.NewNarrower(t.Type)
-		}
+// contributions returns what the caller adds to the data of v and to its companions.
+func (v *Var) contributions() (_ []contribution, err error) {
+	if err := cmp.Or(v.check(), v.err); err != nil {
+		return nil, err
 	}
-	return c, err
+	c := contribution{Array: layout.Array{Name: v.name, Kind: v.kind, Sparse: v.sparse, Rounded: v.single}}
+	if v.codec == nil { // The type of a value is known only once it is encoded.
+		c.Type, c.size = v.element.Type, v.element.Size
+	}
+	if v.single {
+		if c.Type, err = elem.Single(c.Type); err != nil {
+			return nil, err
+		}
+		c.narrow = elem.NewNarrower(v.element.Type)
+	}
+	var companions []contribution
+	switch v.kind {
+	case layout.KindArray:
+		err = c.addArray(v)
+	case layout.KindRows:
+		err = c.addList(v.rows.Memory())
+	case layout.KindKeyed:
+		companions, err = []contribution{companionOf(v, layout.PartKeys, v.ids)}, cmp.Or(c.addList(v.memory), v.checkIDs())
+	case layout.KindBlocks:
+		companions, err = c.addBlocks(v)
+	default:
+		err = c.addValue(v)
+	}
+	if hasEnds(v.kind) { // Place fills in where the caller's part ends.
+		companions = append(companions, companionOf(v, layout.PartEnds, make([]int64, 1)))
+	}
+	if err == nil && v.kind != layout.KindArray {
+		empty := c.Array
+		empty.Shape = []int{0}
+		err = empty.Check()
+	}
+	return append([]contribution{c}, companions...), err
 }
 
-// listOf returns the contribution of all of m to the data of v.
-func listOf(v *Var, t elem.Native, m Memory) (contribution, error) {
-	if _, err := countElements(t, m.Size()); err != nil {
-		return contribution{}, err
-	}
-	c, err := dataOf(v, t)
-	c.regions = []region{listRegion(m, 0, t.Size)}
-	return c, err
+// addList makes all of m the contribution.
+func (c *contribution) addList(m Memory) error {
+	_, err := countElements(m, c.size)
+	c.regions = []region{listRegion(m, 0, c.size)}
+	return err
 }
 
 // companionOf returns a contribution to a companion: a list of numbers that is
@@ -58,10 +82,6 @@ func companionOf(v *Var, part layout.Part, numbers []int64) contribution {
 	}
 }
 
-// endsOf returns the companion that records where each rank's part of v ends.
-// Place fills in the caller's number.
-func endsOf(v *Var) contribution { return companionOf(v, layout.PartEnds, make([]int64, 1)) }
-
 // byName orders contributions by name, with a variable's data before its companions.
 func byName(a, b contribution) int {
 	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Part, b.Part))
@@ -72,18 +92,9 @@ func byName(a, b contribution) int {
 func contributionsOf(list []Var) ([]contribution, error) {
 	all := make([]contribution, 0, len(list))
 	for i := range list {
-		v := &list[i]
-		if err := v.check(); err != nil {
-			return nil, v.blame(err)
-		}
-		own, err := v.state.contributions(v)
-		if err == nil && v.kind != layout.KindArray {
-			empty := own[0].Array
-			empty.Shape = []int{0}
-			err = empty.Check()
-		}
+		own, err := list[i].contributions()
 		if err != nil {
-			return nil, v.blame(err)
+			return nil, list[i].blame(err)
 		}
 		all = append(all, own...)
 	}

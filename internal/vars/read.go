@@ -39,7 +39,7 @@ func (r *Reader) Read(list []Var) error {
 			err = r.zeroColumn(f)
 		}
 	}
-	return r.leave(team.Agree(r.team, err))
+	return r.leave(team.Agree(r.Team, err))
 }
 
 // loadsOf plans the reading of each variable that the checkpoint has. It is local.
@@ -58,12 +58,13 @@ func (r *Reader) loadsOf(list []Var) ([]*load, error) {
 			return nil, v.blame(r.errAbsent())
 		case stored.Kind != v.kind:
 			return nil, v.blame(fmt.Errorf("saved as %v, not as %s", stored.Array, v.kind))
+		case v.err != nil:
+			return nil, v.blame(v.err)
 		}
-		l, err := v.state.load(v, stored)
+		l, err := newLoad(v, stored)
 		if err != nil {
 			return nil, v.blame(err)
 		}
-		l.v, l.stored = v, stored
 		loads = append(loads, l)
 	}
 	return loads, nil
@@ -89,15 +90,13 @@ func (r *Reader) read(loads []*load) error {
 	}
 	values, wants := r.wantValues(d.asked)
 	for i, l := range loads {
-		if l.wants != nil {
-			wants = append(wants, l.wants(spans[i])...)
-		}
+		wants = l.appendWant(wants, spans[i])
 	}
-	whole := make([]bool, len(r.manifest.Arrays)) // the arrays of which the wants must leave out no cell
+	whole := make([]bool, len(r.Manifest.Arrays)) // the arrays of which the wants must leave out no cell
 	for i := range whole {
-		whole[i] = d.asked[i] != 0 && d.partial[i] == 0 && d.role[i] == 0 && !hasKeys(r.manifest.Arrays[i].Kind)
+		whole[i] = d.asked[i] != 0 && d.partial[i] == 0 && d.role[i] == 0 && !hasKeys(r.Manifest.Arrays[i].Kind)
 	}
-	if err := r.source.Read(wants, whole); err != nil {
+	if err := r.Source.Read(wants, whole); err != nil {
 		return err
 	}
 	return r.spreadValues(loads, values)
@@ -114,7 +113,7 @@ type demand struct {
 
 // gatherDemand combines the loads of all ranks. It is collective.
 func (r *Reader) gatherDemand(loads []*load) (demand, error) {
-	n := len(r.manifest.Arrays)
+	n := len(r.Manifest.Arrays)
 	all := make([]int64, 4*n)
 	d := demand{all[:n], all[n : 2*n], all[2*n : 3*n], all[3*n:]}
 	for _, l := range loads {
@@ -127,7 +126,7 @@ func (r *Reader) gatherDemand(loads []*load) (demand, error) {
 			d.mayRemain[i] = 1
 		}
 	}
-	return d, r.team.Allreduce(all, team.Max)
+	return d, r.Team.Allreduce(all, team.Max)
 }
 
 // readShuffled reads the variables that go to ranks by id, by key or by owner. It
@@ -143,14 +142,14 @@ func (r *Reader) readShuffled(loads []*load, d demand) error {
 	if err != nil {
 		return err
 	}
-	buffer, err := memory.Buffer(r.team, r.buffer)
+	buffer, err := memory.Buffer(r.Team, r.Buffer)
 	if err != nil {
 		return err
 	}
-	shuffler := shuffle.NewReader(r.team, r.source, buffer)
+	shuffler := shuffle.NewReader(r.Team, r.Source, buffer)
 	defer shuffler.Close()
-	for i := range r.manifest.Arrays {
-		if a := &r.manifest.Arrays[i]; d.asked[i] != 0 && hasKeys(a.Kind) {
+	for i := range r.Manifest.Arrays {
+		if a := &r.Manifest.Arrays[i]; d.asked[i] != 0 && hasKeys(a.Kind) {
 			if err := readKeyed(shuffler, r.stored[a.Name], byArray[i], d.partial[i] != 0); err != nil {
 				return err
 			}
@@ -182,13 +181,13 @@ func (r *Reader) spansOf(loads []*load, asked []int64) ([]layout.Box, error) {
 		case l.v.from != nil:
 			parts = append(parts, savedPart{l.stored, *l.v.from, &spans[i]})
 		case recorded && l.stored.savers == l.stored.readers:
-			parts = append(parts, savedPart{l.stored, r.team.Rank(), &spans[i]})
+			parts = append(parts, savedPart{l.stored, r.Team.Rank(), &spans[i]})
 		default:
-			spans[i] = grid.Span(team.Part(l.stored.Len(), r.team.Size(), r.team.Rank()))
+			spans[i] = grid.Span(team.Part(l.stored.Len(), r.Team.Size(), r.Team.Rank()))
 		}
 	}
 	for i := range asked {
-		if asked[i] != 0 && hasEnds(r.manifest.Arrays[i].Kind) {
+		if asked[i] != 0 && hasEnds(r.Manifest.Arrays[i].Kind) {
 			return spans, r.locate(parts)
 		}
 	}
@@ -211,7 +210,7 @@ func (r *Reader) locate(parts []savedPart) error {
 		ends := grid.Span(max(p.rank-1, 0), p.rank+1) // rank 0 starts at 0, which is not stored
 		wants[i] = fetch.Dense(int64Bytes(bounds[i][2-ends.Len():]), p.list.companions[layout.PartEnds], ends, 8)
 	}
-	if err := r.source.Read(wants, nil); err != nil {
+	if err := r.Source.Read(wants, nil); err != nil {
 		return err
 	}
 	var err error
@@ -221,7 +220,7 @@ func (r *Reader) locate(parts []savedPart) error {
 			err = errs.Corrupt("variable %q: the part %v of rank %d lies outside its %d elements", p.list.Name, *p.span, p.rank, p.list.Len())
 		}
 	}
-	return team.Agree(r.team, err)
+	return team.Agree(r.Team, err)
 }
 
 // A valueBlock holds the Values that any rank asks for. Rank 0 reads and
@@ -236,18 +235,18 @@ func (r *Reader) wantValues(asked []int64) (valueBlock, []fetch.Want) {
 	block := valueBlock{bounds: map[int][2]int{}}
 	size := 0
 	for i := range asked {
-		if a := &r.manifest.Arrays[i]; asked[i] != 0 && a.Kind == layout.KindValue {
+		if a := &r.Manifest.Arrays[i]; asked[i] != 0 && a.Kind == layout.KindValue {
 			block.bounds[i] = [2]int{size, size + a.Len()*a.Type.Size}
 			size = block.bounds[i][1]
 		}
 	}
-	if r.team.Rank() != 0 {
+	if r.Team.Rank() != 0 {
 		return block, nil
 	}
 	block.data = make([]byte, size)
 	var wants []fetch.Want
 	for i, at := range block.bounds {
-		a := &r.manifest.Arrays[i]
+		a := &r.Manifest.Arrays[i]
 		wants = append(wants, fetch.Dense(block.data[at[0]:at[1]], i, layout.Whole(a.Shape), a.Type.Size))
 	}
 	return block, wants
@@ -258,7 +257,7 @@ func (r *Reader) spreadValues(loads []*load, values valueBlock) error {
 	if len(values.bounds) == 0 {
 		return nil
 	}
-	data, err := r.team.Bcast(values.data, 0)
+	data, err := r.Team.Bcast(values.data, 0)
 	if err != nil {
 		return err
 	}

@@ -40,13 +40,7 @@ type ReaderConfig struct {
 
 // A Reader fills variables from one checkpoint.
 type Reader struct {
-	team     team.Team
-	manifest *format.Manifest
-	source   Source
-	buffer   int64
-	scratch  *scratch.Space
-	older    []func() (*format.Manifest, error)
-
+	ReaderConfig
 	stored   map[string]*storedVar
 	fallback fallback
 	// failure makes all further calls fail without communication, on every rank.
@@ -80,13 +74,10 @@ func (v *storedVar) companion(part layout.Part) (shuffle.List, error) {
 // NewReader returns a reader of one checkpoint. It is local.
 func NewReader(c ReaderConfig) *Reader {
 	m := c.Manifest
-	r := &Reader{
-		team: c.Team, manifest: m, source: c.Source, buffer: c.Buffer, scratch: c.Scratch, older: c.Older,
-		stored: make(map[string]*storedVar, len(m.Arrays)),
-	}
+	r := &Reader{ReaderConfig: c, stored: make(map[string]*storedVar, len(m.Arrays))}
 	for i := range m.Arrays {
 		if a := &m.Arrays[i]; a.Part == layout.PartData {
-			r.stored[a.Name] = &storedVar{Array: a, data: i, arrays: m.Arrays, savers: m.Ranks, readers: r.team.Size()}
+			r.stored[a.Name] = &storedVar{Array: a, data: i, arrays: m.Arrays, savers: m.Ranks, readers: r.Team.Size()}
 		}
 	}
 	for i, a := range m.Arrays {
@@ -100,14 +91,11 @@ func NewReader(c ReaderConfig) *Reader {
 	return r
 }
 
-// Manifest returns the checkpoint's manifest, which must not be changed. It is local.
-func (r *Reader) Manifest() *format.Manifest { return r.manifest }
-
 // Vars describes the variables, in the order of their names. The shape of all but
 // an [Array] is the count of its elements over all ranks. It is local.
 func (r *Reader) Vars() []layout.Array {
 	var list []layout.Array
-	for _, a := range r.manifest.Arrays {
+	for _, a := range r.Manifest.Arrays {
 		if v, ok := r.Var(a.Name); ok && a.Part == layout.PartData && !isReserved(a.Name) {
 			list = append(list, v)
 		}
@@ -128,7 +116,7 @@ func (r *Reader) Var(name string) (layout.Array, bool) {
 
 // errAbsent is the error of a variable that the checkpoint lacks.
 func (r *Reader) errAbsent() error {
-	return fmt.Errorf("not in the checkpoint of step %d, which holds %s", r.manifest.Step, r.listing())
+	return fmt.Errorf("not in the checkpoint of step %d, which holds %s", r.Manifest.Step, r.listing())
 }
 
 // listing names what the checkpoint holds, for errors.
@@ -166,7 +154,7 @@ func (r *Reader) enter(which call, err error, arguments ...int64) error {
 	// Every call compares as many values, so that any two can meet.
 	values := [2]int64{int64(which)}
 	copy(values[1:], arguments)
-	same, failure := team.AgreeOn(r.team, nil, values[:]...)
+	same, failure := team.AgreeOn(r.Team, nil, values[:]...)
 	if failure != nil {
 		r.failure = failure
 		return failure
@@ -174,7 +162,7 @@ func (r *Reader) enter(which call, err error, arguments ...int64) error {
 	if !same && which != callReturn {
 		err = nil // the error with which another rank has returned explains more
 	}
-	err = team.Agree(r.team, err)
+	err = team.Agree(r.Team, err)
 	if !same {
 		r.failure = cmp.Or(err, errs.Mismatch("some ranks have returned, or made another call on the checkpoint"))
 		return r.failure

@@ -6,7 +6,6 @@ import (
 	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
-	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/shuffle"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -21,7 +20,7 @@ type List interface {
 
 // Rows is a list whose length varies by rank and step.
 func Rows(name string, t elem.Native, rows List) Var {
-	return typed(name, layout.KindRows, t, &rowsState{t, rows})
+	return Var{name: name, kind: layout.KindRows, rows: rows}.typed(t)
 }
 
 // By makes a restore of Rows send each row to the rank that owner returns for it.
@@ -40,58 +39,40 @@ func (v Var) Follow(lead string) Var {
 	return v
 }
 
-type rowsState struct {
-	element elem.Native
-	rows    List
-}
+// countRows returns the number of rows in the list.
+func (v *Var) countRows() int { return v.rows.Memory().Size() / v.element.Size }
 
-// count returns the number of rows in the list.
-func (s *rowsState) count() int { return s.rows.Memory().Size() / s.element.Size }
-
-// resize returns the memory of the list once it holds n rows.
-func (s *rowsState) resize(n int) (region, error) {
-	if err := s.rows.Resize(n); err != nil {
+// resizeRows returns the memory of the list once it holds n rows.
+func (v *Var) resizeRows(n int) (region, error) {
+	if err := v.rows.Resize(n); err != nil {
 		return region{}, err
 	}
-	m := s.rows.Memory()
-	if m.Size() != n*s.element.Size {
-		return region{}, fmt.Errorf("it has %d bytes after it was resized to %d rows of %d", m.Size(), n, s.element.Size)
+	m := v.rows.Memory()
+	if m.Size() != n*v.element.Size {
+		return region{}, fmt.Errorf("it has %d bytes after it was resized to %d rows of %d", m.Size(), n, v.element.Size)
 	}
-	return listRegion(m, 0, s.element.Size), nil
+	return listRegion(m, 0, v.element.Size), nil
 }
 
-func (s *rowsState) contributions(v *Var) ([]contribution, error) {
-	c, err := listOf(v, s.element, s.rows.Memory())
-	return []contribution{c, endsOf(v)}, err
-}
+// column returns Rows as a column, for which the shuffle makes room.
+func (l *load) column() shuffle.Column { return shuffle.Column{List: l.stored.list(), Room: l.room} }
 
-func (s *rowsState) load(_ *Var, stored *storedVar) (*load, error) {
-	l, err := newLoad(s.element, stored)
+// room returns the place for n rows.
+func (l *load) room(n int) shuffle.Target {
+	r, err := l.v.resizeRows(n)
 	if err != nil {
-		return nil, err
+		return l.discard(n, err)
 	}
-	l.backUp, l.backUpSize = s.backUp, s.rows.Memory().Size()
-	l.column = shuffle.Column{List: stored.list(), Room: func(n int) shuffle.Target {
-		r, err := s.resize(n)
-		if err != nil {
-			return l.discard(n, err)
-		}
-		return l.target(l.destination(r).Data)
-	}}
-	l.wants = func(span layout.Box) []fetch.Want {
-		target := l.column.Room(span.Len())
-		return []fetch.Want{target.Want(l.column.List, span.Offset[0])}
-	}
-	return l, nil
+	return l.target(l.destination(r).Data)
 }
 
-// backUp notes the list's length as well as its contents, since a read changes both.
-func (s *rowsState) backUp() (undo func() error, _ error) {
-	revert, before := remember(s.rows), listRegion(s.rows.Memory(), 0, s.element.Size)
+// backUpRows notes the list's length as well as its contents, since a read changes both.
+func (v *Var) backUpRows() (undo func() error, _ error) {
+	revert, before := remember(v.rows), listRegion(v.rows.Memory(), 0, v.element.Size)
 	old := before.newBuffer()
 	return func() error {
 		revert()
-		after, err := s.resize(old.Box.Len())
+		after, err := v.resizeRows(old.Box.Len())
 		if err != nil {
 			return err
 		}
@@ -99,9 +80,9 @@ func (s *rowsState) backUp() (undo func() error, _ error) {
 	}, before.memory.CopyOut(old, before.held)
 }
 
-// zero makes the list hold n rows of zeros.
-func (s *rowsState) zero(n int) error {
-	r, err := s.resize(n)
+// zeroRows makes the list hold n rows of zeros.
+func (v *Var) zeroRows(n int) error {
+	r, err := v.resizeRows(n)
 	if err != nil {
 		return err
 	}

@@ -27,9 +27,19 @@ import (
 // A Var names a part of the program's state and points to its memory. Package
 // ckpt documents what each kind and each modifier means to the program.
 type Var struct {
-	name  string
-	kind  layout.Kind
-	state state
+	name string
+	kind layout.Kind
+	err  error // why it could not be built
+
+	// The function that builds a variable sets what its kind needs.
+	element elem.Native // of all kinds but Value and Local
+	memory  Memory      // of an Array or Keyed
+	shape   []int       // of an Array
+	box     layout.Box  // of an Array
+	ids     []int64     // of a Keyed
+	rows    List
+	blocks  BlockSet
+	codec   Codec // of a Value or Local
 
 	low, high []int // the halo
 	optional  bool
@@ -42,34 +52,22 @@ type Var struct {
 	owner     func(row unsafe.Pointer) int
 }
 
-// A state is what one kind of variable knows about its memory. Both methods are local.
-type state interface {
-	// contributions returns what the caller adds to each of the arrays that store v.
-	contributions(v *Var) ([]contribution, error)
-	// load checks v against what is stored, and returns how to read it.
-	load(v *Var, stored *storedVar) (*load, error)
-}
-
-// typed returns a variable with elements of type t. It validates t, which may come
-// from a caller in another language, so that no state has to.
-func typed(name string, kind layout.Kind, t elem.Native, s state) Var {
+// typed returns v with elements of type t. It validates t, which may come from a
+// caller in another language.
+func (v Var) typed(t elem.Native) Var {
 	if err := t.Validate(); err != nil {
-		return Invalid(name, kind, err)
+		return Invalid(v.name, v.kind, err)
 	}
-	return Var{name: name, kind: kind, state: s}
+	v.element = t
+	return v
 }
 
 // Invalid returns a variable that fails with err when it is saved or read. A
 // restore passes over it if it is Optional and missing, unless kind is empty or it
 // follows other rows.
 func Invalid(name string, kind layout.Kind, err error) Var {
-	return Var{name: name, kind: kind, state: invalidState{err}}
+	return Var{name: name, kind: kind, err: err}
 }
-
-type invalidState struct{ err error }
-
-func (s invalidState) contributions(*Var) ([]contribution, error) { return nil, s.err }
-func (s invalidState) load(*Var, *storedVar) (*load, error)       { return nil, s.err }
 
 // Optional lets the variable be missing from the checkpoint.
 func (v Var) Optional() Var {
@@ -91,10 +89,10 @@ func (v Var) Float32() Var {
 
 // check returns an error if v was not built, or has a modifier that its kind lacks.
 func (v *Var) check() error {
-	switch invalid, ok := v.state.(invalidState); {
-	case ok && (v.kind == "" || v.lead != nil): // a missing column is filled too
-		return invalid.err
-	case v.state == nil:
+	switch {
+	case v.err != nil && (v.kind == "" || v.lead != nil): // a missing column is filled too
+		return v.err
+	case v.kind == "":
 		return errors.New("the zero Var is not a variable")
 	case isReserved(v.name) && !v.reserved:
 		return errors.New("the name is reserved for SaveFiles")
@@ -112,9 +110,12 @@ func (v *Var) check() error {
 	return nil
 }
 
-// blame names the variable in err. Anything but damage is the caller's mistake,
-// and so becomes ErrMismatch.
+// blame names the variable in err, if there is one. Anything but damage is the
+// caller's mistake, and so becomes ErrMismatch.
 func (v *Var) blame(err error) error {
+	if err == nil {
+		return nil
+	}
 	if errors.Is(err, errs.ErrCorrupt) {
 		return fmt.Errorf("variable %.200q: %w", v.name, err)
 	}
@@ -140,15 +141,10 @@ func Requests(list []Var) ([]Request, error) {
 		if v.kind != layout.KindArray && v.kind != layout.KindRows && v.kind != layout.KindValue {
 			return nil, v.blame(errors.New("only an Array, Rows or a Value can be imported"))
 		}
-		requests[i] = Request{Name: v.name, Kind: v.kind, Optional: v.optional}
-		switch s := v.state.(type) {
-		case *arrayState:
-			requests[i].Axes = len(s.shape)
-		case invalidState:
-			if v.kind == layout.KindArray { // without its axes, no dataset can be matched to it
-				return nil, v.blame(s.err)
-			}
+		if v.kind == layout.KindArray && v.err != nil { // without its axes, no dataset can be matched to it
+			return nil, v.blame(v.err)
 		}
+		requests[i] = Request{Name: v.name, Kind: v.kind, Axes: len(v.shape), Optional: v.optional}
 	}
 	return requests, nil
 }
