@@ -3,7 +3,6 @@ package restart
 import (
 	"reflect"
 	"slices"
-	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
@@ -35,8 +34,7 @@ func ReadPart[T any](dst []T, c *Checkpoint, name string, part layout.Part, box 
 	case box.Len() != len(dst):
 		return errs.Mismatch("variable %q: the slice has %d elements, but box %v has %d", name, len(dst), box, box.Len())
 	}
-	size := int(goType.Size())
-	want := fetch.Dense(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst)*size), array, box, size)
+	want := fetch.Dense(elem.Bytes(dst), array, box, int(goType.Size()))
 	want.Convert, want.Holes = convert, true
 	return c.read(want)
 }

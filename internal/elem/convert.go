@@ -1,6 +1,8 @@
 package elem
 
 import (
+	"fmt"
+
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -39,25 +41,25 @@ type compiler struct {
 
 func compile(dst Native, src *layout.Type, kernelFor func(dst, src *layout.Type) kernel) (program, error) {
 	c := compiler{kernelFor: kernelFor, optional: dst.Optional}
-	err := c.add(dst.Type, src, op{}, "")
+	err := c.add(dst.Type, src, op{})
 	gaps := dst.Class == layout.Struct || dst.Class == layout.Vector
 	return program{ops: c.ops, dstSize: dst.Size, srcSize: src.Size, gaps: gaps}, err
 }
 
 // add appends the ops for the part of an element at the offsets of o.
-func (c *compiler) add(dst, src *layout.Type, o op, path string) error {
+func (c *compiler) add(dst, src *layout.Type, o op) error {
 	switch {
 	case dst.Equal(src):
 		c.addCopy(o, src.Size)
 		return nil
 	case dst.Class == layout.Struct && src.Class == layout.Struct:
-		return c.addStruct(dst, src, o, path)
+		return c.addStruct(dst, src, o)
 	case dst.Class == layout.Vector && src.Class == layout.Vector && dst.Len == src.Len:
-		return c.addVector(dst, src, o, path)
+		return c.addVector(dst, src, o)
 	}
 	o.cast = c.kernelFor(dst, src)
 	if o.cast == nil {
-		return errorAt(path, "saved as %v, which does not convert to %v without loss", src, dst)
+		return fmt.Errorf("saved as %v, which does not convert to %v without loss", src, dst)
 	}
 	c.ops = append(c.ops, o)
 	if src.Class == layout.Complex {
@@ -81,10 +83,10 @@ func (c *compiler) addCopy(o op, size int) {
 	c.ops = append(c.ops, o)
 }
 
-func (c *compiler) addVector(dst, src *layout.Type, o op, path string) error {
+func (c *compiler) addVector(dst, src *layout.Type, o op) error {
 	body := compiler{kernelFor: c.kernelFor, optional: c.optional}
-	if err := body.add(dst.Elem, src.Elem, op{}, path+"[]"); err != nil {
-		return err
+	if err := body.add(dst.Elem, src.Elem, op{}); err != nil {
+		return Under("[]", err)
 	}
 	if len(body.ops) > 0 && src.Len > 0 {
 		o.body, o.loop = body.ops, strides{src.Len, dst.Elem.Size, src.Elem.Size}
@@ -93,21 +95,20 @@ func (c *compiler) addVector(dst, src *layout.Type, o op, path string) error {
 	return nil
 }
 
-func (c *compiler) addStruct(dst, src *layout.Type, o op, path string) (err error) {
+func (c *compiler) addStruct(dst, src *layout.Type, o op) (err error) {
 	saved := make(map[string]layout.Field, len(src.Fields))
 	names := make([]string, len(src.Fields))
 	for i, f := range src.Fields {
 		saved[f.Name], names[i] = f, f.Name
 	}
 	for i, f := range dst.Fields {
-		path := path + "." + f.Name
 		if from, ok := saved[f.Name]; ok {
-			err = c.add(f.Type, from.Type, op{dst: o.dst + f.Offset, src: o.src + from.Offset}, path)
+			err = c.add(f.Type, from.Type, op{dst: o.dst + f.Offset, src: o.src + from.Offset})
 		} else if !c.optional[&dst.Fields[i]] {
-			err = errorAt(path, "%w", Missing(names))
+			err = Missing(names)
 		}
 		if err != nil {
-			return err
+			return Under("."+f.Name, err)
 		}
 	}
 	return nil
@@ -115,5 +116,5 @@ func (c *compiler) addStruct(dst, src *layout.Type, o op, path string) (err erro
 
 // Missing returns the error for a field that is not among the saved ones.
 func Missing(saved []string) error {
-	return errorAt("", `not among the saved fields %q; tag it ckpt:",optional" to restore it as zero`, saved)
+	return fmt.Errorf(`not among the saved fields %q; tag it ckpt:",optional" to restore it as zero`, saved)
 }

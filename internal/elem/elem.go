@@ -4,10 +4,11 @@
 package elem
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
-	"strings"
 	"sync"
+	"unsafe"
 
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -48,7 +49,7 @@ func Of(t reflect.Type) Native {
 		return n.(Native)
 	}
 	n := Native{Optional: map[*layout.Field]bool{}, validated: true}
-	stored, err := n.describe(t, "")
+	stored, err := n.describe(t)
 	if err == nil {
 		err = stored.Validate()
 	}
@@ -61,43 +62,42 @@ func Of(t reflect.Type) Native {
 	return first.(Native)
 }
 
-// describe returns the type of the part of an element at path, and notes its optional fields in n.
-func (n Native) describe(t reflect.Type, path string) (*layout.Type, error) {
+// describe returns the type of a part of an element, and notes its optional fields in n.
+func (n Native) describe(t reflect.Type) (*layout.Type, error) {
 	size := int(t.Size())
 	if class, ok := scalarClass(t.Kind()); ok {
 		return scalar(class, size), nil
 	}
 	switch t.Kind() {
 	case reflect.Array:
-		e, err := n.describe(t.Elem(), path+"[]")
-		return &layout.Type{Class: layout.Vector, Size: size, Len: t.Len(), Elem: e}, err
+		e, err := n.describe(t.Elem())
+		return &layout.Type{Class: layout.Vector, Size: size, Len: t.Len(), Elem: e}, Under("[]", err)
 	case reflect.Struct:
-		return n.describeStruct(t, path)
+		return n.describeStruct(t)
 	default:
-		return nil, errorAt(path, "%v is not a number or bool, nor an array or struct of those", t)
+		return nil, fmt.Errorf("%v is not a number or bool, nor an array or struct of those", t)
 	}
 }
 
-func (n Native) describeStruct(t reflect.Type, path string) (*layout.Type, error) {
+func (n Native) describeStruct(t reflect.Type) (*layout.Type, error) {
 	for f := range t.Fields() {
 		// Restoring overwrites padding, where the collector must expect no pointer.
 		if f.Name == "_" && !PointerFree(f.Type) {
-			return nil, errorAt(path+"._", "padding of type %v holds a pointer", f.Type)
+			return nil, Under("._", fmt.Errorf("padding of type %v holds a pointer", f.Type))
 		}
 	}
 	members, err := Members(t)
 	if err != nil {
-		return nil, errorAt(path, "%w", err)
+		return nil, err
 	}
 	d := &layout.Type{Class: layout.Struct, Size: int(t.Size())}
 	for _, m := range members {
-		path := path + "." + m.Field.Name
+		ft, err := n.describe(m.Field.Type)
 		if m.Skip {
-			return nil, errorAt(path, `ckpt:"-" cannot skip part of an element, which is stored whole; move the field to a slice of its own`)
+			err = errors.New(`ckpt:"-" cannot skip part of an element, which is stored whole; move the field to a slice of its own`)
 		}
-		ft, err := n.describe(m.Field.Type, path)
 		if err != nil {
-			return nil, err
+			return nil, Under("."+m.Field.Name, err)
 		}
 		d.Fields = append(d.Fields, layout.Field{Name: m.Name, Offset: int(m.Field.Offset), Type: ft})
 	}
@@ -151,63 +151,15 @@ func PointerFree(t reflect.Type) bool {
 	}
 }
 
-// A Member is a struct field with its ckpt tag applied.
-type Member struct {
-	Field    reflect.StructField
-	Name     string // in a checkpoint
-	Optional bool   // whether a checkpoint may lack it
-	Skip     bool   // whether it is tagged "-"
+// Bytes views elements that hold no pointers as the bytes that store them.
+func Bytes[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
 }
 
-// Members returns the fields of struct t, except the blank ones.
-func Members(t reflect.Type) ([]Member, error) {
-	var members []Member
-	owner := make(map[string]string)
-	for f := range t.Fields() {
-		if f.Name == "_" {
-			continue
-		}
-		m, err := parseTag(f)
-		if err != nil {
-			return nil, err
-		}
-		if !m.Skip {
-			if other, taken := owner[m.Name]; taken {
-				return nil, fmt.Errorf("fields %s and %s are both stored as %q", other, f.Name, m.Name)
-			}
-			owner[m.Name] = f.Name
-		}
-		members = append(members, m)
+// Memory is [Bytes] for a slice, or for any other value that is addressable.
+func Memory(v reflect.Value) []byte {
+	if v.Kind() == reflect.Slice {
+		return unsafe.Slice((*byte)(v.UnsafePointer()), v.Len()*int(v.Type().Elem().Size()))
 	}
-	return members, nil
-}
-
-func parseTag(f reflect.StructField) (Member, error) {
-	m := Member{Field: f, Name: f.Name}
-	name, options, _ := strings.Cut(f.Tag.Get("ckpt"), ",")
-	name = strings.TrimSpace(name)
-	if name == "-" {
-		m.Skip = true
-	} else if name != "" {
-		m.Name = name
-	}
-	for option := range strings.SplitSeq(options, ",") {
-		switch strings.ToLower(strings.TrimSpace(option)) {
-		case "":
-		case "optional":
-			m.Optional = true
-		default:
-			return m, fmt.Errorf(`the ckpt tag of %s has the unknown option %q; the only one is "optional"`, f.Name, option)
-		}
-	}
-	return m, nil
-}
-
-// errorAt returns an error about the field at path; the empty path is the whole element.
-func errorAt(path, format string, args ...any) error {
-	err := fmt.Errorf(format, args...)
-	if path == "" {
-		return err
-	}
-	return fmt.Errorf("field %s: %w", strings.TrimPrefix(path, "."), err)
+	return unsafe.Slice((*byte)(v.Addr().UnsafePointer()), v.Type().Size())
 }

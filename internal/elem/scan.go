@@ -75,18 +75,9 @@ func clearStrided(data []byte, size, n, stride int) {
 
 // payload returns how many bytes of t are not padding.
 func payload(t *layout.Type) int {
-	switch t.Class {
-	case layout.Vector:
-		return t.Len * payload(t.Elem)
-	case layout.Struct:
-		sum := 0
-		for _, f := range t.Fields {
-			sum += payload(f.Type)
-		}
-		return sum
-	default:
-		return t.Size
-	}
+	var bytesByWidth [9]int
+	tally(&bytesByWidth, t, 1)
+	return bytesByWidth[1] + bytesByWidth[2] + bytesByWidth[4] + bytesByWidth[8]
 }
 
 // FirstNonFinite returns the index of the first element that holds a NaN or an

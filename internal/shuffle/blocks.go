@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -61,7 +62,7 @@ func (r *Reader) locate(keys, lengths, data List, ask Ask) ([]extent, error) {
 	}
 	defer r.Close()
 	extents := make([]extent, len(ask.IDs))
-	j := join{Reader: r, ask: ask, noun: "key", stored: keys, size: 16, into: Target{Data: bytesOf(extents), Size: 16}}
+	j := join{Reader: r, ask: ask, noun: "key", stored: keys, size: 16, into: Target{Data: elem.Bytes(extents), Size: 16}}
 	var batch []extent
 	return extents, j.run(asked, lengths, func(stored []byte) []byte {
 		batch = resize(batch, len(stored)/8)
@@ -69,7 +70,7 @@ func (r *Reader) locate(keys, lengths, data List, ask Ask) ([]extent, error) {
 			batch[i] = extent{next, int(n)}
 			next += int(n)
 		}
-		return bytesOf(batch)
+		return elem.Bytes(batch)
 	})
 }
 
@@ -186,7 +187,7 @@ func (r *Reader) request(dst []request, pieces []piece) ([]request, error) {
 		}
 		out := r.arrange(16)
 		for i, p := range batch {
-			copy(out.take(p.reader, 16), bytesOf([]request{{int32(next + i), p.start, p.count, int32(r.team.Rank())}}))
+			copy(out.take(p.reader, 16), elem.Bytes([]request{{int32(next + i), p.start, p.count, int32(r.team.Rank())}}))
 		}
 		next += len(batch)
 		return next < len(pieces)

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
@@ -87,7 +88,7 @@ type directory struct {
 // The results lie in the memory of h.
 func (d *directory) unrepeated(h *held, lo, hi int) (ids, indexes []int64) {
 	h.askers = resize(h.askers, hi-lo)
-	indexes = viewAs[int64](bytesOf(h.askers))
+	indexes = viewAs[int64](elem.Bytes(h.askers))
 	if d.repeated == nil {
 		for i := range indexes {
 			indexes[i] = int64(lo + i)
@@ -141,7 +142,7 @@ func (r *Reader) buildDirectory(ids, asked []int64) error {
 		next = min(lo+r.batch(16), len(ids))
 		some, indexes := d.unrepeated(&r.held, lo, next)
 		d.address(&r.router, some)
-		r.arrangePairs(some, bytesOf(indexes), 8)
+		r.arrangePairs(some, elem.Bytes(indexes), 8)
 		return next < len(ids)
 	}, d.add)
 }

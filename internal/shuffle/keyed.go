@@ -3,6 +3,7 @@ package shuffle
 import (
 	"slices"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -55,7 +56,7 @@ func (r *Reader) inOrder(stored List, ids, asked []int64) (first int, _ bool, _ 
 		if err != nil {
 			return 0, false, err
 		}
-		if same, err := team.All(r.team, string(windows[0]) == string(bytesOf(ids[lo:hi]))); err != nil || !same {
+		if same, err := team.All(r.team, string(windows[0]) == string(elem.Bytes(ids[lo:hi]))); err != nil || !same {
 			return 0, false, err
 		}
 	}
@@ -177,7 +178,7 @@ func (j *join) arrangePasses(next int) int {
 			to[i] = c.rank()
 		}
 		j.to = to
-		j.arrangePairs(viewAs[int64](bytesOf(askers)), j.values[next*j.size:], j.size)
+		j.arrangePairs(viewAs[int64](elem.Bytes(askers)), j.values[next*j.size:], j.size)
 		return next + len(askers)
 	}
 	to, passes := j.to[:0], resize(j.passes, min(batch, len(j.askers)+t.links))[:0]

@@ -3,6 +3,7 @@ package shuffle
 import (
 	"unsafe"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/team"
 )
@@ -38,7 +39,7 @@ type deal struct {
 // and put every row in its place, where a single pass would hold them twice.
 func (r *Reader) Deal(columns []Column, owner Owner) error {
 	d := deal{Reader: r, owner: owner, owed: make([]int, r.team.Size())}
-	d.owner.Row.Data = bytesOf(make([]int64, ceilDiv(owner.Row.Size, 8)))
+	d.owner.Row.Data = elem.Bytes(make([]int64, ceilDiv(owner.Row.Size, 8)))
 	for _, c := range columns {
 		d.lists = append(d.lists, c.List)
 	}
@@ -107,7 +108,7 @@ func (d *deal) count() (starts []int, total int, _ error) {
 	box := team.Outbox{}
 	for rank, n := range d.owed {
 		if n > 0 {
-			box[rank] = bytesOf([]int64{int64(n)})
+			box[rank] = elem.Bytes([]int64{int64(n)})
 		}
 	}
 	starts = make([]int, d.team.Size())

@@ -108,7 +108,7 @@ func (r *Reader) read(lo, hi int, lists ...List) ([][]byte, error) {
 	r.buffer = resize(r.buffer, total)
 	rest, windows, wants := r.buffer, make([][]byte, len(lists)), make([]fetch.Want, len(lists))
 	for i, l := range lists {
-		windows[i], rest = bytesOf(rest)[:(hi-lo)*l.Size], rest[words(l):]
+		windows[i], rest = elem.Bytes(rest)[:(hi-lo)*l.Size], rest[words(l):]
 		wants[i] = l.Want(windows[i], lo)
 	}
 	return windows, r.source.Read(wants, nil)
@@ -165,10 +165,6 @@ func move(dst, src []byte) {
 
 func getInt(b []byte) int64    { return int64(binary.LittleEndian.Uint64(b)) }
 func putInt(b []byte, n int64) { binary.LittleEndian.PutUint64(b, uint64(n)) }
-
-func bytesOf[T any](s []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
-}
 
 // viewAs views memory as values of a type without pointers.
 func viewAs[T any](b []byte) []T {

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
 )
 
 // hash mixes well in all but its lowest bits, at half the cost of a full mixer.
@@ -115,7 +117,7 @@ func (t *table) allocate(n int) error {
 
 func (t *table) release() {
 	if t.buckets != nil {
-		_ = unix.Munmap(bytesOf(t.buckets)) // it fails only for memory that is not mapped
+		_ = unix.Munmap(elem.Bytes(t.buckets)) // it fails only for memory that is not mapped
 		t.buckets = nil
 	}
 }
@@ -185,7 +187,7 @@ func (t *table) pop(c asker) (first, rest asker) {
 
 // leastMissing returns the slot of the least id that the current list lacks.
 func (t *table) leastMissing() (least slot) {
-	for _, s := range viewAs[slot](bytesOf(t.buckets)) {
+	for _, s := range viewAs[slot](elem.Bytes(t.buckets)) {
 		if s.asker&(used|link) == used && s.asker&parity != t.found && (least.asker == 0 || s.id < least.id) {
 			least = s
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -131,7 +132,7 @@ func sortedApart(t team.Team, ids []int64) (bool, error) {
 		first, last = ids[0], ids[len(ids)-1]
 	}
 	all, err := allgather(t, first, last)
-	ranges := slices.DeleteFunc(viewAs[[2]int64](bytesOf(all)), func(r [2]int64) bool { return r[0] > r[1] })
+	ranges := slices.DeleteFunc(viewAs[[2]int64](elem.Bytes(all)), func(r [2]int64) bool { return r[0] > r[1] })
 	slices.SortFunc(ranges, func(a, b [2]int64) int { return cmp.Compare(a[0], b[0]) })
 	for i := 1; i < len(ranges); i++ {
 		if ranges[i-1][1] >= ranges[i][0] {

@@ -48,7 +48,7 @@ func (d *decoder) decode(p *plan, v reflect.Value, n node) error {
 	case p.marshaler != nil:
 		return unmarshal(p, v, n)
 	case p.plain != nil && n.tag == tagPlain:
-		return d.convert(p, memory(v), n)
+		return d.convert(p, elem.Memory(v), n)
 	case k == reflect.String && n.tag == tagString:
 		v.SetString(string(n.data))
 	case k == reflect.Pointer && n.tag == tagPointer:
@@ -149,11 +149,11 @@ func (d *decoder) items(p *plan, v reflect.Value, n node) error {
 		v.Set(fresh)
 	}
 	if packed {
-		return d.convert(p.elem, itemMemory(v), n)
+		return d.convert(p.elem, elem.Memory(v), n)
 	}
 	for i := range length {
 		if err := d.decode(p.elem, v.Index(i%v.Len()), item(i)); err != nil {
-			return under(fmt.Sprintf("[%d]", i), err)
+			return elem.Under(fmt.Sprintf("[%d]", i), err)
 		}
 	}
 	return nil
@@ -165,14 +165,14 @@ func (d *decoder) entries(p *plan, v reflect.Value, n node) error {
 	for i := 0; i < len(n.children); i += 2 {
 		key.SetZero()
 		if err := d.decode(p.key, key, n.children[i]); err != nil {
-			return under("[key]", err)
+			return elem.Under("[key]", err)
 		}
 		value.SetZero()
 		if old := v.MapIndex(key); old.IsValid() {
 			value.Set(old)
 		}
 		if err := d.decode(p.elem, value, n.children[i+1]); err != nil {
-			return under("[]", err)
+			return elem.Under("[]", err)
 		}
 		fresh.SetMapIndex(key, value)
 	}
@@ -195,12 +195,12 @@ func (d *decoder) fields(p *plan, v reflect.Value, n node) error {
 	for i, source := range sources {
 		f := &p.fields[i]
 		if source < 0 {
-			zero(f.plan, f.of(v))
+			zero(f.plan, f.In(v))
 			continue
 		}
 		_, part := saved(source)
-		if err := d.decode(f.plan, f.of(v), part); err != nil {
-			return under("."+f.Name, err)
+		if err := d.decode(f.plan, f.In(v), part); err != nil {
+			return elem.Under("."+f.Name, err)
 		}
 	}
 	return nil
@@ -221,7 +221,7 @@ func (d *decoder) match(p *plan, n node) ([]int, error) {
 	for i, f := range p.fields {
 		sources[i] = slices.Index(names, f.Name)
 		if sources[i] < 0 && !f.Optional {
-			return nil, under("."+f.Name, elem.Missing(names))
+			return nil, elem.Under("."+f.Name, elem.Missing(names))
 		}
 	}
 	if n.typ != nil {
@@ -241,7 +241,7 @@ func zero(p *plan, v reflect.Value) {
 		}
 	default:
 		for _, f := range p.fields {
-			zero(f.plan, f.of(v))
+			zero(f.plan, f.In(v))
 		}
 	}
 }

@@ -70,13 +70,13 @@ func (e *encoder) encode(p *plan, v reflect.Value) error {
 		e.out = appendSized(e.out, data)
 	case p.plain != nil:
 		e.begin(tagPlain, p.index)
-		e.out = appendRaw(e.out, p.plain, memory(v))
+		e.out = appendRaw(e.out, p.plain, elem.Memory(v))
 	case k == reflect.String:
 		e.begin(tagString)
 		e.out = appendSized(e.out, v.String())
 	case (k == reflect.Slice || k == reflect.Array) && p.elem.plain != nil:
 		e.begin(tagPacked, p.elem.index, v.Len())
-		e.out = appendRaw(e.out, p.elem.plain, itemMemory(v))
+		e.out = appendRaw(e.out, p.elem.plain, elem.Memory(v))
 	default:
 		return e.container(p, v)
 	}
@@ -114,7 +114,7 @@ func (e *encoder) items(p *plan, v reflect.Value) error {
 	e.begin(tagList, v.Len())
 	for i := range v.Len() {
 		if err := e.encode(p.elem, v.Index(i)); err != nil {
-			return under(fmt.Sprintf("[%d]", i), err)
+			return elem.Under(fmt.Sprintf("[%d]", i), err)
 		}
 	}
 	return nil
@@ -125,8 +125,8 @@ func (e *encoder) fields(p *plan, v reflect.Value) error {
 	for i := range p.fields {
 		f := &p.fields[i]
 		e.out = appendSized(e.out, f.Name)
-		if err := e.encode(f.plan, f.of(v)); err != nil {
-			return under("."+f.Field.Name, err)
+		if err := e.encode(f.plan, f.In(v)); err != nil {
+			return elem.Under("."+f.Field.Name, err)
 		}
 	}
 	return nil
@@ -143,11 +143,11 @@ func (e *encoder) entries(p *plan, v reflect.Value) error {
 		value.SetIterValue(it)
 		keyAt := len(e.out) - start
 		if err := e.encode(p.key, key); err != nil {
-			return under("[key]", err)
+			return elem.Under("[key]", err)
 		}
 		valueAt := len(e.out) - start
 		if err := e.encode(p.elem, value); err != nil {
-			return under("[]", err)
+			return elem.Under("[]", err)
 		}
 		entries = append(entries, entry{keyAt, valueAt, len(e.out) - start})
 	}

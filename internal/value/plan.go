@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/layout"
@@ -43,11 +42,6 @@ func (p *plan) inPlace() bool {
 type field struct {
 	elem.Member
 	plan *plan
-}
-
-// of returns the field in addressable v, settable even if it is unexported.
-func (f *field) of(v reflect.Value) reflect.Value {
-	return reflect.NewAt(f.Field.Type, unsafe.Add(v.Addr().UnsafePointer(), f.Field.Offset)).Elem()
 }
 
 var schemas sync.Map // reflect.Type to *schema
@@ -124,13 +118,12 @@ func (pl planner) planParts(p *plan) (err error) {
 		p.elem, err = pl.plan(t.Elem())
 	case reflect.Map:
 		if p.key, err = pl.plan(t.Key()); err != nil {
-			return under("[key]", err)
+			return elem.Under("[key]", err)
 		}
 		fallthrough
 	case reflect.Slice, reflect.Array:
-		if p.elem, err = pl.plan(t.Elem()); err != nil {
-			return under("[]", err)
-		}
+		p.elem, err = pl.plan(t.Elem())
+		err = elem.Under("[]", err)
 	default:
 	}
 	if err == nil && elem.PointerFree(t) && !p.inPlace() {
@@ -155,11 +148,11 @@ func (pl planner) planFields(p *plan) error {
 		f := m.Field
 		embedded := f.Anonymous && f.Type.Kind() == reflect.Struct
 		if !f.IsExported() && !embedded && !elem.PointerFree(f.Type) {
-			return under("."+f.Name, fmt.Errorf(`an unexported %v cannot be saved; export it, or tag it ckpt:"-" to skip it`, f.Type))
+			return elem.Under("."+f.Name, fmt.Errorf(`an unexported %v cannot be saved; export it, or tag it ckpt:"-" to skip it`, f.Type))
 		}
 		part, err := pl.plan(f.Type)
 		if err != nil {
-			return under("."+f.Name, err)
+			return elem.Under("."+f.Name, err)
 		}
 		p.fields = append(p.fields, field{m, part})
 	}

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
-	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/layout"
@@ -43,7 +41,7 @@ func Encode(ptr any) (Encoded, error) {
 	case err != nil:
 		return Encoded{}, err
 	case s.root.plain != nil:
-		return Encoded{Plain, s.root.plain, appendRaw(nil, s.root.plain, memory(v))}, nil
+		return Encoded{Plain, s.root.plain, appendRaw(nil, s.root.plain, elem.Memory(v))}, nil
 	case s.root.marshaler == nil && v.Kind() == reflect.String:
 		return Encoded{Text, elem.Byte, []byte(v.String())}, nil
 	}
@@ -82,42 +80,4 @@ func inspect(ptr any) (reflect.Value, *schema, error) {
 	}
 	s, err := schemaOf(p.Type().Elem())
 	return p.Elem(), s, err
-}
-
-// memory returns the bytes of addressable, pointer-free v.
-func memory(v reflect.Value) []byte {
-	return unsafe.Slice((*byte)(v.Addr().UnsafePointer()), v.Type().Size())
-}
-
-// itemMemory returns the bytes of the pointer-free items of a slice or addressable array.
-func itemMemory(v reflect.Value) []byte {
-	if v.Kind() == reflect.Array {
-		return memory(v)
-	}
-	return unsafe.Slice((*byte)(v.UnsafePointer()), v.Len()*int(v.Type().Elem().Size()))
-}
-
-// A pathError is an error about a part of a value.
-type pathError struct {
-	path string
-	err  error
-}
-
-func (e *pathError) Error() string {
-	return fmt.Sprintf("field %s: %v", strings.TrimPrefix(e.path, "."), e.err)
-}
-
-func (e *pathError) Unwrap() error { return e.err }
-
-// under puts step at the front of the path of err.
-func under(step string, err error) error {
-	const maxPath = 200
-	var inner *pathError
-	if errors.As(err, &inner) {
-		step, err = step+inner.path, inner.err
-	}
-	if len(step) > maxPath {
-		step = strings.ToValidUTF8(step[:maxPath], "") + "..."
-	}
-	return &pathError{step, err}
 }

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
 )
 
 func encode(t rapid.TB, ptr any) Encoded {
@@ -125,7 +127,7 @@ func TestFloatBits(t *testing.T) {
 
 func TestStoredBytes(t *testing.T) {
 	padded := point{}
-	copy(memory(reflect.ValueOf(&padded).Elem()), "\x01padding")
+	copy(elem.Memory(reflect.ValueOf(&padded).Elem()), "\x01padding")
 	record := struct {
 		A []uint16
 		M map[string]*uint16

@@ -199,18 +199,14 @@ func (r *Reader) readKeys(stored *storedVar) (keys []int64, lengths []int, _ err
 	}
 	lo, hi := team.Part(keyList.Len, r.Team.Size(), r.Team.Rank())
 	keys = make([]int64, hi-lo)
-	wants := []fetch.Want{keyList.Want(int64Bytes(keys), lo)}
-	var storedLengths []int64
+	wants := []fetch.Want{keyList.Want(elem.Bytes(keys), lo)}
 	if stored.Kind == layout.KindBlocks {
-		storedLengths, lengths = make([]int64, hi-lo), make([]int, hi-lo)
-		wants = append(wants, lengthList.Want(int64Bytes(storedLengths), lo))
+		lengths = make([]int, hi-lo)
+		wants = append(wants, lengthList.Want(elem.Bytes(lengths), lo))
 	}
 	if err := r.Source.Read(wants, nil); err != nil {
 		return nil, nil, err
 	}
-	for i, n := range storedLengths {
-		lengths[i] = int(n)
-	}
-	_, err = shuffle.AddLengths(0, storedLengths, stored.list())
+	_, err = shuffle.AddLengths(0, lengths, stored.list())
 	return keys, lengths, team.Agree(r.Team, err)
 }

@@ -2,7 +2,6 @@ package vars
 
 import (
 	"fmt"
-	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/layout"
@@ -95,9 +94,4 @@ func countElements(m Memory, size int) (int, error) {
 		return 0, fmt.Errorf("its %d bytes are not a whole number of elements of %d", m.Size(), size)
 	}
 	return m.Size() / size, nil
-}
-
-// int64Bytes views numbers as the bytes that store them.
-func int64Bytes(numbers []int64) Host {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(numbers))), 8*len(numbers))
 }

@@ -78,7 +78,7 @@ func (c *contribution) addList(m Memory) error {
 func companionOf(v *Var, part layout.Part, numbers []int64) contribution {
 	return contribution{
 		Array:   layout.Array{Name: v.name, Kind: v.kind, Part: part, Type: elem.Int64},
-		regions: []region{listRegion(int64Bytes(numbers), 0, 8)}, numbers: numbers, size: 8,
+		regions: []region{listRegion(Host(elem.Bytes(numbers)), 0, 8)}, numbers: numbers, size: 8,
 	}
 }
 

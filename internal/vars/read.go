@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
@@ -208,7 +209,7 @@ func (r *Reader) locate(parts []savedPart) error {
 	bounds, wants := make([][2]int64, len(parts)), make([]fetch.Want, len(parts))
 	for i, p := range parts {
 		ends := grid.Span(max(p.rank-1, 0), p.rank+1) // rank 0 starts at 0, which is not stored
-		wants[i] = fetch.Dense(int64Bytes(bounds[i][2-ends.Len():]), p.list.companions[layout.PartEnds], ends, 8)
+		wants[i] = fetch.Dense(elem.Bytes(bounds[i][2-ends.Len():]), p.list.companions[layout.PartEnds], ends, 8)
 	}
 	if err := r.Source.Read(wants, nil); err != nil {
 		return err

@@ -18,9 +18,7 @@ var errNilPointer = errors.New("the pointer is nil")
 
 // memoryOf views a slice as bytes. Package vars touches them only if the elements
 // are free of pointers.
-func memoryOf(slice reflect.Value) vars.Host {
-	return unsafe.Slice((*byte)(slice.UnsafePointer()), slice.Len()*int(slice.Type().Elem().Size()))
-}
+func memoryOf(slice reflect.Value) vars.Host { return elem.Memory(slice) }
 
 // Array is [vars.Array] for data of type []T.
 func Array(name string, data any, shape []int, box layout.Box) vars.Var {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -122,43 +123,29 @@ func fieldsOf(s reflect.Value) (fields []field, _ error) {
 	if s.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("%v is not a struct", s.Type())
 	}
-	owners := map[string]string{}
-	for member := range s.Type().Fields() {
-		name, options := split(member)
-		if member.Name == "_" || name == "-" {
+	members, err := elem.Tagged(s.Type())
+	for _, m := range members {
+		if m.Skip {
 			continue
 		}
-		f := field{name: name, value: open(s, member)}
-		if err := f.apply(s, options); err != nil {
-			return nil, fmt.Errorf("field %s: %w", member.Name, err)
+		f := field{name: m.Name, value: m.In(s)}
+		if err := f.apply(m.Options, s, members); err != nil {
+			return nil, fmt.Errorf("field %s: %w", m.Field.Name, err)
 		}
-		if other, taken := owners[name]; taken {
-			return nil, fmt.Errorf("fields %s and %s are both stored as %q", other, member.Name, name)
-		}
-		owners[name], fields = member.Name, append(fields, f)
+		fields = append(fields, f)
 	}
-	return fields, nil
+	return fields, err
 }
 
-func split(member reflect.StructField) (name, options string) {
-	name, options, _ = strings.Cut(member.Tag.Get("ckpt"), ",")
-	return cmp.Or(strings.TrimSpace(name), member.Name), options
-}
-
-// open returns a member of s that can be set even if it is not exported.
-func open(s reflect.Value, member reflect.StructField) reflect.Value {
-	return reflect.NewAt(member.Type, s.FieldByIndex(member.Index).Addr().UnsafePointer()).Elem()
-}
-
-// apply sets f from the options of its tag.
-func (f *field) apply(s reflect.Value, options string) error {
-	var keys, members []string
+// apply sets f from the options of its tag, which may refer to the members of s.
+func (f *field) apply(options string, s reflect.Value, members []elem.Member) error {
+	var keys, names []string
 	for option := range strings.SplitSeq(options, ",") {
-		key, member, refers := strings.Cut(option, "=")
+		key, name, refers := strings.Cut(option, "=")
 		key = strings.ToLower(strings.TrimSpace(key))
 		switch _, isKind := references[layout.Kind(key)]; {
 		case refers:
-			keys, members = append(keys, key), append(members, strings.TrimSpace(member))
+			keys, names = append(keys, key), append(names, strings.TrimSpace(name))
 		case isKind && f.kind != "":
 			return fmt.Errorf("it cannot be both %s and %s", f.kind, key)
 		case isKind:
@@ -175,8 +162,8 @@ func (f *field) apply(s reflect.Value, options string) error {
 		return err
 	}
 	for i, key := range keys {
-		if err := f.refer(s, key, members[i]); err != nil {
-			return fmt.Errorf("%s=%s: %w", key, members[i], err)
+		if err := f.refer(key, names[i], s, members); err != nil {
+			return fmt.Errorf("%s=%s: %w", key, names[i], err)
 		}
 	}
 	return nil
@@ -213,16 +200,16 @@ func (f *field) checkKind(keys []string) error {
 }
 
 // refer takes the option of the given key from the member of s with the given name.
-func (f *field) refer(s reflect.Value, key, name string) error {
-	member, ok := s.Type().FieldByName(name)
-	if !ok || len(member.Index) > 1 {
+func (f *field) refer(key, name string, s reflect.Value, members []elem.Member) error {
+	i := slices.IndexFunc(members, func(m elem.Member) bool { return m.Field.Name == name })
+	if i < 0 {
 		return errors.New("the struct has no such field")
 	}
 	// A shape, a box or a list of ids is seldom state, so the program must say whether to save it.
-	if _, tagged := member.Tag.Lookup("ckpt"); !tagged {
+	if _, tagged := members[i].Field.Tag.Lookup("ckpt"); !tagged {
 		return errors.New(`that field needs a tag: ckpt:"-" unless it is saved too`)
 	}
-	switch v := open(s, member); key {
+	switch v := members[i].In(s); key {
 	case "shape":
 		return assign(&f.shape, v)
 	case "box":
@@ -236,7 +223,7 @@ func (f *field) refer(s reflect.Value, key, name string) error {
 	case "ids":
 		return assign(&f.ids, v)
 	case "follow":
-		f.follow, _ = split(member)
+		f.follow = members[i].Name
 		return nil
 	default:
 		f.owner = (*Owner)(v.Addr().UnsafePointer())
