@@ -105,9 +105,15 @@ type planesDecoder struct {
 
 func (d *planesDecoder) decode(dst, src []byte) error {
 	r := reader{rest: src}
-	word, columns, err := readHeader(&r, len(dst))
-	if err != nil {
-		return fmt.Errorf("byte planes: header: %w", err)
+	word, columns, size := int(r.byte()), int(r.byte()), r.uvarint(math.MaxInt)
+	if size != len(dst) {
+		r.fail(fmt.Errorf("chunk has %d bytes, want %d", size, len(dst)))
+	}
+	if !validWord(word) || columns < 1 || columns > maxColumns || size%(word*columns) != 0 {
+		r.fail(fmt.Errorf("%d columns of %d-byte words do not fit %d bytes", columns, word, size))
+	}
+	if r.err != nil {
+		return fmt.Errorf("byte planes: header: %w", r.err)
 	}
 	column := dst
 	if columns > 1 {
@@ -127,38 +133,16 @@ func (d *planesDecoder) decode(dst, src []byte) error {
 	return nil
 }
 
-// readHeader reads the header of a chunk that must have size bytes.
-func readHeader(r *reader, size int) (word, columns int, err error) {
-	header, err := r.bytes(2)
-	if err != nil {
-		return 0, 0, err
-	}
-	stated, err := r.uvarint(math.MaxInt)
-	if err != nil {
-		return 0, 0, err
-	}
-	if stated != size {
-		return 0, 0, fmt.Errorf("chunk has %d bytes, want %d", stated, size)
-	}
-	word, columns = int(header[0]), int(header[1])
-	if !validWord(word) || columns < 1 || columns > maxColumns || size%(word*columns) != 0 {
-		return 0, 0, fmt.Errorf("%d columns of %d-byte words do not fit %d bytes", columns, word, size)
-	}
-	return word, columns, nil
-}
-
 func (d *planesDecoder) decodeColumn(column []byte, r *reader, word int) error {
-	p, err := readPredictor(r, len(column)/word)
-	if err != nil {
-		return fmt.Errorf("predictor: %w", err)
-	}
+	p := readPredictor(r, len(column)/word)
 	stride := planeStride(len(column) / word)
 	planes := resize(&d.planes, word*stride)
 	for block := range slices.Chunk(column, blockWords*word) {
 		for k := range word {
-			if err := d.streams.decode(planes[k*stride:][:len(block)/word], r, 0); err != nil {
-				return err
-			}
+			d.streams.decode(planes[k*stride:][:len(block)/word], r, 0)
+		}
+		if r.err != nil {
+			return r.err
 		}
 		merge(block, planes, stride, word, p.bias())
 	}

@@ -120,21 +120,15 @@ func (p *predictor) write(w *writer) {
 }
 
 // readPredictor reads the predictor of a column with the given number of words.
-func readPredictor(r *reader, words int) (p predictor, err error) {
-	used, err := r.byte()
-	if err != nil {
-		return p, err
-	}
+func readPredictor(r *reader, words int) (p predictor) {
+	used := r.byte()
 	if used > maxAxes {
-		return p, fmt.Errorf("%d axes", used)
+		r.fail(fmt.Errorf("a predictor has %d axes", used))
+		return p
 	}
 	for i := range used {
-		if p[i].order, err = r.uvarint(maxOrder); err != nil {
-			return p, err
-		}
-		if p[i].lag, err = r.uvarint((words - 1) / p[i].order); err != nil {
-			return p, err
-		}
+		p[i].order = r.uvarint(maxOrder)
+		p[i].lag = r.uvarint((words - 1) / p[i].order)
 	}
-	return p, nil
+	return p
 }

@@ -116,38 +116,25 @@ type streamDecoder struct {
 }
 
 // decode fills dst from a stream. The argument nesting counts the sparse streams that enclose it.
-func (d *streamDecoder) decode(dst []byte, r *reader, nesting int) error {
-	kind, err := r.byte()
-	if err != nil {
-		return err
-	}
-	switch {
+func (d *streamDecoder) decode(dst []byte, r *reader, nesting int) {
+	switch kind := r.byte(); {
 	case kind == streamRaw:
-		p, err := r.bytes(len(dst))
-		copy(dst, p)
-		return err
+		copy(dst, r.bytes(len(dst)))
 	case kind == streamConstant:
-		v, err := r.byte()
-		fill(dst, v)
-		return err
+		fill(dst, r.byte())
 	case kind == streamHuffman && len(dst) >= minHuffman:
-		return d.decodeHuffman(dst, r)
+		if err := d.decodeHuffman(dst, r.bytes(r.uvarint(len(dst)))); err != nil {
+			r.fail(err)
+		}
 	case kind == streamSparse && nesting < maxNesting:
-		return d.decodeSparse(dst, r, nesting)
+		d.decodeSparse(dst, r, nesting)
+	default:
+		r.fail(fmt.Errorf("invalid stream of kind %d", kind))
 	}
-	return fmt.Errorf("invalid stream of kind %d", kind)
 }
 
-func (d *streamDecoder) decodeHuffman(dst []byte, r *reader) error {
-	n, err := r.uvarint(len(dst))
-	if err != nil {
-		return err
-	}
-	coded, err := r.bytes(n)
-	if err != nil {
-		return err
-	}
-	_, coded, err = huff0.ReadTable(coded, &d.huffman)
+func (d *streamDecoder) decodeHuffman(dst, coded []byte) error {
+	_, coded, err := huff0.ReadTable(coded, &d.huffman)
 	if err != nil {
 		return fmt.Errorf("huffman table: %w", err)
 	}
@@ -158,22 +145,15 @@ func (d *streamDecoder) decodeHuffman(dst []byte, r *reader) error {
 	return decodeRaw(dst, out)
 }
 
-func (d *streamDecoder) decodeSparse(dst []byte, r *reader, nesting int) error {
-	usual, err := r.byte()
-	if err != nil {
-		return err
-	}
+func (d *streamDecoder) decodeSparse(dst []byte, r *reader, nesting int) {
+	usual := r.byte()
 	bitmap := resize(&d.sparse[nesting].bitmap, (len(dst)+7)/8)
-	if err := d.decode(bitmap, r, nesting+1); err != nil {
-		return err
-	}
+	d.decode(bitmap, r, nesting+1)
 	if tail := len(dst) % 8; tail > 0 && bitmap[len(bitmap)-1]>>tail != 0 {
-		return fmt.Errorf("bitmap marks bytes past %d", len(dst))
+		r.fail(fmt.Errorf("bitmap marks bytes past %d", len(dst)))
+		return
 	}
 	others := resize(&d.sparse[nesting].others, len(dst))
-	if err := d.decode(others[:countBits(bitmap)], r, nesting+1); err != nil {
-		return err
-	}
+	d.decode(others[:countBits(bitmap)], r, nesting+1)
 	unpack(dst, bitmap, others, usual)
-	return nil
 }

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 )
@@ -25,37 +26,39 @@ func (w *writer) uvarint(v int) {
 	w.bytes(binary.AppendUvarint(buf[:0], uint64(v))...)
 }
 
-// A reader consumes untrusted bytes.
+// A reader consumes untrusted bytes. It keeps its first error, after which it returns
+// values that are harmless but mean nothing.
 type reader struct {
 	rest []byte
+	err  error
 }
 
-func (r *reader) bytes(n int) ([]byte, error) {
+func (r *reader) fail(err error) { r.rest, r.err = nil, cmp.Or(r.err, err) }
+
+func (r *reader) bytes(n int) []byte {
 	if n > len(r.rest) {
-		return nil, errTruncated
+		r.fail(errTruncated)
+		return nil
 	}
 	p := r.rest[:n:n]
 	r.rest = r.rest[n:]
-	return p, nil
+	return p
 }
 
-func (r *reader) byte() (byte, error) {
-	p, err := r.bytes(1)
-	if err != nil {
-		return 0, err
+func (r *reader) byte() byte {
+	if p := r.bytes(1); p != nil {
+		return p[0]
 	}
-	return p[0], nil
+	return 0
 }
 
 // uvarint reads a number from 1 to limit.
-func (r *reader) uvarint(limit int) (int, error) {
+func (r *reader) uvarint(limit int) int {
 	v, n := binary.Uvarint(r.rest)
-	if n == 0 {
-		return 0, errTruncated
-	}
-	if n < 0 || v < 1 || v > uint64(limit) {
-		return 0, errors.New("number out of range")
+	if n <= 0 || v < 1 || v > uint64(limit) {
+		r.fail(errors.New("a number is missing or out of range"))
+		return 1
 	}
 	r.rest = r.rest[n:]
-	return int(v), nil
+	return int(v)
 }
