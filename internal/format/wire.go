@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math"
@@ -21,7 +22,7 @@ func AppendBox(dst []byte, b layout.Box) []byte {
 
 var errMalformed = errors.New("truncated or malformed record")
 
-// A Reader decodes the integers, boxes and bytes of an index or of a message between ranks.
+// A Reader decodes the integers, boxes and bytes of an index, a value or a message between ranks.
 // After its first failure it returns zeros.
 type Reader struct {
 	rest []byte
@@ -40,13 +41,14 @@ func (r *Reader) Len() int { return len(r.rest) }
 // Err returns the first failure.
 func (r *Reader) Err() error { return r.err }
 
-func (r *Reader) fail() { r.rest, r.err = nil, errMalformed }
+// Fail ends the decoding. It notes err, unless there has been a failure already.
+func (r *Reader) Fail(err error) { r.rest, r.err = nil, cmp.Or(r.err, err) }
 
 // Int decodes what AppendInt wrote.
 func (r *Reader) Int() int {
 	v, n := binary.Uvarint(r.rest)
 	if n <= 0 || v > math.MaxInt {
-		r.fail()
+		r.Fail(errMalformed)
 		return 0
 	}
 	r.rest = r.rest[n:]
@@ -56,7 +58,7 @@ func (r *Reader) Int() int {
 // Bytes returns the next n bytes without copying them.
 func (r *Reader) Bytes(n int) []byte {
 	if n > len(r.rest) {
-		r.fail()
+		r.Fail(errMalformed)
 		return nil
 	}
 	b := r.rest[:n:n]

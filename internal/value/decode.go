@@ -27,33 +27,24 @@ type pairing struct {
 	src *layout.Type
 }
 
-func newDecoder(root reflect.Value) *decoder {
-	return &decoder{
-		root:       root,
-		converters: map[pairing]*elem.Converter{},
-		matches:    map[pairing][]int{},
-		restored:   map[unsafe.Pointer][]byte{},
-	}
-}
-
-func mismatch(p *plan, n node) error {
+func mismatch(p *plan, n Node) error {
 	return fmt.Errorf("saved as %v, which does not convert to %v", n, p.goType)
 }
 
 // decode sets addressable v from n.
-func (d *decoder) decode(p *plan, v reflect.Value, n node) error {
+func (d *decoder) decode(p *plan, v reflect.Value, n Node) error {
 	switch k := v.Kind(); {
-	case n.tag == tagNil && nilable(k):
+	case n.Tag == TagNil && nilable(k):
 		v.SetZero()
 	case p.marshaler != nil:
 		return unmarshal(p, v, n)
-	case p.plain != nil && n.tag == tagPlain:
+	case p.plain != nil && n.Tag == TagPlain:
 		return d.convert(p, elem.Memory(v), n)
-	case k == reflect.String && n.tag == tagString:
-		v.SetString(string(n.data))
-	case k == reflect.Pointer && n.tag == tagPointer:
+	case k == reflect.String && n.Tag == TagString:
+		v.SetString(string(n.Data))
+	case k == reflect.Pointer && n.Tag == TagPointer:
 		return d.pointer(p, v, n)
-	case k == reflect.Map && n.tag == tagMap:
+	case k == reflect.Map && n.Tag == TagMap:
 		return d.entries(p, v, n)
 	case k == reflect.Slice || k == reflect.Array:
 		return d.items(p, v, n)
@@ -65,12 +56,12 @@ func (d *decoder) decode(p *plan, v reflect.Value, n node) error {
 	return nil
 }
 
-func unmarshal(p *plan, v reflect.Value, n node) error {
-	if n.tag != p.marshaler.tag {
+func unmarshal(p *plan, v reflect.Value, n Node) error {
+	if n.Tag != p.marshaler.tag {
 		return mismatch(p, n)
 	}
 	v.SetZero() // or the method might reuse old slices, or keep old state
-	if err := p.marshaler.unmarshal(v.Addr().Interface(), n.data); err != nil {
+	if err := p.marshaler.unmarshal(v.Addr().Interface(), n.Data); err != nil {
 		return fmt.Errorf("unmarshal %v: %w", p.goType, err)
 	}
 	return nil
@@ -86,31 +77,31 @@ func (d *decoder) converter(p *plan, src *layout.Type) (c *elem.Converter, err e
 }
 
 // convert fills dst with plain values of plan p from the elements of n.
-func (d *decoder) convert(p *plan, dst []byte, n node) error {
-	c, err := d.converter(p, n.typ)
+func (d *decoder) convert(p *plan, dst []byte, n Node) error {
+	c, err := d.converter(p, n.Type)
 	switch {
 	case err != nil:
 		return err
 	case c == nil:
-		copy(dst, n.data)
-	case n.typ.Size == 0: // every field is optional, and missing
+		copy(dst, n.Data)
+	case n.Type.Size == 0: // every field is optional, and missing
 		clear(dst)
 	default:
-		c.Convert(dst, n.data)
+		c.Convert(dst, n.Data)
 	}
 	return nil
 }
 
 // pointer decodes into new memory, unless the old target is restored in place.
-func (d *decoder) pointer(p *plan, v reflect.Value, n node) error {
-	if v.IsNil() || !p.elem.inPlace() || !d.reserve(v.UnsafePointer(), n.data) {
+func (d *decoder) pointer(p *plan, v reflect.Value, n Node) error {
+	if v.IsNil() || !p.elem.inPlace() || !d.reserve(v.UnsafePointer(), n.Data) {
 		fresh := reflect.New(p.elem.goType)
 		if !v.IsNil() {
 			fresh.Elem().Set(v.Elem()) // carries pointers to in-place values along
 		}
 		v.Set(fresh)
 	}
-	return d.decode(p.elem, v.Elem(), n.children[0])
+	return d.decode(p.elem, v.Elem(), n.Children[0])
 }
 
 // reserve reports whether the memory at address can take a stored value without
@@ -126,16 +117,16 @@ func (d *decoder) reserve(address unsafe.Pointer, stored []byte) bool {
 	return true
 }
 
-func (d *decoder) items(p *plan, v reflect.Value, n node) error {
-	length, item, ok := n.list()
-	packed := n.tag == tagPacked && p.elem.plain != nil
+func (d *decoder) items(p *plan, v reflect.Value, n Node) error {
+	length, item, ok := n.List()
+	packed := n.Tag == TagPacked && p.elem.plain != nil
 	switch slice := v.Kind() == reflect.Slice; {
-	case !ok, slice && length > len(n.data): // empty items could ask for any amount of memory
+	case !ok, slice && length > len(n.Data): // empty items could ask for any amount of memory
 		return mismatch(p, n)
 	case !slice && length != v.Len():
 		return fmt.Errorf("saved with %d items, which do not fit %v", length, p.goType)
 	case packed && d.trial:
-		_, err := d.converter(p.elem, n.typ)
+		_, err := d.converter(p.elem, n.Type)
 		return err
 	case slice:
 		kept := length
@@ -159,32 +150,32 @@ func (d *decoder) items(p *plan, v reflect.Value, n node) error {
 	return nil
 }
 
-func (d *decoder) entries(p *plan, v reflect.Value, n node) error {
+func (d *decoder) entries(p *plan, v reflect.Value, n Node) error {
 	fresh := reflect.MakeMap(p.goType)
 	key, value := reflect.New(p.key.goType).Elem(), reflect.New(p.elem.goType).Elem()
-	for i := 0; i < len(n.children); i += 2 {
+	for i := 0; i < len(n.Children); i += 2 {
 		key.SetZero()
-		if err := d.decode(p.key, key, n.children[i]); err != nil {
+		if err := d.decode(p.key, key, n.Children[i]); err != nil {
 			return elem.Under("[key]", err)
 		}
 		value.SetZero()
 		if old := v.MapIndex(key); old.IsValid() {
 			value.Set(old)
 		}
-		if err := d.decode(p.elem, value, n.children[i+1]); err != nil {
+		if err := d.decode(p.elem, value, n.Children[i+1]); err != nil {
 			return elem.Under("[]", err)
 		}
 		fresh.SetMapIndex(key, value)
 	}
-	if fresh.Len() != len(n.children)/2 {
+	if fresh.Len() != len(n.Children)/2 {
 		return fmt.Errorf("distinct saved keys become equal in a %v", p.goType)
 	}
 	v.Set(fresh)
 	return nil
 }
 
-func (d *decoder) fields(p *plan, v reflect.Value, n node) error {
-	_, saved, ok := n.record()
+func (d *decoder) fields(p *plan, v reflect.Value, n Node) error {
+	_, saved, ok := n.Record()
 	if !ok {
 		return mismatch(p, n)
 	}
@@ -208,11 +199,11 @@ func (d *decoder) fields(p *plan, v reflect.Value, n node) error {
 
 // match returns for each field of p its index in struct n, or -1 if it is
 // optional and missing.
-func (d *decoder) match(p *plan, n node) ([]int, error) {
-	if sources, ok := d.matches[pairing{p, n.typ}]; ok {
+func (d *decoder) match(p *plan, n Node) ([]int, error) {
+	if sources, ok := d.matches[pairing{p, n.Type}]; ok {
 		return sources, nil
 	}
-	count, saved, _ := n.record()
+	count, saved, _ := n.Record()
 	names := make([]string, count)
 	for i := range names {
 		names[i], _ = saved(i)
@@ -224,8 +215,8 @@ func (d *decoder) match(p *plan, n node) ([]int, error) {
 			return nil, elem.Under("."+f.Name, elem.Missing(names))
 		}
 	}
-	if n.typ != nil {
-		d.matches[pairing{p, n.typ}] = sources
+	if n.Type != nil {
+		d.matches[pairing{p, n.Type}] = sources
 	}
 	return sources, nil
 }

@@ -27,12 +27,6 @@ type reference struct {
 	len     int
 }
 
-func encodeTagged(s *schema, v reflect.Value) ([]byte, error) {
-	e := encoder{out: bytes.Clone(s.header), open: map[reference]bool{}}
-	err := e.encode(s.root, v)
-	return e.out, err
-}
-
 func appendSized[S string | []byte](out []byte, s S) []byte {
 	return append(binary.AppendUvarint(out, uint64(len(s))), s...)
 }
@@ -47,7 +41,7 @@ func nilable(k reflect.Kind) bool {
 	return k == reflect.Pointer || k == reflect.Slice || k == reflect.Map
 }
 
-func (e *encoder) begin(t tag, numbers ...int) {
+func (e *encoder) begin(t Tag, numbers ...int) {
 	e.out = append(e.out, byte(t))
 	for _, n := range numbers {
 		e.out = binary.AppendUvarint(e.out, uint64(n))
@@ -60,7 +54,7 @@ func (e *encoder) encode(p *plan, v reflect.Value) error {
 	case e.depth > maxDepth:
 		return fmt.Errorf("the value nests more than %d deep", maxDepth)
 	case nilable(k) && v.IsNil():
-		e.begin(tagNil)
+		e.begin(TagNil)
 	case p.marshaler != nil:
 		data, err := p.marshaler.marshal(v.Addr().Interface())
 		if err != nil {
@@ -69,13 +63,13 @@ func (e *encoder) encode(p *plan, v reflect.Value) error {
 		e.begin(p.marshaler.tag)
 		e.out = appendSized(e.out, data)
 	case p.plain != nil:
-		e.begin(tagPlain, p.index)
+		e.begin(TagPlain, p.index)
 		e.out = appendRaw(e.out, p.plain, elem.Memory(v))
 	case k == reflect.String:
-		e.begin(tagString)
+		e.begin(TagString)
 		e.out = appendSized(e.out, v.String())
 	case (k == reflect.Slice || k == reflect.Array) && p.elem.plain != nil:
-		e.begin(tagPacked, p.elem.index, v.Len())
+		e.begin(TagPacked, p.elem.index, v.Len())
 		e.out = appendRaw(e.out, p.elem.plain, elem.Memory(v))
 	default:
 		return e.container(p, v)
@@ -99,7 +93,7 @@ func (e *encoder) container(p *plan, v reflect.Value) error {
 	defer func() { e.depth-- }()
 	switch v.Kind() {
 	case reflect.Pointer:
-		e.begin(tagPointer)
+		e.begin(TagPointer)
 		return e.encode(p.elem, v.Elem())
 	case reflect.Map:
 		return e.entries(p, v)
@@ -111,7 +105,7 @@ func (e *encoder) container(p *plan, v reflect.Value) error {
 }
 
 func (e *encoder) items(p *plan, v reflect.Value) error {
-	e.begin(tagList, v.Len())
+	e.begin(TagList, v.Len())
 	for i := range v.Len() {
 		if err := e.encode(p.elem, v.Index(i)); err != nil {
 			return elem.Under(fmt.Sprintf("[%d]", i), err)
@@ -121,7 +115,7 @@ func (e *encoder) items(p *plan, v reflect.Value) error {
 }
 
 func (e *encoder) fields(p *plan, v reflect.Value) error {
-	e.begin(tagStruct, len(p.fields))
+	e.begin(TagStruct, len(p.fields))
 	for i := range p.fields {
 		f := &p.fields[i]
 		e.out = appendSized(e.out, f.Name)
@@ -134,7 +128,7 @@ func (e *encoder) fields(p *plan, v reflect.Value) error {
 
 // entries appends a map in the order of its encoded bytes.
 func (e *encoder) entries(p *plan, v reflect.Value) error {
-	e.begin(tagMap, v.Len())
+	e.begin(TagMap, v.Len())
 	type entry struct{ key, value, end int } // offsets from start
 	start, entries := len(e.out), make([]entry, 0, v.Len())
 	key, value := reflect.New(p.key.goType).Elem(), reflect.New(p.elem.goType).Elem()

@@ -14,13 +14,13 @@ import (
 
 // A marshaler is a pair of methods by which a type stores itself.
 type marshaler struct {
-	tag       tag
+	tag       Tag
 	methods   reflect.Type
 	marshal   func(ptr any) ([]byte, error)
 	unmarshal func(ptr any, data []byte) error
 }
 
-func newMarshaler[P any](t tag, marshal func(P) ([]byte, error), unmarshal func(P, []byte) error) *marshaler {
+func newMarshaler[P any](t Tag, marshal func(P) ([]byte, error), unmarshal func(P, []byte) error) *marshaler {
 	return &marshaler{
 		tag:     t,
 		methods: reflect.TypeFor[P](),
@@ -59,10 +59,10 @@ type textMethods interface {
 }
 
 var (
-	byTime   = newMarshaler(tagTime, marshalTime, unmarshalTime)
-	byBinary = newMarshaler(tagBinary, binaryMethods.MarshalBinary, binaryMethods.UnmarshalBinary)
-	byGob    = newMarshaler(tagGob, gobMethods.GobEncode, gobMethods.GobDecode)
-	byText   = newMarshaler(tagText, textMethods.MarshalText, textMethods.UnmarshalText)
+	byTime   = newMarshaler(TagTime, marshalTime, unmarshalTime)
+	byBinary = newMarshaler(TagBinary, binaryMethods.MarshalBinary, binaryMethods.UnmarshalBinary)
+	byGob    = newMarshaler(TagGob, gobMethods.GobEncode, gobMethods.GobDecode)
+	byText   = newMarshaler(TagText, textMethods.MarshalText, textMethods.UnmarshalText)
 )
 
 // marshalerOf returns the best marshaler of t, or nil.

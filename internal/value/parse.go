@@ -1,30 +1,32 @@
 package value
 
 import (
-	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// A tag opens each node of a Tagged value. The numbers are part of the format.
-type tag byte
+// A Tag opens each node of a Tagged value. The numbers are part of the format.
+type Tag byte
 
+// These are the tags.
 const (
-	tagNil tag = iota
-	tagPlain
-	tagString
-	tagPacked
-	tagList
-	tagMap
-	tagStruct
-	tagPointer
-	tagTime
-	tagBinary
-	tagGob
-	tagText
+	TagNil Tag = iota
+	TagPlain
+	TagString
+	TagPacked
+	TagList
+	TagMap
+	TagStruct
+	TagPointer
+	TagTime
+	TagBinary
+	TagGob
+	TagText
 )
 
 var tagNames = [...]string{
@@ -32,181 +34,172 @@ var tagNames = [...]string{
 	"a time.Time", "the bytes of MarshalBinary", "the bytes of GobEncode", "the bytes of MarshalText",
 }
 
-// A node is a well-formed part of a stored value.
-type node struct {
-	tag      tag
-	typ      *layout.Type // of tagPlain, or of the items of tagPacked
-	data     []byte       // the payload, or the encoding of the children
-	children []node       // keys or names alternate with their values
+// A Node is a well-formed part of a stored value.
+type Node struct {
+	Tag      Tag
+	Type     *layout.Type // of TagPlain, or of the items of TagPacked
+	Data     []byte       // the payload, or the encoding of the children
+	Children []Node       // keys or names alternate with their values
 }
 
-func (n node) String() string {
-	switch n.tag {
-	case tagPlain:
-		return n.typ.String()
-	case tagPacked:
-		return "[]" + n.typ.String()
+func (n Node) String() string {
+	switch n.Tag {
+	case TagPlain:
+		return n.Type.String()
+	case TagPacked:
+		return "[]" + n.Type.String()
 	default:
-		return tagNames[n.tag]
+		return tagNames[n.Tag]
 	}
 }
 
-func (n node) is(class layout.Class) bool { return n.tag == tagPlain && n.typ.Class == class }
+func (n Node) is(class layout.Class) bool { return n.Tag == TagPlain && n.Type.Class == class }
 
-// list returns the items of n, if it is any kind of list.
-func (n node) list() (length int, item func(int) node, ok bool) {
-	t := n.typ
+// List returns the items of n, if it is any kind of list.
+func (n Node) List() (length int, item func(int) Node, ok bool) {
+	t := n.Type
 	switch {
-	case n.tag == tagList:
-		return len(n.children), func(i int) node { return n.children[i] }, true
-	case n.tag == tagPacked:
-		length = len(n.data) / t.Size
+	case n.Tag == TagList:
+		return len(n.Children), func(i int) Node { return n.Children[i] }, true
+	case n.Tag == TagPacked:
+		length = len(n.Data) / t.Size
 	case n.is(layout.Vector):
 		length, t = t.Len, t.Elem
 	default:
 		return 0, nil, false
 	}
-	return length, func(i int) node { return plainNode(t, n.data[i*t.Size:]) }, true
+	return length, func(i int) Node { return plainNode(t, n.Data[i*t.Size:]) }, true
 }
 
-// record returns the fields of n, if it is any kind of struct.
-func (n node) record() (count int, field func(int) (string, node), ok bool) {
+// Record returns the fields of n, if it is any kind of struct.
+func (n Node) Record() (count int, field func(int) (string, Node), ok bool) {
 	switch {
-	case n.tag == tagStruct:
-		return len(n.children) / 2, func(i int) (string, node) { return string(n.children[2*i].data), n.children[2*i+1] }, true
+	case n.Tag == TagStruct:
+		return len(n.Children) / 2, func(i int) (string, Node) { return string(n.Children[2*i].Data), n.Children[2*i+1] }, true
 	case n.is(layout.Struct):
-		return len(n.typ.Fields), func(i int) (string, node) {
-			f := n.typ.Fields[i]
-			return f.Name, plainNode(f.Type, n.data[f.Offset:])
+		return len(n.Type.Fields), func(i int) (string, Node) {
+			f := n.Type.Fields[i]
+			return f.Name, plainNode(f.Type, n.Data[f.Offset:])
 		}, true
 	default:
 		return 0, nil, false
 	}
 }
 
-func plainNode(t *layout.Type, data []byte) node {
-	return node{tag: tagPlain, typ: t, data: data[:t.Size]}
+// Time returns the value of a node with [TagTime].
+func (n Node) Time() (t time.Time, _ error) {
+	err := unmarshalTime(&t, n.Data)
+	return t, err
 }
 
-func parse(e Encoded) (n node, err error) {
-	p := parser{rest: e.Data}
+func plainNode(t *layout.Type, data []byte) Node {
+	return Node{Tag: TagPlain, Type: t, Data: data[:t.Size]}
+}
+
+// Parse checks a stored value, and returns it as a tree. It needs no Go type.
+func Parse(e Encoded) (n Node, err error) {
+	p := parser{Reader: format.NewReader(e.Data), data: e.Data}
 	switch e.Form {
 	case Text:
-		n = node{tag: tagString, data: p.take(len(p.rest))}
+		n = Node{Tag: TagString, Data: p.Rest()}
 	case Plain:
-		if p.err = e.Type.Validate(); p.err == nil {
-			n = node{tag: tagPlain, typ: e.Type, data: p.take(e.Type.Size)}
+		if err := e.Type.Validate(); err != nil {
+			p.Fail(err)
+		} else {
+			n = Node{Tag: TagPlain, Type: e.Type, Data: p.Bytes(e.Type.Size)}
 		}
 	case Tagged:
 		p.table()
 		n = p.node(0)
 	default:
-		p.fail("unknown form %q", e.Form)
+		p.Fail(fmt.Errorf("unknown form %q", e.Form))
 	}
-	if len(p.rest) > 0 {
-		p.fail("%d bytes follow its end", len(p.rest))
+	if p.More() {
+		p.Fail(fmt.Errorf("%d bytes follow its end", p.Len()))
 	}
-	if p.err != nil {
-		return node{}, fmt.Errorf("%w: %w", ErrMalformed, p.err)
+	if p.Err() != nil {
+		return Node{}, fmt.Errorf("%w: %w", ErrMalformed, p.Err())
 	}
 	return n, nil
 }
 
 // A parser keeps its first error, after which its results are meaningless.
 type parser struct {
-	rest  []byte
+	*format.Reader
+	data  []byte // all that it reads
 	types []*layout.Type
-	err   error
-}
-
-func (p *parser) fail(format string, args ...any) {
-	if p.err == nil {
-		p.err = fmt.Errorf(format, args...)
-	}
-}
-
-func (p *parser) take(n int) []byte {
-	if n > len(p.rest) {
-		p.fail("it ends early")
-		return nil
-	}
-	data := p.rest[:n]
-	p.rest = p.rest[n:]
-	return data
 }
 
 // number reads a varint that may not exceed limit.
 func (p *parser) number(limit int) int {
-	n, size := binary.Uvarint(p.rest)
-	if size <= 0 || limit < 0 || n > uint64(limit) {
-		p.fail("a tag, count or index is missing or out of range")
-		return 0
+	if n := p.Int(); n <= limit {
+		return n
 	}
-	p.rest = p.rest[size:]
-	return int(n)
+	p.Fail(errors.New("a tag, count or index is out of range"))
+	return 0
 }
 
 // count reads a number of things that each take at least a byte.
-func (p *parser) count() int { return p.number(len(p.rest)) }
+func (p *parser) count() int { return p.number(p.Len()) }
 
 func (p *parser) table() {
-	for n := p.count(); n > 0 && p.err == nil; n-- {
+	for n := p.count(); n > 0 && p.Err() == nil; n-- {
 		t := new(layout.Type)
-		if err := json.Unmarshal(p.take(p.count()), t); err != nil {
-			p.fail("%w", err)
+		if err := json.Unmarshal(p.Bytes(p.Int()), t); err != nil {
+			p.Fail(err)
 		}
 		p.types = append(p.types, t)
 	}
 }
 
-func (p *parser) node(depth int) node {
+func (p *parser) node(depth int) Node {
 	if depth > maxDepth {
-		p.fail("it nests more than %d deep", maxDepth)
+		p.Fail(fmt.Errorf("it nests more than %d deep", maxDepth))
 	}
-	n := node{tag: tag(p.number(int(tagText)))}
-	switch n.tag {
-	case tagNil:
-	case tagPlain, tagPacked:
+	n := Node{Tag: Tag(p.number(int(TagText)))}
+	switch n.Tag {
+	case TagNil:
+	case TagPlain, TagPacked:
 		p.elements(&n)
-	case tagString, tagBinary, tagGob, tagText:
-		n.data = p.take(p.count())
-	case tagTime:
-		n.data = p.take(p.count())
-		if err := unmarshalTime(new(time.Time), n.data); err != nil {
-			p.fail("%w", err)
+	case TagString, TagBinary, TagGob, TagText:
+		n.Data = p.Bytes(p.Int())
+	case TagTime:
+		n.Data = p.Bytes(p.Int())
+		if _, err := n.Time(); err != nil {
+			p.Fail(err)
 		}
-	case tagPointer:
+	case TagPointer:
 		p.children(&n, 1, depth)
-	case tagList:
+	case TagList:
 		p.children(&n, p.count(), depth)
-	case tagMap, tagStruct:
+	case TagMap, TagStruct:
 		p.children(&n, 2*p.count(), depth)
 	}
 	return n
 }
 
-func (p *parser) elements(n *node) {
+func (p *parser) elements(n *Node) {
 	index := p.number(len(p.types) - 1)
-	if p.err != nil {
+	if p.Err() != nil {
 		return
 	}
-	n.typ = p.types[index]
+	n.Type = p.types[index]
 	count := 1
-	if n.tag == tagPacked {
-		count = p.number(len(p.rest) / n.typ.Size)
+	if n.Tag == TagPacked {
+		count = p.number(p.Len() / n.Type.Size)
 	}
-	n.data = p.take(count * n.typ.Size)
+	n.Data = p.Bytes(count * n.Type.Size)
 }
 
-func (p *parser) children(n *node, count, depth int) {
-	start := p.rest
+func (p *parser) children(n *Node, count, depth int) {
+	rest := p.data[len(p.data)-p.Len():]
 	// The list grows as children arrive: nested counts could each ask for as many as there are bytes.
-	for i := 0; i < count && p.err == nil; i++ {
-		if n.tag == tagStruct && i%2 == 0 {
-			n.children = append(n.children, node{tag: tagString, data: p.take(p.count())})
+	for i := 0; i < count && p.Err() == nil; i++ {
+		if n.Tag == TagStruct && i%2 == 0 {
+			n.Children = append(n.Children, Node{Tag: TagString, Data: p.Bytes(p.Int())})
 		} else {
-			n.children = append(n.children, p.node(depth+1))
+			n.Children = append(n.Children, p.node(depth+1))
 		}
 	}
-	n.data = start[:len(start)-len(p.rest)]
+	n.Data = rest[:len(rest)-p.Len()]
 }

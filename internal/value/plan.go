@@ -97,7 +97,7 @@ func (pl planner) plan(t reflect.Type) (*plan, error) {
 		return p, pl.planParts(p)
 	}
 	// Text is written for people and may round, so it is the last resort.
-	if m.tag == tagText {
+	if m.tag == TagText {
 		if attempt := maps.Clone(pl); attempt.planParts(p) == nil {
 			maps.Copy(pl, attempt)
 			return p, nil

@@ -3,9 +3,11 @@
 package value
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"reflect"
+	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/layout"
@@ -45,11 +47,11 @@ func Encode(ptr any) (Encoded, error) {
 	case s.root.marshaler == nil && v.Kind() == reflect.String:
 		return Encoded{Text, elem.Byte, []byte(v.String())}, nil
 	}
-	data, err := encodeTagged(s, v)
-	if err != nil {
+	e := encoder{out: bytes.Clone(s.header), open: map[reference]bool{}}
+	if err := e.encode(s.root, v); err != nil {
 		return Encoded{}, err
 	}
-	return Encoded{Tagged, elem.Byte, data}, nil
+	return Encoded{Tagged, elem.Byte, e.out}, nil
 }
 
 // Decode sets *ptr to the value in e, or fails and leaves it unchanged. An
@@ -59,13 +61,18 @@ func Decode(ptr any, e Encoded) error {
 	if err != nil {
 		return err
 	}
-	n, err := parse(e)
+	n, err := Parse(e)
 	if err != nil {
 		return err
 	}
 	// A trial on a temporary value finds every error before *ptr is touched.
-	d := newDecoder(v)
-	d.trial = true
+	d := decoder{
+		root:       v,
+		trial:      true,
+		converters: map[pairing]*elem.Converter{},
+		matches:    map[pairing][]int{},
+		restored:   map[unsafe.Pointer][]byte{},
+	}
 	if err := d.decode(s.root, reflect.New(v.Type()).Elem(), n); err != nil {
 		return err
 	}

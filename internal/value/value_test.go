@@ -133,23 +133,22 @@ func TestStoredBytes(t *testing.T) {
 		M map[string]*uint16
 	}{[]uint16{1, 2}, map[string]*uint16{"b": nil, "a": new(uint16(3))}}
 	for _, c := range []struct {
-		ptr        any
-		form       Form
-		data, text string
+		ptr  any
+		form Form
+		data string
 	}{
-		{&padded, Plain, "\x01" + strings.Repeat("\x00", 15), "{Kind: 1, X: 0}"},
-		{new(int16(-2)), Plain, "\xfe\xff", "-2"},
-		{new("a\n"), Text, "a\n", `"a\n"`},
-		{new(time.Unix(1, 2).UTC()), Tagged, "\x00\x08\x11\x01\x00\x00\x00\x00\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00\x01", "1970-01-01T00:00:01.000000002Z"},
+		{&padded, Plain, "\x01" + strings.Repeat("\x00", 15)},
+		{new(int16(-2)), Plain, "\xfe\xff"},
+		{new("a\n"), Text, "a\n"},
+		{new(time.Unix(1, 2).UTC()), Tagged, "\x00\x08\x11\x01\x00\x00\x00\x00\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00\x01"},
 		{
 			&record, Tagged,
 			"\x01\x08\"uint16\"\x06\x02\x01A\x03\x00\x02\x01\x00\x02\x00\x01M\x05\x02\x02\x01a\x07\x01\x00\x03\x00\x02\x01b\x00",
-			`{A: [1, 2], M: {"a": 3, "b": nil}}`,
 		},
 	} {
 		e := encode(t, c.ptr)
-		if text, err := Format(e); e.Form != c.form || string(e.Data) != c.data || text != c.text || err != nil {
-			t.Errorf("%T: got %s %q, shown as %s, %v", c.ptr, e.Form, e.Data, text, err)
+		if e.Form != c.form || string(e.Data) != c.data {
+			t.Errorf("%T: got %s %q", c.ptr, e.Form, e.Data)
 		}
 	}
 }
@@ -285,7 +284,7 @@ func TestMalformed(t *testing.T) {
 	bad := []Encoded{
 		{Form: "other"}, {Form: Plain}, {Form: Plain, Type: encode(t, new(int32)).Type, Data: []byte{1}},
 		{Form: Tagged, Data: append(bytes.Clone(data), 0)},
-		{Form: Tagged, Data: append([]byte{0}, bytes.Repeat([]byte{byte(tagPointer)}, 1<<20)...)},
+		{Form: Tagged, Data: append([]byte{0}, bytes.Repeat([]byte{byte(TagPointer)}, 1<<20)...)},
 		{Form: Tagged, Data: []byte("\x00\x04\xff\xff\xff\xff\x0f")},
 	}
 	for n := range data {
@@ -304,8 +303,8 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		e, dst := Encoded{Form: Tagged, Data: data}, sample()
 		err := Decode(dst, e)
-		if _, formatErr := Format(e); errors.Is(err, ErrMalformed) != (formatErr != nil) {
-			t.Fatalf("Decode says %v, Format %v", err, formatErr)
+		if _, parseErr := Parse(e); errors.Is(err, ErrMalformed) != (parseErr != nil) {
+			t.Fatalf("Decode says %v, Parse %v", err, parseErr)
 		}
 		if after := encode(t, dst).Data; err != nil && !bytes.Equal(after, before) {
 			t.Fatalf("the destination changed despite %v", err)

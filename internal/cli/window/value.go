@@ -43,7 +43,7 @@ func (l *List) Text() (string, error) {
 
 // Text returns one whole value of a Value or Local as a line for people.
 func (a *Array) Text(data []byte) (string, error) {
-	text, err := value.Format(value.Encoded{Form: value.Form(a.Form), Type: a.Type, Data: data})
+	text, err := formatValue(value.Encoded{Form: value.Form(a.Form), Type: a.Type, Data: data})
 	if err != nil {
 		return "", a.Damaged("%v", err)
 	}

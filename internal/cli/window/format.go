@@ -1,4 +1,4 @@
-package value
+package window
 
 import (
 	"encoding/binary"
@@ -6,51 +6,51 @@ import (
 	"math"
 	"time"
 
+	"github.com/ckpt-go/ckpt/internal/value"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// maxFormat is the length of text after which [Format] elides further items.
+// maxFormat is the length of text after which formatValue elides further items.
 const maxFormat = 1 << 20
 
-// Format returns e as one line for people to read. It needs no Go type.
-func Format(e Encoded) (string, error) {
-	n, err := parse(e)
+// formatValue returns e as one line for people to read. It needs no Go type.
+func formatValue(e value.Encoded) (string, error) {
+	n, err := value.Parse(e)
 	if err != nil {
 		return "", err
 	}
 	return string(appendNode(nil, n)), nil
 }
 
-func appendNode(out []byte, n node) []byte {
-	if length, item, ok := n.list(); ok {
+func appendNode(out []byte, n value.Node) []byte {
+	if length, item, ok := n.List(); ok {
 		return appendEach(out, "[]", length, func(out []byte, i int) []byte { return appendNode(out, item(i)) })
 	}
-	if count, field, ok := n.record(); ok {
+	if count, field, ok := n.Record(); ok {
 		return appendEach(out, "{}", count, func(out []byte, i int) []byte {
 			name, part := field(i)
 			quoted := fmt.Sprintf("%q", name) // keeps control characters off the terminal
 			return appendNode(fmt.Appendf(out, "%s: ", quoted[1:len(quoted)-1]), part)
 		})
 	}
-	switch n.tag {
-	case tagNil:
+	switch n.Tag {
+	case value.TagNil:
 		return append(out, "nil"...)
-	case tagPlain:
-		return fmt.Append(out, scalar(n.typ, n.data))
-	case tagString, tagText:
-		return fmt.Appendf(out, "%q", n.data)
-	case tagPointer:
-		return appendNode(out, n.children[0])
-	case tagMap:
-		return appendEach(out, "{}", len(n.children)/2, func(out []byte, i int) []byte {
-			return appendNode(append(appendNode(out, n.children[2*i]), ": "...), n.children[2*i+1])
+	case value.TagPlain:
+		return fmt.Append(out, scalarOf(n.Type, n.Data))
+	case value.TagString, value.TagText:
+		return fmt.Appendf(out, "%q", n.Data)
+	case value.TagPointer:
+		return appendNode(out, n.Children[0])
+	case value.TagMap:
+		return appendEach(out, "{}", len(n.Children)/2, func(out []byte, i int) []byte {
+			return appendNode(append(appendNode(out, n.Children[2*i]), ": "...), n.Children[2*i+1])
 		})
-	case tagTime:
-		var t time.Time
-		_ = unmarshalTime(&t, n.data) // parse has checked it
+	case value.TagTime:
+		t, _ := n.Time() // Parse has checked it
 		return t.AppendFormat(out, time.RFC3339Nano)
 	default:
-		return fmt.Appendf(out, "bytes(%x)", n.data)
+		return fmt.Appendf(out, "bytes(%x)", n.Data)
 	}
 }
 
@@ -69,7 +69,7 @@ func appendEach(out []byte, brackets string, count int, appendItem func([]byte, 
 	return append(out, brackets[1])
 }
 
-func scalar(t *layout.Type, data []byte) any {
+func scalarOf(t *layout.Type, data []byte) any {
 	var word [8]byte
 	copy(word[:], data)
 	bits := binary.LittleEndian.Uint64(word[:])
