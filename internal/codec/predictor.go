@@ -104,18 +104,12 @@ func (p *predictor) invert(column []byte, word int) {
 }
 
 func (p *predictor) write(w *writer) {
-	var used byte
-	for _, a := range p {
-		if a.order > 0 {
-			used++
-		}
-	}
-	w.bytes(used)
-	for _, a := range p {
-		if a.order > 0 {
-			w.uvarint(a.order)
-			w.uvarint(a.lag)
-		}
+	axes := *p
+	used := slices.DeleteFunc(axes[:], func(a axis) bool { return a.order == 0 })
+	w.bytes(byte(len(used)))
+	for _, a := range used {
+		w.uvarint(a.order)
+		w.uvarint(a.lag)
 	}
 }
 

@@ -54,16 +54,6 @@ func createDir(base string) (*Dir, error) {
 	return nil, err
 }
 
-// Remove deletes the directory and all in it. Further calls do nothing.
-func (d *Dir) Remove() error {
-	lock := d.lock
-	d.lock = nil
-	if lock == nil {
-		return nil
-	}
-	return errors.Join(os.RemoveAll(d.Path), lock.Close())
-}
-
 // sweep removes the directories in base that the user's dead jobs have left on this host.
 func sweep(base string) error {
 	entries, err := os.ReadDir(base)

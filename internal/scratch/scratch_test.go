@@ -2,6 +2,7 @@ package scratch
 
 import (
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -52,7 +53,11 @@ func TestSweepTakesOnlyTheDead(t *testing.T) {
 			t.Errorf("%s: %v", path, err)
 		}
 	}
-	if err := errors.Join(live.Remove(), live.Remove()); err != nil {
-		t.Error(err)
+	var log strings.Builder
+	space := NewSpace(Config{Log: slog.New(slog.NewTextHandler(&log, nil))})
+	space.Remove(live)
+	space.Remove(live)
+	if _, err := os.Stat(live.Path); err == nil || log.Len() > 0 {
+		t.Errorf("after its removal, the directory gives %v, and the log has %q", err, &log)
 	}
 }

@@ -64,13 +64,9 @@ func (s *Space) Fill(fill func(dir string) error) (*Dir, error) {
 		if err == nil {
 			return dir, nil
 		}
-		full := []int64{0}
-		if s.lacksRoom(dir, err) {
-			full[0] = 1
-		}
-		failure := s.Team.Allreduce(full, team.Max)
+		roomy, failure := team.All(s.Team, !s.lacksRoom(dir, err))
 		s.Remove(dir)
-		if failure != nil || full[0] == 0 || len(bases) == 1 {
+		if failure != nil || roomy || len(bases) == 1 {
 			return nil, err
 		}
 		if s.Team.Rank() == 0 {
@@ -114,15 +110,16 @@ func (s *Space) sweepOnce(base string) {
 	}
 }
 
-// Remove deletes a directory, if it is not nil. It only logs a failure, which
-// costs nothing but room. It is local.
+// Remove deletes a directory and all in it, unless it is nil or deleted already. It
+// only logs a failure, which costs nothing but room. It is local.
 func (s *Space) Remove(dir *Dir) {
-	if dir == nil {
+	if dir == nil || dir.lock == nil {
 		return
 	}
-	if err := dir.Remove(); err != nil {
+	if err := errors.Join(os.RemoveAll(dir.Path), dir.lock.Close()); err != nil {
 		s.Log.Warn("ckpt: cannot remove scratch files", "err", err)
 	}
+	dir.lock = nil
 }
 
 // KeepRestored keeps a directory of restored files until [Space.RemoveRestored]. It is local.

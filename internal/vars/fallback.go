@@ -66,21 +66,19 @@ func (r *Reader) prepareUndo(loads []*load, mayRemain []int64) error {
 	if len(r.Older) == 0 || !slices.Contains(mayRemain, 1) {
 		return nil
 	}
-	unprotected := []int64{0}
+	protected := true
 	for _, l := range loads {
 		switch {
 		case mayRemain[l.stored.data] == 0:
 		case f.backedUp+l.backUpSize > maxBackUp:
-			unprotected[0] = 1
+			protected = false
 		default:
 			f.backedUp += l.backUpSize
 			l.failure = f.backUp(l.v, l.backUp)
-			if l.failure != nil {
-				unprotected[0] = 1
-			}
+			protected = protected && l.failure == nil
 		}
 	}
-	if err := r.Team.Allreduce(unprotected, team.Max); err != nil || unprotected[0] == 0 {
+	if all, err := team.All(r.Team, protected); err != nil || all {
 		return err
 	}
 	safe, err := team.Decide(r.Team, func() (bool, error) { return r.olderOverwrite(mayRemain), nil })
