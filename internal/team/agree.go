@@ -1,6 +1,7 @@
 package team
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -161,6 +162,27 @@ func Decide[T any](t Team, decide func() (T, error)) (T, error) {
 		value, err = decide()
 	}
 	return Announce(t, 0, value, err)
+}
+
+// Collect returns the items of all ranks, in rank order, on rank 0. They travel as JSON.
+// It is collective, but rank 0 alone learns of items that fail to travel.
+func Collect[T any](t Team, items ...T) (all []T, _ error) {
+	var message []byte
+	if len(items) > 0 {
+		message = []byte("?") // If the items do not encode, rank 0 must not go on without them.
+		if encoded, err := json.Marshal(items); err == nil {
+			message = encoded
+		}
+	}
+	messages, err := Gather(t, message)
+	for _, message := range messages {
+		var some []T
+		if message != nil {
+			err = cmp.Or(err, json.Unmarshal(message, &some))
+		}
+		all = append(all, some...)
+	}
+	return all, err
 }
 
 // OnFirst runs work on rank 0 alone, and returns its error on every rank. It is collective.

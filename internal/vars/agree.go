@@ -125,23 +125,7 @@ func union(mine, theirs []contribution, where string) (all, extra []contribution
 // gatherDescriptions returns the arrays that any rank passes, sorted and without
 // their contents. It is collective.
 func gatherDescriptions(t team.Team, mine []contribution) ([]contribution, error) {
-	var message []byte
-	if len(mine) > 0 {
-		message, _ = json.Marshal(mine)
-	}
-	messages, err := team.Gather(t, message)
-	if err != nil {
-		return nil, err
-	}
-	return team.Decide(t, func() (all []contribution, _ error) {
-		for _, message := range slices.DeleteFunc(messages, func(m []byte) bool { return m == nil }) {
-			var some []contribution
-			if err := json.Unmarshal(message, &some); err != nil {
-				return nil, err
-			}
-			all = append(all, some...)
-		}
-		slices.SortStableFunc(all, byName)
-		return slices.CompactFunc(all, func(a, b contribution) bool { return byName(a, b) == 0 }), nil
-	})
+	all, err := team.Collect(t, mine...)
+	slices.SortStableFunc(all, byName)
+	return team.Announce(t, 0, slices.CompactFunc(all, func(a, b contribution) bool { return byName(a, b) == 0 }), err)
 }

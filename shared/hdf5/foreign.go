@@ -1,9 +1,7 @@
 package hdf5
 
 import (
-	"cmp"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -60,19 +58,8 @@ func gatherRequests(t team.Team, mine []vars.Request) ([]vars.Request, error) {
 	for _, r := range all {
 		known[r] = true
 	}
-	var message []byte
-	if extra := slices.DeleteFunc(slices.Clone(mine), func(r vars.Request) bool { return known[r] }); len(extra) > 0 {
-		message, _ = json.Marshal(extra)
-	}
-	messages, err := team.Gather(t, message)
-	for _, message := range messages {
-		var more []vars.Request
-		if message != nil {
-			err = cmp.Or(err, json.Unmarshal(message, &more))
-		}
-		all = append(all, more...)
-	}
-	return all, err
+	extra, err := team.Collect(t, slices.DeleteFunc(slices.Clone(mine), func(r vars.Request) bool { return known[r] })...)
+	return append(all, extra...), err
 }
 
 func (f *foreign) describe(requests []vars.Request) (arrays []layout.Array, _ error) {

@@ -2,7 +2,6 @@ package nodelocal
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -172,13 +171,7 @@ func collect[T any](t *Tier, value T) ([]T, error) {
 	if t.Leaders == nil {
 		return nil, nil
 	}
-	message, _ := json.Marshal(value)
-	messages, err := team.Gather(t.Leaders, message)
-	values := make([]T, len(messages))
-	for i := range messages {
-		err = cmp.Or(err, json.Unmarshal(messages[i], &values[i]))
-	}
-	return values, err
+	return team.Collect(t.Leaders, value)
 }
 
 // rootPrefix begins the names of all the user's directories in a place.
