@@ -114,9 +114,14 @@ const (
 // returns or Test reports that the request is done. A request that fails, or that the caller drops
 // before it is done, never frees its buffer, because MPI may still be using it.
 type Request struct {
-	comm   *Comm
-	handle C.MPI_Fint
-	done   bool
+	comm     *Comm
+	handle   C.MPI_Fint
+	done     bool
+	*payload // a pointer, which keeps Request comparable as the public API promises
+}
+
+// A payload is the data of a request.
+type payload struct {
 	access access
 	data   []byte
 	loan   libc.Loan // the C memory that MPI gets in place of data
@@ -143,7 +148,7 @@ func (c *Comm) start(call string, how access, data []byte, o C.operation) (*Requ
 		loan.Return()
 		return nil, err
 	}
-	r := &Request{comm: c, handle: handle, access: how, data: data, loan: loan}
+	r := &Request{comm: c, handle: handle, payload: &payload{access: how, data: data, loan: loan}}
 	if how == receives {
 		r.received = new(C.int)
 	}
