@@ -12,6 +12,9 @@ MPIS = ompio romio mpich openmpi5
 # Jobs compete for cores, and installations for apt's lock.
 .NOTPARALLEL:
 
+# make test runs each scenario in a sample of the modes, and these run it in all.
+test-large test-race $(MPIS:%=test-%) test-nfs test-sweeps soak: export TESTKIT_MODES = all
+
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
@@ -25,8 +28,8 @@ demo: build-deps ## Kill a solver, restart it on fewer ranks and compare the res
 test: test-deps ## Run the tests (choose some with PKGS=./layout TESTFLAGS='-run Split')
 	$(GOTEST) $(PKGS)
 
-test-large: test-deps ## Save and restore 2 GiB on one rank, and run more seeds of the property test
-	$(GOTEST) ./tests -run 'LimitOfAnInt32|AnySave' -large -seeds 60
+test-large: test-deps ## Run the tests of whole jobs in every mode, with more seeds, and with 2 GiB on one rank
+	$(GOTEST) ./tests -large -seeds 60
 
 test-race: test-deps ## Run the tests, ranks included, under the race detector
 	$(GOTEST) -race $(PKGS)
@@ -62,6 +65,7 @@ test-container: ## Build Dockerfile.mpi, test inside it, and restart a job acros
 	scripts/test-container.sh $(TESTFLAGS) -short $(PKGS)
 
 test-sweeps: test-deps ## Try every case of each fault sweep
+	$(GOTEST) ./tests/filesystems
 	$(GOTEST) ./tests/faults ./tests/rdma -timeout 0 -exhaustive
 	scripts/with-mpi.sh openmpi5 $(GOTEST) ./examples/survive -timeout 0 -exhaustive
 	$(GOTEST) ./internal/engine -timeout 0 -exhaustive -lives 20000

@@ -258,7 +258,7 @@ func TestHDF5RefusesOnEveryRankAndLosesNothing(t *testing.T) {
 }
 
 func TestHDF5WorksWithoutMPI(t *testing.T) {
-	for _, m := range testkit.Modes() {
+	for _, m := range testkit.AllModes() {
 		if m.Layout != ckpt.LayoutHDF5 {
 			continue
 		}

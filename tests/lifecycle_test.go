@@ -78,7 +78,7 @@ func saveSteps(t *testing.T, s *ckpt.Store, u *testkit.Field, steps ...int) {
 }
 
 func TestOneProcessWithoutMPI(t *testing.T) {
-	for _, m := range testkit.Modes() {
+	for _, m := range testkit.AllModes() {
 		s, u := openAlone(t, m.Dir(t.TempDir()), m.Options()), wholeField(50, 60, 70)
 		must(t, m.Save(s, 3, u.At(3).Var()))
 		must(t, u.Restores(s, 3))

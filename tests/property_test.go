@@ -138,7 +138,7 @@ func (a randomArray) blocks(rng *rand.Rand, comm *mpi.Comm, overlapping bool) (m
 }
 
 func randomOptions(rng *rand.Rand, comm *mpi.Comm) (testkit.Mode, ckpt.Options) {
-	modes := testkit.Modes()
+	modes := testkit.AllModes()
 	m := modes[rng.IntN(len(modes))]
 	opts := m.Options()
 	opts.Comm, opts.GroupSize = comm, rng.IntN(3)

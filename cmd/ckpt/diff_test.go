@@ -51,7 +51,7 @@ func shareOf(rank, ranks int) []ckpt.Var {
 }
 
 var saveParts = mpitest.Define("cli-save-parts", func(r *mpitest.Rank, root string) {
-	for _, m := range testkit.Modes() {
+	for _, m := range testkit.AllModes() {
 		if !m.Background {
 			store := testkit.Open(r, m.Dir(root), m.Options())
 			r.Check(store.Save(1, shareOf(r.World.Rank(), r.World.Size())...))

@@ -70,7 +70,7 @@ func save(t *testing.T, vars ...ckpt.Var) string {
 }
 
 func inEveryLayout(t *testing.T, body func(*testing.T, ckpt.Options)) {
-	for _, mode := range testkit.Modes() {
+	for _, mode := range testkit.AllModes() {
 		if !mode.Background {
 			t.Run(mode.String(), func(t *testing.T) { body(t, mode.Options()) })
 		}

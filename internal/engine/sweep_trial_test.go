@@ -12,10 +12,8 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/setup"
-	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/testing/memfs"
 	"github.com/ckpt-go/ckpt/internal/testing/simjob"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
@@ -250,7 +248,7 @@ func reboot(t *trial) (err error) {
 // inspect returns an error unless a restart from a disk keeps a promise, even if any one of
 // the given nodes is lost too. It leaves the disk as it is.
 func (t *trial) inspect(disk *memfs.Disk, p promise, losses ...string) error {
-	if err := checkHome(disk.Shell("n1"), p); err != nil {
+	if err := checkHome(t.With(disk), p); err != nil {
 		return err
 	}
 	if p.unprotected || !t.tiered() {
@@ -273,20 +271,14 @@ func (t *trial) inspect(disk *memfs.Disk, p promise, losses ...string) error {
 
 // checkHome returns an error unless each committed checkpoint is whole, but for the one that
 // was damaged on purpose, and the one that was flushed or a later one is among them.
-func checkHome(shell memfs.Shell, p promise) error {
+func checkHome(c *simjob.Cluster, p promise) error {
+	if err := c.VerifyHome(p.damaged); err != nil {
+		return err
+	}
 	newest := 0
-	for _, dir := range shell.Glob(simjob.Dir, "ckpt-*[0-9]") {
-		m, _, err := directory.ReadManifest(shell, dir)
-		if err != nil {
-			return err
-		}
-		r, err := fetch.Open(team.Solo, &fetch.Source{FS: shell, Dir: dir, Manifest: m}, 64<<10)
-		if err == nil {
-			err = r.Verify()
-		}
-		if err != nil && m.Step != p.damaged {
-			return fmt.Errorf("%s is committed but not whole: %w", dir, err)
-		}
+	for _, dir := range c.Shell().Glob(simjob.Dir, "ckpt-*[0-9]") {
+		m, _, err := directory.ReadManifest(c.Shell(), dir)
+		c.Must(err)
 		newest = max(newest, m.Step)
 	}
 	if newest < p.flushed {

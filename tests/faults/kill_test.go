@@ -172,7 +172,7 @@ func TestKillInEachPhase(t *testing.T) {
 		victim   int
 		want     int // the step that restores, counted from the one before
 	}{
-		{"claim", `^write .*manifest`, 0, 0},
+		{"reserve", `^write .*manifest`, 0, 0},
 		{"write", `^write .*\.(dat|h5)$`, 2, 0},
 		{"sync", `^sync .*\.(dat|h5)$`, 2, 0},
 		{"manifest", `^sync .*manifest`, 0, 0},

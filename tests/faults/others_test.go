@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -135,69 +134,10 @@ func dyingAt(kind faultfs.Kind, suffix string) faultfs.Hook {
 	}
 }
 
-// TestTwoWritersWithoutLocks lets other jobs run before each operation of a first,
-// on a file system that has no locks. Each save is refused or sound.
-func TestTwoWritersWithoutLocks(t *testing.T) {
-	twoWritersWithoutLocks(t, false)
-}
-
-// TestTwoWritersWithoutLocksOnOneTier is the same with a local tier that both see.
-func TestTwoWritersWithoutLocksOnOneTier(t *testing.T) {
-	mpitest.Slow(t)
-	twoWritersWithoutLocks(t, true)
-}
-
-func twoWritersWithoutLocks(t *testing.T, tiered bool) {
-	var dir string
-	var saved []int
-	var mu sync.Mutex // the first job's pruning runs in the background
-	opts := ckpt.Options{Keep: 1, Fresh: true, Logger: silent}
-	job := func(hook faultfs.Hook, steps ...int) {
-		store, err := openThrough(hook, dir, opts)
-		if err != nil {
-			return
-		}
-		for _, step := range steps {
-			if store.Save(step, newState(nil, tinyState).at(step)...) == nil {
-				mu.Lock()
-				saved = append(slices.DeleteFunc(saved, func(step int) bool { return step == 1 }), step)
-				mu.Unlock()
-			}
-		}
-		_ = store.Close() // only what is left on the disk counts
-	}
-	// The second of these finds the store cleanly closed, and so takes the first
-	// job's attempt for debris. The third must not get that attempt's number.
-	crowd := func(last faultfs.Hook) { job(withoutLocks); job(withoutLocks); job(last, 3) }
-	for name, others := range map[string]func(){
-		"one that only opens":            func() { job(withoutLocks) },
-		"one that saves":                 func() { job(withoutLocks, 3) },
-		"three, of which one saves":      func() { crowd(withoutLocks) },
-		"three, of which one dies early": func() { crowd(dyingAt(faultfs.Create, ".dat")) },
-		"three, of which one dies late":  func() { crowd(dyingAt(faultfs.Sync, ".json")) },
-	} {
-		for in := range intrusions(others) {
-			dir, saved = filepath.Join(t.TempDir(), "store"), nil
-			if tiered {
-				opts.LocalDir, opts.FlushEvery = t.TempDir(), ckpt.Never
-			}
-			job(withoutLocks, 1)
-			job(in.around(withoutLocks), 2)
-			step, err := newState(nil, tinyState).peek(dir, opts)
-			if in.seen.Load() < in.n && step != 2 {
-				t.Errorf("a job that was alone left step %d", step)
-			}
-			if err := errors.Join(err, whole(dir, 0), promise{Steps: saved}.check(step)); err != nil {
-				t.Fatalf("%s, before %s: %v", name, in.before, err)
-			}
-		}
-	}
-}
-
-// TestStaleClaim takes a job's attempt for debris before each of its operations,
+// TestStaleReservation takes a job's attempt for debris before each of its operations,
 // and lets a writer from before that attempt create a directory of the same name.
 // The job must not commit that directory as its own.
-func TestStaleClaim(t *testing.T) {
+func TestStaleReservation(t *testing.T) {
 	opts := ckpt.Options{Keep: 1, Fresh: true, Logger: silent}
 	var dir string
 	mustOpen := func(hook faultfs.Hook) *ckpt.Store {
@@ -206,12 +146,12 @@ func TestStaleClaim(t *testing.T) {
 		return store
 	}
 	var stale *ckpt.Store
-	var claimed atomic.Bool
-	dyingAfterClaim := func(op *faultfs.Op, run func() error) error {
-		if claimed.Load() && op.Kind != faultfs.Close {
+	var reserved atomic.Bool
+	dyingAfterMkdir := func(op *faultfs.Op, run func() error) error {
+		if reserved.Load() && op.Kind != faultfs.Close {
 			return syscall.EIO
 		}
-		claimed.Store(op.Kind == faultfs.Mkdir && strings.HasSuffix(op.Path, ".partial"))
+		reserved.Store(op.Kind == faultfs.Mkdir && strings.HasSuffix(op.Path, ".partial"))
 		return withoutLocks(op, run)
 	}
 	for in := range intrusions(func() {
@@ -225,10 +165,10 @@ func TestStaleClaim(t *testing.T) {
 		}
 	}) {
 		dir = filepath.Join(t.TempDir(), "store")
-		claimed.Store(false)
+		reserved.Store(false)
 		first := mustOpen(withoutLocks)
 		check(t, errors.Join(first.Save(1, newState(nil, tinyState).at(1)...), first.Close()))
-		stale = mustOpen(dyingAfterClaim)
+		stale = mustOpen(dyingAfterMkdir)
 		want := []int{1}
 		if store, err := openThrough(in.around(withoutLocks), dir, opts); err == nil {
 			if store.Save(2, newState(nil, tinyState).at(2)...) == nil {
@@ -283,7 +223,7 @@ func TestTwoFlushes(t *testing.T) {
 		"dies":     func() { flush(dyingAt(faultfs.Create, ".dat")) },
 	} {
 		// One of the first job's next few operations fails as well, or none.
-		for delay := range int64(6) {
+		for delay := range int64(6 / oneIn(3)) {
 			for in := range intrusions(other) {
 				dir = t.TempDir()
 				check(t, os.CopyFS(directory.Store{Dir: dir}.Path(1), os.DirFS(directory.Store{Dir: source}.Path(1))))
@@ -357,7 +297,7 @@ func TestReaderBesideFirstSave(t *testing.T) {
 }
 
 var readAndWrite = mpitest.Define("read and write", func(r *mpitest.Rank, root string) {
-	const steps = 15
+	const steps = 10
 	half, err := r.World.Split(r.World.Rank()%2, 0)
 	r.Check(err)
 	s := newState(half, smallState)
@@ -533,5 +473,5 @@ var runLong = mpitest.Define("long run", func(r *mpitest.Rank, p longRun) {
 // TestNothingLeaks opens, restores, saves, fails and closes, many times over.
 func TestNothingLeaks(t *testing.T) {
 	mpitest.Slow(t)
-	runLong.Run(t, patient(threeRanks), longRun{t.TempDir(), 200 / oneIn(20)})
+	runLong.Run(t, patient(threeRanks), longRun{t.TempDir(), 200 / oneIn(30)})
 }

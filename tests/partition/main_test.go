@@ -56,7 +56,7 @@ func list(vars ...ckpt.Var) []ckpt.Var { return vars }
 // sampleModes returns one mode of each layout, which differ in their other settings
 // too. Package tests saves every kind of variable in all modes.
 func sampleModes() (sample []testkit.Mode) {
-	for i, m := range testkit.Modes() {
+	for i, m := range testkit.AllModes() {
 		if i%5 == 0 { // a layout has four modes
 			sample = append(sample, m)
 		}

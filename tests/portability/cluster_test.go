@@ -25,7 +25,7 @@ var doomedJob = mpitest.Define("save until killed", func(r *mpitest.Rank, root s
 	s := newState(r.World)
 	var stores []*ckpt.Store
 	for step := 1; ; step++ {
-		for i, m := range testkit.Modes() {
+		for i, m := range testkit.AllModes() {
 			if step == 1 {
 				stores = append(stores, testkit.Open(r, m.Dir(root), m.Options()))
 			}
@@ -44,7 +44,7 @@ type restartParams struct {
 }
 
 var restartJob = mpitest.Define("restart", func(r *mpitest.Rank, p restartParams) {
-	modes := testkit.Modes()
+	modes := testkit.AllModes()
 	for i, m := range modes {
 		store := testkit.Open(r, m.Dir(p.Root), m.Options())
 		acknowledged := (p.Saves + len(modes) - 1 - i) / len(modes)
@@ -149,7 +149,7 @@ func noNodeKeepsAStaleSize(r *mpitest.Rank, root string) {
 			return run()
 		})
 	}
-	for _, m := range testkit.Modes() {
+	for _, m := range testkit.AllModes() {
 		if m.Layout != ckpt.LayoutNode {
 			store := testkit.Open(r, m.Dir(root), m.Options())
 			r.Check(errors.Join(m.Save(store, 1, newState(r.World).at(1)...), store.Close()))

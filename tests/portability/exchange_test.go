@@ -16,7 +16,7 @@ var own = flag.String("exchange", "", "this MPI's `directory` in TestExchange, b
 
 var writeJob = mpitest.Define("write every mode", func(r *mpitest.Rank, root string) {
 	s := newState(r.World)
-	for _, m := range testkit.Modes() {
+	for _, m := range testkit.AllModes() {
 		opts := m.Options()
 		if m.Background && m.Layout != ckpt.LayoutHDF5 {
 			opts.Incremental = ckpt.On
@@ -28,7 +28,7 @@ var writeJob = mpitest.Define("write every mode", func(r *mpitest.Rank, root str
 
 var readJob = mpitest.Define("read every mode", func(r *mpitest.Rank, roots []string) {
 	for _, root := range roots {
-		for _, m := range testkit.Modes() {
+		for _, m := range testkit.AllModes() {
 			restoreExactly(r, m.Dir(root), 2)
 		}
 	}
@@ -49,5 +49,5 @@ func TestExchange(t *testing.T) {
 		t.Fatal("nothing was written")
 	}
 	readJob.Run(t, mpitest.Cluster{Nodes: []int{1, 1}}, roots)
-	t.Logf("restored %d modes from each of %q", len(testkit.Modes()), roots)
+	t.Logf("restored %d modes from each of %q", len(testkit.AllModes()), roots)
 }

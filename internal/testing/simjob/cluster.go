@@ -9,12 +9,16 @@
 package simjob
 
 import (
+	"fmt"
 	"path"
 	"strings"
 	"testing"
 
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/testing/memfs"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
 // The mount points of a cluster, and the store that jobs open by default.
@@ -72,4 +76,24 @@ func (c *Cluster) Listing() string {
 		names = append(names, strings.TrimLeft(strings.TrimPrefix(path.Base(name), "ckpt-"), "0"))
 	}
 	return strings.Join(names, " ")
+}
+
+// VerifyHome reads every committed checkpoint in Dir, and returns an error unless each is
+// whole, but for the one of the given step.
+func (c *Cluster) VerifyHome(damaged int) error {
+	shell := c.Shell()
+	for _, dir := range shell.Glob(Dir, "ckpt-*[0-9]") {
+		m, _, err := directory.ReadManifest(shell, dir)
+		if err != nil {
+			return err
+		}
+		r, err := fetch.Open(team.Solo, &fetch.Source{FS: shell, Dir: dir, Manifest: m}, 64<<10)
+		if err == nil {
+			err = r.Verify()
+		}
+		if err != nil && m.Step != damaged {
+			return fmt.Errorf("%s is committed but not whole: %w", dir, err)
+		}
+	}
+	return nil
 }

@@ -29,9 +29,21 @@ type Mode struct {
 	Background bool
 }
 
-// Modes returns every layout, with and without compression, in the foreground
-// and the background.
-func Modes() (modes []Mode) {
+// Modes returns the modes that a scenario runs in under MPI. Those are all of them if the
+// variable TESTKIT_MODES is "all". Otherwise they are one for each way in which a layout uses
+// MPI or libhdf5, since the tests that run in process have the other combinations.
+func Modes() []Mode {
+	if os.Getenv("TESTKIT_MODES") == "all" {
+		return AllModes()
+	}
+	return []Mode{
+		{ckpt.LayoutNode, ckpt.CompressZstd, true}, {ckpt.LayoutShared, ckpt.CompressNone, false},
+		{ckpt.LayoutHDF5, ckpt.CompressNone, false}, {ckpt.LayoutHDF5, ckpt.CompressZstd, true},
+	}
+}
+
+// AllModes returns every combination.
+func AllModes() (modes []Mode) {
 	for _, l := range Layouts {
 		for _, c := range []ckpt.Compression{ckpt.CompressNone, ckpt.CompressZstd} {
 			modes = append(modes, Mode{l, c, false}, Mode{l, c, true})
