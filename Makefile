@@ -28,8 +28,11 @@ demo: build-deps ## Kill a solver, restart it on fewer ranks and compare the res
 test: test-deps ## Run the tests (choose some with PKGS=./layout TESTFLAGS='-run Split')
 	$(GOTEST) $(PKGS)
 
-test-large: test-deps ## Run the tests of whole jobs in every mode, with more seeds, and with 2 GiB on one rank
-	$(GOTEST) ./tests -large -seeds 60
+test-large: export MPITEST_LARGE = 1
+test-large: test-deps ## Run the jobs in tests/ in every mode, and the long tests that make test skips
+	$(GOTEST) ./tests -seeds 60
+	$(GOTEST) $$(grep -rl --include='*_test.go' mpitest.Large . | xargs dirname | sort -u | grep -vx ./tests) \
+		-run "^($$(grep -rh -B1 --include='*_test.go' mpitest.Large . | grep -o 'Test[[:alnum:]]*' | paste -sd '|'))$$"
 
 test-race: test-deps ## Run the tests, ranks included, under the race detector
 	$(GOTEST) -race $(PKGS)
@@ -64,6 +67,7 @@ test-cross: test-deps ## Compile the readers for Windows and macOS, which make t
 test-container: ## Build Dockerfile.mpi, test inside it, and restart a job across two containers
 	scripts/test-container.sh $(TESTFLAGS) -short $(PKGS)
 
+test-sweeps: export MPITEST_LARGE = 1
 test-sweeps: test-deps ## Try every case of each fault sweep
 	$(GOTEST) ./tests/filesystems
 	$(GOTEST) ./tests/faults ./tests/rdma -timeout 0 -exhaustive

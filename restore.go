@@ -23,7 +23,8 @@ func (s *Store) Restore(vars ...Var) (step int, err error) {
 // holds before it allocates. It calls load on every rank with the newest
 // checkpoint, and again with the one before if that proves damaged or if any
 // rank returns [ErrSkip]. A rank may return at any point: the others' calls on
-// the checkpoint then fail, and none is left waiting.
+// the checkpoint then fail, and none is left waiting. If a local tier's copy of a
+// checkpoint proves damaged, the next one offered may be its flushed copy.
 //
 // Any other error of load ends the restore and is returned. It marks nothing as
 // damaged, and never matches [ErrNoCheckpoint], even if it comes from another

@@ -29,7 +29,7 @@ type group struct {
 }
 
 // NewGroup divides each node's ranks into groups of at most size, or one group
-// if size is not positive. It is collective. Only package ckpt can call it, since
+// if size is not positive. It is collective. Only the library can call it, since
 // its types are internal.
 func NewGroup(all team.Team, size int) (_ stage.Group, err error) {
 	g := &group{all: all, account: accountOf(all), inMemory: map[string]bool{}, release: func() {}}

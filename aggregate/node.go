@@ -18,7 +18,7 @@ import (
 // NodeFiles is the layout in which each leader writes a file of its own.
 type NodeFiles struct{}
 
-// Begin starts to write a checkpoint. It is collective, and only package ckpt can call it.
+// Begin starts to write a checkpoint. It is collective, and only the library can call it.
 func (NodeFiles) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
 	bound, err := s.Reserve(a.Bytes())
 	if err != nil {

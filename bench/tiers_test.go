@@ -44,6 +44,7 @@ var runTiers = mpitest.Define("tiers", func(r *mpitest.Rank, dir string) {
 })
 
 func TestTiersMatchTheory(t *testing.T) {
+	mpitest.Large(t)
 	runTiers.Run(t, mpitest.Cluster{Nodes: []int{1, 1, 1, 1}, Disks: t.TempDir()}, t.TempDir())
 }
 

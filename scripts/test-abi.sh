@@ -15,4 +15,4 @@ if [[ $(ldd "$work/heat") != *libmpi_abi.so* ]]; then
 	exit 1
 fi
 scripts/with-mpi.sh abi go test -count=1 -short ./mpi ./mpiio ./tests/rdma \
-	-run '^Test(RanksMayOutlive|Rounds|Bindings|Stores)'
+	-run '^Test(AfterEachInit|Rounds|Bindings|Layouts|Tiers)'

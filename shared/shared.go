@@ -19,7 +19,7 @@ type OneFile struct {
 	Independent bool
 }
 
-// Begin starts to write a checkpoint. It is collective, and only package ckpt can call it.
+// Begin starts to write a checkpoint. It is collective, and only the library can call it.
 func (l OneFile) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
 	bound, err := s.Reserve(a.Bytes())
 	if err != nil {

@@ -215,7 +215,7 @@ func TestJobWhoseStoreWasReplacedTouchesNothing(t *testing.T) {
 	}
 }
 
-func TestJobOutlivesItsLockFile(t *testing.T) {
+func TestJobSurvivesTheLossOfItsLockFile(t *testing.T) {
 	dir, u := t.TempDir(), wholeField(9)
 	s := openAlone(t, dir, ckpt.Options{})
 	saveSteps(t, s, u, 1)

@@ -317,3 +317,10 @@ func TestFilesDoNotAllocateByTheManifestsRanks(t *testing.T) {
 		t.Errorf("allocated %d bytes, and got %v", after.TotalAlloc-before.TotalAlloc, err)
 	}
 }
+
+func TestZeroFilesAreAnEmptySet(t *testing.T) {
+	var f ckpt.Files
+	if _, err := f.From(0).Path("state"); err == nil || len(f.Names())+len(f.Ranks()) > 0 {
+		t.Errorf("got %v, %v and %v", f.Names(), f.Ranks(), err)
+	}
+}

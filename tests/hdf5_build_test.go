@@ -13,7 +13,7 @@ import (
 // The library is the one beside $PYTHON, if that has headers as conda-forge's h5py
 // does, and otherwise the system's.
 func TestSerialHDF5NeedsNoPkgConfig(t *testing.T) {
-	mpitest.Slow(t)
+	mpitest.Large(t)
 	t.Setenv("PKG_CONFIG", "false")
 	want, prefix := "libhdf5", filepath.Dir(filepath.Dir(os.Getenv("PYTHON")))
 	if _, err := os.Stat(filepath.Join(prefix, "include", "hdf5.h")); err == nil {

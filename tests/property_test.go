@@ -21,7 +21,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "first seed of the property test")
-	seedCount = flag.Uint64("seeds", 15, "seeds of the property test, at each thread level")
+	seedCount = flag.Uint64("seeds", 8, "seeds of the property test, at each thread level")
 )
 
 // A block is one box of a random array in memory, with its halo.

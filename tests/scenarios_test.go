@@ -2,7 +2,6 @@ package tests
 
 import (
 	"bytes"
-	"flag"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -157,12 +156,8 @@ var hugeJob = mpitest.Define("2 GiB on one rank", func(r *mpitest.Rank, p hugePa
 	r.Check(s.Close())
 })
 
-var large = flag.Bool("large", false, "also run the tests that write gigabytes")
-
 func TestSizesAroundTheLimitOfAnInt32(t *testing.T) {
-	if !*large {
-		t.Skip("it writes 6 GiB; make test-large runs it")
-	}
+	mpitest.Large(t)
 	if raced() {
 		t.Skip("the race detector needs many times the 2 GiB")
 	}
@@ -277,6 +272,7 @@ var smallShmJob = mpitest.Define("small shm", func(r *mpitest.Rank, root string)
 })
 
 func TestStateLargerThanSharedMemory(t *testing.T) {
+	mpitest.Large(t)
 	smallShmJob.Run(t, mpitest.Cluster{Ranks: 2, Shm: "64m"}, t.TempDir())
 }
 

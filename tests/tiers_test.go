@@ -42,7 +42,7 @@ func wipe(r *mpitest.Rank, mask int) {
 	r.Check(r.World.Barrier())
 }
 
-// unevenField gives rank n a share in proportion to n squared, so rank 0 has none.
+// unevenField gives rank n a part in proportion to n squared, so rank 0 has none.
 func unevenField(r *mpitest.Rank) *testkit.Field {
 	end := func(n int) int { return 701 * (n - 1) * n * (2*n - 1) / 6 }
 	return testkit.NewField("u", []int{end(r.World.Size())}, grid.Span(end(r.World.Rank()), end(r.World.Rank()+1)))

@@ -151,7 +151,7 @@ func compare(t *testing.T, baseline string, args ...string) {
 }
 
 func TestCompareWithFio(t *testing.T) {
-	mpitest.Slow(t)
+	mpitest.Large(t)
 	if _, err := exec.LookPath("fio"); err != nil {
 		t.Skip("fio is not installed")
 	}

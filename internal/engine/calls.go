@@ -57,7 +57,7 @@ func (e *Engine) enter(c call) error {
 		return err
 	}
 	failure := e.settle()
-	dead := failure != nil && e.team.Failed() // then meet can only say so again
+	dead := failure != nil && e.team.Failed() // meet would report the same death a second time
 	if err := e.meet(c); err != nil && !dead {
 		return errors.Join(failure, err)
 	}

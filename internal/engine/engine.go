@@ -42,7 +42,8 @@ type Level struct {
 	Layout     stage.Layout
 	LayoutName string
 	// Keep is how many good checkpoints pruning leaves, or negative for all. A good one in
-	// a slower level counts too. Spare more stay, though not on the tier's fastest storage.
+	// a slower level counts too. Spare is how many older ones stay as well, which the tier
+	// may drop from its fastest storage.
 	Keep, Spare int
 }
 
@@ -62,8 +63,7 @@ type Config struct {
 	Import func(path string, list []vars.Var) error
 	// Check, if not nil, returns an error once the team can no longer be used. It is local.
 	Check func() error
-	// Warnings receives the signals that make Tick stop. It has room for one. Signals
-	// lists those to catch, or is nil for the default ones.
+	// Warnings and Signals are what CatchSignals was given. The channel has room for one.
 	Warnings chan os.Signal
 	Signals  []syscall.Signal
 
@@ -142,7 +142,7 @@ func Open(c Config) (*Engine, error) {
 	}
 	e.unrestored = len(found) > 0
 	e.flusher.behind = e.savesSinceFlush(found)
-	e.ticker.open(&e.config)
+	e.ticker.lastSave, e.ticker.warnings = e.clock.Now(), c.Warnings
 	return e, nil
 }
 

@@ -170,7 +170,7 @@ func (e *Engine) flushUnlessDone(open func() (*fetch.Source, error)) error {
 		}
 	}
 	e.flusher.behind = 0
-	return e.prune(e.config.Levels[:len(e.config.Levels)-1]) // what the flushes had pinned
+	return e.prune(e.config.Levels[:len(e.config.Levels)-1]) // no flush pins their checkpoints any more
 }
 
 // flushed reports whether the home holds a copy of a checkpoint that is not known to be

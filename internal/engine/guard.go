@@ -34,10 +34,10 @@ func (g *guard) admit(t team.Team, sequence int) error {
 		}
 		g.survived()
 		suspect, err := g.count(sequence)
-		switch {
-		case err != nil:
+		if err != nil {
 			g.log.Warn("ckpt: cannot count this load", "err", err) // a full disk must not prevent a restore
-		case suspect:
+		}
+		if suspect {
 			return fmt.Errorf("%w: it crashed %d times after loading it; remove %s/%s to try again",
 				errs.ErrSkip, g.limit, g.store, tier.SuspectRecord(sequence))
 		}
@@ -59,7 +59,7 @@ func (g *guard) count(sequence int) (suspect bool, _ error) {
 		return false, g.records.Put(tier.LoadsRecord(sequence), append(loads, '\n'))
 	}
 	if err := g.records.Put(tier.SuspectRecord(sequence), nil); err != nil {
-		return false, err
+		return true, err // the count stays, and sets the checkpoint aside again
 	}
 	g.loaded = sequence
 	g.survived() // the count starts anew if someone removes the record

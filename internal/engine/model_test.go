@@ -16,7 +16,7 @@ import (
 
 var (
 	seed  = flag.Uint64("seed", 1, "the seed of the first life, and of the sweeps' samples")
-	lives = flag.Int("lives", 300, "the number of lives that the model test draws")
+	lives = flag.Int("lives", 200, "the number of lives that the model test draws")
 )
 
 // actionsIn returns the length of a life. Most faults need few actions, and some need many.

@@ -102,6 +102,10 @@ func (e *Engine) restoreNewest(load func(*vars.Reader) error, passed map[int]boo
 		}
 		src := &source{team: e.team, level: e.levelOf(c), sequence: c.Sequence, buffer: e.config.Buffer}
 		err := e.restoreOne(src, found[i+1:], load)
+		unavailable := src.unavailable != nil && errs.IsDamage(err)
+		if unavailable {
+			err = src.unavailable
+		}
 		switch {
 		case errors.Is(err, errOtherStep):
 			otherSteps = append(otherSteps, src.manifest.Step)
@@ -111,7 +115,7 @@ func (e *Engine) restoreNewest(load func(*vars.Reader) error, passed map[int]boo
 			return src.manifest, nil
 		case errors.Is(err, errs.ErrSkip):
 			skipped = c.Sequence
-		case src.unavailable && !errors.Is(err, errs.ErrMismatch) && i+1 < len(found) && found[i+1].Sequence == c.Sequence:
+		case unavailable && i+1 < len(found) && found[i+1].Sequence == c.Sequence:
 			e.log.Warn("ckpt: taking the flushed copy of a local checkpoint", "reason", err)
 			continue
 		}

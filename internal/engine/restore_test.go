@@ -15,6 +15,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/simjob"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/internal/vars"
+	"github.com/ckpt-go/ckpt/internal/vars/govar"
+	"github.com/ckpt-go/ckpt/layout"
 )
 
 // afterJob returns a cluster on which a job has saved the steps, and then died.
@@ -247,4 +249,38 @@ func TestFullDiskDoesNotPreventARestore(t *testing.T) {
 	faults.clear()
 	saveSteps(j, 3)
 	wantListing(c, "1 2 3")
+}
+
+func TestGuardWorksThoughItCannotCreateItsRecord(t *testing.T) {
+	var faults trap
+	faults.fail(`create .*suspect`, syscall.EDQUOT)
+	c := afterJob(t, simjob.Spec{}, 1, 2)
+	for _, want := range []int{2, 1} {
+		j := c.Open(simjob.Spec{Hook: faults.hook, Options: setup.Options{MaxCrashes: 1}})
+		wantRestore(j, want)
+		j.Kill()
+	}
+}
+
+// An Optional variable that is too large to back up is read only once its checkpoint has been
+// verified. If that read fails after all, no checkpoint that lacks the variable may follow.
+func TestReadThatCannotBeUndoneEndsTheRestore(t *testing.T) {
+	const cells = 3 << 20
+	large := slices.Repeat([]uint64{2}, cells)
+	state := []vars.Var{govar.Array("large", large, []int{cells}, layout.Whole([]int{cells})).Optional()}
+	c, spec := simjob.NewCluster(t, *seed), simjob.Spec{Hosts: []string{"n1"}, Options: setup.Options{LocalDir: simjob.Fast}}
+	j := c.Open(spec)
+	c.Must(errors.Join(j.Save(1), j.Flush(), j.Do(func(r *simjob.Rank) error { return r.Engine.Save(2, state) }), j.Close()))
+	flipIn(c, simjob.Dir, "ckpt-00000002")
+	var read atomic.Int64
+	spec.Hook = func(_ int, op *faultfs.Op, run func() error) error {
+		if op.Kind == faultfs.Read && strings.HasPrefix(op.Path, simjob.Fast) && read.Add(int64(len(op.Data))) > 8*cells*3/2 {
+			return syscall.EIO
+		}
+		return run()
+	}
+	wantError(t, c.Open(spec).Do(func(r *simjob.Rank) error {
+		_, err := r.Engine.Restore(func(c *vars.Reader) error { return c.Read(state) })
+		return err
+	}), errs.ErrMismatch, "input/output error")
 }

@@ -26,7 +26,7 @@ func (e *Engine) prune(levels []*Level) (err error) {
 // expired returns the checkpoints that a level need not keep at all, and those that it
 // keeps only as spares. Only rank 0 calls it.
 func (e *Engine) expired(level *Level) (expired, spare []int) {
-	// The pins come first. A flush that ends meanwhile then leaves a pin too many, at worst.
+	// If a flush ends after this line, its checkpoint merely stays until the next pruning.
 	pinned := e.flusher.pinned()
 	holders := map[int][]*Level{}
 	var sequences []int
@@ -45,7 +45,7 @@ func (e *Engine) expired(level *Level) (expired, spare []int) {
 	}
 	slices.SortFunc(sequences, func(a, b int) int { return b - a })
 	for len(sequences) > 0 && holders[sequences[len(sequences)-1]][0] != level {
-		sequences = sequences[:len(sequences)-1] // older than all of the level's, so of no account
+		sequences = sequences[:len(sequences)-1] // only newer checkpoints can make one of the level's expire
 	}
 	beyond := func(keep int) []int {
 		list := tier.Expired(sequences, keep, func(sequence int) (tier.Condition, error) {

@@ -101,3 +101,17 @@ func TestFailureToPruneCostsOnlySpace(t *testing.T) {
 	saveSteps(j, 3)
 	wantListing(c, "3")
 }
+
+func TestFailedSaveFreesWhatAFlushHasUnpinned(t *testing.T) {
+	var disk trap
+	c := simjob.NewCluster(t, *seed)
+	j := c.Open(simjob.Spec{Hook: disk.hook, Options: setup.Options{LocalDir: simjob.Fast}})
+	release := disk.hold(t, `write /run/.*dat`)
+	saveSteps(j, 1, 2)
+	release()
+	wantRestore(j, 2) // which waits for the flushes
+	wantListing(c, "1 1.local 2 2.local")
+	disk.fail(`create /fast`, syscall.EDQUOT)
+	wantError(t, errors.Join(j.SaveAsync(3), j.Wait()), syscall.EDQUOT)
+	wantListing(c, "1 2 2.local")
+}

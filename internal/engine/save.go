@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -51,7 +52,7 @@ func isDiskFault(err error) bool {
 // SaveAsync begins a checkpoint, and returns once the program may change its data.
 func (e *Engine) SaveAsync(step int, list []vars.Var) error { return e.saveAsync(step, list, nil) }
 
-// saveAsync takes the OnCaller of its attempt.
+// saveAsync is SaveAsync for a caller that may need stage.Attempt.OnCaller, as Tick does.
 func (e *Engine) saveAsync(step int, list []vars.Var, onCaller func(work func())) error {
 	a, err := e.prepare(callSaveAsync, step, list)
 	if err != nil {
@@ -156,7 +157,7 @@ func (e *Engine) chooseTarget(w *write, targets []target) (err error) {
 	for _, t := range targets {
 		if t.level != e.targets[0].level {
 			e.flusher.runner.Wait() // a tier takes one attempt at a time, and a flush is one
-			// The ring of the first level has used up the cap on memory.
+			// The first level's ring may already be as large as the user allows, so this one stays small.
 			w.attempt.Buffer = min(w.attempt.Buffer, flushBuffer)
 		}
 		if err = w.aim(t); !errors.Is(err, errNoRoom) {
@@ -172,13 +173,14 @@ func (e *Engine) chooseTarget(w *write, targets []target) (err error) {
 // finishSave commits a save, queues its flush if one is due, and prunes.
 func (e *Engine) finishSave(s *save) {
 	e.finish(&s.write)
-	if s.err != nil {
-		_ = s.level.Remove(nil, nil) // the attempt's debris; the team has failed if this does
-		return
+	// A slower level may be taking a flush just now, and is pruned after that.
+	levels := e.config.Levels[:slices.Index(e.config.Levels, s.level)+1]
+	if s.err == nil {
+		e.afterCommit(s)
+	} else if s.level == e.home {
+		levels = levels[:len(levels)-1] // a failed save makes room only in the faster levels
 	}
-	e.afterCommit(s)
-	// A slower level may be taking a flush just now, and prunes after that.
-	s.err = e.prune(e.config.Levels[:slices.Index(e.config.Levels, s.level)+1])
+	s.err = cmp.Or(s.err, e.prune(levels))
 }
 
 // settle finishes the background save, if there is one, and returns its error.

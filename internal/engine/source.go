@@ -27,16 +27,18 @@ type source struct {
 
 	stored *tier.Checkpoint
 	reader *fetch.Reader
-	// unavailable says that the tier could not open the checkpoint. Another tier may have a copy.
-	unavailable bool
+	// unavailable says why the tier could not open the checkpoint. Another tier may have a copy.
+	unavailable error
 }
 
 // open reads the index. With verify, the tier first checks and repairs the files.
 func (s *source) open(verify bool) (err error) {
 	s.stored, err = s.level.Open(s.sequence, s.manifest, verify)
 	if err != nil {
-		s.unavailable = true
-		return fmt.Errorf("cannot put a local checkpoint together: %w", err)
+		s.unavailable = fmt.Errorf("cannot put a local checkpoint together: %w", err)
+		// Whatever the cause, the restore may go on to another checkpoint. The variables are
+		// made ready for that only after damage, so that is what the reader is told.
+		return errs.Corrupt("%s", s.unavailable.Error())
 	}
 	buffer, err := memory.Buffer(s.team, s.buffer)
 	if err != nil {

@@ -139,7 +139,7 @@ func (e *Engine) countStep(step int) error {
 	if failure == nil && result != nil {
 		err = e.act(result)
 	}
-	if failure := t.poll.Cast(e.fillBallot); failure != nil { // which repeats a failure of Count
+	if failure := t.poll.Cast(e.fillBallot); failure != nil { // after a failure of Count, Cast returns that
 		return fmt.Errorf("ckpt: tick: %w", failure)
 	}
 	if err != nil {
@@ -150,17 +150,17 @@ func (e *Engine) countStep(step int) error {
 	return nil
 }
 
-// open catches signals early, so that one during a long restore is not lost. SIGTERM
-// waits for the first Tick unless it is named: it must still end a program that never
-// ticks, whereas Go ignores the other two.
-func (t *ticker) open(c *Config) {
-	t.lastSave, t.warnings = c.Clock.Now(), c.Warnings
-	signals := c.Signals
+// CatchSignals has the signals that make Tick stop sent to warnings, until the engine is
+// closed. It comes before Open, so that no signal is lost while a store opens and restores.
+//
+// If signals is nil, SIGTERM waits for the first Tick: it must still end a program that
+// never ticks, whereas Go ignores the other two. CatchSignals is local.
+func CatchSignals(warnings chan<- os.Signal, signals []syscall.Signal) {
 	if signals == nil {
 		signals = []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2}
 	}
 	for _, sig := range signals {
-		signal.Notify(t.warnings, sig)
+		signal.Notify(warnings, sig)
 	}
 }
 

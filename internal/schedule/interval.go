@@ -11,7 +11,7 @@ func Interval(cost, mtbf time.Duration) time.Duration {
 	return time.Duration(min(math.Sqrt(2*float64(cost)*float64(mtbf)), 1<<62))
 }
 
-// Waste returns the expected share of a job's time that goes to saving and to
+// Waste returns the expected fraction of a job's time that goes to saving and to
 // redoing lost work. It is the first-order estimate, good while cost is far
 // below the MTBF, and leaves out the time to restart.
 func Waste(cost, mtbf, interval time.Duration) float64 {

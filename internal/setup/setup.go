@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -61,6 +62,7 @@ func Open(p Process, dir string, opts Options) (*engine.Engine, error) {
 	b := &builder{Process: p, opts: opts}
 	e, err := b.open(dir)
 	if err != nil {
+		signal.Stop(p.Warnings)
 		_ = engine.Release(p.Team, b.config.Levels, nil) // all ranks must return the same error
 		return nil, fmt.Errorf("ckpt: open %s: %w", cmp.Or(b.dir, "store"), err)
 	}
@@ -72,6 +74,9 @@ func (b *builder) open(dir string) (*engine.Engine, error) {
 		return nil, err
 	}
 	o := &b.opts
+	if !o.ReadOnly {
+		engine.CatchSignals(b.Warnings, o.Signals)
+	}
 	b.config = engine.Config{
 		Name: b.dir, Team: b.Team, Clock: b.Clock, Log: b.Log, Watchdog: clock.NewWatchdog(o.Watchdog, b.Log, b.Team.Rank()),
 		Import: b.importFile, Check: b.Check, Warnings: b.Warnings, Signals: o.Signals,

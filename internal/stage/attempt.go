@@ -40,8 +40,9 @@ type Attempt struct {
 	Tiling Tiling
 	// Immutable says that the sources never change, so Begin need not wait for them.
 	Immutable bool
-	// OnCaller, if not nil, says that the program cannot foresee the background work
-	// of this attempt. It runs work on the program's goroutine, in a later call on the store.
+	// OnCaller is set if the program does not know that this attempt is in progress, and
+	// so may be using libhdf5 at any time. It runs work on the program's goroutine,
+	// in a later call on the store.
 	OnCaller func(work func())
 }
 

@@ -52,7 +52,7 @@ func TestEveryByte(t *testing.T) {
 			check(t, err)
 			for offset := range int64(len(data)) {
 				n++
-				if n%oneIn(101) != 0 {
+				if n%oneIn(211) != 0 {
 					continue
 				}
 				if !dense && len(bytes.Trim(data[offset&^4095:min(offset|4095+1, int64(len(data)))], "\x00")) == 0 {

@@ -21,7 +21,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// A campaign is stores that outlive the jobs that write them.
+// A campaign is stores that survive the jobs that write them.
 type campaign struct {
 	Stores []outpost
 	Saves  int    // to each store, before the job ends; negative for no end
@@ -286,6 +286,7 @@ func TestSoak(t *testing.T) {
 
 // TestNoStaleSharedMemory kills ten jobs in mid-save, beside one that runs on.
 func TestNoStaleSharedMemory(t *testing.T) {
+	mpitest.Large(t)
 	if os.Getenv("MPITEST_NAMESPACES") != "off" {
 		// Each job would get a /dev/shm of its own, so give them one node to share.
 		mpitest.NeedNodes(t)
@@ -320,7 +321,7 @@ func TestNoStaleSharedMemory(t *testing.T) {
 		t.Fatalf("the other job: %v\n%s", err, out.Output)
 	}
 	if os.Getenv("CLUSTER_DIR") != "" && len(rings("[0-9]*")) > 0 {
-		t.Errorf("shared memory outlives its jobs: %v", rings("[0-9]*"))
+		t.Errorf("shared memory is left after its jobs: %v", rings("[0-9]*"))
 	}
 	c.finish(t, threeRanks)
 	if step, err := newState(nil, campaignState).peek(bystander.Stores[0].Dir, ckpt.Options{}); step == 0 || err != nil {

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	mpitest.Main(m)
 }
 
-// enterPrivateMounts starts the tests again where no mount outlives them, if the
+// enterPrivateMounts starts the tests again in a namespace whose mounts end with them, if the
 // user may. Ranks inherit the answer.
 func enterPrivateMounts() error {
 	if os.Getenv(privateEnv) != "" {

@@ -131,6 +131,7 @@ func (s shortage) run(t *testing.T) []string {
 var noSpace = []syscall.Errno{syscall.ENOSPC}
 
 func TestFullDisk(t *testing.T) {
+	mpitest.Large(t)
 	const cells, stride = 30_000, 8 << 10
 	t.Run("tmpfs", func(t *testing.T) {
 		mpitest.Slow(t)
@@ -147,12 +148,13 @@ func TestFullDisk(t *testing.T) {
 }
 
 func TestNoInodes(t *testing.T) {
-	mpitest.Slow(t)
+	mpitest.Large(t)
 	root := newTmpfs(t, "nr_inodes=64")
 	runShort.Run(t, threeRanks, shortage{Kind: "inodes", Causes: noSpace, Root: root, Cells: smallState, Stride: 1})
 }
 
 func TestFileSizeLimit(t *testing.T) {
+	mpitest.Large(t)
 	shortage{Kind: "file size", Causes: []syscall.Errno{syscall.EFBIG}, Root: t.TempDir(), Cells: 30_000, Stride: 8 << 10}.run(t)
 }
 
@@ -236,7 +238,7 @@ func TestCollectiveWriteLosesData(t *testing.T) {
 // TestPowerCut shuts ext4 down, without its journal, under a job that saves in
 // every way.
 func TestPowerCut(t *testing.T) {
-	mpitest.Slow(t)
+	mpitest.Large(t)
 	v := newVolume(t, 256, "extent")
 	rng := rand.New(rand.NewPCG(*seed, 2))
 	c := newCampaign(v.dir, variants()...)

@@ -102,6 +102,6 @@ var memoryJob = mpitest.Define("memory", func(r *mpitest.Rank, dir string) {
 })
 
 func TestExtraMemoryStaysUnderTheCap(t *testing.T) {
-	mpitest.Slow(t)
+	mpitest.Large(t)
 	t.Log(memoryJob.Run(t, mpitest.Cluster{Nodes: []int{*ranksPerNode, *ranksPerNode}}, t.TempDir()).Output)
 }

@@ -81,6 +81,7 @@ func publish(home shell) string {
 // If the downloaded module has every source file, it builds as the checkout does. So
 // TestOutsideModule can build against the checkout, whose packages Go has cached.
 func TestDownloadedModuleIsComplete(t *testing.T) {
+	mpitest.Large(t)
 	home := checkout(t)
 	downloaded := publish(home)
 	var template string
@@ -120,6 +121,7 @@ func saveAlone(s shell, solver string) (dir string) {
 
 // A solver in another module saves, and programs that are built without cgo read its checkpoints.
 func TestOutsideModule(t *testing.T) {
+	mpitest.Large(t)
 	home, s := checkout(t), outside(t)
 	solver, libraries := s.build("./solver")
 	if !strings.Contains(libraries, "libmpi.") || strings.Contains(libraries, "hdf5") {
@@ -142,6 +144,7 @@ func TestOutsideModule(t *testing.T) {
 }
 
 func TestSerialHDF5(t *testing.T) {
+	mpitest.Large(t)
 	s := checkout(t)
 	s.run("go", "build", "-tags", "hdf5serial", "./shared/hdf5")
 	if _, libraries := s.build("-tags", "hdf5serial", "./cmd/ckpt"); !strings.Contains(libraries, "hdf5_serial") || strings.Contains(libraries, "libmpi") {

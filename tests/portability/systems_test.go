@@ -12,6 +12,8 @@ import (
 	"runtime/debug"
 	"strings"
 	"testing"
+
+	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
 var crossBuild = flag.Bool("crossbuild", false, "compile and link the readers for other systems, instead of only type-checking them")
@@ -19,6 +21,7 @@ var crossBuild = flag.Bool("crossbuild", false, "compile and link the readers fo
 // Compiling for another system takes a minute, because every dependency has to be
 // compiled again. So by default the test only type-checks. make test-cross compiles.
 func TestReadersBuildForOtherSystems(t *testing.T) {
+	mpitest.Large(t)
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // Nearly all that the type checker allocates stays in use.
 	for system, arch := range map[string]string{"windows": "amd64", "darwin": "arm64"} {
 		t.Run(system, func(t *testing.T) {

@@ -217,6 +217,7 @@ var sweepJob = mpitest.Define("sweep", func(r *mpitest.Rank, s sweep) {
 })
 
 func TestDamageInTransitFailsEveryRankAndSparesTheStore(t *testing.T) {
+	mpitest.Large(t)
 	strides := [...]int64{message: 12, broadcast: 12, reduction: 90}
 	if *exhaustive {
 		strides = [...]int64{1, 1, 1}

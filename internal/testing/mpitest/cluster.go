@@ -34,7 +34,7 @@ type Cluster struct {
 	RoundRobin bool
 
 	// Disks is a directory whose subdirectories n1, n2, ... are the nodes'
-	// private disks. They outlive the job. Each node sees its own at DiskPath.
+	// private disks. They stay after the job. Each node sees its own at DiskPath.
 	Disks string
 
 	// Gluster is a directory that stores a GlusterFS volume, which each node

@@ -164,6 +164,15 @@ func Slow(t testing.TB) {
 	}
 }
 
+// Large leaves a test to make test-large. It is for tests that build whole programs, write
+// much data or wait for real devices. It must be the test's first line, by which make finds it.
+func Large(t testing.TB) {
+	t.Helper()
+	if os.Getenv("MPITEST_LARGE") == "" {
+		t.Skip("it takes long; make test-large runs it")
+	}
+}
+
 // Scale returns n, or a fifth of it under go test -short. Ranks cannot call it.
 func Scale[N int | uint64](n N) N {
 	if testing.Short() {

@@ -14,7 +14,7 @@ const tolerantLauncher = `#!/bin/sh
 exec "$PLAIN_MPIRUN" --with-ft ulfm --mca coll ^han,ucc,hcoll,cuda --mca async_mpi_finalize 1 "$@"
 `
 
-// FaultTolerant returns a cluster like c whose job outlives a dead rank. If the
+// FaultTolerant returns a cluster like c whose job survives a dead rank. If the
 // MPI is not Open MPI 5, it returns c and false.
 func FaultTolerant(t testing.TB, c Cluster) (Cluster, bool) {
 	t.Helper()

@@ -189,7 +189,7 @@ func (t *Tier) Mark(sequence int, damage error) {
 	case damage != nil:
 		t.known[sequence] = tier.Condition{Damaged: true} // the mark may not fit on the disk
 		t.warn("cannot mark a damaged checkpoint", MarkDamaged(t.FS, t.Path(sequence), damage))
-	case t.failed[sequence] != exclusive: // after a failed commit, whole is not yet durable
+	case t.failed[sequence] != exclusive: // a checkpoint whose commit failed may be whole and yet not durable
 		delete(t.known, sequence)
 		if err := t.FS.Remove(filepath.Join(t.Path(sequence), damagedName)); !errors.Is(err, fs.ErrNotExist) {
 			t.warn("cannot clear a mark of damage", err)
