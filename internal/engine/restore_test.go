@@ -124,6 +124,9 @@ func TestProgramChoosesAmongCheckpoints(t *testing.T) {
 	if !slices.Equal(steps, []int{30, 20, 10}) {
 		t.Errorf("offered %v, want each step once", steps)
 	}
+	if marks := c.Shell().Glob(simjob.Dir, "*", "damaged.txt"); len(marks) > 0 {
+		t.Errorf("%v are marked for being skipped", marks)
+	}
 	// The program's own error ends the restore, whatever it matches.
 	for _, own := range []error{errs.ErrCorrupt, errs.ErrNoCheckpoint} {
 		steps, err = offered(j, func(int) error { return own })

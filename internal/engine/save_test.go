@@ -226,10 +226,12 @@ func TestIncrementalSaveBuildsOnlyOnCommittedAndWholeCheckpoints(t *testing.T) {
 	for _, full := range []bool{true, false, false, true} {
 		save(full)
 	}
-	faults.fail(`0 sync .*manifest`, syscall.EIO)
-	wantError(t, j.Save(99), syscall.EIO)
-	faults.clear()
-	save(true)
+	for _, op := range []string{`0 mkdir`, `2 write .*dat`, `0 sync .*manifest`} {
+		faults.fail(op, syscall.EIO)
+		wantError(t, j.Save(99), syscall.EIO)
+		faults.clear()
+		save(true)
+	}
 	wantRestore(j, step)
 	save(true)
 	dirs := c.Shell().Glob(simjob.Dir, "ckpt-*")

@@ -90,3 +90,13 @@ func TestJobWhoseStoreWasReplacedTouchesNothing(t *testing.T) {
 		t.Errorf("got %v, and the store holds %s", err, c.Listing())
 	}
 }
+
+func TestJobNeverCommitsADirectoryThatAnotherHasPutInPlaceOfItsOwn(t *testing.T) {
+	c := simjob.NewCluster(t, 1)
+	j := c.Open(simjob.Spec{Serial: true})
+	c.Must(j.SaveAsync(1))
+	c.Must(c.Shell().WriteFile(simjob.Dir+"/ckpt-00000001.partial/manifest.json", []byte(strings.Repeat("another job's token ", 9))))
+	if err := j.Wait(); !errors.Is(err, errs.ErrLocked) {
+		t.Errorf("got %v, and the store holds %s", err, c.Listing())
+	}
+}
