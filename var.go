@@ -1,8 +1,10 @@
 package ckpt
 
 import (
+	"reflect"
 	"unsafe"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/internal/vars/govar"
 	"github.com/ckpt-go/ckpt/layout"
@@ -40,7 +42,7 @@ func unwrap(list []Var) []vars.Var {
 // rank that has none may leave the name out. At a save, the boxes of all ranks must
 // cover the array exactly once. A restore can use any other boxes, and they may overlap.
 func Array[T any](name string, data []T, shape []int, box layout.Box) Var {
-	return Var{govar.Array(name, data, shape, box)}
+	return Var{vars.Array(name, elem.Of(reflect.TypeFor[T]()), vars.Host(elem.Bytes(data)), shape, box)}
 }
 
 // Rows is a list whose length varies by rank and step, such as particles. T is

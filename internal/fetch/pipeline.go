@@ -2,11 +2,11 @@ package fetch
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -43,34 +43,49 @@ func NewPipeline(src *Source, workers, request int) *Pipeline {
 // are concurrent. Run stops at the first error.
 func (p *Pipeline) Run(tasks []Task, visit func(worker int, task *Task, chunk grid.View)) error {
 	slices.SortFunc(tasks, func(a, b Task) int { return cmp.Or(a.File-b.File, cmp.Compare(a.Offset, b.Offset)) })
-	idle := make(chan int, len(p.workers))
-	for i := range p.workers {
-		idle <- i
+	type batch struct {
+		file  vfs.File
+		tasks []Task
+		done  func()
 	}
-	group, failed := errgroup.WithContext(context.Background())
-	for len(tasks) > 0 && failed.Err() == nil {
+	// The workers last, and each has a batch waiting, so that the disk is never idle between reads.
+	batches := make(chan batch, len(p.workers))
+	var failed atomic.Bool
+	var group errgroup.Group
+	for i := range p.workers {
+		group.Go(func() (err error) {
+			for b := range batches {
+				if !failed.Load() {
+					err = p.workers[i].read(p.src, b.file, b.tasks, func(t *Task, chunk grid.View) { visit(i, t, chunk) })
+					failed.CompareAndSwap(false, err != nil)
+				}
+				b.done()
+			}
+			return err
+		})
+	}
+	var openErr error
+	for len(tasks) > 0 && !failed.Load() {
 		file := tasks[0].File
 		f, err := p.src.FS.Open(p.src.Path(file), vfs.Direct)
 		if err != nil {
-			return cmp.Or(group.Wait(), p.src.classify(err))
+			openErr = p.src.classify(err)
+			break
 		}
 		var reading sync.WaitGroup
-		for len(tasks) > 0 && tasks[0].File == file && failed.Err() == nil {
-			batch, i := p.firstBatch(tasks), <-idle
-			tasks = tasks[len(batch):]
+		for len(tasks) > 0 && tasks[0].File == file {
+			b := batch{f, p.firstBatch(tasks), reading.Done}
+			tasks = tasks[len(b.tasks):]
 			reading.Add(1)
-			group.Go(func() error {
-				defer reading.Done()
-				defer func() { idle <- i }()
-				return p.workers[i].read(p.src, f, batch, func(t *Task, chunk grid.View) { visit(i, t, chunk) })
-			})
+			batches <- b
 		}
 		group.Go(func() error {
 			reading.Wait()
 			return f.Close()
 		})
 	}
-	return group.Wait()
+	close(batches)
+	return cmp.Or(group.Wait(), openErr)
 }
 
 // firstBatch returns the leading tasks whose chunks lie close enough for one read.

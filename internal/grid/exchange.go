@@ -13,6 +13,10 @@ import (
 // maxHeader bounds the bytes that precede the elements of a piece in a message.
 const maxHeader = 512
 
+// A buffer that outgrows smallMessage gets its full size in one step, which leaves little
+// garbage. A smaller one does not, because fresh pages would be most of a small restore.
+const smallMessage = 128 << 10
+
 // spareBuffers keeps message buffers between exchangers, because fresh pages are slow.
 var spareBuffers sync.Pool
 
@@ -95,7 +99,9 @@ func (s *Sender) Add(to, array, slot int, box layout.Box) View {
 	}
 	if s.message == nil {
 		s.to, s.message = to, s.x.takeBuffer(size)
-	} else { // A buffer grows to its full size in one step, which leaves little garbage.
+	} else if len(s.message)+size < smallMessage {
+		s.message = slices.Grow(s.message, size+maxHeader)
+	} else {
 		s.message = slices.Grow(s.message, s.x.messageSize+maxHeader-len(s.message))
 	}
 	s.message = format.AppendBox(format.AppendInt(format.AppendInt(s.message, array), slot), box)
