@@ -182,17 +182,6 @@ func TestReadOnlyWritesNothing(t *testing.T) {
 	wantError(t, err, os.ErrNotExist)
 }
 
-// recordOf returns the manifest of a store's newest checkpoint in any tier.
-func recordOf(dir string) (*format.Manifest, error) {
-	store := directory.Store{FS: vfs.OS{}, Dir: dir}
-	entries, err := store.Restorable()
-	if err != nil {
-		return nil, err
-	}
-	m, _, err := store.Manifest(entries[0])
-	return m, err
-}
-
 func TestIndexLargerThanItsReadBuffer(t *testing.T) {
 	const boxes = 60_000
 	shape, data := []int{boxes}, count(0, boxes)

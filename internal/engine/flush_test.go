@@ -80,7 +80,7 @@ func TestSaveToATierDoesNotWaitForDeletions(t *testing.T) {
 }
 
 func TestSaveToTheHomeWaitsForTheFlushes(t *testing.T) {
-	inBothModes(t, func(t *testing.T, c *simjob.Cluster, spec simjob.Spec) {
+	inBothModes(t, func(_ *testing.T, c *simjob.Cluster, spec simjob.Spec) {
 		var disk trap
 		spec.Hook, spec.Options = disk.hook, setup.Options{LocalDir: simjob.Fast, Keep: 2}
 		j := c.Open(spec)

@@ -88,7 +88,7 @@ func (e *Engine) SaveFiles(step int, writeFiles func(*scratch.Files) error, list
 		return saveError(step, err)
 	}
 	defer remove()
-	return e.Save(step, slices.Concat(list, files[:]))
+	return e.Save(step, slices.Concat(list, files))
 }
 
 // Wait finishes the background save and the deletion of old checkpoints.

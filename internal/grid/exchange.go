@@ -97,11 +97,12 @@ func (s *Sender) Add(to, array, slot int, box layout.Box) View {
 	if s.to != to || len(s.message)+size > s.x.messageSize {
 		s.Flush()
 	}
-	if s.message == nil {
+	switch {
+	case s.message == nil:
 		s.to, s.message = to, s.x.takeBuffer(size)
-	} else if len(s.message)+size < smallMessage {
+	case len(s.message)+size < smallMessage:
 		s.message = slices.Grow(s.message, size+maxHeader)
-	} else {
+	default:
 		s.message = slices.Grow(s.message, s.x.messageSize+maxHeader-len(s.message))
 	}
 	s.message = format.AppendBox(format.AppendInt(format.AppendInt(s.message, array), slot), box)

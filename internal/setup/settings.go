@@ -73,8 +73,12 @@ const (
 
 	Never = -1
 
-	LayoutNode, LayoutShared, LayoutHDF5 = "node", "shared", "hdf5"
-	CompressNone, CompressZstd           = "none", "zstd"
+	LayoutNode   = "node"
+	LayoutShared = "shared"
+	LayoutHDF5   = "hdf5"
+
+	CompressNone = "none"
+	CompressZstd = "zstd"
 )
 
 func switchSetting(name string, field *Switch, otherwise Switch) setting.Setting {

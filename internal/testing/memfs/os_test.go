@@ -115,7 +115,7 @@ func (s *subject) compare(a, b string) (string, error) {
 		infos, text = append(infos, info), fmt.Sprint(text, " ", info.Name(), info.Mode().Type())
 		if !info.IsDir() {
 			data, err := vfs.ReadFile(s, name, 1<<20)
-			text += fmt.Sprint(info.Size(), data, err)
+			text += fmt.Sprint(info.Size(), string(data), err)
 		}
 	}
 	return fmt.Sprint(text, vfs.SameFile(infos[0], infos[1])), nil
@@ -132,7 +132,7 @@ func (s *subject) fileStep(i int) (string, error) {
 		return fmt.Sprint("write ", f.Name(), n), err
 	case 2, 3:
 		n, err := f.Pread(data, offset)
-		return fmt.Sprint("read ", f.Name(), data[:n]), err
+		return fmt.Sprint("read ", f.Name(), string(data[:n])), err
 	case 4:
 		return "truncate " + f.Name(), f.Truncate(offset)
 	case 5:
