@@ -6,14 +6,15 @@ KILLS ?= 1000
 GOTEST = go test -count=1 -timeout 20m $(TESTFLAGS)
 MPIS = ompio romio mpich openmpi5
 
-.PHONY: help build demo test test-large test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi test-cross
+.PHONY: help build demo test test-modes test-large test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi test-cross
 .PHONY: test-cluster test-slurm test-nfs test-memory test-container test-sweeps soak test-all lint bench clean
 .PHONY: build-deps test-deps mpich-deps cluster-deps guest-deps
 # Jobs compete for cores, and installations for apt's lock.
 .NOTPARALLEL:
 
-# make test runs each scenario in a sample of the modes, and these run it in all.
-test-large test-race $(MPIS:%=test-%) test-nfs test-sweeps soak: export TESTKIT_MODES = all
+# make test runs each scenario in a sample of the modes, and skips the long tests. These targets do not.
+test-large test-race $(MPIS:%=test-%) test-cluster test-sweeps: export MPITEST_LARGE = 1
+test-modes test-race $(MPIS:%=test-%) test-nfs test-sweeps soak: export TESTKIT_MODES = all
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -28,10 +29,11 @@ demo: build-deps ## Kill a solver, restart it on fewer ranks and compare the res
 test: test-deps ## Run the tests (choose some with PKGS=./layout TESTFLAGS='-run Split')
 	$(GOTEST) $(PKGS)
 
-test-large: export MPITEST_LARGE = 1
-test-large: test-deps ## Run the jobs in tests/ in every mode, and the long tests that make test skips
+test-modes: test-deps ## Run the jobs in tests/ in every mode, with more seeds of the property test
 	$(GOTEST) ./tests -seeds 60
-	$(GOTEST) $$(grep -rl --include='*_test.go' mpitest.Large . | xargs dirname | sort -u | grep -vx ./tests) \
+
+test-large: test-deps ## Run the long tests that make test skips
+	$(GOTEST) $$(grep -rl --include='*_test.go' mpitest.Large . | xargs dirname | sort -u) \
 		-run "^($$(grep -rh -B1 --include='*_test.go' mpitest.Large . | grep -o 'Test[[:alnum:]]*' | paste -sd '|'))$$"
 
 test-race: test-deps ## Run the tests, ranks included, under the race detector
@@ -67,7 +69,6 @@ test-cross: test-deps ## Compile the readers for Windows and macOS, which make t
 test-container: ## Build Dockerfile.mpi, test inside it, and restart a job across two containers
 	scripts/test-container.sh $(TESTFLAGS) -short $(PKGS)
 
-test-sweeps: export MPITEST_LARGE = 1
 test-sweeps: test-deps ## Try every case of each fault sweep
 	$(GOTEST) ./tests/filesystems
 	$(GOTEST) ./tests/faults ./tests/rdma -timeout 0 -exhaustive
@@ -77,7 +78,7 @@ test-sweeps: test-deps ## Try every case of each fault sweep
 soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restart
 	$(GOTEST) ./tests/faults -timeout 0 -run Soak -kills $(KILLS) -v
 
-test-all: lint demo test-cluster test-nfs test-memory test test-large test-race test-mpis test-abi test-cross test-container test-sweeps soak ## Run everything (needs root)
+test-all: lint demo test-cluster test-nfs test-memory test test-modes test-large test-race test-mpis test-abi test-cross test-container test-sweeps soak ## Run everything (needs root)
 
 lint: build-deps ## Run go vet and the linters, and check that the API stays compatible
 	go vet $(PKGS)

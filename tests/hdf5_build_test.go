@@ -14,6 +14,7 @@ import (
 // does, and otherwise the system's.
 func TestSerialHDF5NeedsNoPkgConfig(t *testing.T) {
 	mpitest.Large(t)
+	mpitest.Slow(t)
 	t.Setenv("PKG_CONFIG", "false")
 	want, prefix := "libhdf5", filepath.Dir(filepath.Dir(os.Getenv("PYTHON")))
 	if _, err := os.Stat(filepath.Join(prefix, "include", "hdf5.h")); err == nil {

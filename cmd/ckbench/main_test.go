@@ -152,6 +152,7 @@ func compare(t *testing.T, baseline string, args ...string) {
 
 func TestCompareWithFio(t *testing.T) {
 	mpitest.Large(t)
+	mpitest.Slow(t)
 	if _, err := exec.LookPath("fio"); err != nil {
 		t.Skip("fio is not installed")
 	}

@@ -149,6 +149,7 @@ func TestFullDisk(t *testing.T) {
 
 func TestNoInodes(t *testing.T) {
 	mpitest.Large(t)
+	mpitest.Slow(t)
 	root := newTmpfs(t, "nr_inodes=64")
 	runShort.Run(t, threeRanks, shortage{Kind: "inodes", Causes: noSpace, Root: root, Cells: smallState, Stride: 1})
 }
@@ -239,6 +240,7 @@ func TestCollectiveWriteLosesData(t *testing.T) {
 // every way.
 func TestPowerCut(t *testing.T) {
 	mpitest.Large(t)
+	mpitest.Slow(t)
 	v := newVolume(t, 256, "extent")
 	rng := rand.New(rand.NewPCG(*seed, 2))
 	c := newCampaign(v.dir, variants()...)

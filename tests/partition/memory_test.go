@@ -103,5 +103,6 @@ var memoryJob = mpitest.Define("memory", func(r *mpitest.Rank, dir string) {
 
 func TestExtraMemoryStaysUnderTheCap(t *testing.T) {
 	mpitest.Large(t)
+	mpitest.Slow(t)
 	t.Log(memoryJob.Run(t, mpitest.Cluster{Nodes: []int{*ranksPerNode, *ranksPerNode}}, t.TempDir()).Output)
 }

@@ -58,6 +58,7 @@ var restartJob = mpitest.Define("restart", func(r *mpitest.Rank, p restartParams
 })
 
 func TestClusterRestartsEveryModeAfterAKill(t *testing.T) {
+	mpitest.Large(t)
 	c := gluster(t, 2, 1, 1)
 	job := doomedJob.Start(t, c, c.GlusterPath())
 	job.WaitLine("round 3 is saved")
@@ -172,6 +173,7 @@ var featuresJob = mpitest.Define("features", func(r *mpitest.Rank, root string) 
 })
 
 func TestClusterLocksIncrementsAndFlushes(t *testing.T) {
+	mpitest.Large(t)
 	c := gluster(t, 1, 1, 1)
 	c.Disks = t.TempDir()
 	featuresJob.Run(t, c, c.GlusterPath())

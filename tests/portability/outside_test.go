@@ -153,6 +153,7 @@ func TestSerialHDF5(t *testing.T) {
 }
 
 func TestCompilerWrapperChoosesTheMPI(t *testing.T) {
+	mpitest.Large(t)
 	s := checkout(t).with("CC=mpicc.mpich")
 	if _, err := exec.LookPath("mpicc.mpich"); err != nil {
 		t.Skip("needs MPICH beside Open MPI (scripts/deps.sh mpich)")
