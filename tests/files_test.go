@@ -266,6 +266,7 @@ var largeFileJob = mpitest.Define("a large file", func(r *mpitest.Rank, root str
 })
 
 func TestFilesNeedLittleMemory(t *testing.T) {
+	mpitest.Large(t)
 	largeFileJob.Run(t, mpitest.Cluster{Ranks: 2}, t.TempDir())
 }
 

@@ -291,6 +291,7 @@ var placementRestoreJob = inEveryMode("placement: restore", func(r *mpitest.Rank
 })
 
 func TestRoundRobinPlacementMakesOneFilePerNode(t *testing.T) {
+	mpitest.Large(t)
 	mpitest.NeedNodes(t)
 	root := t.TempDir()
 	placementSaveJob.Run(t, mpitest.Cluster{Nodes: []int{3, 1, 2}, RoundRobin: true}, root)

@@ -80,6 +80,7 @@ func liveAndDie(t *testing.T, c mpitest.Cluster, p tierParams) {
 }
 
 func TestRestartOnOtherNodes(t *testing.T) {
+	mpitest.Large(t)
 	disks, dir := t.TempDir(), t.TempDir()
 	move := func(from, to string) {
 		must(t, os.RemoveAll(filepath.Join(disks, to)))
@@ -111,6 +112,7 @@ func TestRestartOnOtherNodes(t *testing.T) {
 }
 
 func TestScavengingAfterAJobHasDied(t *testing.T) {
+	mpitest.Large(t)
 	disks, dir := t.TempDir(), t.TempDir()
 	liveAndDie(t, mpitest.Cluster{Nodes: []int{1, 2, 1}, Disks: disks}, tierParams{Dir: dir, Scheme: "rs:2", Saves: []int{1, 2}})
 	// The job's settings are still there, though one node cannot satisfy them.

@@ -472,6 +472,7 @@ var runLong = mpitest.Define("long run", func(r *mpitest.Rank, p longRun) {
 
 // TestNothingLeaks opens, restores, saves, fails and closes, many times over.
 func TestNothingLeaks(t *testing.T) {
+	mpitest.Large(t)
 	mpitest.Slow(t)
 	runLong.Run(t, patient(threeRanks), longRun{t.TempDir(), 200 / oneIn(30)})
 }

@@ -160,6 +160,7 @@ func TestFileSizeLimit(t *testing.T) {
 }
 
 func TestErrorOnlyAtFsync(t *testing.T) {
+	mpitest.Large(t)
 	mpitest.Slow(t)
 	v := newVolume(t, 12, "extent")
 	failures := shortage{Kind: "device", Causes: append(noSpace, syscall.EIO), Root: v.dir, Host: v.host, Cells: 30_000, Stride: 16 << 10}.run(t)
@@ -287,6 +288,7 @@ var stalling = mpitest.Define("stalling", func(r *mpitest.Rank, p stall) {
 // TestStalledDisk freezes the disk under a save. The watchdog must name the node
 // and the operation, and the save must end well once the disk is back.
 func TestStalledDisk(t *testing.T) {
+	mpitest.Large(t)
 	mpitest.NeedNodes(t)
 	v := newVolume(t, 12, "extent")
 	for want, p := range map[string]stall{
