@@ -77,8 +77,14 @@ mkfs.ext4 -q -O ^has_journal -E nodiscard "$dir/disk"
 user=()
 unshare --net true 2>/dev/null || user=(--map-root-user)
 # The guest's processes are processes here, and take turns fastest on a single core.
-read -ra stat </proc/self/stat
-setpriv --pdeathsig KILL unshare "${user[@]}" --net --pid --fork --kill-child setsid taskset -c "${stat[38]}" \
+# Two guests on one core would run at half speed, so each locks a core, if one is free.
+for cpu in /sys/devices/system/cpu/cpu[0-9]*; do
+	taskset -c "${cpu##*cpu}" true 2>/dev/null || continue
+	core=${cpu##*cpu}
+	exec 9<"$cpu"
+	flock --nonblock 9 && break
+done
+setpriv --pdeathsig KILL unshare "${user[@]}" --net --pid --fork --kill-child setsid taskset -c "$core" \
 	linux.uml "mem=$memory" "uml_dir=$dir" "ubda=$dir/disk" root=/dev/root rootfstype=hostfs rw \
 	con=null con0=null,fd:1 quiet "GUEST_DIR=$dir" "init=$dir/init" </dev/null >"$dir/console" 2>&1 &
 kernel=$!

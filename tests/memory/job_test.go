@@ -81,7 +81,7 @@ func run(t *testing.T, c mpitest.Cluster, scenarios []scenario) {
 	if !inGuest() {
 		t.Skip("needs cgroups of its own: pass -guest to run in user-mode Linux (scripts/deps.sh guest)")
 	}
-	c.Timeout = 5 * time.Minute
+	c.Timeout = 10 * time.Minute // one job plays all scenarios, on an emulated CPU
 	var left []string
 	for _, s := range scenarios {
 		t.Run(s.name, func(*testing.T) { left = append(left, s.name) })
