@@ -1,13 +1,14 @@
 // Package restart reads checkpoints without MPI or cgo, for analysis and for
-// tools. All of it is local.
+// tools.
 //
 //	c, err := restart.Open("run/checkpoints")
 //	...
 //	plane := make([]float64, 64*64)
 //	err = restart.Read(plane, c, "u", layout.Box{Offset: []int{10, 0, 0}, Size: []int{1, 64, 64}})
 //
-// It runs the same reader as a job's restore and the ckpt command, so it checks all that it
-// reads against the same checksums, and converts types by the same rules.
+// The package also holds the reader that a job's restore runs on all its ranks. A
+// [Checkpoint] runs that reader in one process, so it checks all that it reads against the
+// same checksums, and converts types by the same rules.
 package restart
 
 import (
@@ -49,10 +50,10 @@ func List(store string) ([]string, error) {
 }
 
 // A Checkpoint is one checkpoint, open for reading. It holds no descriptors, and
-// serves one goroutine at a time.
+// serves one goroutine at a time. All calls on it are local.
 type Checkpoint struct {
 	source fetch.Source
-	reader *fetch.Reader // opened by the first read
+	reader fetch.Reader // opened by the first read
 }
 
 // Open opens the checkpoint in dir or, if dir is a store, its newest one. It
@@ -119,7 +120,7 @@ func (c *Checkpoint) Verify() error {
 
 func (c *Checkpoint) open() (err error) {
 	if c.reader == nil {
-		c.reader, err = fetch.Open(team.Solo, &c.source, 0)
+		c.reader, err = NewReader(team.Solo, &c.source, 0)
 	}
 	return err
 }

@@ -12,9 +12,10 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vars"
+	"github.com/ckpt-go/ckpt/restart"
 )
 
-// A source is a stored checkpoint that a restore reads. It implements vars.Source.
+// A source is a stored checkpoint that a restore reads. It implements fetch.Reader.
 //
 // It first trusts the files, so that their data is read only once. If a read then fails,
 // and the tier has redundancy, it has the tier verify and repair the files, and reads again.
@@ -26,7 +27,7 @@ type source struct {
 	buffer   int64 // the user's cap
 
 	stored *tier.Checkpoint
-	reader *fetch.Reader
+	reader fetch.Reader
 	// unavailable says why the tier could not open the checkpoint. Another tier may have a copy.
 	unavailable error
 }
@@ -44,7 +45,7 @@ func (s *source) open(verify bool) (err error) {
 	if err != nil {
 		return err
 	}
-	s.reader, err = fetch.Open(s.team, s.stored.Source, vars.SourceMemory(s.manifest, buffer))
+	s.reader, err = restart.NewReader(s.team, s.stored.Source, vars.SourceMemory(s.manifest, buffer))
 	if s.mayRepair(err) {
 		return s.open(true)
 	}

@@ -65,11 +65,11 @@ func checkBoxes(t team.Team, arrays []layout.Array, stored, wants []Want, check 
 			chunks = append(chunks, format.Chunk{Array: b.Array, Box: b.Box})
 		}
 	}
-	d, err := buildDirectory(t, arrays, chunks)
+	d, err := BuildDirectory(t, arrays, chunks)
 	if err != nil {
 		return err
 	}
-	m, err := d.match(t, wants)
+	m, err := d.Match(t, wants)
 	if err != nil {
 		return err
 	}

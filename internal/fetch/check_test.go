@@ -1,4 +1,4 @@
-package fetch
+package fetch_test
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -15,16 +16,16 @@ func TestChecksFindAnyOverlapOrHole(t *testing.T) {
 		rng := seeded(seed)
 		arrays := []layout.Array{arrayOf(1+rng.IntN(60), 1+rng.IntN(60))}
 		tiling, ranks := partition(rng, 0, arrays[0].Shape, 1+rng.IntN(400)), 1+rng.IntN(8)
-		run := func(boxes []Want) (disjoint, covered, wanted error) {
+		run := func(boxes []fetch.Want) (disjoint, covered, wanted error) {
 			dealt := deal(rng, boxes, ranks)
-			return onAll(t, ranks, seed, func(r *simteam.Rank) error { return CheckDisjoint(r.World, arrays, dealt[r.ID]) }),
-				onAll(t, ranks, seed, func(r *simteam.Rank) error { return CheckCovered(r.World, arrays, 0, dealt[r.ID]) }),
-				onAll(t, ranks, seed, func(r *simteam.Rank) error { return CheckWanted(r.World, arrays, dealt[r.ID], []bool{true}) })
+			return onAll(t, ranks, seed, func(r *simteam.Rank) error { return fetch.CheckDisjoint(r.World, arrays, dealt[r.ID]) }),
+				onAll(t, ranks, seed, func(r *simteam.Rank) error { return fetch.CheckCovered(r.World, arrays, 0, dealt[r.ID]) }),
+				onAll(t, ranks, seed, func(r *simteam.Rank) error { return fetch.CheckWanted(r.World, arrays, dealt[r.ID], []bool{true}) })
 		}
 		i := rng.IntN(len(tiling))
 		corner := layout.Box{Offset: tiling[i].Box.Offset, Size: []int{1, 1}}
 
-		disjoint, covered, wanted := run(append(slices.Clone(tiling), Want{Box: corner}))
+		disjoint, covered, wanted := run(append(slices.Clone(tiling), fetch.Want{Box: corner}))
 		wantError(t, disjoint, errs.ErrMismatch, fmt.Sprint("overlap in ", corner))
 		check(t, covered)
 		check(t, wanted)

@@ -124,8 +124,8 @@ func NewDirectory(arrays []layout.Array, census Census, ranks int) *Directory {
 	return d
 }
 
-// buildDirectory makes a directory of the chunks of all ranks. It is collective.
-func buildDirectory(t team.Team, arrays []layout.Array, chunks []format.Chunk) (*Directory, error) {
+// BuildDirectory makes a directory of the chunks of all ranks. It is collective.
+func BuildDirectory(t team.Team, arrays []layout.Array, chunks []format.Chunk) (*Directory, error) {
 	census := Count(arrays, chunks)
 	if err := t.Allreduce(census.Totals, team.Sum); err != nil {
 		return nil, err
@@ -145,8 +145,8 @@ func exchange(t team.Team, out team.Outbox, receive func(from int, message []byt
 	return cmp.Or(err, first)
 }
 
-// cells returns how many cells of an array are stored.
-func (d *Directory) cells(array int) int { return int(d.census.Totals[2*array+1]) }
+// Cells returns how many cells of an array are stored.
+func (d *Directory) Cells(array int) int { return int(d.census.Totals[2*array+1]) }
 
 // Route addresses chunks to their directory ranks, which pass the messages to Add.
 func (d *Directory) Route(chunks []format.Chunk) team.Outbox {

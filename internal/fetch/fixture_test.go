@@ -1,4 +1,4 @@
-package fetch
+package fetch_test
 
 import (
 	"encoding/binary"
@@ -9,12 +9,14 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/codec"
 	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/testing/memfs"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/restart"
 )
 
 // A fixture is a checkpoint of int64 arrays in memory, made without the writing code.
@@ -38,7 +40,7 @@ func cellsOf(array int, shape []int, box layout.Box) (data []byte) {
 
 // newFixture stores the given boxes as chunks, some of them compressed or padded. It deals
 // them at random to the given number of files, each with two blocks of the index.
-func newFixture(t *testing.T, rng *rand.Rand, arrays []layout.Array, boxes []Want, files int) *fixture {
+func newFixture(t *testing.T, rng *rand.Rand, arrays []layout.Array, boxes []fetch.Want, files int) *fixture {
 	t.Helper()
 	f := &fixture{Shell: memfs.New(nil).Shell("n1"), manifest: &format.Manifest{Arrays: arrays}}
 	check(t, f.MkdirAll("/c"))
@@ -72,19 +74,19 @@ var encoder codec.Encoder
 
 func (f *fixture) path(file int) string { return fmt.Sprint("/c/", file) }
 
-func (f *fixture) source(fsys vfs.FS) *Source {
-	return &Source{FS: fsys, Dir: "/c", Manifest: f.manifest}
+func (f *fixture) source(fsys vfs.FS) *fetch.Source {
+	return &fetch.Source{FS: fsys, Dir: "/c", Manifest: f.manifest}
 }
 
 // read restores boxes on one rank, and compares them with what was saved. It is collective.
-func (f *fixture) read(r *simteam.Rank, src *Source, memory int64, boxes []Want, whole []bool) error {
-	reader, err := Open(r.World, src, memory)
+func (f *fixture) read(r *simteam.Rank, src *fetch.Source, memory int64, boxes []fetch.Want, whole []bool) error {
+	reader, err := restart.NewReader(r.World, src, memory)
 	if err != nil {
 		return err
 	}
-	wants := make([]Want, len(boxes))
+	wants := make([]fetch.Want, len(boxes))
 	for i, b := range boxes {
-		wants[i] = Dense(make([]byte, 8*b.Box.Len()), b.Array, b.Box, 8)
+		wants[i] = fetch.Dense(make([]byte, 8*b.Box.Len()), b.Array, b.Box, 8)
 	}
 	if err := reader.Read(wants, whole); err != nil {
 		return err
@@ -98,8 +100,8 @@ func (f *fixture) read(r *simteam.Rank, src *Source, memory int64, boxes []Want,
 }
 
 // partition cuts an array at random into at most n boxes.
-func partition(rng *rand.Rand, array int, shape []int, n int) []Want {
-	boxes := []Want{{Array: array, Box: layout.Whole(shape)}}
+func partition(rng *rand.Rand, array int, shape []int, n int) []fetch.Want {
+	boxes := []fetch.Want{{Array: array, Box: layout.Whole(shape)}}
 	for range n - 1 {
 		first, axis := &boxes[rng.IntN(len(boxes))].Box, rng.IntN(len(shape))
 		if first.Size[axis] > 1 {
@@ -107,15 +109,15 @@ func partition(rng *rand.Rand, array int, shape []int, n int) []Want {
 			first.Size[axis] = cut
 			second.Offset[axis] += cut
 			second.Size[axis] -= cut
-			boxes = append(boxes, Want{Array: array, Box: second})
+			boxes = append(boxes, fetch.Want{Array: array, Box: second})
 		}
 	}
 	return boxes
 }
 
 // deal gives each box to a random rank.
-func deal(rng *rand.Rand, boxes []Want, ranks int) [][]Want {
-	byRank := make([][]Want, ranks)
+func deal(rng *rand.Rand, boxes []fetch.Want, ranks int) [][]fetch.Want {
+	byRank := make([][]fetch.Want, ranks)
 	for _, b := range boxes {
 		rank := rng.IntN(ranks)
 		byRank[rank] = append(byRank[rank], b)

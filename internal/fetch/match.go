@@ -68,10 +68,21 @@ func (m *Match) Add(from int, message []byte) error {
 	return r.Err()
 }
 
-// match sends the wants of all ranks to the directory ranks. It is collective.
-func (d *Directory) match(t team.Team, wants []Want) (*Match, error) {
+// Match sends the wants of all ranks to the directory ranks. It is collective.
+func (d *Directory) Match(t team.Team, wants []Want) (*Match, error) {
 	m := d.NewMatch()
 	return m, exchange(t, d.Ask(wants), m.Add)
+}
+
+// MatchAll returns a Match in which every chunk is to be read, though no rank wants its cells.
+func (d *Directory) MatchAll() *Match {
+	m := d.NewMatch()
+	for _, list := range d.lists {
+		for i := range list.chunks {
+			m.wanted = append(m.wanted, &list.chunks[i])
+		}
+	}
+	return m
 }
 
 // CheckWanted returns ErrMismatch if no rank wants some of the listed cells of an
@@ -166,8 +177,8 @@ func (d *Directory) DecodeTasks(dst []Task, message []byte) ([]Task, error) {
 	return dst, r.Err()
 }
 
-// distribute returns the tasks that the directory ranks give the caller. It is collective.
-func (m *Match) distribute(t team.Team, holders Holders) (tasks []Task, _ error) {
+// Distribute returns the tasks that the directory ranks give the caller. It is collective.
+func (m *Match) Distribute(t team.Team, holders Holders) (tasks []Task, _ error) {
 	err := exchange(t, m.Assign(holders), func(_ int, message []byte) (err error) {
 		tasks, err = m.d.DecodeTasks(tasks, message)
 		return err

@@ -1,4 +1,4 @@
-package fetch
+package fetch_test
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -18,18 +19,19 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
+	"github.com/ckpt-go/ckpt/restart"
 )
 
 func seeded(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) }
 
 // square returns a fixture of one square array in two files, and its boxes on three ranks.
-func square(t *testing.T, side, chunks int) (*fixture, [][]Want) {
+func square(t *testing.T, side, chunks int) (*fixture, [][]fetch.Want) {
 	t.Helper()
 	rng, a := seeded(1), arrayOf(side, side)
 	return newFixture(t, rng, []layout.Array{a}, partition(rng, 0, a.Shape, chunks), 2), deal(rng, partition(rng, 0, a.Shape, 9), 3)
 }
 
-func (f *fixture) restore(t *testing.T, boxes [][]Want, whole []bool) error {
+func (f *fixture) restore(t *testing.T, boxes [][]fetch.Want, whole []bool) error {
 	t.Helper()
 	return onAll(t, len(boxes), 0, func(r *simteam.Rank) error { return f.read(r, f.source(f), 0, boxes[r.ID], whole) })
 }
@@ -37,7 +39,7 @@ func (f *fixture) restore(t *testing.T, boxes [][]Want, whole []bool) error {
 func (f *fixture) verify(t *testing.T) error {
 	t.Helper()
 	return onAll(t, 3, 0, func(r *simteam.Rank) error {
-		reader, err := Open(r.World, f.source(f), 0)
+		reader, err := restart.NewReader(r.World, f.source(f), 0)
 		if err != nil {
 			return err
 		}
@@ -56,7 +58,7 @@ func TestAnyDecompositionRestoresExactly(t *testing.T) {
 	for seed := range uint64(80) {
 		rng := seeded(seed)
 		var arrays []layout.Array
-		var stored, wanted []Want
+		var stored, wanted []fetch.Want
 		for i := range 1 + rng.IntN(3) {
 			shape := make([]int, 1+rng.IntN(3))
 			for axis := range shape {
@@ -108,7 +110,7 @@ func TestEachStoredByteIsReadOnce(t *testing.T) {
 	})
 	check(t, onAll(t, ranks, 0, func(r *simteam.Rank) error {
 		// Every rank wants all but the first chunk.
-		return f.read(r, f.source(counting), 0, []Want{{Box: grid.Span(cells, a.Len())}}, nil)
+		return f.read(r, f.source(counting), 0, []fetch.Want{{Box: grid.Span(cells, a.Len())}}, nil)
 	}))
 	if want := append(make([]byte, 8*cells), bytes.Repeat([]byte{1}, len(data)-8*cells)...); !bytes.Equal(reads[:len(data)], want) {
 		t.Error("a wanted chunk was not read exactly once, or another was read")
@@ -144,13 +146,13 @@ func TestLostFilesAreDamageButALostDirectoryIsNot(t *testing.T) {
 }
 
 func TestIndexThatContradictsTheShapeIsDamage(t *testing.T) {
-	spans := func(bounds ...int) (boxes []Want) {
+	spans := func(bounds ...int) (boxes []fetch.Want) {
 		for pair := range slices.Chunk(bounds, 2) {
-			boxes = append(boxes, Want{Box: grid.Span(pair[0], pair[1])})
+			boxes = append(boxes, fetch.Want{Box: grid.Span(pair[0], pair[1])})
 		}
 		return boxes
 	}
-	arrays, boxes := []layout.Array{arrayOf(10)}, [][]Want{spans(0, 5), spans(5, 10)}
+	arrays, boxes := []layout.Array{arrayOf(10)}, [][]fetch.Want{spans(0, 5), spans(5, 10)}
 	wantError(t, newFixture(t, seeded(1), arrays, spans(0, 9), 1).restore(t, boxes, nil), errs.ErrCorrupt, "lists 9 cells for the 10")
 	// An overlap and a hole of equal size leave the total right.
 	wantError(t, newFixture(t, seeded(1), arrays, spans(0, 4, 2, 8), 1).restore(t, boxes, nil), errs.ErrCorrupt, "lists 7 cells for the 5")
@@ -214,7 +216,7 @@ func TestOnlyHoldersOpenAFile(t *testing.T) {
 
 func TestUnwantedCellsAreAMismatchOnlyInWholeArrays(t *testing.T) {
 	f, _ := square(t, 20, 10)
-	boxes := [][]Want{{{Box: layout.Whole([]int{19, 20})}}, nil}
+	boxes := [][]fetch.Want{{{Box: layout.Whole([]int{19, 20})}}, nil}
 	check(t, f.restore(t, boxes, []bool{false}))
 	wantError(t, f.restore(t, boxes, []bool{true}), errs.ErrMismatch, "the stored cells [19:20, ")
 }
@@ -222,13 +224,13 @@ func TestUnwantedCellsAreAMismatchOnlyInWholeArrays(t *testing.T) {
 func TestHolesAreLeftAloneOnlyIfAsked(t *testing.T) {
 	a := arrayOf(10)
 	a.Sparse = true
-	f := newFixture(t, seeded(1), []layout.Array{a}, []Want{{Box: grid.Span(2, 5)}}, 1)
-	reader, err := Open(team.Solo, f.source(f), 0)
+	f := newFixture(t, seeded(1), []layout.Array{a}, []fetch.Want{{Box: grid.Span(2, 5)}}, 1)
+	reader, err := restart.NewReader(team.Solo, f.source(f), 0)
 	check(t, err)
-	want := Dense(bytes.Repeat([]byte{7}, 80), 0, layout.Whole(a.Shape), 8)
-	wantError(t, reader.Read([]Want{want}, nil), errs.ErrMismatch, "only 3 of the 10 cells")
+	want := fetch.Dense(bytes.Repeat([]byte{7}, 80), 0, layout.Whole(a.Shape), 8)
+	wantError(t, reader.Read([]fetch.Want{want}, nil), errs.ErrMismatch, "only 3 of the 10 cells")
 	want.Holes = true
-	check(t, reader.Read([]Want{want}, nil))
+	check(t, reader.Read([]fetch.Want{want}, nil))
 	if !bytes.Equal(want.Into.Data, slices.Concat(bytes.Repeat([]byte{7}, 16), cellsOf(0, a.Shape, grid.Span(2, 5)), bytes.Repeat([]byte{7}, 40))) {
 		t.Errorf("read %v", want.Into.Data)
 	}
@@ -236,7 +238,7 @@ func TestHolesAreLeftAloneOnlyIfAsked(t *testing.T) {
 
 func TestUnknownCodecNeedsANewerRelease(t *testing.T) {
 	f, _ := square(t, 20, 10)
-	loader := Loader{Source: f.source(f)}
+	loader := fetch.Loader{Source: f.source(f)}
 	f.chunks[0].Codec = 99
 	_, err := loader.Load(&f.chunks[0])
 	wantError(t, err, errs.ErrVersion, "unknown codec 99")
@@ -246,7 +248,7 @@ func TestUnknownCodecNeedsANewerRelease(t *testing.T) {
 func TestLoaderReadsEachChunkOnceAndVerifiesIt(t *testing.T) {
 	f, _ := square(t, 30, 20)
 	paced, stored := 0, 0
-	loader := Loader{Source: f.source(f), Pace: func(bytes int) { paced += bytes }}
+	loader := fetch.Loader{Source: f.source(f), Pace: func(bytes int) { paced += bytes }}
 	for i, c := range f.chunks {
 		stored += c.Length
 		for range 2 {
@@ -269,7 +271,7 @@ func TestLoaderReadsEachChunkOnceAndVerifiesIt(t *testing.T) {
 
 func TestIndexIsReadInPiecesAndPastDamage(t *testing.T) {
 	const chunks = 90_000 // Each of the two blocks is longer than extentPiece.
-	boxes := make([]Want, chunks)
+	boxes := make([]fetch.Want, chunks)
 	for i := range boxes {
 		boxes[i].Box = grid.Span(i, i+1)
 	}

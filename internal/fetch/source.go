@@ -1,17 +1,3 @@
-// Package fetch is the one reader of checkpoints. A restore, a copy between tiers, package
-// restart and the ckpt command all use it. It needs neither MPI nor cgo.
-//
-// A [Source] is a checkpoint's files, and reads their index. A [Pipeline] reads chunks,
-// verifies them and decodes them. A [Reader] joins the two on a team, in four steps:
-//
-//  1. Each rank reads a part of the index, and lists its chunks in a [Directory] that is
-//     spread over the ranks. No rank sees the whole index.
-//  2. Each rank sends the boxes that it wants to the directory ranks that may list them.
-//  3. A directory rank then knows all who want a chunk. Its [Match] picks one of them to read it.
-//  4. That rank reads the chunk, and sends its pieces to the others.
-//
-// The first three steps are exported functions from messages to messages, so that ckbench
-// can also run them for a simulated job.
 package fetch
 
 import (

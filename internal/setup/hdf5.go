@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
@@ -27,7 +28,7 @@ var (
 
 // A Foreign is a file that another program wrote, made to look like a checkpoint.
 type Foreign interface {
-	vars.Source
+	fetch.Reader
 	Manifest() *format.Manifest
 	// Close is collective.
 	Close() error

@@ -27,11 +27,6 @@ const (
 	minWindow = 64 << 10
 )
 
-// A Source reads boxes of stored arrays, collectively.
-type Source interface {
-	Read(wants []fetch.Want, whole []bool) error
-}
-
 // A List is a stored array with one axis.
 type List struct {
 	Name  string // of its variable
@@ -73,7 +68,7 @@ func (t *Target) put(index int, stored []byte) {
 type Reader struct {
 	router
 	held
-	source    Source
+	source    fetch.Reader
 	window    int // bytes
 	buffer    []int64
 	directory *directory // of the ids last asked for; the next variable may have the same
@@ -81,7 +76,7 @@ type Reader struct {
 
 // NewReader returns a reader whose buffers take less than half of memory, if
 // that is positive, and leave the rest to the source. It is local.
-func NewReader(t team.Team, source Source, memory int64) *Reader {
+func NewReader(t team.Team, source fetch.Reader, memory int64) *Reader {
 	window, limit := maxWindow, maxWindow
 	if memory > 0 {
 		window, limit = int(min(max(memory/8, minWindow), maxWindow)), int(min(max(memory/16, minWindow), maxWindow))

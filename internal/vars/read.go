@@ -160,7 +160,7 @@ func (r *Reader) readShuffled(loads []*load, d demand) error {
 	return readOwned(shuffler, columns)
 }
 
-// SourceMemory returns how much of the memory cap a [Source] may use. If the checkpoint
+// SourceMemory returns how much of the memory cap the reader of chunks may use. If the checkpoint
 // has variables that move between ranks by id, key or owner, half is kept for that.
 func SourceMemory(m *format.Manifest, buffer int64) int64 {
 	if slices.ContainsFunc(m.Arrays, func(a layout.Array) bool { return hasKeys(a.Kind) || a.Kind == layout.KindRows }) {

@@ -17,18 +17,11 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// A Source is where a [Reader] gets its bytes. Its methods are those of a
-// [fetch.Reader]: they are collective, and return the same error on every rank.
-type Source interface {
-	Read(wants []fetch.Want, whole []bool) error
-	Verify() error
-}
-
 // A ReaderConfig says what a [Reader] reads.
 type ReaderConfig struct {
 	Team     team.Team
 	Manifest *format.Manifest
-	Source   Source
+	Source   fetch.Reader
 	// Buffer is the program's cap on memory, as in ckpt.Options. Zero is the default.
 	Buffer int64
 	// Scratch is where [Reader.Files] puts files. Only that method needs it.

@@ -19,6 +19,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/memfs"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/restart"
 )
 
 // The mount points of a cluster, and the store that jobs open by default.
@@ -87,7 +88,7 @@ func (c *Cluster) VerifyHome(damaged int) error {
 		if err != nil {
 			return err
 		}
-		r, err := fetch.Open(team.Solo, &fetch.Source{FS: shell, Dir: dir, Manifest: m}, 64<<10)
+		r, err := restart.NewReader(team.Solo, &fetch.Source{FS: shell, Dir: dir, Manifest: m}, 64<<10)
 		if err == nil {
 			err = r.Verify()
 		}

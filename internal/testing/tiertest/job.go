@@ -16,6 +16,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vars"
+	"github.com/ckpt-go/ckpt/restart"
 )
 
 // A rank drives its tier as the engine does. Its methods are collective.
@@ -103,7 +104,7 @@ func (r *rank) manifest(sequence int) *format.Manifest {
 
 // wantState fails the test unless src holds the state of a step, bit for bit.
 func (r *rank) wantState(src *fetch.Source, step int) {
-	reader, err := fetch.Open(r.World, src, 0)
+	reader, err := restart.NewReader(r.World, src, 0)
 	r.Check(err)
 	r.Check(vars.NewReader(vars.ReaderConfig{Team: r.World, Manifest: src.Manifest, Source: reader}).Read(r.state.Clear()))
 	r.Check(r.state.Check(step))
