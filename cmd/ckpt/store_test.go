@@ -15,6 +15,7 @@ import (
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/cli/inspect"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -173,6 +174,25 @@ func TestBrokenCheckpoints(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestVerifyFindsAnOverlapThatCancelsAHole(t *testing.T) {
+	half := func(first int) ckpt.Var {
+		return ckpt.Array("u", make([]int64, 4), []int{8}, grid.Span(first, first+4))
+	}
+	dir := nth(save(t, half(0), half(4)), 1)
+	src, err := inspect.Checkpoint{FS: vfs.Default, Dir: dir}.Open()
+	check(t, err)
+	chunks, err := src.IndexPart(0, 1)
+	check(t, err)
+	chunks[0].File, chunks[1].File = 1, 1 // a stored entry names its file by generation
+	chunks[1].Box = grid.Span(3, 7)
+	index, section := format.EncodeSection([][]byte{format.EncodeBlock(chunks)})
+	rewrite(t, dir, func(m *format.Manifest) { m.Index[0].Sum = section.Sum })
+	f, err := vfs.Default.Open(src.Path(0), vfs.Write)
+	check(t, err)
+	check(t, vfs.Seal(f, vfs.WriteFull(f, index, src.Manifest.Index[0].Offset)))
+	call(t, exitDamaged, line("verify", dir), `variable "u"`, "does not list each cell once")
 }
 
 func TestIndexBlockLargerThanOneRead(t *testing.T) {
