@@ -12,11 +12,12 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/ckpt-go/ckpt/internal/testing/transcript"
 )
 
 // A Job is a running MPI job. Call its methods from the test's goroutine.
@@ -26,7 +27,7 @@ type Job struct {
 	dir     string // shared with the ranks; empty for a Command
 	pid     int
 
-	stdout, output transcript
+	stdout, output transcript.Buffer
 	awaited        int // bytes of output that WaitLine has passed
 	timedOut       atomic.Bool
 	done           chan struct{}
@@ -96,7 +97,7 @@ func (j *Job) Wait() (Result, error) {
 
 func (j *Job) wait() (Result, error) {
 	<-j.done
-	result := Result{Output: j.output.from(0), Stdout: j.stdout.from(0), dir: j.dir, ranks: j.cluster.Size()}
+	result := Result{Output: j.output.String(), Stdout: j.stdout.String(), dir: j.dir, ranks: j.cluster.Size()}
 	if j.dir == "" {
 		return result, j.err
 	}
@@ -125,7 +126,7 @@ func (j *Job) WaitLine(text string) string {
 	j.t.Helper()
 	for {
 		ended := j.ended()
-		for line := range strings.Lines(j.output.from(j.awaited)) {
+		for line := range strings.Lines(j.output.String()[j.awaited:]) {
 			if !strings.HasSuffix(line, "\n") && !ended {
 				break
 			}
@@ -185,22 +186,4 @@ func ReportsOf[T any](t testing.TB, result Result, rank int) []T {
 		values = append(values, v)
 	}
 	return values
-}
-
-// A transcript collects output while the test reads it.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (s *transcript) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.Write(p)
-}
-
-func (s *transcript) from(offset int) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.String()[offset:]
 }

@@ -52,7 +52,7 @@ func (j *Job) PID(rank int) int {
 	j.t.Helper()
 	pid, ok := j.rankPIDs()[rank]
 	if !ok {
-		j.t.Fatalf("rank %d is not running\noutput:\n%s", rank, j.output.from(0))
+		j.t.Fatalf("rank %d is not running\noutput:\n%s", rank, j.output.String())
 	}
 	return pid
 }

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 	"github.com/ckpt-go/ckpt/internal/testing/memfs"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
+	"github.com/ckpt-go/ckpt/internal/testing/transcript"
 	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -40,7 +40,7 @@ type Job struct {
 	Spec  Spec
 	Sim   *simteam.Job
 	Ranks []*Rank
-	log   logBuffer
+	log   transcript.Buffer
 	ended bool
 }
 
@@ -207,9 +207,7 @@ func (j *Job) Reports() []engine.Report { return j.Ranks[0].Engine.Reports() }
 
 // Log returns the warnings and errors that all ranks have logged. Any goroutine may call it.
 func (j *Job) Log() string {
-	j.log.mu.Lock()
-	defer j.log.mu.Unlock()
-	return j.log.text.String()
+	return j.log.String()
 }
 
 // Close closes the store, if it is open, and ends the job. It ends the test if a team is left over.
@@ -242,15 +240,4 @@ func (j *Job) Kill() {
 	j.T.Helper()
 	j.Sim.KillAll()
 	_ = j.Close()
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
 }

@@ -3,18 +3,17 @@
 package testkit
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/testing/transcript"
 	"github.com/ckpt-go/ckpt/mpi"
 	_ "github.com/ckpt-go/ckpt/shared/hdf5" // the HDF5 layout
 )
@@ -128,25 +127,10 @@ func SameError(r *mpitest.Rank, comm *mpi.Comm, err, target error, parts ...stri
 }
 
 // A Log collects what a store logs.
-type Log struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
+type Log struct{ transcript.Buffer }
 
 // Logger returns a logger that writes to l.
 func (l *Log) Logger() *slog.Logger { return slog.New(slog.NewTextHandler(l, nil)) }
-
-func (l *Log) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *Log) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
 
 // Glob returns the paths that match the joined elements.
 func Glob(elements ...string) []string {
