@@ -27,10 +27,8 @@ type write struct {
 	attempt  stage.Attempt
 	transfer stage.Transfer
 	began    time.Time
-	// stall is how long the program was held up. It is negative if the program waits for
-	// the whole write.
-	stall time.Duration
-	err   error // the first failure, which is the same on all ranks
+	stall    time.Duration // how long a write in the background has held up the program
+	err      error         // the first failure, which is the same on all ranks
 }
 
 // newAttempt returns an attempt that has no destination and no sources yet. It is local.
@@ -89,7 +87,7 @@ func (e *Engine) finish(w *write) {
 	}
 	report.Op, report.Step, report.Tier, report.Err = w.op, w.attempt.Manifest.Step, w.name(), err
 	report.Stall, report.Duration = w.stall, e.since(w.began)
-	if w.stall < 0 {
+	if !w.attempt.Background {
 		report.Stall = report.Duration
 	}
 	e.record(report)

@@ -63,11 +63,12 @@ func (e *Engine) saveAsync(step int, list []vars.Var, onCaller func(work func())
 	if err != nil {
 		return err
 	}
+	s.stall = e.since(s.began)
 	if s.err != nil {
 		e.finishSave(s)
 		return e.conclude(s)
 	}
-	s.stall, e.pending = e.since(s.began), s
+	e.pending = s
 	e.saves.Start(&task.Phase{After: s.transfer.Written, Run: func() *task.Phase {
 		e.finishSave(s)
 		return nil
@@ -137,7 +138,7 @@ func (e *Engine) prepare(c call, step int, list []vars.Var) (a stage.Attempt, _ 
 // an error, finishSave must follow.
 func (e *Engine) startSave(a stage.Attempt, targets []target) (*save, error) {
 	m := *a.Manifest
-	s := &save{write: write{op: format.OpSave, attempt: a, began: m.Time, stall: -1}}
+	s := &save{write: write{op: format.OpSave, attempt: a, began: m.Time}}
 	s.attempt.Manifest, m.Time = &m, m.Time.UTC()
 	if err := e.chooseTarget(&s.write, targets); err != nil {
 		return nil, saveError(m.Step, err)
