@@ -159,8 +159,8 @@ var spareSyncs = regexp.MustCompile(strings.Join([]string{
 // numbers matches counts, and the names of attempts and stores.
 var numbers = regexp.MustCompile(`\b(\d+|[0-9a-f]{32}|[A-Z2-7]{26})\b`)
 
-// syncSite names the function of the library that has asked for a sync, and what it syncs.
-func syncSite(rank int, op *faultfs.Op) string {
+// syncCaller names the function of the library that has asked for a sync, and what it syncs.
+func syncCaller(rank int, op *faultfs.Op) string {
 	callers := make([]uintptr, 32)
 	frames := runtime.CallersFrames(callers[:runtime.Callers(1, callers)])
 	for more := op.Kind == faultfs.Sync || op.Kind == faultfs.SyncDir; more; {
@@ -184,32 +184,32 @@ func TestEverySyncIsNeeded(t *testing.T) {
 			return
 		}
 		var mu sync.Mutex
-		var sites []string
+		var callers []string
 		run := func(omitted string) (*trial, []crash) {
 			tr := newTrial(t, s, "without the sync in "+omitted)
 			tr.spec.Hook = func(rank int, op *faultfs.Op, run func() error) error {
-				site := syncSite(rank, op)
-				if site == "" || spareSyncs.MatchString(site) || !strings.Contains(site, part) {
+				caller := syncCaller(rank, op)
+				if caller == "" || spareSyncs.MatchString(caller) || !strings.Contains(caller, part) {
 					return run()
 				}
-				if site == omitted {
+				if caller == omitted {
 					return nil
 				}
 				mu.Lock()
 				defer mu.Unlock()
-				if omitted == "" && !slices.Contains(sites, site) {
-					sites = append(sites, site)
+				if omitted == "" && !slices.Contains(callers, caller) {
+					callers = append(callers, caller)
 				}
 				return run()
 			}
 			return tr, tr.record(func() { tr.play(s.script...) })
 		}
 		run("")
-		if len(sites) == 0 {
+		if len(callers) == 0 {
 			t.Fatal("no sync was found")
 		}
-		for _, site := range sites {
-			tr, kills := run(site)
+		for _, caller := range callers {
+			tr, kills := run(caller)
 			breaks := func(states iter.Seq[crash]) bool {
 				for c := range states {
 					if !c.killed && c.promise.last > 0 && tr.inspect(c.disk, c.promise, nodesToLose(0, true)...) != nil {
@@ -219,9 +219,9 @@ func TestEverySyncIsNeeded(t *testing.T) {
 				return false
 			}
 			if !breaks(slices.Values(likelyCrashes(kills))) && !breaks(withPowerCuts(kills, true)) {
-				t.Errorf("no crash breaks a promise without the sync in %s; if none should, add it to spareSyncs", site)
+				t.Errorf("no crash breaks a promise without the sync in %s; if none should, add it to spareSyncs", caller)
 			}
-			counts[site]++
+			counts[caller]++
 		}
 	})
 }

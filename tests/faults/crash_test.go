@@ -155,8 +155,8 @@ var spareSyncs = regexp.MustCompile(strings.Join([]string{
 // numbers matches counts, and the names of attempts and stores.
 var numbers = regexp.MustCompile(`\b(\d+|[0-9a-f]{32}|[A-Z2-7]{26})\b`)
 
-// syncSite names the line of code behind a sync, and the rank that ran it.
-func syncSite(r faultfs.Record) string {
+// syncCaller names the line of code behind a sync, and the rank that ran it.
+func syncCaller(r faultfs.Record) string {
 	if r.Caller == "" {
 		return ""
 	}
@@ -177,25 +177,25 @@ var syncSweep = defineSweep("syncs", func(t *trial) {
 		wanted = "." + map[ckpt.Layout]string{ckpt.LayoutShared: "N.dat", ckpt.LayoutHDF5: "h5"}[t.variant.Layout]
 	}
 	start, records := t.firstRun()
-	sites, err := team.Decide(t.ranks, func() (sites []string, _ error) {
+	callers, err := team.Decide(t.ranks, func() (callers []string, _ error) {
 		for _, r := range records {
-			if site := syncSite(r); site != "" && !spareSyncs.MatchString(site) && !slices.Contains(sites, site) {
-				sites = append(sites, site)
+			if caller := syncCaller(r); caller != "" && !spareSyncs.MatchString(caller) && !slices.Contains(callers, caller) {
+				callers = append(callers, caller)
 			}
 		}
-		return sites, nil
+		return callers, nil
 	})
 	t.must(err)
 	usual := map[string]bool{} // states that need no look: the crash sweep passes them
 	for c := range crashes(start, records, rand.New(rand.NewPCG(t.Seed, 0)), nil) {
 		usual[c.key()] = true
 	}
-	for _, site := range sites {
-		if !strings.Contains(site, wanted) {
+	for _, caller := range callers {
+		if !strings.Contains(caller, wanted) {
 			continue
 		}
 		broken := false
-		states := crashes(start, records, rand.New(rand.NewPCG(t.Seed, 0)), func(r faultfs.Record) bool { return syncSite(r) == site })
+		states := crashes(start, records, rand.New(rand.NewPCG(t.Seed, 0)), func(r faultfs.Record) bool { return syncCaller(r) == caller })
 		for _, likely := range []bool{true, false} {
 			t.visit(states, func(c crash) bool { return likelyCrash.MatchString(c.What) == likely && !usual[c.key()] }, func(crash) bool {
 				broken = t.inspect() != nil
@@ -206,8 +206,8 @@ var syncSweep = defineSweep("syncs", func(t *trial) {
 			}
 		}
 		if !broken {
-			t.Fatalf("%s: no crash breaks a promise without the sync in %s; if none should, add it to spareSyncs", t.name, site)
+			t.Fatalf("%s: no crash breaks a promise without the sync in %s; if none should, add it to spareSyncs", t.name, caller)
 		}
-		t.counts[site]++
+		t.counts[caller]++
 	}
 })
