@@ -31,7 +31,7 @@ func (s *stream) compress(c *compressor) {
 			t := s.a.Manifest.Arrays[chunk.Array].Type
 			stored := data[chunk.Offset:][:chunk.Length]
 			c.scratch = slices.Grow(c.scratch[:0], len(stored))[:len(stored)]
-			if n, id := c.encoder.Encode(c.scratch, stored, codec.Shape{Dims: chunk.Box.Size, Elem: t.Size, Word: elem.Word(t)}); id != codec.Raw {
+			if n, id := c.encoder.Encode(c.scratch, stored, codec.Shape{Dims: chunk.Box.Size, Elem: t.Size, Word: elem.Word(t)}); id != format.Raw {
 				stored = c.scratch[:n]
 				chunk.Codec, chunk.Length, chunk.Sum = id, n, format.Checksum(stored)
 			}

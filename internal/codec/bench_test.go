@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 var fields = flag.String("fields", "", "benchmark the files that match this `pattern`: little-endian float64, row-major, 16x128x128")
@@ -78,7 +80,7 @@ func BenchmarkDecode(b *testing.B) {
 		b.Run(w.name, func(b *testing.B) {
 			var d Decoder
 			dst := make([]byte, len(w.chunks[0]))
-			encoded, ids := make([][]byte, len(w.chunks)), make([]ID, len(w.chunks))
+			encoded, ids := make([][]byte, len(w.chunks)), make([]format.Codec, len(w.chunks))
 			for i, chunk := range w.chunks {
 				encoded[i], ids[i] = roundTrip(b, new(Encoder), &d, chunk, w.shape)
 			}

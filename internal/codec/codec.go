@@ -6,20 +6,18 @@ package codec
 import (
 	"errors"
 	"fmt"
+
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
-// ID names the format of an encoded chunk. It is stored in the index.
-type ID uint8
-
-// The formats. Their numbers never change.
+// These are the codecs, beside format.Raw. Their numbers never change.
 const (
-	Raw     ID = 0 // the bytes themselves
-	Zstd    ID = 1 // one zstd frame
-	Planes  ID = 2 // byte planes of the differences between neighbours
-	Shuffle ID = 3 // HDF5's shuffle filter, then one zstd frame; only decoded here
+	Zstd    format.Codec = 1 // one zstd frame
+	Planes  format.Codec = 2 // byte planes of the differences between neighbours
+	Shuffle format.Codec = 3 // HDF5's shuffle filter, then one zstd frame; only decoded here
 )
 
-// ErrUnknown reports an ID that this version cannot decode.
+// ErrUnknown reports a codec that this version cannot decode.
 var ErrUnknown = errors.New("unknown codec")
 
 // Shape describes a chunk: a dense row-major block of elements.
@@ -37,23 +35,23 @@ type Encoder struct {
 }
 
 // Encode compresses src into dst, which has the same length, and returns the
-// encoded length and format. When nothing would be gained it returns (0, Raw),
+// encoded length and format. When nothing would be gained it returns (0, format.Raw),
 // and the caller stores src itself. Any part of dst may be overwritten.
 //
 // The shape only guides the prediction. A wrong shape makes the result larger, but loses no data.
-func (e *Encoder) Encode(dst, src []byte, s Shape) (n int, id ID) {
+func (e *Encoder) Encode(dst, src []byte, s Shape) (n int, id format.Codec) {
 	if len(src) == 0 {
-		return 0, Raw
+		return 0, format.Raw
 	}
-	n, id = len(src), Raw
+	n, id = len(src), format.Raw
 	if size := e.planes.encode(dst, src, s); size < n {
 		n, id = size, Planes
 	}
 	if frame, ok := e.zstd.encodeBelow(src, n); ok {
 		n, id = copy(dst, frame), Zstd
 	}
-	if id == Raw {
-		return 0, Raw
+	if id == format.Raw {
+		return 0, format.Raw
 	}
 	return n, id
 }
@@ -67,9 +65,9 @@ type Decoder struct {
 
 // Decode decompresses src into dst, which must have exactly the chunk's raw size. It is safe to
 // call on damaged data. After an error, the contents of dst are undefined.
-func (d *Decoder) Decode(dst, src []byte, id ID, s Shape) error {
+func (d *Decoder) Decode(dst, src []byte, id format.Codec, s Shape) error {
 	switch id {
-	case Raw:
+	case format.Raw:
 		return decodeRaw(dst, src)
 	case Zstd:
 		return d.zstd.decode(dst, src)

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // failer is what testing.TB and rapid.T share.
@@ -31,7 +33,7 @@ func fenced(t failer, n int) (buf []byte, check func()) {
 }
 
 // roundTrip checks that data survives, and returns what would be stored.
-func roundTrip(t failer, e *Encoder, d *Decoder, data []byte, s Shape) (stored []byte, id ID) {
+func roundTrip(t failer, e *Encoder, d *Decoder, data []byte, s Shape) (stored []byte, id format.Codec) {
 	t.Helper()
 	src, _ := fenced(t, len(data))
 	copy(src, data)
@@ -41,9 +43,9 @@ func roundTrip(t failer, e *Encoder, d *Decoder, data []byte, s Shape) (stored [
 	switch {
 	case !bytes.Equal(src, data):
 		t.Fatalf("Encode changed its input")
-	case id == Raw && n == 0:
+	case id == format.Raw && n == 0:
 		stored = src
-	case id == Raw || n >= len(data):
+	case id == format.Raw || n >= len(data):
 		t.Fatalf("Encode of %d bytes returned (%d, %d)", len(data), n, id)
 	default:
 		stored = stored[:n]
@@ -207,7 +209,7 @@ func TestHugeFramesAllocateLittle(t *testing.T) {
 		"content of 256 MiB": "\xa0\x00\x00\x00\x10",
 	} {
 		frame := append([]byte(magic+header), bytes.Repeat([]byte(run128KiB), 2048)...)
-		for _, id := range []ID{Zstd, Shuffle} {
+		for _, id := range []format.Codec{Zstd, Shuffle} {
 			var err error
 			n := allocatedBy(func() { err = new(Decoder).Decode(make([]byte, 4096), frame, id, Shape{Elem: 8}) })
 			if err == nil || n > 1<<20 {
@@ -224,7 +226,7 @@ func TestScratchIsSmallAndReused(t *testing.T) {
 	stored, restored := make([]byte, 1<<20), make([]byte, 1<<20)
 	pass := func() {
 		for _, s := range all {
-			if n, id := e.Encode(stored[:len(s.data)], s.data, s.shape); id != Raw {
+			if n, id := e.Encode(stored[:len(s.data)], s.data, s.shape); id != format.Raw {
 				if err := d.Decode(restored[:len(s.data)], stored[:n], id, s.shape); err != nil {
 					t.Fatal(err)
 				}

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 var addGolden = flag.Bool("add-golden", false, "write the golden files that are missing")
@@ -17,7 +19,7 @@ var addGolden = flag.Bool("add-golden", false, "write the golden files that are 
 // Its values come from integer arithmetic, which is the same on all processors.
 type golden struct {
 	name  string
-	id    ID
+	id    format.Codec
 	shape Shape
 	data  []byte
 }
@@ -75,7 +77,7 @@ func (g golden) write(t *testing.T) {
 }
 
 func TestGolden(t *testing.T) {
-	if ids := []ID{Raw, Zstd, Planes, Shuffle}; !slices.Equal(ids, []ID{0, 1, 2, 3}) {
+	if ids := []format.Codec{format.Raw, Zstd, Planes, Shuffle}; !slices.Equal(ids, []format.Codec{0, 1, 2, 3}) {
 		t.Errorf("the stored ids changed to %v", ids)
 	}
 	for _, g := range goldens() {
@@ -134,7 +136,7 @@ func TestTiledPassesMatchDefinition(t *testing.T) {
 // checkUntrusted decodes bytes that may mean anything. It may fail, but must
 // stay inside its buffer, and what it accepts must not depend on what the
 // buffer or the decoder held before.
-func checkUntrusted(t *testing.T, used *Decoder, src []byte, id ID, size, elem int) {
+func checkUntrusted(t *testing.T, used *Decoder, src []byte, id format.Codec, size, elem int) {
 	t.Helper()
 	got, check := fenced(t, size)
 	err := used.Decode(got, src, id, Shape{Elem: elem})
@@ -169,6 +171,6 @@ func FuzzDecode(f *testing.F) {
 	}
 	var d Decoder
 	f.Fuzz(func(t *testing.T, src []byte, id uint8, size uint32, elem uint8) {
-		checkUntrusted(t, &d, src, ID(id%5), int(size%(1<<19)), int(elem))
+		checkUntrusted(t, &d, src, format.Codec(id%5), int(size%(1<<19)), int(elem))
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // The Planes format reads a chunk as interleaved columns of words, one for each
@@ -104,36 +106,36 @@ type planesDecoder struct {
 }
 
 func (d *planesDecoder) decode(dst, src []byte) error {
-	r := reader{rest: src}
-	word, columns, size := int(r.byte()), int(r.byte()), r.uvarint(math.MaxInt)
+	r := format.NewReader(src)
+	word, columns, size := int(r.Byte()), int(r.Byte()), readNumber(r, math.MaxInt)
 	if size != len(dst) {
-		r.fail(fmt.Errorf("chunk has %d bytes, want %d", size, len(dst)))
+		r.Fail(fmt.Errorf("chunk has %d bytes, want %d", size, len(dst)))
 	}
 	if !validWord(word) || columns < 1 || columns > maxColumns || size%(word*columns) != 0 {
-		r.fail(fmt.Errorf("%d columns of %d-byte words do not fit %d bytes", columns, word, size))
+		r.Fail(fmt.Errorf("%d columns of %d-byte words do not fit %d bytes", columns, word, size))
 	}
-	if r.err != nil {
-		return fmt.Errorf("byte planes: header: %w", r.err)
+	if r.Err() != nil {
+		return fmt.Errorf("byte planes: header: %w", r.Err())
 	}
 	column := dst
 	if columns > 1 {
 		column = resize(&d.column, len(dst)/columns)
 	}
 	for c := range columns {
-		if err := d.decodeColumn(column, &r, word); err != nil {
+		if err := d.decodeColumn(column, r, word); err != nil {
 			return fmt.Errorf("byte planes: column %d: %w", c, err)
 		}
 		if columns > 1 {
 			copyStrided(dst[c*word:], columns*word, column, word, word)
 		}
 	}
-	if len(r.rest) > 0 {
-		return fmt.Errorf("byte planes: %d bytes left over", len(r.rest))
+	if r.More() {
+		return fmt.Errorf("byte planes: %d bytes left over", r.Len())
 	}
 	return nil
 }
 
-func (d *planesDecoder) decodeColumn(column []byte, r *reader, word int) error {
+func (d *planesDecoder) decodeColumn(column []byte, r *format.Reader, word int) error {
 	p := readPredictor(r, len(column)/word)
 	stride := planeStride(len(column) / word)
 	planes := resize(&d.planes, word*stride)
@@ -141,8 +143,8 @@ func (d *planesDecoder) decodeColumn(column []byte, r *reader, word int) error {
 		for k := range word {
 			d.streams.decode(planes[k*stride:][:len(block)/word], r, 0)
 		}
-		if r.err != nil {
-			return r.err
+		if r.Err() != nil {
+			return r.Err()
 		}
 		merge(block, planes, stride, word, p.bias())
 	}

@@ -3,6 +3,8 @@ package codec
 import (
 	"fmt"
 	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 const (
@@ -114,15 +116,15 @@ func (p *predictor) write(w *writer) {
 }
 
 // readPredictor reads the predictor of a column with the given number of words.
-func readPredictor(r *reader, words int) (p predictor) {
-	used := r.byte()
+func readPredictor(r *format.Reader, words int) (p predictor) {
+	used := r.Byte()
 	if used > maxAxes {
-		r.fail(fmt.Errorf("a predictor has %d axes", used))
+		r.Fail(fmt.Errorf("a predictor has %d axes", used))
 		return p
 	}
 	for i := range used {
-		p[i].order = r.uvarint(maxOrder)
-		p[i].lag = r.uvarint((words - 1) / p[i].order)
+		p[i].order = readNumber(r, maxOrder)
+		p[i].lag = readNumber(r, (words-1)/p[i].order)
 	}
 	return p
 }

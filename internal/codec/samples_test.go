@@ -7,6 +7,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"sync"
+
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // A sample is a chunk like those that programs save.
@@ -14,8 +16,8 @@ type sample struct {
 	name     string
 	shape    Shape
 	data     []byte
-	id       ID      // the format that suits it
-	minRatio float64 // what the encoder must reach
+	id       format.Codec // the format that suits it
+	minRatio float64      // what the encoder must reach
 }
 
 func bytesOf[T any](values []T) []byte {
@@ -110,8 +112,8 @@ var samples = sync.OnceValue(func() []sample {
 		{"text-8KiB", list(8192, 1, 1), logText(rng, 8192), Zstd, 6},
 		{"repeats", list(n, 8, 8), bytes.Repeat(noise(rng, 1000), 1049)[:8*n], Zstd, 100},
 		{"few-values", list(n, 8, 8), generate(n, func(int) float64 { return math.Sqrt(float64(2 + rng.IntN(50))) }), Zstd, 3},
-		{"random", Shape{tile, 8, 8}, noise(rng, 8*n), Raw, 1},
-		{"random-bytes", list(8*n, 1, 1), noise(rng, 8*n), Raw, 1},
-		{"random-8KiB", list(1024, 8, 8), noise(rng, 8192), Raw, 1},
+		{"random", Shape{tile, 8, 8}, noise(rng, 8*n), format.Raw, 1},
+		{"random-bytes", list(8*n, 1, 1), noise(rng, 8*n), format.Raw, 1},
+		{"random-8KiB", list(1024, 8, 8), noise(rng, 8192), format.Raw, 1},
 	}
 })

@@ -6,6 +6,8 @@ import (
 	"math"
 
 	"github.com/klauspost/compress/huff0"
+
+	"github.com/ckpt-go/ckpt/internal/format"
 )
 
 // A stream encodes a known number of bytes, at most blockWords. Its first byte is one of these
@@ -116,20 +118,20 @@ type streamDecoder struct {
 }
 
 // decode fills dst from a stream. The argument nesting counts the sparse streams that enclose it.
-func (d *streamDecoder) decode(dst []byte, r *reader, nesting int) {
-	switch kind := r.byte(); {
+func (d *streamDecoder) decode(dst []byte, r *format.Reader, nesting int) {
+	switch kind := r.Byte(); {
 	case kind == streamRaw:
-		copy(dst, r.bytes(len(dst)))
+		copy(dst, r.Bytes(len(dst)))
 	case kind == streamConstant:
-		fill(dst, r.byte())
+		fill(dst, r.Byte())
 	case kind == streamHuffman && len(dst) >= minHuffman:
-		if err := d.decodeHuffman(dst, r.bytes(r.uvarint(len(dst)))); err != nil {
-			r.fail(err)
+		if err := d.decodeHuffman(dst, r.Bytes(readNumber(r, len(dst)))); err != nil {
+			r.Fail(err)
 		}
 	case kind == streamSparse && nesting < maxNesting:
 		d.decodeSparse(dst, r, nesting)
 	default:
-		r.fail(fmt.Errorf("invalid stream of kind %d", kind))
+		r.Fail(fmt.Errorf("invalid stream of kind %d", kind))
 	}
 }
 
@@ -145,12 +147,12 @@ func (d *streamDecoder) decodeHuffman(dst, coded []byte) error {
 	return decodeRaw(dst, out)
 }
 
-func (d *streamDecoder) decodeSparse(dst []byte, r *reader, nesting int) {
-	usual := r.byte()
+func (d *streamDecoder) decodeSparse(dst []byte, r *format.Reader, nesting int) {
+	usual := r.Byte()
 	bitmap := resize(&d.sparse[nesting].bitmap, (len(dst)+7)/8)
 	d.decode(bitmap, r, nesting+1)
 	if tail := len(dst) % 8; tail > 0 && bitmap[len(bitmap)-1]>>tail != 0 {
-		r.fail(fmt.Errorf("bitmap marks bytes past %d", len(dst)))
+		r.Fail(fmt.Errorf("bitmap marks bytes past %d", len(dst)))
 		return
 	}
 	others := resize(&d.sparse[nesting].others, len(dst))

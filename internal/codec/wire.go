@@ -1,12 +1,11 @@
 package codec
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
-)
 
-var errTruncated = errors.New("data ends early")
+	"github.com/ckpt-go/ckpt/internal/format"
+)
 
 // A writer fills a buffer of fixed size. Bytes that do not fit are counted, but not stored.
 type writer struct {
@@ -26,39 +25,11 @@ func (w *writer) uvarint(v int) {
 	w.bytes(binary.AppendUvarint(buf[:0], uint64(v))...)
 }
 
-// A reader consumes untrusted bytes. It keeps its first error, after which it returns
-// values that are harmless but mean nothing.
-type reader struct {
-	rest []byte
-	err  error
-}
-
-func (r *reader) fail(err error) { r.rest, r.err = nil, cmp.Or(r.err, err) }
-
-func (r *reader) bytes(n int) []byte {
-	if n > len(r.rest) {
-		r.fail(errTruncated)
-		return nil
+// readNumber reads a number from 1 to limit. After a failure it returns 1, which is harmless.
+func readNumber(r *format.Reader, limit int) int {
+	if n := r.Int(); n >= 1 && n <= limit {
+		return n
 	}
-	p := r.rest[:n:n]
-	r.rest = r.rest[n:]
-	return p
-}
-
-func (r *reader) byte() byte {
-	if p := r.bytes(1); p != nil {
-		return p[0]
-	}
-	return 0
-}
-
-// uvarint reads a number from 1 to limit.
-func (r *reader) uvarint(limit int) int {
-	v, n := binary.Uvarint(r.rest)
-	if n <= 0 || v < 1 || v > uint64(limit) {
-		r.fail(errors.New("a number is missing or out of range"))
-		return 1
-	}
-	r.rest = r.rest[n:]
-	return int(v)
+	r.Fail(errors.New("a number is missing or out of range"))
+	return 1
 }

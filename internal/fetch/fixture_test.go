@@ -50,7 +50,7 @@ func newFixture(t *testing.T, rng *rand.Rand, arrays []layout.Array, boxes []fet
 		file := block / 2
 		c := format.Chunk{Array: b.Array, Box: b.Box, Offset: int64(len(contents[file])), Pad: rng.IntN(3), RawSum: format.Checksum(stored)}
 		if packed := make([]byte, len(stored)); len(stored) > 200 && rng.IntN(2) == 0 {
-			if n, id := encoder.Encode(packed, stored, codec.Shape{Dims: b.Box.Size, Elem: 8, Word: 8}); id != codec.Raw {
+			if n, id := encoder.Encode(packed, stored, codec.Shape{Dims: b.Box.Size, Elem: 8, Word: 8}); id != format.Raw {
 				stored, c.Codec = packed[:n], id
 			}
 		}

@@ -146,7 +146,7 @@ func (w *worker) decode(c *format.Chunk, t *layout.Type, padded []byte) ([]byte,
 		return nil, errChecksum
 	case slices.ContainsFunc(padded[c.Length:], func(b byte) bool { return b != 0 }):
 		return nil, errPadding
-	case c.Codec == codec.Raw:
+	case c.Codec == format.Raw:
 		return stored, nil
 	}
 	n := c.Box.Len() * t.Size

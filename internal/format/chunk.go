@@ -3,7 +3,6 @@ package format
 import (
 	"fmt"
 
-	"github.com/ckpt-go/ckpt/internal/codec"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -12,6 +11,12 @@ const (
 	MaxChunk = 16 << 20 // bytes, stored or decoded
 	maxPad   = 4096
 )
+
+// A Codec is the encoding of a chunk. Package codec defines those that compress.
+type Codec uint8
+
+// Raw is the codec of a chunk that is stored as it is.
+const Raw Codec = 0
 
 // A Chunk is the index entry of one stored box of an array.
 type Chunk struct {
@@ -23,9 +28,9 @@ type Chunk struct {
 	Offset int64
 	Length int // as stored
 	Pad    int // zero bytes that follow, so that no byte of a file goes unchecked
-	Codec  codec.ID
+	Codec  Codec
 	Sum    Sum // of the stored bytes
-	RawSum Sum // of the decoded bytes; the same as Sum for codec.Raw
+	RawSum Sum // of the decoded bytes; the same as Sum for Raw
 }
 
 // End returns the file offset after the chunk and its padding.
@@ -44,7 +49,7 @@ func AppendChunk(dst []byte, c *Chunk) []byte {
 		dst = AppendInt(dst, n)
 	}
 	dst = append(dst, c.Sum[:]...)
-	if c.Codec != codec.Raw {
+	if c.Codec != Raw {
 		dst = append(dst, c.RawSum[:]...)
 	}
 	return dst
@@ -59,13 +64,13 @@ func ReadChunk(r *Reader, arrays []layout.Array) (Chunk, error) {
 	c.Box = r.Box(len(arrays[c.Array].Shape))
 	c.File, c.Offset, c.Length, c.Pad = r.Int(), int64(r.Int()), r.Int(), r.Int()
 	id := r.Int()
-	c.Codec = codec.ID(id)
+	c.Codec = Codec(id)
 	if int(c.Codec) != id {
 		return c, fmt.Errorf("a chunk names codec %d", id)
 	}
 	copy(c.Sum[:], r.Bytes(len(c.Sum)))
 	c.RawSum = c.Sum
-	if c.Codec != codec.Raw {
+	if c.Codec != Raw {
 		copy(c.RawSum[:], r.Bytes(len(c.RawSum)))
 	}
 	return c, r.Err()
@@ -109,5 +114,5 @@ func (c *Chunk) plausible(a *layout.Array) bool {
 		return false
 	}
 	raw := c.Box.Len() * a.Type.Size
-	return raw > 0 && raw <= MaxChunk && (c.Codec != codec.Raw || raw == c.Length)
+	return raw > 0 && raw <= MaxChunk && (c.Codec != Raw || raw == c.Length)
 }

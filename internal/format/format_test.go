@@ -13,7 +13,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/ckpt-go/ckpt/internal/codec"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -22,7 +21,7 @@ func sampleChunks() []Chunk {
 	raw, packed := Checksum([]byte("raw")), Checksum([]byte("packed"))
 	return []Chunk{
 		{Box: layout.Box{Offset: []int{0, 0}, Size: []int{2, 8}}, File: 7, Length: 128, Pad: 3968, Sum: raw, RawSum: raw},
-		{Box: layout.Box{Offset: []int{2, 0}, Size: []int{2, 8}}, File: 6, Offset: 4096, Length: 50, Codec: codec.Raw + 1, Sum: packed, RawSum: raw},
+		{Box: layout.Box{Offset: []int{2, 0}, Size: []int{2, 8}}, File: 6, Offset: 4096, Length: 50, Codec: Raw + 1, Sum: packed, RawSum: raw},
 	}
 }
 

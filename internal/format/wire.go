@@ -22,8 +22,8 @@ func AppendBox(dst []byte, b layout.Box) []byte {
 
 var errMalformed = errors.New("truncated or malformed record")
 
-// A Reader decodes the integers, boxes and bytes of an index, a value or a message between ranks.
-// After its first failure it returns zeros.
+// A Reader decodes the integers, boxes and bytes of an index, a chunk, a value or a message
+// between ranks. After its first failure it returns zeros.
 type Reader struct {
 	rest []byte
 	err  error
@@ -64,6 +64,14 @@ func (r *Reader) Bytes(n int) []byte {
 	b := r.rest[:n:n]
 	r.rest = r.rest[n:]
 	return b
+}
+
+// Byte returns the next byte.
+func (r *Reader) Byte() byte {
+	if b := r.Bytes(1); b != nil {
+		return b[0]
+	}
+	return 0
 }
 
 // Rest returns all that is left, without copying it.
