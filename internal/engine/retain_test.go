@@ -115,3 +115,17 @@ func TestFailedSaveFreesWhatAFlushHasUnpinned(t *testing.T) {
 	wantError(t, errors.Join(j.SaveAsync(3), j.Wait()), syscall.EDQUOT)
 	wantListing(c, "1 2 2.local")
 }
+
+func TestFailedLocalCommitNeverReplacesAnAcknowledgedOne(t *testing.T) {
+	var faults trap
+	c := simjob.NewCluster(t, *seed)
+	j := c.Open(simjob.Spec{Options: setup.Options{LocalDir: simjob.Fast, FlushEvery: setup.Never}, Hook: faults.hook})
+	saveSteps(j, 1)
+	faults.fail(`^0 (syncdir `+simjob.Dir+`|remove .*2\.local)$`, syscall.EIO)
+	wantError(t, j.Save(2), syscall.EIO)
+	faults.fail(`write .*\.dat`, syscall.ENXIO)
+	wantRestore(j, 2)
+	wantError(t, j.Save(3), syscall.ENXIO)
+	c.Must(j.Wait())
+	wantListing(c, "1.local 2.local 3.pruned")
+}

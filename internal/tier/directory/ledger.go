@@ -15,10 +15,13 @@ type ledger struct {
 	// lost has the checkpoints that this job could not put together. That is not noted
 	// on disk, since their nodes may yet come back. The home's mutex guards it.
 	lost map[int]bool
+	// failed has the checkpoints whose commit failed. One that is listed nevertheless may be
+	// whole and yet not durable, so it never counts as good. The home's mutex guards it.
+	failed map[int]bool
 }
 
 // NewLedger returns the ledger that the directory keeps for a faster tier. It is local.
-func (t *Tier) NewLedger() tier.Ledger { return &ledger{t, map[int]bool{}} }
+func (t *Tier) NewLedger() tier.Ledger { return &ledger{t, map[int]bool{}, map[int]bool{}} }
 
 func (l *ledger) List() ([]tier.Entry, error) { return l.home.list(Local) }
 
@@ -30,7 +33,7 @@ func (l *ledger) Manifest(sequence int) (*format.Manifest, error) {
 func (l *ledger) Inspect(sequence int) (tier.Condition, error) {
 	l.home.mu.Lock()
 	defer l.home.mu.Unlock()
-	return tier.Condition{Damaged: l.lost[sequence]}, nil
+	return tier.Condition{Damaged: l.lost[sequence] || l.failed[sequence]}, nil
 }
 
 func (l *ledger) Mark(sequence int, damage error) {
@@ -57,7 +60,7 @@ func (l *ledger) Commit(m *format.Manifest) error {
 		err = t.publish(head, filepath.Join(partial, ManifestName), entry)
 	}
 	if err != nil {
-		l.lost[m.Sequence] = true
+		l.failed[m.Sequence] = true
 		_ = t.FS.Remove(t.PathOf(entry)) // it may be there, and not be durable
 		return err
 	}
@@ -83,6 +86,7 @@ func (l *ledger) Remove(sequences []int) (u tier.Usage, _ error) {
 		case e.State == Local && slices.Contains(sequences, e.Sequence):
 			t.warn("cannot prune", t.FS.Remove(t.PathOf(e)))
 			delete(l.lost, e.Sequence)
+			delete(l.failed, e.Sequence)
 		case e.State == Local, e.State == Partial && !superseded: // a job that no lock keeps out may be writing it
 			u.Live = append(u.Live, e.Sequence)
 		}
