@@ -21,6 +21,7 @@ import (
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/clock"
+	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/schedule"
 	"github.com/ckpt-go/ckpt/internal/scratch"
 	"github.com/ckpt-go/ckpt/internal/stage"
@@ -42,8 +43,8 @@ type Level struct {
 	Layout     stage.Layout
 	LayoutName string
 	// Keep is how many good checkpoints pruning leaves, or negative for all. A good one in
-	// a slower level counts too. Spare is how many older ones stay as well, which the tier
-	// may drop from its fastest storage.
+	// a slower level counts too. Pruning leaves Spare older checkpoints beyond those, but
+	// the tier need keep the spares only in its slower places.
 	Keep, Spare int
 }
 
@@ -59,6 +60,8 @@ type Config struct {
 	Log      *slog.Logger // of the calling rank
 	Watchdog *clock.Watchdog
 	Scratch  *scratch.Space
+	// NewReader reads the index of a checkpoint, as restart.NewReader does. It is collective.
+	NewReader func(t team.Team, src *fetch.Source, memory int64) (fetch.Reader, error)
 	// Import loads variables from a file that another program wrote. It is collective.
 	Import func(path string, list []vars.Var) error
 	// Check, if not nil, returns an error once the team can no longer be used. It is local.

@@ -127,50 +127,41 @@ func (e *Engine) Flush() error {
 	return e.flushNewest()
 }
 
+// flushNewest waits for the flushes in the background, and then makes sure that the home
+// holds the newest checkpoint.
 func (e *Engine) flushNewest() error {
 	e.flusher.runner.Wait()
 	from, sequence := e.flusher.newest.level, e.flusher.newest.sequence
-	err := e.flushUnlessDone(func() (*fetch.Source, error) {
-		m, err := manifest(e.team, from, sequence)
-		if err != nil {
-			return nil, err
-		}
-		c, err := from.Open(sequence, m, true) // an earlier flush may have failed on damage
-		if err != nil {
-			return nil, err
-		}
-		return c.Source, nil
-	})
+	if from == nil {
+		return nil
+	}
+	done, err := team.Decide(e.team, func() (bool, error) { return e.flushed(from, sequence) })
+	if err == nil && !done {
+		err = e.flushNow(from, sequence)
+	}
+	if err == nil {
+		e.flusher.behind = 0
+		err = e.prune(e.config.Levels[:len(e.config.Levels)-1]) // no flush pins their checkpoints any more
+	}
 	if err != nil {
 		return fmt.Errorf("ckpt: flush to %s: %w", e.config.Name, err)
 	}
 	return nil
 }
 
-// flushUnlessDone flushes the newest checkpoint, which open returns, and waits for that.
-// No other flush may be running.
-func (e *Engine) flushUnlessDone(open func() (*fetch.Source, error)) error {
-	from, sequence := e.flusher.newest.level, e.flusher.newest.sequence
-	if from == nil {
-		return nil
-	}
-	done, err := team.Decide(e.team, func() (bool, error) { return e.flushed(from, sequence) })
+// flushNow repairs a checkpoint, if it is damaged, and copies it to the home.
+func (e *Engine) flushNow(from *Level, sequence int) error {
+	m, err := manifest(e.team, from, sequence)
 	if err != nil {
 		return err
 	}
-	if !done {
-		src, err := open()
-		if err != nil {
-			return err
-		}
-		w := e.newFlush(src.Manifest, nil)
-		task.Complete(e.copy(w, from, src, e.home.Layout))
-		if w.err != nil {
-			return w.err
-		}
+	c, err := from.Open(sequence, m, true)
+	if err != nil {
+		return err
 	}
-	e.flusher.behind = 0
-	return e.prune(e.config.Levels[:len(e.config.Levels)-1]) // no flush pins their checkpoints any more
+	w := e.newFlush(m, nil)
+	task.Complete(e.copy(w, from, c.Source, e.home.Layout))
+	return w.err
 }
 
 // flushed reports whether the home holds a copy of a checkpoint that is not known to be

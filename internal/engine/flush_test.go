@@ -9,6 +9,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/setup"
 	"github.com/ckpt-go/ckpt/internal/testing/simjob"
+	"github.com/ckpt-go/ckpt/internal/testing/simteam"
+	"github.com/ckpt-go/ckpt/internal/vars"
 )
 
 func TestEverySoManySavesAndTheLastAreFlushed(t *testing.T) {
@@ -187,5 +189,22 @@ func TestCloseFlushesWhatWasRestoredFromATier(t *testing.T) {
 	wantRestore(j, 1)
 	wantListing(c, "1.local")
 	c.Must(j.Close())
+	wantPeek(c, 1)
+}
+
+func TestUnprotectedCheckpointIsRepairedForItsFlush(t *testing.T) {
+	c := simjob.NewCluster(t, *seed)
+	spec := simjob.Spec{Options: setup.Options{LocalDir: simjob.Fast, Redundancy: "partner", FlushEvery: setup.Never}, Hosts: simteam.Nodes(1, 1, 1, 1)}
+	j := c.Open(spec)
+	saveSteps(j, 1)
+	j.Kill()
+	flipIn(c, simjob.Fast, "*", "*")
+	spec.Options.Domains = "n1=a,n3=a,*2=b,*4=b" // each set of partners now shares a domain
+	j = c.Open(spec)
+	c.Must(j.Do(func(r *simjob.Rank) error {
+		_, err := r.Engine.Restore(func(*vars.Reader) error { return nil })
+		return err
+	}))
+	wantLog(j, "cannot hold the checkpoint with its redundancy")
 	wantPeek(c, 1)
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
@@ -58,7 +57,8 @@ func (e *Engine) Restore(load func(*vars.Reader) error) (step int, err error) {
 	e.flusher.runner.Wait()
 	e.guard.survived()
 	for _, t := range e.targets {
-		t.level.Group.Forget() // what is restored, or found damaged, may not be what it remembers
+		// The next save must be full: the checkpoint that it would build on may prove damaged.
+		t.level.Group.Forget()
 	}
 	began := e.clock.Now()
 	var m *format.Manifest
@@ -100,7 +100,7 @@ func (e *Engine) restoreNewest(load func(*vars.Reader) error, passed map[int]boo
 		if c.Sequence == skipped {
 			continue
 		}
-		src := &source{team: e.team, level: e.levelOf(c), sequence: c.Sequence, buffer: e.config.Buffer}
+		src := &source{config: &e.config, level: e.levelOf(c), sequence: c.Sequence}
 		err := e.restoreOne(src, found[i+1:], load)
 		unavailable := src.unavailable != nil && errs.IsDamage(err)
 		if unavailable {
@@ -134,7 +134,8 @@ func (e *Engine) restoreNewest(load func(*vars.Reader) error, passed map[int]boo
 	return nil, errEmpty
 }
 
-// restoreOne offers one checkpoint to load. The older ones would be tried next.
+// restoreOne offers one checkpoint to load. Older lists those that the restore will try if
+// this one is rejected.
 func (e *Engine) restoreOne(src *source, older []candidate, load func(*vars.Reader) error) (err error) {
 	level, sequence := src.level, src.sequence
 	if src.manifest, err = manifest(e.team, level, sequence); err != nil {
@@ -174,7 +175,9 @@ func (e *Engine) restoreOne(src *source, older []candidate, load func(*vars.Read
 	e.setNewest(level, src.manifest.Sequence)
 	if src.stored.Unprotected && len(e.targets) > 0 {
 		e.log.Warn("ckpt: these nodes cannot hold the checkpoint with its redundancy; flushing it", "step", src.manifest.Step)
-		_ = e.flushUnlessDone(func() (*fetch.Source, error) { return src.stored.Source, nil }) // it is logged, and Close tries again
+		if err := e.flushNewest(); err != nil {
+			e.log.Warn("ckpt: the checkpoint stays without its redundancy until a flush succeeds", "err", err)
+		}
 	}
 	return nil
 }

@@ -59,7 +59,8 @@ func (e *Engine) expired(level *Level) (expired, spare []int) {
 	return beyond(level.Keep + level.Spare), beyond(level.Keep)
 }
 
-// condition tells how a checkpoint, which the holders have, counts when a level is pruned.
+// condition tells the pruning of a level whether a checkpoint is good. Holders are the
+// levels that have a copy of it.
 func (e *Engine) condition(level *Level, holders []*Level, sequence int) (tier.Condition, error) {
 	suspect := e.config.Home.Has(tier.SuspectRecord(sequence))
 	switch {

@@ -9,10 +9,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/memory"
-	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vars"
-	"github.com/ckpt-go/ckpt/restart"
 )
 
 // A source is a stored checkpoint that a restore reads. It implements fetch.Reader.
@@ -20,11 +18,10 @@ import (
 // It first trusts the files, so that their data is read only once. If a read then fails,
 // and the tier has redundancy, it has the tier verify and repair the files, and reads again.
 type source struct {
-	team     team.Team
+	config   *Config
 	level    *Level
 	sequence int
 	manifest *format.Manifest
-	buffer   int64 // the user's cap
 
 	stored *tier.Checkpoint
 	reader fetch.Reader
@@ -37,15 +34,15 @@ func (s *source) open(verify bool) (err error) {
 	s.stored, err = s.level.Open(s.sequence, s.manifest, verify)
 	if err != nil {
 		s.unavailable = fmt.Errorf("cannot put a local checkpoint together: %w", err)
-		// Whatever the cause, the restore may go on to another checkpoint. The variables are
-		// made ready for that only after damage, so that is what the reader is told.
+		// Another tier may have a copy, so what has been read must be undone. Package vars
+		// allows a fallback only after ErrCorrupt, so it gets that whatever the cause.
 		return errs.Corrupt("%s", s.unavailable.Error())
 	}
-	buffer, err := memory.Buffer(s.team, s.buffer)
+	buffer, err := memory.Buffer(s.config.Team, s.config.Buffer)
 	if err != nil {
 		return err
 	}
-	s.reader, err = restart.NewReader(s.team, s.stored.Source, vars.SourceMemory(s.manifest, buffer))
+	s.reader, err = s.config.NewReader(s.config.Team, s.stored.Source, vars.SourceMemory(s.manifest, buffer))
 	if s.mayRepair(err) {
 		return s.open(true)
 	}

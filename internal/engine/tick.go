@@ -36,7 +36,7 @@ func (r StopReason) String() string {
 const (
 	voteStop          = iota // a StopReason
 	voteDue                  // a save is due by rank 0's clock
-	voteSaveNotReady         // there is no background save, or finishing it would wait
+	voteSaveNotReady         // the rank has no background save whose data is already written
 	voteFlushNotReady        // the next step of a flush would wait
 	voteFewestSaves          // the saves that a rank had begun when it voted, negated
 	voteOwnBytes             // the size of a rank's state

@@ -24,6 +24,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/restart"
 )
 
 // A Process is the surroundings of one rank. Tests give it pretend ones.
@@ -79,7 +80,7 @@ func (b *builder) open(dir string) (*engine.Engine, error) {
 	}
 	b.config = engine.Config{
 		Name: b.dir, Team: b.Team, Clock: b.Clock, Log: b.Log, Watchdog: clock.NewWatchdog(o.Watchdog, b.Log, b.Team.Rank()),
-		Import: b.importFile, Check: b.Check, Warnings: b.Warnings, Signals: o.Signals,
+		NewReader: restart.NewReader, Import: b.importFile, Check: b.Check, Warnings: b.Warnings, Signals: o.Signals,
 		Repair: o.Repair, Fresh: o.Fresh, Version: o.Version, Attrs: o.Attrs, Compress: o.Compress == CompressZstd, Tiling: o.tiling(),
 		CheckFinite: o.CheckFinite == On, Buffer: o.Buffer, RestoreStep: o.RestoreStep, MaxCrashes: o.MaxCrashes, FlushEvery: o.FlushEvery,
 		Schedule: schedule.Policy{

@@ -55,7 +55,7 @@ func (f *fence) check() error {
 	return err
 }
 
-// checkAtServer is check, past the caches of an NFS client. An open makes the
+// checkAtServer is like check, but bypasses the caches of an NFS client. An open makes the
 // client look the name up again, and a stale descriptor gives away a new file
 // that has the old one's inode number.
 func (f *fence) checkAtServer() error {

@@ -50,7 +50,7 @@ type Tier struct {
 	last   int                    // the highest sequence number that was seen or reserved
 	active map[int]ownership      // this job's attempts that are in progress
 	failed map[int]ownership      // this job's attempts that may have left debris
-	known  map[int]tier.Condition // what the manifests say, and damage that no mark may show
+	known  map[int]tier.Condition // cached from the manifests; also damage that could not be marked on disk
 }
 
 func newTier(c Config) *Tier {

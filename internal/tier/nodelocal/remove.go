@@ -73,8 +73,8 @@ func (t *Tier) clear(root string, needed func(sequence int) bool, last int) erro
 	names, err := t.FS.ReadDir(root)
 	for _, name := range names {
 		dir, match := filepath.Join(root, name), ownDir.FindStringSubmatch(name)
-		if strings.HasPrefix(name, markPrefix) {
-			err = errors.Join(err, t.removeMark(dir))
+		if strings.HasPrefix(name, tagPrefix) {
+			err = errors.Join(err, t.removeTag(dir))
 		}
 		if match == nil {
 			continue

@@ -12,57 +12,58 @@ import (
 
 // Names do not tell which places are one directory. Two places of a node may be, through a
 // variable or a link, and a burst buffer is one directory for many nodes. Device numbers
-// differ from node to node, so the nodes find out by leaving marks.
+// differ from node to node, so the nodes find out by leaving a tag in each place
+// and looking for the tags of the others.
 
 // A mount is one place on one node.
 type mount struct{ Node, Place int }
 
-const markPrefix = "mark-"
+const tagPrefix = "mark-"
 
 // discover learns which places are one directory, and drops a place that is an
 // earlier one on every node. It returns, for each place and node, the lowest node
 // that has the same directory. It is collective.
 func (t *Tier) discover() (owners [][]int, _ error) {
-	mark, err := team.Decide(t.All, func() (string, error) { return markPrefix + rand.Text(), nil })
+	tag, err := team.Decide(t.All, func() (string, error) { return tagPrefix + rand.Text(), nil })
 	if err != nil {
 		return nil, err
 	}
 	for place := 0; t.Leaders != nil && place < len(t.roots); place++ {
-		t.leaveMark(place, mark)
+		t.leaveTag(place, tag)
 	}
 	if err := team.Agree(t.All, nil); err != nil {
 		return nil, err
 	}
 	var mine []mount
 	for place := 0; t.Leaders != nil && place < len(t.roots); place++ {
-		mine = append(mine, t.readMark(place, mark))
+		mine = append(mine, t.readTag(place, tag))
 	}
-	marks, err := collect(t, mine)
-	if marks, err = team.Announce(t.All, 0, marks, err); err != nil {
+	tags, err := collect(t, mine)
+	if tags, err = team.Announce(t.All, 0, tags, err); err != nil {
 		return nil, err
 	}
 	for place := len(t.roots) - 1; place > 0; place-- {
-		if slices.ContainsFunc(marks, func(node []mount) bool { return !slices.Contains(node[:place], node[place]) }) {
+		if slices.ContainsFunc(tags, func(node []mount) bool { return !slices.Contains(node[:place], node[place]) }) {
 			continue
 		}
 		if t.All.Rank() == 0 {
 			t.Log.Info("ckpt: a local tier is the same directory as an earlier one", "tier", t.Dirs[place])
 		}
 		t.Dirs, t.roots, t.made = slices.Delete(t.Dirs, place, place+1), slices.Delete(t.roots, place, place+1), slices.Delete(t.made, place, place+1)
-		for node := range marks {
-			marks[node] = slices.Delete(marks[node], place, place+1)
+		for node := range tags {
+			tags[node] = slices.Delete(tags[node], place, place+1)
 		}
 	}
 	t.viewers, owners = make([][]int, len(t.roots)), make([][]int, len(t.roots))
 	for place := range t.roots {
 		lowest := map[mount]int{}
-		for node := range marks {
-			p := marks[node][place]
+		for node := range tags {
+			p := tags[node][place]
 			if _, seen := lowest[p]; !seen {
 				lowest[p] = node
 			}
 			owners[place] = append(owners[place], lowest[p])
-			if p == marks[t.node][place] {
+			if p == tags[t.node][place] {
 				t.viewers[place] = append(t.viewers[place], node)
 			}
 		}
@@ -70,18 +71,19 @@ func (t *Tier) discover() (owners [][]int, _ error) {
 	return owners, nil
 }
 
-// leaveMark names the caller's mount in a place, unless another has been first.
-// The mark is two directories, which need no room for data.
-func (t *Tier) leaveMark(place int, mark string) {
-	if dir := filepath.Join(t.roots[place], mark); t.made[place] && t.FS.Mkdir(dir) == nil {
-		_ = t.FS.Mkdir(filepath.Join(dir, fmt.Sprint(t.node, " ", place))) // see readMark
+// leaveTag names the caller's mount in a place, unless another has been first.
+// The tag is two directories, which need no room for data.
+func (t *Tier) leaveTag(place int, tag string) {
+	if dir := filepath.Join(t.roots[place], tag); t.made[place] && t.FS.Mkdir(dir) == nil {
+		_ = t.FS.Mkdir(filepath.Join(dir, fmt.Sprint(t.node, " ", place))) // see readTag
 	}
 }
 
-// readMark returns the mount that was first in a place. A place without a mark counts
-// as private: it is unusable for now, and sharing it unawares deletes nothing that is kept.
-func (t *Tier) readMark(place int, mark string) (first mount) {
-	names, _ := t.FS.ReadDir(filepath.Join(t.roots[place], mark))
+// readTag returns the mount that was first in a place. If the place has no tag, it
+// could not be written, and counts as the caller's own. Should it be shared after all, no harm
+// follows, because every node deletes only the checkpoints that no node needs.
+func (t *Tier) readTag(place int, tag string) (first mount) {
+	names, _ := t.FS.ReadDir(filepath.Join(t.roots[place], tag))
 	if len(names) == 1 {
 		if _, err := fmt.Sscan(names[0], &first.Node, &first.Place); err == nil {
 			return first
@@ -90,8 +92,8 @@ func (t *Tier) readMark(place int, mark string) (first mount) {
 	return mount{t.node, place}
 }
 
-// removeMark deletes a mark, which may be this job's or a dead one's.
-func (t *Tier) removeMark(dir string) error {
+// removeTag deletes a tag, which may be this job's or a dead one's.
+func (t *Tier) removeTag(dir string) error {
 	names, err := t.FS.ReadDir(dir)
 	for _, name := range names {
 		err = errors.Join(err, t.FS.Remove(filepath.Join(dir, name)))

@@ -44,7 +44,7 @@ func (t *Tier) candidates(place int, m *format.Manifest) []string {
 	if m.Local.Store == t.identity && !t.ReadOnly {
 		return dirs
 	}
-	names, _ := t.FS.ReadDir(t.Base(place)) // then the own directory tells why not
+	names, _ := t.FS.ReadDir(t.Base(place)) // surveyDir meets the same error in the store's own directory
 	for _, name := range names {
 		dir := filepath.Join(t.Base(place), name, filepath.Base(own))
 		if !strings.HasPrefix(name, rootPrefix()) || dir == own {
