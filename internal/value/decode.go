@@ -101,7 +101,8 @@ func (d *decoder) pointer(p *plan, v reflect.Value, n Node) error {
 		}
 		v.Set(fresh)
 	}
-	return d.decode(p.elem, v.Elem(), n.Children[0])
+	target := n.Children()
+	return d.decode(p.elem, v.Elem(), target.Next())
 }
 
 // reserve reports whether the memory at address can take a stored value without
@@ -118,7 +119,7 @@ func (d *decoder) reserve(address unsafe.Pointer, stored []byte) bool {
 }
 
 func (d *decoder) items(p *plan, v reflect.Value, n Node) error {
-	length, item, ok := n.List()
+	length, next, ok := n.List()
 	packed := n.Tag == TagPacked && p.elem.plain != nil
 	switch slice := v.Kind() == reflect.Slice; {
 	case !ok, slice && length > len(n.Data): // empty items could ask for any amount of memory
@@ -143,7 +144,7 @@ func (d *decoder) items(p *plan, v reflect.Value, n Node) error {
 		return d.convert(p.elem, elem.Memory(v), n)
 	}
 	for i := range length {
-		if err := d.decode(p.elem, v.Index(i%v.Len()), item(i)); err != nil {
+		if err := d.decode(p.elem, v.Index(i%v.Len()), next()); err != nil {
 			return elem.Under(fmt.Sprintf("[%d]", i), err)
 		}
 	}
@@ -151,23 +152,26 @@ func (d *decoder) items(p *plan, v reflect.Value, n Node) error {
 }
 
 func (d *decoder) entries(p *plan, v reflect.Value, n Node) error {
-	fresh := reflect.MakeMap(p.goType)
+	fresh := reflect.MakeMapWithSize(p.goType, n.Len)
 	key, value := reflect.New(p.key.goType).Elem(), reflect.New(p.elem.goType).Elem()
-	for i := 0; i < len(n.Children); i += 2 {
+	children := n.Children()
+	for range n.Len {
 		key.SetZero()
-		if err := d.decode(p.key, key, n.Children[i]); err != nil {
+		if err := d.decode(p.key, key, children.Next()); err != nil {
 			return elem.Under("[key]", err)
 		}
 		value.SetZero()
-		if old := v.MapIndex(key); old.IsValid() {
-			value.Set(old)
+		if p.elem.plain == nil { // the old value may hold what is restored in place
+			if old := v.MapIndex(key); old.IsValid() {
+				value.Set(old)
+			}
 		}
-		if err := d.decode(p.elem, value, n.Children[i+1]); err != nil {
+		if err := d.decode(p.elem, value, children.Next()); err != nil {
 			return elem.Under("[]", err)
 		}
 		fresh.SetMapIndex(key, value)
 	}
-	if fresh.Len() != len(n.Children)/2 {
+	if fresh.Len() != n.Len {
 		return fmt.Errorf("distinct saved keys become equal in a %v", p.goType)
 	}
 	v.Set(fresh)
@@ -175,11 +179,11 @@ func (d *decoder) entries(p *plan, v reflect.Value, n Node) error {
 }
 
 func (d *decoder) fields(p *plan, v reflect.Value, n Node) error {
-	_, saved, ok := n.Record()
+	names, saved, ok := n.Record()
 	if !ok {
 		return mismatch(p, n)
 	}
-	sources, err := d.match(p, n)
+	sources, err := d.match(p, n, names)
 	if err != nil {
 		return err
 	}
@@ -189,24 +193,18 @@ func (d *decoder) fields(p *plan, v reflect.Value, n Node) error {
 			zero(f.plan, f.In(v))
 			continue
 		}
-		_, part := saved(source)
-		if err := d.decode(f.plan, f.In(v), part); err != nil {
+		if err := d.decode(f.plan, f.In(v), saved[source]); err != nil {
 			return elem.Under("."+f.Name, err)
 		}
 	}
 	return nil
 }
 
-// match returns for each field of p its index in struct n, or -1 if it is
+// match returns for each field of p its index among the names of struct n, or -1 if it is
 // optional and missing.
-func (d *decoder) match(p *plan, n Node) ([]int, error) {
+func (d *decoder) match(p *plan, n Node, names []string) ([]int, error) {
 	if sources, ok := d.matches[pairing{p, n.Type}]; ok {
 		return sources, nil
-	}
-	count, saved, _ := n.Record()
-	names := make([]string, count)
-	for i := range names {
-		names[i], _ = saved(i)
 	}
 	sources := make([]int, len(p.fields))
 	for i, f := range p.fields {

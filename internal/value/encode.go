@@ -126,10 +126,16 @@ func (e *encoder) fields(p *plan, v reflect.Value) error {
 	return nil
 }
 
+// An entry is a key and a value, given as offsets into the encoded entries of their map.
+type entry struct {
+	key, value, end uint32
+	// lead is the first bytes in which the entries differ. It spares most comparisons a cache miss.
+	lead uint32
+}
+
 // entries appends a map in the order of its encoded bytes.
 func (e *encoder) entries(p *plan, v reflect.Value) error {
 	e.begin(TagMap, v.Len())
-	type entry struct{ key, value, end int } // offsets from start
 	start, entries := len(e.out), make([]entry, 0, v.Len())
 	key, value := reflect.New(p.key.goType).Elem(), reflect.New(p.elem.goType).Elem()
 	for it := v.MapRange(); it.Next(); {
@@ -143,20 +149,48 @@ func (e *encoder) entries(p *plan, v reflect.Value) error {
 		if err := e.encode(p.elem, value); err != nil {
 			return elem.Under("[]", err)
 		}
-		entries = append(entries, entry{keyAt, valueAt, len(e.out) - start})
+		end := len(e.out) - start
+		if uint64(end) > maxTagged {
+			return errTooLarge
+		}
+		if keyAt == 0 && p.key.plain != nil && p.elem.plain != nil { // all entries are as long as the first
+			e.out = slices.Grow(e.out, (v.Len()-1)*end)
+		}
+		entries = append(entries, entry{key: uint32(keyAt), value: uint32(valueAt), end: uint32(end)})
 	}
 	body := bytes.Clone(e.out[start:])
-	byKey := func(a, b entry) int { return bytes.Compare(body[a.key:a.value], body[b.key:b.value]) }
-	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(byKey(a, b), bytes.Compare(body[a.value:a.end], body[b.value:b.end]))
-	})
+	sortEntries(entries, body)
 	e.out = e.out[:start]
 	for i, x := range entries {
 		// Plain keys can repeat only as NaNs, which stay distinct.
-		if i > 0 && p.key.plain == nil && byKey(entries[i-1], x) == 0 {
+		if i > 0 && p.key.plain == nil && bytes.Equal(body[entries[i-1].key:entries[i-1].value], body[x.key:x.value]) {
 			return fmt.Errorf("two keys of a %v have the same stored form", p.goType)
 		}
 		e.out = append(e.out, body[x.key:x.end]...)
 	}
 	return nil
+}
+
+// sortEntries orders entries by their bytes in body. No encoded key is a prefix of another,
+// so that is the order of the keys, and then of the values.
+func sortEntries(entries []entry, body []byte) {
+	common := body // what all entries begin with
+	for _, x := range entries {
+		n, own := 0, body[x.key:x.end]
+		for n < min(len(common), len(own)) && common[n] == own[n] {
+			n++
+		}
+		common = common[:n]
+	}
+	for i, x := range entries {
+		var lead [4]byte
+		copy(lead[:], body[x.key:x.end][len(common):])
+		entries[i].lead = binary.BigEndian.Uint32(lead[:])
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		if a.lead != b.lead {
+			return cmp.Compare(a.lead, b.lead)
+		}
+		return bytes.Compare(body[a.key:a.end], body[b.key:b.end])
+	})
 }

@@ -34,12 +34,47 @@ var tagNames = [...]string{
 	"a time.Time", "the bytes of MarshalBinary", "the bytes of GobEncode", "the bytes of MarshalText",
 }
 
-// A Node is a well-formed part of a stored value.
+// A Node is a well-formed part of a stored value. Its children are decoded on demand, so
+// that a value with millions of parts takes little memory beyond its bytes.
 type Node struct {
-	Tag      Tag
-	Type     *layout.Type // of TagPlain, or of the items of TagPacked
-	Data     []byte       // the payload, or the encoding of the children
-	Children []Node       // keys or names alternate with their values
+	Tag  Tag
+	Type *layout.Type // of TagPlain, or of the items of TagPacked
+	Data []byte       // the payload, or the encoding of the children
+	Len  int          // the number of items, entries or fields of TagList, TagMap or TagStruct
+
+	outline *outline
+	inner   int // the number of the first container among its descendants
+}
+
+// An outline is what Parse notes of a Tagged value, so that a Cursor can step over any node at once.
+type outline struct {
+	types      []*layout.Type
+	containers []extent // of each pointer, list, map and struct, in the order in which they begin
+}
+
+// An extent says how far a container reaches.
+type extent struct {
+	bytes uint32 // in the encoding of its children
+	next  uint32 // the number of the first container after it
+}
+
+// A Cursor yields the children of a node in order. The keys of a map alternate with their values.
+type Cursor struct {
+	parser
+	container int // the number of the next one
+}
+
+// Children returns a cursor before the first child of a pointer, a map or a node with [TagList].
+func (n Node) Children() Cursor { return Cursor{parser{*format.NewReader(n.Data), n.outline}, n.inner} }
+
+// Next returns the next child, which must exist.
+func (c *Cursor) Next() (n Node) {
+	if c.head(&n) {
+		e := c.containers[c.container]
+		n.Data, n.outline, n.inner = c.Bytes(int(e.bytes)), c.outline, c.container+1
+		c.container = int(e.next)
+	}
+	return n
 }
 
 func (n Node) String() string {
@@ -55,12 +90,13 @@ func (n Node) String() string {
 
 func (n Node) is(class layout.Class) bool { return n.Tag == TagPlain && n.Type.Class == class }
 
-// List returns the items of n, if it is any kind of list.
-func (n Node) List() (length int, item func(int) Node, ok bool) {
-	t := n.Type
+// List returns the number of items in n, and a function that yields them in order, if n is any kind of list.
+func (n Node) List() (length int, next func() Node, ok bool) {
+	t, rest := n.Type, n.Data
 	switch {
 	case n.Tag == TagList:
-		return len(n.Children), func(i int) Node { return n.Children[i] }, true
+		items := n.Children()
+		return n.Len, items.Next, true
 	case n.Tag == TagPacked:
 		length = len(n.Data) / t.Size
 	case n.is(layout.Vector):
@@ -68,22 +104,32 @@ func (n Node) List() (length int, item func(int) Node, ok bool) {
 	default:
 		return 0, nil, false
 	}
-	return length, func(i int) Node { return plainNode(t, n.Data[i*t.Size:]) }, true
+	return length, func() Node {
+		item := plainNode(t, rest)
+		rest = rest[t.Size:]
+		return item
+	}, true
 }
 
-// Record returns the fields of n, if it is any kind of struct.
-func (n Node) Record() (count int, field func(int) (string, Node), ok bool) {
+// Record returns the names and the values of the fields of n, if it is any kind of struct.
+func (n Node) Record() (names []string, values []Node, ok bool) {
 	switch {
 	case n.Tag == TagStruct:
-		return len(n.Children) / 2, func(i int) (string, Node) { return string(n.Children[2*i].Data), n.Children[2*i+1] }, true
+		names, values = make([]string, n.Len), make([]Node, n.Len)
+		fields := n.Children()
+		for i := range names {
+			names[i] = string(fields.Bytes(fields.Int()))
+			values[i] = fields.Next()
+		}
 	case n.is(layout.Struct):
-		return len(n.Type.Fields), func(i int) (string, Node) {
-			f := n.Type.Fields[i]
-			return f.Name, plainNode(f.Type, n.Data[f.Offset:])
-		}, true
+		names, values = make([]string, len(n.Type.Fields)), make([]Node, len(n.Type.Fields))
+		for i, f := range n.Type.Fields {
+			names[i], values[i] = f.Name, plainNode(f.Type, n.Data[f.Offset:])
+		}
 	default:
-		return 0, nil, false
+		return nil, nil, false
 	}
+	return names, values, true
 }
 
 // Time returns the value of a node with [TagTime].
@@ -98,7 +144,7 @@ func plainNode(t *layout.Type, data []byte) Node {
 
 // Parse checks a stored value, and returns it as a tree. It needs no Go type.
 func Parse(e Encoded) (n Node, err error) {
-	p := parser{Reader: format.NewReader(e.Data), data: e.Data}
+	p := parser{*format.NewReader(e.Data), new(outline)}
 	switch e.Form {
 	case Text:
 		n = Node{Tag: TagString, Data: p.Rest()}
@@ -109,8 +155,15 @@ func Parse(e Encoded) (n Node, err error) {
 			n = Node{Tag: TagPlain, Type: e.Type, Data: p.Bytes(e.Type.Size)}
 		}
 	case Tagged:
+		if uint64(len(e.Data)) > maxTagged {
+			p.Fail(errTooLarge)
+		}
 		p.table()
-		n = p.node(0)
+		root := Cursor{parser: p}
+		p.check(0)
+		if p.Err() == nil {
+			n = root.Next()
+		}
 	default:
 		p.Fail(fmt.Errorf("unknown form %q", e.Form))
 	}
@@ -125,9 +178,8 @@ func Parse(e Encoded) (n Node, err error) {
 
 // A parser keeps its first error, after which its results are meaningless.
 type parser struct {
-	*format.Reader
-	data  []byte // all that it reads
-	types []*layout.Type
+	format.Reader
+	*outline
 }
 
 // number reads a varint that may not exceed limit.
@@ -152,30 +204,53 @@ func (p *parser) table() {
 	}
 }
 
-func (p *parser) node(depth int) Node {
-	if depth > maxDepth {
-		p.Fail(fmt.Errorf("it nests more than %d deep", maxDepth))
-	}
-	n := Node{Tag: Tag(p.number(int(TagText)))}
+// head reads a node up to its children, and reports whether it is a container.
+func (p *parser) head(n *Node) (container bool) {
+	n.Tag = Tag(p.number(int(TagText)))
 	switch n.Tag {
 	case TagNil:
 	case TagPlain, TagPacked:
-		p.elements(&n)
-	case TagString, TagBinary, TagGob, TagText:
+		p.elements(n)
+	case TagString, TagTime, TagBinary, TagGob, TagText:
 		n.Data = p.Bytes(p.Int())
-	case TagTime:
-		n.Data = p.Bytes(p.Int())
+	case TagPointer:
+		n.Len = 1
+		return true
+	case TagList, TagMap, TagStruct:
+		n.Len = p.count()
+		return true
+	}
+	return false
+}
+
+// check reads a node with all its descendants, and adds the containers to the outline.
+func (p *parser) check(depth int) {
+	if depth > maxDepth {
+		p.Fail(fmt.Errorf("it nests more than %d deep", maxDepth))
+	}
+	var n Node
+	container := p.head(&n)
+	if n.Tag == TagTime {
 		if _, err := n.Time(); err != nil {
 			p.Fail(err)
 		}
-	case TagPointer:
-		p.children(&n, 1, depth)
-	case TagList:
-		p.children(&n, p.count(), depth)
-	case TagMap, TagStruct:
-		p.children(&n, 2*p.count(), depth)
 	}
-	return n
+	if !container {
+		return
+	}
+	number, before := len(p.containers), p.Len()
+	p.containers = append(p.containers, extent{})
+	for i := 0; i < n.Len && p.Err() == nil; i++ {
+		switch n.Tag {
+		case TagStruct:
+			p.Bytes(p.Int()) // the field's name
+		case TagMap:
+			p.check(depth + 1)
+		default:
+		}
+		p.check(depth + 1)
+	}
+	p.containers[number] = extent{uint32(before - p.Len()), uint32(len(p.containers))}
 }
 
 func (p *parser) elements(n *Node) {
@@ -189,17 +264,4 @@ func (p *parser) elements(n *Node) {
 		count = p.number(p.Len() / n.Type.Size)
 	}
 	n.Data = p.Bytes(count * n.Type.Size)
-}
-
-func (p *parser) children(n *Node, count, depth int) {
-	rest := p.data[len(p.data)-p.Len():]
-	// The list grows as children arrive: nested counts could each ask for as many as there are bytes.
-	for i := 0; i < count && p.Err() == nil; i++ {
-		if n.Tag == TagStruct && i%2 == 0 {
-			n.Children = append(n.Children, Node{Tag: TagString, Data: p.Bytes(p.Int())})
-		} else {
-			n.Children = append(n.Children, p.node(depth+1))
-		}
-	}
-	n.Data = rest[:len(rest)-p.Len()]
 }

@@ -18,6 +18,8 @@ import (
 type schema struct {
 	root   *plan
 	header []byte // the table of element types that opens a Tagged value
+	// writesInPlace says that a restore keeps the value, or something that it points to, at its address.
+	writesInPlace bool
 }
 
 // A plan says how to store one Go type.
@@ -54,8 +56,12 @@ func schemaOf(t reflect.Type) (*schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("type %v: %w", t, err)
 	}
-	table := root.number(nil, map[*plan]bool{})
-	s := &schema{root, binary.AppendUvarint(nil, uint64(len(table)))}
+	plans := map[*plan]bool{}
+	table := root.number(nil, plans)
+	s := &schema{root, binary.AppendUvarint(nil, uint64(len(table))), root.inPlace()}
+	for p := range plans {
+		s.writesInPlace = s.writesInPlace || p.goType.Kind() == reflect.Pointer && p.elem != nil && p.elem.inPlace()
+	}
 	for _, t := range table {
 		text, err := t.MarshalJSON()
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"unsafe"
 
@@ -36,6 +37,11 @@ var ErrMalformed = errors.New("malformed value")
 // maxDepth bounds the nesting of a Tagged value, and with it the stack.
 const maxDepth = 10000
 
+// maxTagged bounds the bytes of a Tagged value, so that offsets into it fit 32 bits.
+const maxTagged = math.MaxUint32
+
+var errTooLarge = errors.New("the value is far beyond the limit of 1 GiB; save it as Rows")
+
 // Encode returns the stored form of *ptr, which shares no memory with it.
 func Encode(ptr any) (Encoded, error) {
 	v, s, err := inspect(ptr)
@@ -65,16 +71,25 @@ func Decode(ptr any, e Encoded) error {
 	if err != nil {
 		return err
 	}
-	// A trial on a temporary value finds every error before *ptr is touched.
 	d := decoder{
 		root:       v,
-		trial:      true,
+		trial:      s.writesInPlace,
 		converters: map[pairing]*elem.Converter{},
 		matches:    map[pairing][]int{},
 		restored:   map[unsafe.Pointer][]byte{},
 	}
-	if err := d.decode(s.root, reflect.New(v.Type()).Elem(), n); err != nil {
+	// Decoding into a temporary value finds every error before *ptr is touched. That value
+	// is the result, unless parts of the result must keep their addresses.
+	temporary := reflect.New(v.Type()).Elem()
+	if !d.trial && s.root.plain == nil {
+		temporary.Set(v) // carries the skipped fields in slices and maps along
+	}
+	if err := d.decode(s.root, temporary, n); err != nil {
 		return err
+	}
+	if !d.trial {
+		v.Set(temporary)
+		return nil
 	}
 	d.trial = false
 	return d.decode(s.root, v, n)

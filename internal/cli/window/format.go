@@ -23,16 +23,16 @@ func formatValue(e value.Encoded) (string, error) {
 }
 
 func appendNode(out []byte, n value.Node) []byte {
-	if length, item, ok := n.List(); ok {
-		return appendEach(out, "[]", length, func(out []byte, i int) []byte { return appendNode(out, item(i)) })
+	if length, next, ok := n.List(); ok {
+		return appendEach(out, "[]", length, func(out []byte, _ int) []byte { return appendNode(out, next()) })
 	}
-	if count, field, ok := n.Record(); ok {
-		return appendEach(out, "{}", count, func(out []byte, i int) []byte {
-			name, part := field(i)
-			quoted := fmt.Sprintf("%q", name) // keeps control characters off the terminal
-			return appendNode(fmt.Appendf(out, "%s: ", quoted[1:len(quoted)-1]), part)
+	if names, values, ok := n.Record(); ok {
+		return appendEach(out, "{}", len(names), func(out []byte, i int) []byte {
+			quoted := fmt.Sprintf("%q", names[i]) // keeps control characters off the terminal
+			return appendNode(fmt.Appendf(out, "%s: ", quoted[1:len(quoted)-1]), values[i])
 		})
 	}
+	children := n.Children()
 	switch n.Tag {
 	case value.TagNil:
 		return append(out, "nil"...)
@@ -41,10 +41,11 @@ func appendNode(out []byte, n value.Node) []byte {
 	case value.TagString, value.TagText:
 		return fmt.Appendf(out, "%q", n.Data)
 	case value.TagPointer:
-		return appendNode(out, n.Children[0])
+		return appendNode(out, children.Next())
 	case value.TagMap:
-		return appendEach(out, "{}", len(n.Children)/2, func(out []byte, i int) []byte {
-			return appendNode(append(appendNode(out, n.Children[2*i]), ": "...), n.Children[2*i+1])
+		return appendEach(out, "{}", n.Len, func(out []byte, _ int) []byte {
+			out = append(appendNode(out, children.Next()), ": "...)
+			return appendNode(out, children.Next())
 		})
 	case value.TagTime:
 		t, _ := n.Time() // Parse has checked it
