@@ -29,7 +29,7 @@ func (e *Engine) expired(level *Level) (expired, spare []int) {
 	// If a flush ends after this line, its checkpoint merely stays until the next pruning.
 	pinned := e.flusher.pinned()
 	holders := map[int][]*Level{}
-	var sequences []int
+	var sequences, own []int
 	for _, l := range e.config.Levels[slices.Index(e.config.Levels, level):] {
 		entries, err := l.List()
 		if err != nil {
@@ -37,16 +37,23 @@ func (e *Engine) expired(level *Level) (expired, spare []int) {
 			return nil, nil
 		}
 		for _, entry := range entries {
+			if l != level && (len(own) == 0 || entry.Sequence < own[len(own)-1]) {
+				break // only newer checkpoints can make one of the level's expire
+			}
 			if holders[entry.Sequence] == nil {
 				sequences = append(sequences, entry.Sequence)
 			}
 			holders[entry.Sequence] = append(holders[entry.Sequence], l)
 		}
+		if l != level {
+			continue
+		}
+		own = tier.Sequences(entries)
+		if e.holdsNewest(level, own) {
+			break // the slower levels, whose lists may be very long, cannot change the outcome
+		}
 	}
 	slices.SortFunc(sequences, func(a, b int) int { return b - a })
-	for len(sequences) > 0 && holders[sequences[len(sequences)-1]][0] != level {
-		sequences = sequences[:len(sequences)-1] // only newer checkpoints can make one of the level's expire
-	}
 	beyond := func(keep int) []int {
 		list := tier.Expired(sequences, keep, func(sequence int) (tier.Condition, error) {
 			return e.condition(level, holders[sequence], sequence)
@@ -57,6 +64,23 @@ func (e *Engine) expired(level *Level) (expired, spare []int) {
 		return beyond(level.Keep), nil
 	}
 	return beyond(level.Keep + level.Spare), beyond(level.Keep)
+}
+
+// holdsNewest reports whether a faster level, which lists the given checkpoints, has good copies
+// of all the newest ones that it is to keep.
+func (e *Engine) holdsNewest(level *Level, sequences []int) bool {
+	if level == e.home || e.flusher.newest.level != level {
+		return false
+	}
+	for age, sequence := range sequences[:min(len(sequences), level.Keep+level.Spare)] {
+		if sequence != e.flusher.newest.sequence-age {
+			return false
+		}
+		if c, err := e.condition(level, []*Level{level}, sequence); err != nil || c.Damaged {
+			return false
+		}
+	}
+	return true
 }
 
 // condition tells the pruning of a level whether a checkpoint is good. Holders are the

@@ -143,9 +143,12 @@ func (t *Tier) reserveCopy(m *format.Manifest) error {
 	return nil
 }
 
-// checkAlone notices a second writer that the lock did not keep out.
+// checkAlone notices a second writer that the lock did not keep out, and any debris.
 func (t *Tier) checkAlone(reserved int) error {
 	entries, err := t.Entries()
+	t.tidy = err == nil && !slices.ContainsFunc(entries, func(e Entry) bool {
+		return e.State == Pruned || e.State == Partial && e.Sequence != reserved && t.active[e.Sequence] == 0
+	})
 	for _, e := range entries {
 		if e.Sequence >= reserved && e != (Entry{reserved, Partial}) {
 			return fmt.Errorf("%w: it has created %s", errs.ErrLocked, t.PathOf(e))

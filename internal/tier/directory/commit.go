@@ -69,6 +69,7 @@ func (t *Tier) retireDamagedCopy(sequence int) error {
 	if exists, err := t.replaceable(sequence); !exists || err != nil {
 		return err
 	}
+	t.tidy = false
 	return t.Retire(Entry{sequence, Committed})
 }
 

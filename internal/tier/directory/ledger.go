@@ -2,7 +2,6 @@ package directory
 
 import (
 	"path/filepath"
-	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/tier"
@@ -79,11 +78,15 @@ func (l *ledger) Remove(sequences []int) (u tier.Usage, _ error) {
 	defer t.mu.Unlock()
 	entries, err := t.Entries()
 	u.Last = t.last
+	expired := make(map[int]bool, len(sequences))
+	for _, sequence := range sequences {
+		expired[sequence] = true
+	}
 	superseded := false // a newer checkpoint is committed
 	for _, e := range entries {
 		u.Last = max(u.Last, e.Sequence)
 		switch {
-		case e.State == Local && slices.Contains(sequences, e.Sequence):
+		case e.State == Local && expired[e.Sequence]:
 			t.warn("cannot prune", t.FS.Remove(t.PathOf(e)))
 			delete(l.lost, e.Sequence)
 			delete(l.failed, e.Sequence)

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
@@ -37,7 +36,9 @@ func (t *Tier) Remove(expired, _ []int) error {
 		t.warn("cannot prune", t.Retire(Entry{sequence, Committed}))
 		delete(t.known, sequence)
 	}
-	t.sweep()
+	if len(expired) > 0 || len(t.failed) > 0 || !t.tidy {
+		t.sweep()
+	}
 	return nil
 }
 
@@ -57,6 +58,7 @@ func (t *Tier) lockWhenIdle() {
 // that is retired. The caller holds the mutex.
 func (t *Tier) sweep() {
 	<-t.Idle()
+	t.tidy = false
 	entries, err := t.Entries()
 	if err != nil {
 		t.warn("cannot clear debris", err)
@@ -86,12 +88,12 @@ func (t *Tier) sweep() {
 				continue
 			}
 		}
-		if e.State == Committed || !slices.Contains(entries, Entry{e.Sequence, Committed}) {
+		if e.State == Committed || !listed(entries, Entry{e.Sequence, Committed}) {
 			delete(t.known, e.Sequence)
 		}
 		retired = append(retired, e.Sequence)
 	}
-	if slices.Contains(entries, Entry{placeholder, Committed}) {
+	if listed(entries, Entry{placeholder, Committed}) {
 		placeholder = 0 // that checkpoint holds the number, and needs the name when it is retired
 	}
 	t.failed = stuck

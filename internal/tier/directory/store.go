@@ -14,9 +14,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -54,8 +52,6 @@ type Entry struct {
 // Name returns the name of the directory.
 func (e Entry) Name() string { return tier.Name(e.Sequence) + string(e.State) }
 
-var entryName = regexp.MustCompile(`^ckpt-(\d{8}|[1-9]\d{8,17})(\.partial|\.pruned|\.local)?$`)
-
 // A Store is a directory of checkpoints.
 type Store struct {
 	FS  vfs.FS
@@ -83,8 +79,8 @@ func (s Store) Entries() ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	var entries []Entry
-	for _, name := range names {
+	entries := make([]Entry, 0, len(names))
+	for _, name := range slices.Backward(names) { // which leaves the sort little to do
 		if e, ok := ParseName(name); ok {
 			entries = append(entries, e)
 		}
@@ -92,18 +88,39 @@ func (s Store) Entries() ([]Entry, error) {
 	if _, own := ParseName(filepath.Base(s.Dir)); own && slices.Contains(names, ManifestName) {
 		return nil, fmt.Errorf("%s is one checkpoint; the store is the directory above it", s.Dir)
 	}
-	slices.SortStableFunc(entries, func(a, b Entry) int { return b.Sequence - a.Sequence })
+	slices.SortFunc(entries, newestFirst)
 	return entries, nil
+}
+
+// newestFirst is the order of Entries.
+func newestFirst(a, b Entry) int {
+	if a.Sequence != b.Sequence {
+		return b.Sequence - a.Sequence
+	}
+	return cmp.Compare(a.State, b.State)
+}
+
+// listed reports whether the result of Entries holds e.
+func listed(entries []Entry, e Entry) bool {
+	_, found := slices.BinarySearchFunc(entries, e, newestFirst)
+	return found
 }
 
 // ParseName is the inverse of Entry.Name.
 func ParseName(name string) (Entry, bool) {
-	match := entryName.FindStringSubmatch(name)
-	if match == nil {
+	rest, ok := strings.CutPrefix(name, "ckpt-")
+	sequence, digits := 0, 0
+	for ; digits < min(len(rest), 18) && '0' <= rest[digits] && rest[digits] <= '9'; digits++ {
+		sequence = 10*sequence + int(rest[digits]-'0')
+	}
+	if !ok || digits < 8 || digits > 8 && rest[0] == '0' {
 		return Entry{}, false
 	}
-	sequence, _ := strconv.Atoi(match[1]) // at most 18 digits
-	return Entry{sequence, State(match[2])}, true
+	switch state := State(rest[digits:]); state {
+	case Partial, Committed, Pruned, Local:
+		return Entry{sequence, state}, true
+	}
+	return Entry{}, false
 }
 
 // List returns the sequence numbers of the committed checkpoints, newest first.

@@ -51,6 +51,9 @@ type Tier struct {
 	active map[int]ownership      // this job's attempts that are in progress
 	failed map[int]ownership      // this job's attempts that may have left debris
 	known  map[int]tier.Condition // cached from the manifests; also damage that could not be marked on disk
+	// tidy says that the last reservation saw no debris, and that this job has retired nothing
+	// since. It spares a store that keeps everything the listing of a sweep.
+	tidy bool
 }
 
 func newTier(c Config) *Tier {

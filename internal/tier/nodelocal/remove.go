@@ -44,9 +44,11 @@ func (t *Tier) Remove(expired, spare []int) error {
 	}
 	t.cleaner.Go(func() {
 		var err error
+		slices.Sort(v.Live)
 		for place, root := range t.roots {
 			needed := func(sequence int) bool {
-				return slices.Contains(v.Live, sequence) && (place > 0 || !slices.Contains(v.Spare, sequence))
+				_, live := slices.BinarySearch(v.Live, sequence)
+				return live && (place > 0 || !slices.Contains(v.Spare, sequence))
 			}
 			if t.viewers[place][0] == t.node {
 				err = errors.Join(err, t.clear(root, needed, v.Last))
