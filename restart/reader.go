@@ -96,7 +96,7 @@ func (r *reader) deliver(tasks []fetch.Task, wants []fetch.Want) ([]atomic.Int64
 	var readErr error
 	send := func(senders []grid.Sender) {
 		readErr = r.pipeline.Run(tasks, func(worker int, t *fetch.Task, chunk grid.View) {
-			for _, p := range t.Pieces {
+			for p := range t.Pieces() {
 				if p.Rank == rank {
 					fill(p.Want, chunk, p.Box)
 				} else {

@@ -17,8 +17,16 @@ import (
 // ranks overlap. It is collective.
 func CheckDisjoint(t team.Team, arrays []layout.Array, boxes []Want) error {
 	return checkBoxes(t, arrays, boxes, boxes, func(m *Match) error {
+		var near []int
 		for _, c := range m.wanted {
-			if pieces := m.pieces[c]; len(pieces) > 1 {
+			wants := m.wants[c.Array]
+			near = wants.overlapping(near, c.Box)
+			if len(near) > 1 {
+				pieces := make([]Piece, len(near))
+				for i, at := range near {
+					pieces[i] = wants.all[at]
+					pieces[i].Box = c.Box.Intersect(pieces[i].Box)
+				}
 				// One piece is the chunk's own box, and it is the largest.
 				slices.SortFunc(pieces, func(p, q Piece) int { return cmp.Or(q.Box.Len()-p.Box.Len(), p.Rank-q.Rank) })
 				return errs.Mismatch("variable %q: boxes of rank %d and rank %d overlap in %v", arrays[c.Array].Name, pieces[0].Rank, pieces[1].Rank, pieces[1].Box)

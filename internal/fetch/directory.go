@@ -103,6 +103,8 @@ type Directory struct {
 	ranks  int
 	census Census
 	lists  []chunkList // by array
+	// matches is the number of the current Match, counting from 1.
+	matches int
 }
 
 // A chunkList has the chunks of one array for which the caller is the directory rank.
@@ -110,6 +112,8 @@ type chunkList struct {
 	binGrid
 	chunks []format.Chunk
 	tree   *grid.Tree // built by the first search
+	// wantedIn has for each chunk the number of the last Match that wanted it. It comes with the tree.
+	wantedIn []int
 }
 
 // NewDirectory returns an empty part of a directory, given the census of all chunks.
@@ -178,7 +182,7 @@ func (l *chunkList) search(box layout.Box, visit func(i int)) {
 		for i := range boxes {
 			boxes[i] = l.chunks[i].Box
 		}
-		l.tree = grid.NewTree(boxes)
+		l.tree, l.wantedIn = grid.NewTree(boxes), make([]int, len(boxes))
 	}
 	l.tree.Search(box, visit)
 }

@@ -32,6 +32,7 @@ type Want struct {
 	Into    grid.View       // the memory to fill, which holds Box
 	Convert *elem.Converter // from the stored type; nil if it is the same
 	Holes   bool            // cells that were not stored are left as they are
+	Onward  bool            // the next Read wants the cells that follow Box in this list
 }
 
 // Dense returns the want of a box whose elements, of the given size, fill dst.

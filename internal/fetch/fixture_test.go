@@ -40,7 +40,7 @@ func cellsOf(array int, shape []int, box layout.Box) (data []byte) {
 
 // newFixture stores the given boxes as chunks, some of them compressed or padded. It deals
 // them at random to the given number of files, each with two blocks of the index.
-func newFixture(t *testing.T, rng *rand.Rand, arrays []layout.Array, boxes []fetch.Want, files int) *fixture {
+func newFixture(t testing.TB, rng *rand.Rand, arrays []layout.Array, boxes []fetch.Want, files int) *fixture {
 	t.Helper()
 	f := &fixture{Shell: memfs.New(nil).Shell("n1"), manifest: &format.Manifest{Arrays: arrays}}
 	check(t, f.MkdirAll("/c"))
@@ -138,7 +138,7 @@ func onAll(t *testing.T, ranks int, seed uint64, body func(*simteam.Rank) error)
 	return results[0]
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
@@ -10,19 +9,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
 )
-
-// A Piece is the part of a chunk that answers one want.
-type Piece struct {
-	Rank int
-	Want int // an index into that rank's wants
-	Box  layout.Box
-}
-
-// A Task tells a rank to read a chunk and hand out its pieces.
-type Task struct {
-	format.Chunk
-	Pieces []Piece
-}
 
 // Ask addresses wants to directory ranks, which pass the messages to Match.Add.
 func (d *Directory) Ask(wants []Want) team.Outbox {
@@ -43,26 +29,29 @@ func (d *Directory) Ask(wants []Want) team.Outbox {
 // A Match records which ranks want the chunks that one directory rank lists.
 type Match struct {
 	d      *Directory
-	pieces map[*format.Chunk][]Piece
+	wants  wantLists
 	wanted []*format.Chunk
 }
 
-// NewMatch returns a Match that has no wants yet.
-func (d *Directory) NewMatch() *Match { return &Match{d: d, pieces: map[*format.Chunk][]Piece{}} }
+// NewMatch returns a Match that has no wants yet. It ends the use of the directory's previous Match.
+func (d *Directory) NewMatch() *Match {
+	d.matches++
+	return &Match{d: d, wants: wantLists{}}
+}
 
-// Add records the wants in a message from Ask.
+// Add records the wants in a message from Ask. The other methods come after all its calls.
 func (m *Match) Add(from int, message []byte) error {
 	r := format.NewReader(message)
 	for r.More() {
 		want, array := r.Int(), r.Int()
 		box := r.Box(len(m.d.arrays[array].Shape))
+		m.wants.add(array, Piece{from, want, box})
 		l := &m.d.lists[array]
 		l.search(box, func(i int) {
-			c := &l.chunks[i]
-			if m.pieces[c] == nil {
-				m.wanted = append(m.wanted, c)
+			if l.wantedIn[i] != m.d.matches {
+				l.wantedIn[i] = m.d.matches
+				m.wanted = append(m.wanted, &l.chunks[i])
 			}
-			m.pieces[c] = append(m.pieces[c], Piece{from, want, c.Box.Intersect(box)})
 		})
 	}
 	return r.Err()
@@ -99,33 +88,61 @@ func (m *Match) CheckWanted(whole []bool) error {
 	return nil
 }
 
+// manyWants is the number of wants of one chunk from which a search for holes chunk by chunk is slow.
+const manyWants = 32
+
 // hole returns some listed cells of an array that no rank wants.
 func (m *Match) hole(array int) (_ layout.Box, found bool) {
+	list, wants := &m.d.lists[array], m.wants[array]
 	var boxes []layout.Box
-	for i := range m.d.lists[array].chunks {
-		c := &m.d.lists[array].chunks[i]
-		boxes = boxes[:0]
-		for _, p := range m.pieces[c] {
-			boxes = append(boxes, p.Box)
+	var near []int
+	gather := func(box layout.Box) []layout.Box {
+		near, boxes = wants.overlapping(near, box), boxes[:0]
+		for _, i := range near {
+			boxes = append(boxes, wants.all[i].Box)
 		}
-		if hole, found := grid.Hole(c.Box, boxes); found {
+		return boxes
+	}
+	triedAll := false
+	for i := range list.chunks {
+		box := list.chunks[i].Box
+		if hole, found := grid.Hole(box, gather(box)); found {
 			return hole, true
+		}
+		if len(boxes) >= manyWants && !triedAll {
+			triedAll = true
+			if _, found := grid.Hole(list.tree.Bounds(), gather(list.tree.Bounds())); !found {
+				break
+			}
 		}
 	}
 	return layout.Box{}, false
 }
 
-// Assign gives each wanted chunk to one reader, which passes the message to
-// DecodeTasks. A nil holders lets any rank read any file.
+// Assign gives each wanted chunk to one reader, which passes the message to Plan.Add. A
+// message holds each want once, however many of its chunks the want overlaps. A nil holders
+// lets any rank read any file.
 func (m *Match) Assign(holders Holders) team.Outbox {
-	out := team.Outbox{}
+	var near []int
+	byReader := map[int][]*format.Chunk{}
 	for _, c := range m.wanted {
-		pieces := m.pieces[c]
-		slices.SortFunc(pieces, func(p, q Piece) int { return cmp.Or(p.Rank-q.Rank, p.Want-q.Want) })
-		to := pickReader(c, pieces, holders.of(c.File), m.d.ranks)
-		message := format.AppendInt(format.AppendChunk(out[to], c), len(pieces))
-		for _, p := range pieces {
-			message = format.AppendBox(format.AppendInt(format.AppendInt(message, p.Rank), p.Want), p.Box)
+		wants := m.wants[c.Array]
+		near = wants.overlapping(near, c.Box)
+		to := pickReader(c, wants, near, holders.of(c.File), m.d.ranks)
+		byReader[to] = append(byReader[to], c)
+	}
+	out := team.Outbox{}
+	for to, chunks := range byReader {
+		var message []byte
+		for _, c := range chunks {
+			wants := m.wants[c.Array]
+			near = slices.DeleteFunc(wants.overlapping(near, c.Box), func(i int) bool { return wants.sentTo[i] == to+1 })
+			message = format.AppendInt(format.AppendChunk(message, c), len(near))
+			for _, i := range near {
+				w := &wants.all[i]
+				message = format.AppendBox(format.AppendInt(format.AppendInt(message, w.Rank), w.Want), w.Box)
+				wants.sentTo[i] = to + 1
+			}
 		}
 		out[to] = message
 	}
@@ -135,17 +152,18 @@ func (m *Match) Assign(holders Holders) team.Outbox {
 // pickReader draws lots among the able ranks that want the chunk, weighted by how much of
 // it they want. So each rank reads about as much as it receives, and what it reads is mostly
 // its own. Neighbouring chunks of a file draw the same lot, so that one read can fetch them.
-func pickReader(c *format.Chunk, pieces []Piece, able []int, ranks int) int {
+func pickReader(c *format.Chunk, wants *wantList, near, able []int, ranks int) int {
 	lot := int(grid.Mix(uint64(c.File)<<40^uint64(c.Offset>>22)) >> 1)
-	cells := func(p Piece) int {
-		if able != nil && !slices.Contains(able, p.Rank) {
+	cells := func(i int) int {
+		w := &wants.all[i]
+		if able != nil && !slices.Contains(able, w.Rank) {
 			return 0
 		}
-		return p.Box.Len()
+		return grid.Common(c.Box, w.Box)
 	}
 	total := 0
-	for _, p := range pieces {
-		total += cells(p)
+	for _, i := range near {
+		total += cells(i)
 	}
 	if total == 0 {
 		if able != nil {
@@ -154,34 +172,15 @@ func pickReader(c *format.Chunk, pieces []Piece, able []int, ranks int) int {
 		return lot % ranks
 	}
 	i := 0
-	for lot %= total; lot >= cells(pieces[i]); i++ {
-		lot -= cells(pieces[i])
+	for lot %= total; lot >= cells(near[i]); i++ {
+		lot -= cells(near[i])
 	}
-	return pieces[i].Rank
-}
-
-// DecodeTasks appends the tasks in a message from Assign.
-func (d *Directory) DecodeTasks(dst []Task, message []byte) ([]Task, error) {
-	r := format.NewReader(message)
-	for r.More() {
-		c, err := format.ReadChunk(r, d.arrays)
-		if err != nil {
-			return dst, err
-		}
-		pieces := make([]Piece, r.Int())
-		for i := range pieces {
-			pieces[i] = Piece{Rank: r.Int(), Want: r.Int(), Box: r.Box(len(c.Box.Size))}
-		}
-		dst = append(dst, Task{c, pieces})
-	}
-	return dst, r.Err()
+	return wants.all[near[i]].Rank
 }
 
 // Distribute returns the tasks that the directory ranks give the caller. It is collective.
-func (m *Match) Distribute(t team.Team, holders Holders) (tasks []Task, _ error) {
-	err := exchange(t, m.Assign(holders), func(_ int, message []byte) (err error) {
-		tasks, err = m.d.DecodeTasks(tasks, message)
-		return err
-	})
-	return tasks, err
+func (m *Match) Distribute(t team.Team, holders Holders) ([]Task, error) {
+	plan := m.d.NewPlan()
+	err := exchange(t, m.Assign(holders), plan.Add)
+	return plan.Tasks(), err
 }

@@ -15,7 +15,7 @@ func Hole(box layout.Box, covers []layout.Box) (hole layout.Box, found bool) {
 	var inside []layout.Box
 	for _, c := range covers {
 		if c.Overlaps(box) {
-			if c.Intersect(box).Len() == box.Len() {
+			if Common(c, box) == box.Len() {
 				return box, false
 			}
 			inside = append(inside, c)

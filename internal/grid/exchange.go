@@ -66,11 +66,16 @@ func (x *Exchanger) Run(senders int, send func([]Sender), receive func(array, sl
 		}
 	}()
 	var malformed error
+	var offset, size [layout.MaxAxes]int
 	err := x.team.Exchange(out, func(_ int, message []byte) {
 		r := format.NewReader(message)
 		for r.More() {
 			array, slot := r.Int(), r.Int()
-			piece := View{Box: r.Box(len(x.arrays[array].Shape)), Elem: x.arrays[array].Type.Size}
+			axes := len(x.arrays[array].Shape)
+			for i := range axes {
+				offset[i], size[i] = r.Int(), r.Int()
+			}
+			piece := View{Box: layout.Box{Offset: offset[:axes], Size: size[:axes]}, Elem: x.arrays[array].Type.Size}
 			piece.Data = r.Bytes(piece.Box.Len() * piece.Elem)
 			if r.Err() == nil {
 				receive(array, slot, piece)

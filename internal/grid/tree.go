@@ -59,6 +59,9 @@ func (t *Tree) build(members []int) *branch {
 	return b
 }
 
+// Bounds returns the least box that holds all the boxes, of which there must be some.
+func (t *Tree) Bounds() layout.Box { return t.root.bounds }
+
 // Search calls visit with the index of each box that overlaps box.
 func (t *Tree) Search(box layout.Box, visit func(i int)) { t.search(t.root, box, visit) }
 

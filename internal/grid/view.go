@@ -59,3 +59,20 @@ func Runs(dst, src View, region layout.Box, visit func(dst, src []byte)) {
 
 // Span returns the one-dimensional box from lo up to hi.
 func Span(lo, hi int) layout.Box { return layout.Box{Offset: []int{lo}, Size: []int{hi - lo}} }
+
+// Intersect is [layout.Box.Intersect] into the memory of dst.
+func Intersect(dst, a, b layout.Box) {
+	for i := range dst.Size {
+		dst.Offset[i] = max(a.Offset[i], b.Offset[i])
+		dst.Size[i] = max(0, min(a.Offset[i]+a.Size[i], b.Offset[i]+b.Size[i])-dst.Offset[i])
+	}
+}
+
+// Common returns the number of cells that lie in both boxes.
+func Common(a, b layout.Box) int {
+	n := 1
+	for i := range a.Size {
+		n *= max(0, min(a.Offset[i]+a.Size[i], b.Offset[i]+b.Size[i])-max(a.Offset[i], b.Offset[i]))
+	}
+	return n
+}

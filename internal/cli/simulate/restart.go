@@ -135,11 +135,9 @@ func (s *simulation) restart(progress func(string)) error {
 		measure("a rank asks for its boxes", wants.most(), func() { d.Ask(r.wants(busiest(wants.messages))) }),
 		measure("a directory rank matches them", tasks.most(), func() { r.match(directoryRank, chunks, wants) }),
 		measure("a reader takes its tasks and sends pieces", pieces.messages[busiest(pieces.messages)], func() {
-			var own []fetch.Task
-			r.err = cmp.Or(r.err, again.each(reader, func(_ int, message []byte) (err error) {
-				own, err = d.DecodeTasks(own, message)
-				return err
-			}))
+			plan := d.NewPlan()
+			r.err = cmp.Or(r.err, again.each(reader, plan.Add))
+			plan.Tasks()
 		}),
 	}
 	return cmp.Or(r.err, r.checkDelivered(pieces.cells))
@@ -150,16 +148,14 @@ type deliveries struct{ messages, cells []int }
 
 func (r *restart) assign(d *fetch.Directory, chunks, wants *mailbox) (*mailbox, deliveries) {
 	tasks, pieces := newMailbox(r.Readers), deliveries{make([]int, r.Readers), make([]int, r.Readers)}
-	var decoded []fetch.Task
 	for directoryRank := range r.Readers {
 		out := r.match(directoryRank, chunks, wants)
 		tasks.send(directoryRank, out, func(int) bool { return false })
 		for reader, message := range out {
-			var err error
-			decoded, err = d.DecodeTasks(decoded[:0], message)
-			r.err = cmp.Or(r.err, err)
-			for _, t := range decoded {
-				for _, p := range t.Pieces {
+			plan := d.NewPlan()
+			r.err = cmp.Or(r.err, plan.Add(directoryRank, message))
+			for _, t := range plan.Tasks() {
+				for p := range t.Pieces() {
 					pieces.cells[p.Rank] += p.Box.Len()
 					if p.Rank != reader {
 						pieces.messages[reader]++
