@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 	"unsafe"
@@ -26,12 +27,13 @@ const (
 type File struct {
 	id     C.hid_t
 	buffer []byte
+	kept   map[string]C.hid_t // the datasets that stay open for the sake of their caches, by path
 }
 
 // Open opens a file without locking it, since many ranks read at once and not
 // all file systems have locks.
 func Open(path string) (*File, error) {
-	f := new(File)
+	f := &File{kept: map[string]C.hid_t{}}
 	return f, with(func(s *session) {
 		s.check(C.ckpt_h5_need_zstd())
 		access := s.own(C.H5Pcreate(C.H5P_CLS_FILE_ACCESS_ID_g))
@@ -44,7 +46,14 @@ func Open(path string) (*File, error) {
 }
 
 // Close closes the file.
-func (f *File) Close() error { return with(func(s *session) { s.check(C.H5Fclose(f.id)) }) }
+func (f *File) Close() error {
+	return with(func(s *session) {
+		for _, set := range f.kept {
+			s.check(C.H5Dclose(set))
+		}
+		s.check(C.H5Fclose(f.id))
+	})
+}
 
 // Contents describes a dataset.
 type Contents struct {
@@ -153,9 +162,12 @@ func (s *session) readAll(dst unsafe.Pointer, set, t C.hid_t) {
 // Inspect gave. The box may lack the last axes of the dataset, which then lie
 // within its elements. The view is valid during the call, which must not use
 // this package.
-func (f *File) Read(path string, box layout.Box, visit func(grid.View)) error {
+//
+// Onward says that the next read of the dataset will go on along the first axis. The
+// chunks in which box ends then stay in memory, and are not decompressed again.
+func (f *File) Read(path string, box layout.Box, onward bool, visit func(grid.View)) error {
 	return with(func(s *session) {
-		set := s.own(C.H5Dopen2(f.id, name(path), C.H5P_DEFAULT))
+		set := f.dataset(s, path, onward)
 		element, err := s.element(s.own(C.H5Dget_type(set)))
 		space := s.own(C.H5Dget_space(set))
 		shape, axes := s.shape(space), len(box.Size)
@@ -182,13 +194,55 @@ func (f *File) Read(path string, box layout.Box, visit func(grid.View)) error {
 	})
 }
 
+// dataset opens a dataset, or finds it open. Unless it is to be kept, it is closed with the session.
+func (f *File) dataset(s *session, path string, keep bool) C.hid_t {
+	set, open := f.kept[path]
+	if !open {
+		access := C.hid_t(C.H5P_DEFAULT)
+		if keep {
+			access = s.own(C.H5Pcreate(C.H5P_CLS_DATASET_ACCESS_ID_g))
+			// The first opening fixes the size of the cache, so this one must end before the next.
+			s.scope(func() { s.sizeCache(access, s.own(C.H5Dopen2(f.id, name(path), C.H5P_DEFAULT))) })
+		}
+		set = C.H5Dopen2(f.id, name(path), access)
+	}
+	if keep && set >= 0 {
+		f.kept[path] = set
+		return set
+	}
+	delete(f.kept, path)
+	return s.own(set)
+}
+
+// sizeCache makes room in access for all the chunks of a dataset that hold one index of its
+// first axis. It does so only for filtered chunks, since the library can read others in part.
+func (s *session) sizeCache(access, set C.hid_t) {
+	properties := s.own(C.H5Dget_create_plist(set))
+	if s.check(C.H5Pget_nfilters(properties)) <= 0 || C.H5Pget_layout(properties) != C.H5D_CHUNKED {
+		return
+	}
+	chunk, shape := s.chunk(properties), s.shape(s.own(C.H5Dget_space(set)))
+	bytes, slots := int(C.H5Tget_size(s.own(C.H5Dget_type(set))))*layout.Box{Size: chunk}.Len(), 2
+	for i := 1; i < min(len(chunk), len(shape)); i++ {
+		across := max(1, (shape[i]+chunk[i]-1)/chunk[i])
+		bytes *= across
+		slots <<= bits.Len(uint(across - 1)) // the library's hash gives each axis a whole number of bits
+	}
+	s.check(C.H5Pset_chunk_cache(access, C.size_t(slots), C.size_t(bytes), 0))
+}
+
+// chunk returns the shape of a dataset's chunks, given the properties of its creation.
+func (s *session) chunk(properties C.hid_t) []int {
+	return s.dimensions(func(dims *C.hsize_t) C.int { return C.H5Pget_chunk(properties, C.H5S_MAX_RANK, dims) })
+}
+
 // readingTile returns a whole number of the dataset's chunks, so that reading
 // tile by tile decompresses none twice.
 func (s *session) readingTile(set C.hid_t, box layout.Box, size int) []int {
 	const maxChunks = 1024 // the library takes some kilobytes for each
 	chunk, chunks := slices.Repeat([]int{1}, len(box.Size)), max(1, readSize/size)
 	if properties := s.own(C.H5Dget_create_plist(set)); C.H5Pget_layout(properties) == C.H5D_CHUNKED {
-		copy(chunk, s.dimensions(func(dims *C.hsize_t) C.int { return C.H5Pget_chunk(properties, C.H5S_MAX_RANK, dims) }))
+		copy(chunk, s.chunk(properties))
 		chunks = min(max(1, chunks/layout.Box{Size: chunk}.Len()), maxChunks)
 	}
 	counts := make([]int, len(chunk))

@@ -202,7 +202,7 @@ func (r *Reader) answer(data List, first int, requests []request, receive func(f
 	for _, q := range requests {
 		lo, hi = min(lo, first+int(q.start)), max(hi, first+int(q.start+q.count))
 	}
-	windows, err := r.read(min(lo, hi), hi, data)
+	windows, err := r.read(min(lo, hi), hi, false, data)
 	slices.SortFunc(requests, func(a, b request) int { return cmp.Compare(a.rank, b.rank) })
 	for done := false; !done && err == nil; {
 		box, out := team.Outbox{}, resize(r.data, r.limit/2+r.limit/4+data.Size+4)[:0]

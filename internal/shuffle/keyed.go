@@ -1,6 +1,8 @@
 package shuffle
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
@@ -9,229 +11,244 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
-// An Ask is the ids or keys that one rank wants of a variable.
-type Ask struct {
-	IDs []int64
-	// Partial allows stored ids that no rank asks for. It is the same on every rank.
-	Partial bool
+// A Keyed is a variable that has one value for each id, and what the caller asks of it.
+type Keyed struct {
+	Keys, Values List // which are equally long
+	Ask
+	Into Target // for the value of each id asked for
 }
 
-// Keyed fills into with the value of each id asked for. The two lists are
-// equally long.
-func (r *Reader) Keyed(ids, values List, ask Ask, into Target) error {
-	asked, err := allgather(r.team, int64(len(ask.IDs)))
+// A lookup is a Keyed, and what the ranks together ask of it.
+type lookup struct {
+	Keyed
+	first   int // the ids that the lower ranks ask for
+	most    int // the most ids that a rank asks for, or would read
+	inOrder bool
+}
+
+// A variable of which no rank handles more than fewIDs spends more time on the collectives
+// of a join than on its ids.
+const fewIDs = 4096
+
+// Keyed reads variables, which are the same on every rank. The collectives that it takes
+// grow with the bytes, and not with the number of variables.
+func (r *Reader) Keyed(vars []Keyed) error {
+	if len(vars) == 0 {
+		return nil
+	}
+	all, err := r.survey(vars)
+	if err == nil {
+		err = r.checkOrder(all)
+	}
+	if err == nil {
+		err = r.readInOrder(all)
+	}
+	var small []lookup
+	for i := 0; i < len(all) && err == nil; i++ {
+		switch l := all[i]; {
+		case l.inOrder:
+		case l.most <= fewIDs:
+			small = append(small, l)
+		default:
+			err = r.joinOne(l.Keyed)
+		}
+	}
+	slices.SortStableFunc(small, func(a, b lookup) int {
+		return cmp.Or(cmp.Compare(bit(a.Partial), bit(b.Partial)), a.Values.Size-b.Values.Size)
+	})
+	for len(small) > 0 && err == nil {
+		n, most := 1, small[0].most
+		// A rank holds the ids and the tagged values twice: those that it reads, and those that it asks for.
+		for ; n < len(small) && small[n].Partial == small[0].Partial && 2*(most+small[n].most)*(8+taggedSize(small[n])) <= r.window; n++ {
+			most += small[n].most
+		}
+		small, err = small[n:], r.joinTogether(small[:n], most)
+	}
+	return err
+}
+
+// survey returns the lookups of vars. It takes those to be in order whose ids are as many as were stored.
+func (r *Reader) survey(vars []Keyed) ([]lookup, error) {
+	most := make([]int64, len(vars))
+	for i := range vars {
+		most[i] = int64(len(vars[i].IDs))
+	}
+	first, err := r.team.Exscan(slices.Clone(most))
+	if err != nil {
+		return nil, err
+	}
+	total := make([]int64, len(vars))
+	if r.team.Rank() == r.team.Size()-1 {
+		for i := range total {
+			total[i] = first[i] + most[i]
+		}
+	}
+	both := slices.Concat(most, total)
+	if err := r.team.Allreduce(both, team.Max); err != nil {
+		return nil, err
+	}
+	all := make([]lookup, len(vars))
+	for i, v := range vars {
+		all[i] = lookup{v, int(first[i]), max(int(both[i]), ceilDiv(v.Keys.Len, r.team.Size())), int(both[len(vars)+i]) == v.Keys.Len}
+	}
+	return all, nil
+}
+
+// checkOrder leaves a lookup in order only if the ranks' ids, end to end, are the stored list, as
+// on an unchanged partition. Each round compares a window of ids, from any number of variables.
+func (r *Reader) checkOrder(all []lookup) error {
+	done := make([]int, len(all)) // the ids that each rank has compared, if it has so many
+	for {
+		var round []int
+		var wants []fetch.Want
+		var expected [][]int64
+		room, size := r.window/8, 0
+		for i := 0; i < len(all) && room > 0; i++ {
+			l := &all[i]
+			if !l.inOrder || done[i] == l.most {
+				continue
+			}
+			step := min(l.most-done[i], room)
+			if done[i] == 0 {
+				step = min(step, 1024) // ids that are out of order mostly differ early
+			}
+			ids := l.IDs[min(done[i], len(l.IDs)):min(done[i]+step, len(l.IDs))]
+			round, expected = append(round, i), append(expected, ids)
+			done[i], room, size = done[i]+step, room-step, size+len(ids)
+		}
+		if round == nil {
+			return nil
+		}
+		r.buffer = resize(r.buffer, size)
+		rest := r.buffer
+		for k, i := range round {
+			n := len(expected[k])
+			wants = append(wants, all[i].Keys.Want(elem.Bytes(rest[:n]), all[i].first+min(done[i], len(all[i].IDs))-n))
+			rest = rest[n:]
+		}
+		if err := r.source.Read(wants, nil); err != nil {
+			return err
+		}
+		same := make([]int64, len(round))
+		for k := range round {
+			same[k] = int64(bit(string(wants[k].Into.Data) == string(elem.Bytes(expected[k]))))
+		}
+		if err := r.team.Allreduce(same, team.Min); err != nil {
+			return err
+		}
+		for k, i := range round {
+			all[i].inOrder = same[k] == 1
+		}
+	}
+}
+
+// readInOrder reads the values of the lookups that are in order, straight into their memory.
+func (r *Reader) readInOrder(all []lookup) error {
+	if !slices.ContainsFunc(all, func(l lookup) bool { return l.inOrder }) {
+		return nil
+	}
+	var wants []fetch.Want
+	for i := range all {
+		if l := &all[i]; l.inOrder && len(l.IDs) > 0 {
+			wants = append(wants, l.Into.Want(l.Values, l.first))
+		}
+	}
+	return r.source.Read(wants, nil)
+}
+
+// joinOne reads one variable by a join.
+func (r *Reader) joinOne(v Keyed) error {
+	asked, err := allgather(r.team, int64(len(v.IDs)))
 	if err != nil {
 		return err
 	}
-	first, inOrder, err := r.inOrder(ids, ask.IDs, asked)
-	switch {
-	case err != nil:
-		return err
-	case inOrder && len(ask.IDs) == 0:
-		return r.source.Read(nil, nil)
-	case inOrder:
-		return r.source.Read([]fetch.Want{into.Want(values, first)}, nil)
-	}
-	j := join{Reader: r, ask: ask, noun: "id", stored: ids, size: values.Size, into: into}
-	return j.run(asked, values, func(stored []byte) []byte { return stored })
+	j := join{Reader: r, ask: v.Ask, noun: "id", stored: v.Keys, size: v.Values.Size, into: v.Into}
+	return j.run(asked, v.Values, func(stored []byte) []byte { return stored })
 }
 
-// inOrder reports whether the ranks' ids, end to end, are the stored list, as
-// on an unchanged partition. The caller's then start at first.
-func (r *Reader) inOrder(stored List, ids, asked []int64) (first int, _ bool, _ error) {
-	total := 0
-	for rank, n := range asked {
-		if rank == r.team.Rank() {
-			first = total
-		}
-		total += int(n)
-	}
-	if total != stored.Len {
-		return 0, false, nil
-	}
-	// The first window is short, because ids that are out of order mostly differ early.
-	for done, step, most := 0, 1024, int(slices.Max(asked)); done < most; done, step = done+step, r.window/8 {
-		lo, hi := min(done, len(ids)), min(done+step, len(ids))
-		windows, err := r.read(first+lo, first+hi, stored)
-		if err != nil {
-			return 0, false, err
-		}
-		if same, err := team.All(r.team, string(windows[0]) == string(elem.Bytes(ids[lo:hi]))); err != nil || !same {
-			return 0, false, err
+// taggedSize returns the bytes in the number of a variable and one of its values, in whole words.
+func taggedSize(l lookup) int { return 8 + 8*ceilDiv(l.Values.Size, 8) }
+
+// joinTogether reads variables by one join, in which no rank handles more than most ids. If
+// that join fails, it reads them one by one, to tell whether the failure is true and to name it.
+func (r *Reader) joinTogether(group []lookup, most int) error {
+	if len(group) > 1 {
+		if ok, err := r.joinSalted(group, most); err != nil || ok {
+			return err
 		}
 	}
-	return first, true, nil
-}
-
-// A join brings stored values to the ranks that ask for their ids. The rank that
-// reads a value sends it to the id's directory rank, which forwards it to each asker.
-type join struct {
-	*Reader
-	ask    Ask
-	noun   string // what errors call an id
-	stored List   // the ids
-	size   int    // of a stored value
-	into   Target
-
-	found          int
-	unasked, twice []int64 // the least such id, if there is one
-}
-
-// held is the values that a directory rank has yet to forward, and their askers.
-type held struct {
-	askers []asker
-	values []byte
-	passes []pass
-}
-
-// A pass is a held value on its way to one asker.
-type pass struct {
-	value int
-	asker asker
-}
-
-// run joins all stored ids, one batch after another. It reads the list beside along with the
-// ids, and values turns a batch of that list's elements into the values of the batch's ids.
-func (j *join) run(asked []int64, beside List, values func([]byte) []byte) error {
-	err := j.buildDirectory(j.ask.IDs, asked)
-	if err == nil {
-		j.directory.found ^= parity
-		room := min(j.batch(8+j.size), j.stored.Len)
-		j.askers, j.values = resize(j.askers, room), resize(j.values, room*j.size)
-		// What the busiest directory rank gets from all ranks together must fit one batch.
-		batch := max(1, int(float64(j.batch(8+j.size))*15/16/j.directory.skew))
-		err = j.scan([]List{j.stored, beside}, batch, func(_, _ int, rows [][]byte) error {
-			return j.relay(viewAs[int64](rows[0]), values(rows[1]))
-		})
-	}
-	if err == nil {
-		err = j.checkMatches()
-	}
-	if err != nil {
-		j.Close() // The directory's parity bits are in no known state.
-		return err
-	}
-	if j.directory.repeated != nil {
-		for i, earlier := range repeats(j.ask.IDs) {
-			move(j.into.Data[i*j.into.Size:], j.into.Data[earlier*j.into.Size:][:j.into.Size])
+	for _, l := range group {
+		if err := r.joinOne(l.Keyed); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// relay takes a batch of values to their directory ranks, and on to their askers.
-func (j *join) relay(ids []int64, values []byte) error {
-	j.directory.address(&j.router, ids)
-	j.arrangePairs(ids, values, j.size)
-	j.askers, j.values = j.askers[:0], j.values[:0]
-	if err := j.deliver(j.hold); err != nil {
-		return err
+// joinSalted joins variables, of which the last has the largest values, as if they were one.
+// Their ids are salted, and each value is tagged with the number of its variable. A value that
+// arrives with the right tag therefore has the right id, even if two salted ids have met.
+func (r *Reader) joinSalted(group []lookup, most int) (ok bool, _ error) {
+	size := taggedSize(group[len(group)-1])
+	ids, values, err := r.readTagged(group, size)
+	if err != nil {
+		return false, err
 	}
-	next := 0
-	return j.rounds(func() bool {
-		next = j.arrangePasses(next)
-		return next < len(j.askers)
-	}, j.accept)
-}
-
-// hold keeps the values that some rank asks for.
-func (j *join) hold(_ int, records []byte) {
-	t, size, n := &j.directory.table, j.size, len(records)/(8+j.size)
-	j.askers, j.values = slices.Grow(j.askers, n), slices.Grow(j.values, n*size)
-	prefetched(t.buckets, records, 8+size, func(records []byte, places []int) {
-		kept, askers, values := len(j.askers), j.askers[:cap(j.askers)], j.values[:cap(j.values)]
-		for i, at := range places {
-			record := records[i*(8+size) : (i+1)*(8+size)]
-			switch s := t.find(getInt(record), at); {
-			case s.asker == 0:
-				j.unasked = keepLeast(j.unasked, getInt(record))
-			case s.asker&parity == t.found:
-				j.twice = keepLeast(j.twice, s.id)
-			default:
-				s.asker ^= parity
-				askers[kept] = s.asker
-				move(values[kept*size:], record[8:])
-				kept++
+	j := join{Reader: r, ask: Ask{Partial: group[0].Partial}, size: size}
+	for i, l := range group {
+		j.ask.IDs, j.stored.Len = appendSalted(j.ask.IDs, l.IDs, i), j.stored.Len+l.Keys.Len
+	}
+	j.into = Target{Data: make([]byte, len(j.ask.IDs)*size), Size: size}
+	asked, err := allgather(r.team, int64(len(j.ask.IDs)))
+	if err != nil {
+		return false, err
+	}
+	err = j.runOn(asked, func(batch int) (err error) {
+		for done := 0; done < most && err == nil; done += batch {
+			lo, hi := min(done, len(ids)), min(done+batch, len(ids))
+			err = j.relay(ids[lo:hi], values[lo*size:hi*size])
+		}
+		return err
+	})
+	if errors.Is(err, errs.ErrMismatch) || errors.Is(err, errs.ErrCorrupt) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	ok, rest := true, j.into.Data
+	for i := range group {
+		l := &group[i]
+		for k := 0; k < len(l.IDs) && ok; k, rest = k+1, rest[size:] {
+			ok = getInt(rest) == int64(i)
+			if ok {
+				l.Into.put(k, rest[8:][:l.Values.Size])
 			}
 		}
-		j.found += kept - len(j.askers)
-		j.askers, j.values = askers[:kept], values[:kept*size]
-	})
+	}
+	return team.All(r.team, ok)
 }
 
-// keepLeast returns a slice that holds only the lesser of id and any id in least.
-func keepLeast(least []int64, id int64) []int64 {
-	if len(least) == 0 || id < least[0] {
-		return append(least[:0], id)
+// readTagged returns an even part of each variable: the salted ids, and the tagged values of the given size.
+func (r *Reader) readTagged(group []lookup, size int) (ids []int64, values []byte, _ error) {
+	wants, count := make([]fetch.Want, 0, 2*len(group)), 0
+	for _, l := range group {
+		lo, hi := team.Part(l.Keys.Len, r.team.Size(), r.team.Rank())
+		wants = append(wants, l.Keys.Want(elem.Bytes(make([]int64, hi-lo)), lo), l.Values.Want(make([]byte, (hi-lo)*l.Values.Size), lo))
+		count += hi - lo
 	}
-	return least
-}
-
-// arrangePasses addresses a batch of held values, from next on, to their askers.
-// It returns the first that still has askers left.
-func (j *join) arrangePasses(next int) int {
-	t, batch := &j.directory.table, j.batch(8+j.size)
-	if t.links == 0 { // each value has one asker
-		askers := j.askers[next:min(next+batch, len(j.askers))]
-		to := resize(j.to, len(askers))
-		for i, c := range askers {
-			to[i] = c.rank()
-		}
-		j.to = to
-		j.arrangePairs(viewAs[int64](elem.Bytes(askers)), j.values[next*j.size:], j.size)
-		return next + len(askers)
+	if err := r.source.Read(wants, nil); err != nil {
+		return nil, nil, err
 	}
-	to, passes := j.to[:0], resize(j.passes, min(batch, len(j.askers)+t.links))[:0]
-	for next < len(j.askers) && len(to) < batch {
-		first, rest := t.pop(j.askers[next])
-		to, passes = append(to, first.rank()), append(passes, pass{next, first})
-		j.askers[next] = rest
-		if rest == 0 {
-			next++
+	ids, values = make([]int64, 0, count), make([]byte, count*size)
+	rest := values
+	for i, l := range group {
+		ids = appendSalted(ids, viewAs[int64](wants[2*i].Into.Data), i)
+		for value := range slices.Chunk(wants[2*i+1].Into.Data, l.Values.Size) {
+			putInt(rest, int64(i))
+			move(rest[8:], value)
+			rest = rest[size:]
 		}
 	}
-	j.to, j.passes = to, passes
-	out, values, size := j.arrange(8+j.size), j.values, j.size
-	for i, rank := range to {
-		record := out.take(rank, 8+size)
-		putInt(record, int64(passes[i].asker))
-		move(record[8:], values[passes[i].value*size:][:size])
-	}
-	return next
-}
-
-// accept stores records, each of which is an asker and a value.
-func (j *join) accept(_ int, records []byte) {
-	if j.size == 8 && j.into.Convert == nil {
-		// The shorter the loop, the more of its cache misses overlap.
-		dst := viewAs[int64](j.into.Data)
-		for _, p := range viewAs[pair](records) {
-			dst[asker(p.number).index()] = p.value
-		}
-		return
-	}
-	for size := 8 + j.size; len(records) > 0; records = records[size:] {
-		j.into.put(asker(getInt(records)).index(), records[8:size])
-	}
-}
-
-// checkMatches reports ids that were not matched exactly once. It reports an absent id before
-// one that no rank asks for, since a wrong id causes both.
-func (j *join) checkMatches() error {
-	var err error
-	switch t := &j.directory.table; {
-	case j.twice != nil:
-		err = errs.Corrupt("variable %q: %s %d is stored twice", j.stored.Name, j.noun, j.twice[0])
-	case j.found < t.distinct:
-		s := t.leastMissing()
-		first, _ := t.pop(s.asker)
-		err = errs.Mismatch("variable %q: rank %d asks for %s %d, which is not among the %d saved", j.stored.Name, first.rank(), j.noun, s.id, j.stored.Len)
-	}
-	if err = team.Agree(j.team, err); err != nil || j.ask.Partial {
-		return err
-	}
-	if j.unasked != nil {
-		err = errs.Mismatch("variable %q: no rank asks for the stored %s %d; mark it Partial to leave it out", j.stored.Name, j.noun, j.unasked[0])
-	}
-	return team.Agree(j.team, err)
+	return ids, values, nil
 }

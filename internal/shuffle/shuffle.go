@@ -93,8 +93,8 @@ func (r *Reader) Close() {
 }
 
 // read returns the elements from lo up to hi of each list. They are aligned to
-// 8 bytes, and valid until the next call.
-func (r *Reader) read(lo, hi int, lists ...List) ([][]byte, error) {
+// 8 bytes, and valid until the next call. Onward says that the next call starts at hi.
+func (r *Reader) read(lo, hi int, onward bool, lists ...List) ([][]byte, error) {
 	words := func(l List) int { return ((hi-lo)*l.Size + 7) / 8 }
 	total := 0
 	for _, l := range lists {
@@ -105,6 +105,7 @@ func (r *Reader) read(lo, hi int, lists ...List) ([][]byte, error) {
 	for i, l := range lists {
 		windows[i], rest = elem.Bytes(rest)[:(hi-lo)*l.Size], rest[words(l):]
 		wants[i] = l.Want(windows[i], lo)
+		wants[i].Onward = onward
 	}
 	return windows, r.source.Read(wants, nil)
 }
@@ -117,7 +118,7 @@ func (r *Reader) scan(lists []List, batch int, visit func(first, n int, rows [][
 	rows := make([][]byte, len(lists))
 	for done := 0; done < most; done += window {
 		lo, hi := min(start+done, end), min(start+done+window, end)
-		windows, err := r.read(lo, hi, lists...)
+		windows, err := r.read(lo, hi, hi < end, lists...)
 		batches := ceilDiv(min(window, most-done), batch)
 		for b := 0; b < batches && err == nil; b++ {
 			from, to := team.Part(hi-lo, batches, b)

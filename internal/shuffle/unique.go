@@ -48,7 +48,8 @@ func (m *memo) add(d digest) {
 }
 
 // CheckUnique returns an error that names an id if a variable has it twice, on
-// one rank or two. Ids that have passed before cost two reductions in all.
+// one rank or two. Ids that have passed before cost two reductions in all. The collectives
+// for the others grow with the number of ids, and not with that of the variables.
 func CheckUnique(t team.Team, vars []IDs) error {
 	if len(vars) == 0 {
 		return nil
@@ -65,17 +66,63 @@ func CheckUnique(t team.Team, vars []IDs) error {
 	if err := t.Allreduce(known, team.Min); err != nil {
 		return err
 	}
-	checked := map[digest]bool{}
+	var open []claim
+	listed := map[digest]bool{}
 	for i, v := range vars {
-		d := digest(sums[2*i:])
-		if known[i] == 1 || checked[d] {
-			continue
+		if d := digest(sums[2*i:]); known[i] == 0 && !listed[d] {
+			open, listed[d] = append(open, claim{v.Name, v.Noun, v.IDs, int(d[0])}), true
 		}
-		if err := v.check(t, int(d[0])); err != nil {
+	}
+	open, err := dropSortedApart(t, open)
+	for len(open) > 0 && err == nil {
+		n, total := 1, open[0].total
+		for ; n < len(open) && total+open[n].total <= idsPerClass*t.Size(); n++ {
+			total += open[n].total
+		}
+		open, err = open[n:], checkTogether(t, open[:n], total)
+	}
+	if err != nil {
+		return err
+	}
+	for d := range listed {
+		proven.add(d)
+	}
+	return nil
+}
+
+// A claim is ids that have yet to be proven unique.
+type claim struct {
+	name, noun string
+	ids        []int64
+	total      int // on all ranks
+}
+
+// appendSalted appends the ids of variable number i, moved far from those of other variables.
+// Distinct ids of one variable stay distinct, and those of two variables very seldom meet.
+func appendSalted(dst, ids []int64, i int) []int64 {
+	salt := int64(grid.Mix(uint64(i)))
+	for _, id := range ids {
+		dst = append(dst, id+salt)
+	}
+	return dst
+}
+
+// checkTogether searches several variables for duplicates at once. If that finds any, it
+// searches them one by one, to tell whether it is a true one and to name it.
+func checkTogether(t team.Team, claims []claim, total int) error {
+	if len(claims) > 1 {
+		var all []int64
+		for i, c := range claims {
+			all = appendSalted(all, c.ids, i)
+		}
+		if twice, err := findDuplicate(t, all, total); err != nil || twice == nil {
 			return err
 		}
-		checked[d] = true
-		proven.add(d)
+	}
+	for _, c := range claims {
+		if err := c.check(t); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -96,16 +143,13 @@ func digestsOf(vars []IDs) []int64 {
 	return sums
 }
 
-func (v IDs) check(t team.Team, total int) error {
-	if sorted, err := sortedApart(t, v.IDs); err != nil || sorted {
-		return err
-	}
-	twice, err := findDuplicate(t, v.IDs, total)
+func (c claim) check(t team.Team) error {
+	twice, err := findDuplicate(t, c.ids, c.total)
 	if err != nil || twice == nil {
 		return err
 	}
 	first, last := int64(math.MaxInt64), int64(-1)
-	if slices.Contains(v.IDs, twice[0]) {
+	if slices.Contains(c.ids, twice[0]) {
 		first, last = int64(t.Rank()), int64(t.Rank())
 	}
 	ranks := []int64{first, -last}
@@ -113,33 +157,75 @@ func (v IDs) check(t team.Team, total int) error {
 		return err
 	}
 	if ranks[0] == -ranks[1] {
-		return errs.Mismatch("variable %q: rank %d saves %s %d twice", v.Name, ranks[0], v.Noun, twice[0])
+		return errs.Mismatch("variable %q: rank %d saves %s %d twice", c.name, ranks[0], c.noun, twice[0])
 	}
-	return errs.Mismatch("variable %q: rank %d and rank %d both save %s %d; only its owner may, so leave ghosts out", v.Name, ranks[0], -ranks[1], v.Noun, twice[0])
+	return errs.Mismatch("variable %q: rank %d and rank %d both save %s %d; only its owner may, so leave ghosts out", c.name, ranks[0], -ranks[1], c.noun, twice[0])
 }
 
-// sortedApart reports whether each rank's ids ascend, in a range of its own.
-func sortedApart(t team.Team, ids []int64) (bool, error) {
-	ascending := true
-	for i := 1; i < len(ids) && ascending; i++ {
-		ascending = ids[i-1] < ids[i]
+// dropSortedApart returns the claims but for those in which each rank's ids ascend, in a range of its own.
+func dropSortedApart(t team.Team, claims []claim) (rest []claim, _ error) {
+	if len(claims) == 0 {
+		return nil, nil
 	}
-	if sorted, err := team.All(t, ascending); err != nil || !sorted {
-		return false, err
+	proved := make([]int64, len(claims))
+	for i, c := range claims {
+		proved[i] = int64(bit(ascending(c.ids)))
 	}
-	first, last := int64(1), int64(0)
-	if len(ids) > 0 {
-		first, last = ids[0], ids[len(ids)-1]
+	if err := t.Allreduce(proved, team.Min); err != nil {
+		return nil, err
 	}
-	all, err := allgather(t, first, last)
-	ranges := slices.DeleteFunc(viewAs[[2]int64](elem.Bytes(all)), func(r [2]int64) bool { return r[0] > r[1] })
+	var sorted []int
+	for i := range claims {
+		if proved[i] == 1 {
+			sorted = append(sorted, i)
+		}
+	}
+	ranges := make([][2]int64, t.Size())
+	for some := range slices.Chunk(sorted, max(1, searchBatch/16/t.Size())) {
+		mine := slices.Repeat([][2]int64{{1, 0}}, len(some)) // the first id and the last, or an empty range
+		for k, i := range some {
+			if ids := claims[i].ids; len(ids) > 0 {
+				mine[k] = [2]int64{ids[0], ids[len(ids)-1]}
+			}
+		}
+		all, err := allgather(t, viewAs[int64](elem.Bytes(mine))...)
+		if err != nil {
+			return nil, err
+		}
+		for k, i := range some {
+			for rank := range ranges {
+				ranges[rank] = [2]int64(all[2*(rank*len(some)+k):])
+			}
+			proved[i] = int64(bit(apart(ranges)))
+		}
+	}
+	for i, c := range claims {
+		if proved[i] == 0 {
+			rest = append(rest, c)
+		}
+	}
+	return rest, nil
+}
+
+func ascending(ids []int64) bool {
+	for i := 1; i < len(ids); i++ {
+		if ids[i-1] >= ids[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// apart reports whether no two ranges, each from a first id to a last, overlap. It overwrites them.
+func apart(ranges [][2]int64) bool {
+	ranges = slices.DeleteFunc(ranges, func(r [2]int64) bool { return r[0] > r[1] })
 	slices.SortFunc(ranges, func(a, b [2]int64) int { return cmp.Compare(a[0], b[0]) })
 	for i := 1; i < len(ranges); i++ {
 		if ranges[i-1][1] >= ranges[i][0] {
-			return false, err
+			return false
 		}
 	}
-	return true, err
+	return true
 }
 
 // A search for duplicates takes one class of hashes at a time. More classes

@@ -152,21 +152,31 @@ func (v *storedVar) keyLists() (keys, entries shuffle.List, err error) {
 	return keys, entries, err
 }
 
-// readKeyed reads a Keyed or Blocks that some rank asks for. The load is nil on
-// ranks that do not. It is collective.
-func readKeyed(r *shuffle.Reader, stored *storedVar, l *load, partial bool) error {
-	keys, entries, err := stored.keyLists()
-	if err != nil {
-		return err
+// readKeyed reads each Keyed and Blocks that some rank asks for. Loads has those
+// that the caller asks for, by array. It is collective.
+func (r *Reader) readKeyed(shuffler *shuffle.Reader, loads map[int]*load, d demand) error {
+	var keyed []shuffle.Keyed
+	for i := range r.Manifest.Arrays {
+		a := &r.Manifest.Arrays[i]
+		if d.asked[i] == 0 || !hasKeys(a.Kind) {
+			continue
+		}
+		stored, l := r.stored[a.Name], loads[i]
+		keys, entries, err := stored.keyLists()
+		if err != nil {
+			return err
+		}
+		if l == nil {
+			l = &load{region: region{memory: Host{}}} // It asks for no ids.
+		}
+		ask := shuffle.Ask{IDs: l.ids, Partial: d.partial[i] != 0}
+		if a.Kind == layout.KindKeyed {
+			keyed = append(keyed, shuffle.Keyed{Keys: keys, Values: entries, Ask: ask, Into: l.target(l.destination(l.region).Data)})
+		} else if err := shuffler.Blocks(keys, entries, stored.list(), ask, l.block); err != nil {
+			return err
+		}
 	}
-	if l == nil {
-		l = &load{region: region{memory: Host{}}} // It asks for no ids.
-	}
-	ask := shuffle.Ask{IDs: l.ids, Partial: partial}
-	if stored.Kind == layout.KindKeyed {
-		return r.Keyed(keys, entries, ask, l.target(l.destination(l.region).Data))
-	}
-	return r.Blocks(keys, entries, stored.list(), ask, l.block)
+	return shuffler.Keyed(keyed)
 }
 
 // Keys returns an even part of the keys of a Blocks, and the number of elements

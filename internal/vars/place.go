@@ -27,7 +27,7 @@ const (
 // and infinities.
 //
 // It is collective, with two reductions however many arrays there are, and two
-// more if any has ids.
+// more if any has ids. Ids that are new to the process take further collectives.
 func (p *Parts) Place(t team.Team, checkFinite bool) ([]layout.Array, []stage.Source, error) {
 	if err := checkUnique(t, p.all); err != nil {
 		return nil, nil, err

@@ -149,12 +149,8 @@ func (r *Reader) readShuffled(loads []*load, d demand) error {
 	}
 	shuffler := shuffle.NewReader(r.Team, r.Source, buffer)
 	defer shuffler.Close()
-	for i := range r.Manifest.Arrays {
-		if a := &r.Manifest.Arrays[i]; d.asked[i] != 0 && hasKeys(a.Kind) {
-			if err := readKeyed(shuffler, r.stored[a.Name], byArray[i], d.partial[i] != 0); err != nil {
-				return err
-			}
-		}
+	if err := r.readKeyed(shuffler, byArray, d); err != nil {
+		return err
 	}
 	shuffler.Close()
 	return readOwned(shuffler, columns)

@@ -144,9 +144,9 @@ func (f *foreign) fill(w *fetch.Want) error {
 	case value.Form(a.Form) == value.Text:
 		copy(w.Into.Data, f.texts[a.Name])
 	case value.Form(a.Form) == value.Plain:
-		return f.file.Read(a.Name, layout.Box{}, func(all grid.View) { copy(w.Into.Data, all.Data) })
+		return f.file.Read(a.Name, layout.Box{}, false, func(all grid.View) { copy(w.Into.Data, all.Data) })
 	default:
-		return f.file.Read(a.Name, w.Box, func(part grid.View) { w.Fill(part, part.Box) })
+		return f.file.Read(a.Name, w.Box, w.Onward, func(part grid.View) { w.Fill(part, part.Box) })
 	}
 	return nil
 }
