@@ -21,13 +21,17 @@ const (
 	LayoutHDF5   Layout = "hdf5"   // one HDF5 file; import _ "github.com/ckpt-go/ckpt/shared/hdf5"
 )
 
-// A Compression says how chunks are encoded. Both are lossless.
+// A Compression says which chunks are compressed. Compression is always lossless, and any
+// setting restores what another has saved.
 type Compression string
 
 // The compressions.
 const (
+	// CompressAuto compresses wherever that shortens the time that the program loses, going by
+	// the measured speeds of the codec and the storage. It is the default.
+	CompressAuto Compression = "auto"
 	CompressNone Compression = "none"
-	CompressZstd Compression = "zstd" // with a predictor for numbers
+	CompressZstd Compression = "zstd" // every chunk, with a predictor for numbers
 )
 
 // A Switch is a setting that is on, off or, as its zero, left to the environment.
@@ -94,8 +98,8 @@ type Options struct {
 
 	// Direct lets large reads and writes bypass the page cache.
 	Direct Switch // CKPT_DIRECT
-	// Collective has the leaders write a shared file through MPI-IO. Off, they
-	// write their parts independently, as they always do in the background.
+	// Collective has the leaders write a shared file through MPI-IO, and read it back.
+	// By default they write their parts independently, as they always do in the background.
 	Collective Switch // CKPT_COLLECTIVE
 	// StripeSize and StripeCount spread a shared file over Lustre's storage targets.
 	// A StripeCount of Never leaves the striping to the directory.

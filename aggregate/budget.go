@@ -26,23 +26,30 @@ func accountOf(t team.Team) account {
 	}
 	const plenty = 1 << 40
 	return account{
-		take:          func(grow func(memory.Budget, int64) int64) { grow(memory.Budget{Utmost: plenty}, plenty) },
+		take:          func(grow func(memory.Budget, int64) int64) { grow(memory.Budget{Rank: plenty, Utmost: plenty}, plenty) },
 		giveBack:      func(int64) {},
 		promise:       func(int64) func() { return func() {} },
 		checkPromises: func(string) error { return nil },
 	}
 }
 
-// survey brings the node's memory budget up to date. If the attempt's file is to lie
-// in memory, the file has priority over the rings, and survey fails as on a full disk
+// survey brings the node's memory budget up to date, and tells the members what their leader
+// knows of the storage. If the attempt's file is to lie in memory,
+// the file has priority over the rings, and survey fails as on a full disk
 // if it does not fit. It is collective, but each rank returns its own error.
 func (a *stager) survey() error {
-	g, bytes := a.group, []int64{a.Bytes()}
+	const bytes, inMemory, storageRate = 0, 1, 2
+	g, sums := a.group, []int64{bytes: a.Bytes(), storageRate: int64(a.group.gauges.storageRate)}
 	g.release()
-	err := g.members.Allreduce(bytes, team.Sum)
 	promises := g.Leads() && g.liesInMemory(a.FS, filepath.Dir(a.Dir))
 	if promises {
-		g.release = g.account.promise(bytes[0])
+		sums[inMemory] = 1
+	}
+	err := g.members.Allreduce(sums, team.Sum)
+	a.groupBytes, a.InMemory = sums[bytes], sums[inMemory] != 0
+	a.storageRate = float64(sums[storageRate]) * float64(a.Bytes()) / float64(max(a.groupBytes, 1))
+	if promises {
+		g.release = g.account.promise(a.groupBytes)
 	}
 	err = cmp.Or(err, memory.Survey(g.node))
 	if err == nil && promises {
@@ -95,7 +102,7 @@ func (g *group) grow(size int, limit int64) int {
 func (g *group) require(size int, encodes bool) (err error) {
 	buffers := int64(3 << 20)
 	if encodes {
-		buffers = 12 << 20
+		buffers = encoderMemory
 	}
 	if have := len(g.ring.Data()); size > have {
 		g.account.take(func(b memory.Budget, _ int64) int64 {
@@ -108,4 +115,17 @@ func (g *group) require(size int, encodes bool) (err error) {
 		})
 	}
 	return err
+}
+
+// affordsEncoders reports whether the group has encoders already, or memory to spare for them.
+// It is local.
+func (g *group) affordsEncoders() (affords bool) {
+	if g.encoders.all != nil {
+		return true
+	}
+	g.account.take(func(b memory.Budget, _ int64) int64 {
+		affords = b.Rank >= encoderMemory*int64(g.cores())
+		return 0
+	})
+	return affords
 }

@@ -18,7 +18,7 @@ type Ledger struct {
 func (l *Ledger) Meter(g stage.Group) {
 	g.(*group).account = account{
 		take: func(grow func(memory.Budget, int64) int64) {
-			l.Held += grow(memory.Budget{Utmost: l.Utmost - l.Held}, l.Spare-l.Held)
+			l.Held += grow(memory.Budget{Rank: l.Spare - l.Held, Utmost: l.Utmost - l.Held}, l.Spare-l.Held)
 		},
 		giveBack: func(bytes int64) { l.Held -= bytes },
 		promise: func(bytes int64) func() {
@@ -33,3 +33,15 @@ func (l *Ledger) Meter(g stage.Group) {
 		},
 	}
 }
+
+// Pretend sets what a group has measured: the rate of its storage, and whether its cores are idle.
+func Pretend(g stage.Group, storageRate float64, idle bool) {
+	gauges := &g.(*group).gauges
+	gauges.storageRate, gauges.idle = storageRate, func() bool { return idle }
+}
+
+// StorageRate returns what a leader has measured.
+func StorageRate(g stage.Group) float64 { return g.(*group).gauges.storageRate }
+
+// UseEncoders gives a group so many encoders, whatever its cores.
+func UseEncoders(g stage.Group, n int) { g.(*group).encoders.all = make([]encoder, n) }

@@ -25,7 +25,8 @@ type group struct {
 	inMemory map[string]bool // whether each directory of checkpoints lies in memory
 	release  func()          // releases the memory that is set aside for the attempt's file
 
-	compressors [maxCompressors]compressor
+	encoders encoders
+	gauges   gauges
 }
 
 // NewGroup divides each node's ranks into groups of at most size, or one group
@@ -41,7 +42,7 @@ func NewGroup(all team.Team, size int) (_ stage.Group, err error) {
 			_ = g.Close() // all ranks must return the same error
 		}
 	}()
-	g.node = g.members
+	g.node, g.gauges = g.members, newGauges(g.members)
 	if size > 0 {
 		members, err := g.node.Split(g.node.Rank() / size)
 		if err != nil {
@@ -68,6 +69,7 @@ func (g *group) Leads() bool        { return g.members.Rank() == 0 }
 func (g *group) FirstOnNode() bool  { return g.node.Rank() == 0 }
 
 func (g *group) MapRings() (err error) {
+	g.gauges.idle() // starts the measurement that the first save will go by
 	for _, create := range ring.Makers(g.all) {
 		if err = g.mapRings(create); err == nil {
 			return team.Agree(g.all, memory.Survey(g.node)) // Warm and a restore need the budget
@@ -121,8 +123,8 @@ func (g *group) await(r ring.Ring, slot *ring.Slot, state ring.State) bool {
 	return ring.Await(r, slot, state, func() bool { return g.all.Failed() || shared && r.Abandoned() })
 }
 
-// cores returns the cores that the caller can use without taking other ranks'.
-func (g *group) cores() int { return max(1, runtime.GOMAXPROCS(0)/g.node.Size()) }
+// cores returns how many cores the caller compresses on, without taking other ranks'.
+func (g *group) cores() int { return min(max(1, runtime.GOMAXPROCS(0)/g.node.Size()), maxEncoders) }
 
 func (g *group) closeRings() (err error) {
 	if g.ring != nil {

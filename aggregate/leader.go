@@ -26,13 +26,14 @@ const (
 // A queue implements stage.Segments.
 type queue struct {
 	ready chan *stage.Segment
+	load  *load
 	// abandoned is set if the segments of some member will never come.
 	abandoned atomic.Bool
 }
 
 // watchRings returns the queue of the segments in the rings of all members.
-func (g *group) watchRings() *queue {
-	q := &queue{ready: make(chan *stage.Segment)}
+func (g *group) watchRings(l *load) *queue {
+	q := &queue{ready: make(chan *stage.Segment), load: l}
 	var watchers sync.WaitGroup
 	for _, r := range append([]ring.Ring{g.ring}, g.others...) {
 		watchers.Go(func() { g.watch(r, q) })
@@ -57,7 +58,9 @@ func (g *group) watch(r ring.Ring, q *queue) {
 			return
 		}
 		ring.Set(r, slot, ring.Taken)
+		q.load.begin(slot.Length)
 		q.ready <- &stage.Segment{Data: r.Data()[slot.Position:][:slot.Length], Offset: slot.Offset, Done: func(offset int64) {
+			q.load.end()
 			slot.Offset = offset
 			ring.Set(r, slot, ring.Written)
 		}}
@@ -69,13 +72,17 @@ func (q *queue) Next() *stage.Segment { return <-q.ready }
 func (q *queue) WriteAll(f vfs.File, extent format.Extent) (end int64, _ error) {
 	writing, failed := errgroup.WithContext(context.Background())
 	writing.SetLimit(writers)
+	syncer := syncer{file: f}
 	write := func(data []byte, offset int64, done func(offset int64)) {
 		writing.Go(func() error {
 			defer done(offset)
 			if failed.Err() != nil {
 				return nil
 			}
-			return vfs.WriteFull(f, data, offset)
+			if err := vfs.WriteFull(f, data, offset); err != nil {
+				return err
+			}
+			return syncer.wrote(len(data))
 		})
 	}
 	// Small segments are copied into a batch, since a request to a file server costs more
@@ -122,5 +129,36 @@ func (q *queue) WriteAll(f vfs.File, extent format.Extent) (end int64, _ error) 
 		}
 	}
 	flush()
-	return end, cmp.Or(writing.Wait(), overflow)
+	return end, cmp.Or(writing.Wait(), syncer.syncing.Wait(), overflow)
+}
+
+// A syncer syncs a file while it is being written, so that the last sync has little left to do.
+// It also holds the writers back when they get far ahead of the syncs. A cache on the way
+// would otherwise hide from the members how slow the storage is.
+type syncer struct {
+	file    vfs.File
+	syncing errgroup.Group
+
+	mu              sync.Mutex
+	written, synced int64 // the bytes so far, and when the last sync began
+}
+
+// leastSync is the fewest bytes between two syncs. The steps grow with the file, which keeps
+// their number small.
+const leastSync = 32 << 20
+
+// wrote counts bytes that have been written. It returns the error of any earlier sync.
+func (s *syncer) wrote(bytes int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.written += int64(bytes)
+	if s.written-s.synced < max(leastSync, s.synced/8) {
+		return nil
+	}
+	if err := s.syncing.Wait(); err != nil {
+		return err
+	}
+	s.synced = s.written
+	s.syncing.Go(s.file.Sync)
+	return nil
 }

@@ -29,7 +29,7 @@ func (NodeFiles) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 		name := fmt.Sprintf("node-%05d.%d.dat", a.Group.Leaders().Rank(), a.Manifest.Sequence)
 		out = &nodeFile{a: a, name: name, bound: bound}
 	}
-	return s.Start(out, a.Produce, a.Immutable), nil
+	return s.Pack(out), nil
 }
 
 // A nodeFile is a leader's own file. It implements stage.Output.
@@ -52,7 +52,7 @@ func (n *nodeFile) Drain(segments stage.Segments) (err error) {
 	}
 	if n.allocates() {
 		// The data may need far less than its bound, so only a write can tell a full disk.
-		_ = n.file.Allocate(0, n.bound)
+		_ = n.a.Allocate(n.file, 0, n.bound)
 	}
 	n.end, err = segments.WriteAll(n.file, format.Extent{Length: n.bound})
 	if err != nil || !n.a.Background {

@@ -24,14 +24,17 @@ type stager struct {
 	group         *group
 	history       *history // nil unless the attempt is incremental
 
-	ring, segment int // the bytes of the ring to use, and of a full segment; set by Reserve
+	began         time.Time
+	groupBytes    int64   // of all members' sources
+	storageRate   float64 // the caller's part of it, in bytes a second, or zero if it is not known
+	ring, segment int     // the bytes of the ring to use, and of a full segment; set by Reserve
 	// headStart is how long the leader may put off writing. When all the data fits
 	// the rings, the copy that stalls the program gets the memory bus to itself.
 	headStart time.Duration
 }
 
 func (g *group) Stage(attempt *stage.Attempt, layout stage.Layout) (stage.Transfer, error) {
-	a := &stager{Attempt: *attempt, group: g}
+	a := &stager{Attempt: *attempt, group: g, began: time.Now()}
 	if a.Manifest.Incremental {
 		if g.history.linked != a.Dir {
 			g.Forget() // the attempt's directory lacks the files that it would refer to
@@ -76,9 +79,12 @@ func (a *stager) Reserve(bytes int64) (groupBytes int64, _ error) {
 		want = min(want, a.streamingSize())
 	}
 	err := a.survey()
+	if a.InMemory && a.Compress == stage.CompressAuto {
+		a.Compress = stage.CompressNone // no codec is as fast as a copy
+	}
 	a.ring = a.group.grow(want, a.Buffer) &^ (page - 1)
 	if a.ring < least {
-		a.ring, err = least, cmp.Or(err, a.group.require(least, a.Compress))
+		a.ring, err = least, cmp.Or(err, a.group.require(least, a.Compress == stage.CompressAll))
 	}
 	a.segment = max(segmentSize, a.ring/2048)
 	if int64(a.ring) < bytes {

@@ -44,10 +44,10 @@ func stream(t *testing.T, produce func(rank int, s stage.Stream), drain sink) er
 		if a.Group.Leads() {
 			out = drain
 		}
-		return s.Run(out, func(s stage.Stream) error {
+		return s.Start(out, func(s stage.Stream) error {
 			produce(a.Group.All().Rank(), s)
 			return nil
-		}), nil
+		}, false), nil
 	})})
 	defer j.Close()
 	err := j.Save(stagetest.NewState(0, []int{0}), stagetest.Mode{Buffer: stagetest.SmallBuffer}).Err

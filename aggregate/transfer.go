@@ -23,13 +23,25 @@ type transfer struct {
 	chunks []format.Chunk
 	err    error
 	took   time.Duration
+	load   *load // on a leader that has drained the rings
 }
 
 func (a *stager) newTransfer(out stage.Output) *transfer {
 	return &transfer{a: a, out: out, began: time.Now(), drained: make(chan error, 1), written: make(chan struct{})}
 }
 
+func (a *stager) Pack(out stage.Output) stage.Transfer {
+	if a.writesInPlace() {
+		return a.writeInPlace(out)
+	}
+	return a.start(out, (*stream).pack, a.Immutable)
+}
+
 func (a *stager) Start(out stage.Output, produce func(stage.Stream) error, detach bool) stage.Transfer {
+	return a.start(out, func(s *stream) error { return produce(s) }, detach)
+}
+
+func (a *stager) start(out stage.Output, produce func(*stream) error, detach bool) stage.Transfer {
 	t, staged := a.newTransfer(out), make(chan struct{})
 	go func() {
 		select {
@@ -53,9 +65,9 @@ func (a *stager) Start(out stage.Output, produce func(stage.Stream) error, detac
 	return t
 }
 
-func (a *stager) Run(out stage.Output, produce func(stage.Stream) error) stage.Transfer {
+func (a *stager) Run(out stage.Output) stage.Transfer {
 	t, s := a.newTransfer(out), newStream(a)
-	go func() { t.await(s, produce(s)) }()
+	go func() { t.await(s, s.pack()) }()
 	t.drained <- t.drain()
 	<-t.written
 	return t
@@ -75,7 +87,8 @@ func (t *transfer) drain() error {
 		return nil
 	}
 	defer t.a.group.release()
-	q := t.a.group.watchRings()
+	t.load = &load{idleSince: t.began}
+	q := t.a.group.watchRings(t.load)
 	err := t.out.Drain(q)
 	for s := range q.ready { // a failed output leaves segments that members wait for
 		s.Done(s.Offset)
@@ -173,9 +186,13 @@ func (t *transfer) seal(blocks [][]byte, carried []format.File) report {
 	if !sealed.Shared || t.a.group.all.Rank() == 0 {
 		t.a.history.own(format.File{Name: sealed.Name, Size: sealed.Size, Generation: t.a.Manifest.Sequence})
 	}
+	took := t.took + time.Since(began)
+	if err == nil && t.load != nil {
+		t.a.group.gauges.noteStorage(t.load.bytes, took-t.load.idle)
+	}
 	return report{
 		Err: team.Blame(t.a.group.all.Rank(), err), Sealed: sealed, Section: section, Carried: carried,
-		Host: t.a.group.all.Host(), Took: t.took + time.Since(began),
+		Host: t.a.group.all.Host(), Took: took,
 	}
 }
 

@@ -21,13 +21,15 @@ type OneFile struct {
 
 // Begin starts to write a checkpoint. It is collective, and only the library can call it.
 func (l OneFile) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
+	// Unless it is exact, the bound on a leader's bytes can be far above what is written.
+	exact := a.Compress == stage.CompressNone && !a.Manifest.Incremental
 	bound, err := s.Reserve(a.Bytes())
 	if err != nil {
 		return nil, err
 	}
 	var out stage.Output
 	if a.Group.Leads() {
-		out, err = l.open(a, bound)
+		out, err = l.open(a, bound, exact)
 	}
 	if agreed := team.Agree(a.Group.All(), err); agreed != nil {
 		if out != nil && err == nil { // a rank has died since
@@ -36,14 +38,14 @@ func (l OneFile) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 		return nil, agreed
 	}
 	if _, ok := out.(*collective); ok {
-		return s.Run(out, a.Produce), nil
+		return s.Run(out), nil
 	}
-	return s.Start(out, a.Produce, a.Immutable), nil
+	return s.Pack(out), nil
 }
 
 // open creates the file, and returns a leader's output for at most bound bytes. It is
 // collective over the leaders, and fails on all or none.
-func (l OneFile) open(a *stage.Attempt, bound int64) (_ stage.Output, err error) {
+func (l OneFile) open(a *stage.Attempt, bound int64, exact bool) (_ stage.Output, err error) {
 	name := onefile.SharedName(a.Manifest.Sequence)
 	var handle team.File
 	if io, ok := a.Group.Leaders().(team.CollectiveIO); ok && !a.Background && !l.Independent {
@@ -55,12 +57,10 @@ func (l OneFile) open(a *stage.Attempt, bound int64) (_ stage.Output, err error)
 		return nil, err
 	}
 	f, err := onefile.Open(a, name)
-	// The bound can be far above what is written. Leaders that write collectively then
-	// agree on offsets as the data comes, which leaves no gaps.
-	exact := !a.Compress && !a.Manifest.Incremental
+	// Leaders that write collectively can agree on offsets as the data comes, which leaves no gaps.
 	packed := handle != nil && !exact
 	if err == nil && !packed {
-		err = l.reserve(a, f, bound, exact)
+		err = l.reserve(a, f, bound, exact, handle != nil)
 		if err != nil {
 			f.Abort()
 		}
@@ -78,7 +78,7 @@ func (l OneFile) open(a *stage.Attempt, bound int64) (_ stage.Output, err error)
 // reserve gives each leader an extent at the prefix sum of the bounds. Extents
 // start on a page and, if they are large on average, on a stripe, so that no two
 // nodes contend for its lock.
-func (l OneFile) reserve(a *stage.Attempt, f *onefile.File, bound int64, exact bool) error {
+func (l OneFile) reserve(a *stage.Attempt, f *onefile.File, bound int64, exact, collective bool) error {
 	leaders, total, unit := a.Group.Leaders(), []int64{bound}, a.SharedPage()
 	if err := leaders.Allreduce(total, team.Sum); err != nil {
 		return err
@@ -91,9 +91,15 @@ func (l OneFile) reserve(a *stage.Attempt, f *onefile.File, bound int64, exact b
 		return err
 	}
 	f.Extent.Offset, f.Extent.Length = before[0], bound
-	if exact {
-		// MPI-IO reports a full disk badly, if at all, so find out now.
+	switch {
+	case collective: // MPI-IO reports a full disk badly, if at all, so find out now.
 		err = f.Descriptor().Allocate(before[0], bound)
+	case exact:
+		err = a.Allocate(f.Descriptor(), before[0], bound)
+	case leaders.Rank() == leaders.Size()-1:
+		// Allocated space is faster to write, but only the last extent gives back what it
+		// has not used. The data may need far less, so only a write can tell a full disk.
+		_ = a.Allocate(f.Descriptor(), before[0], bound)
 	}
 	return onefile.Agree(a, err)
 }

@@ -105,7 +105,7 @@ func TestSignalInEveryMode(t *testing.T) { signalJob.Run(t, twoNodes, t.TempDir(
 var replacedNodeJob = inEveryMode("replaced node", func(r *mpitest.Rank, m testkit.Mode, dir string) {
 	var log testkit.Log
 	opts, u := tiered(&log, "xor"), unevenField(r)
-	opts.Layout, opts.Compress = m.Layout, m.Compress
+	opts.Layout, opts.Compress, opts.Collective = m.Layout, m.Compress, m.Options().Collective
 	s := testkit.Open(r, dir, opts)
 	r.Check(errors.Join(m.Save(s, 1, u.At(1).Var()), s.Flush(), m.Save(s, 2, u.At(2).Var())))
 	// The loss of one node is rebuilt, and that of two leaves the flushed step.

@@ -144,7 +144,7 @@ func TestSurvivors(t *testing.T) {
 		{name: "leader in the background", background: true, deaths: []death{{2, 2, 0}}, from: []int{20}},
 		{name: "rank 0 in the background", background: true, deaths: []death{{0, 0, 0}}, env: "CKPT_COMPRESS=zstd " + streams, from: []int{20}},
 		{name: "without threads", background: true, deaths: []death{{2, 2, 0}}, plainInit: true, from: []int{20}},
-		{name: "shared", deaths: []death{{2, 2, 0}}, env: "CKPT_LAYOUT=shared " + streams, from: []int{20}},
+		{name: "shared", deaths: []death{{2, 2, 0}}, env: "CKPT_LAYOUT=shared CKPT_COLLECTIVE=true " + streams, from: []int{20}},
 		{name: "hdf5", deaths: []death{{0, 0, 0}}, env: "CKPT_LAYOUT=hdf5", from: []int{20}},
 		{name: "hdf5 in the background", background: true, deaths: []death{{2, 2, 0}}, env: "CKPT_LAYOUT=hdf5 CKPT_COMPRESS=zstd", from: []int{20}},
 		{name: "local tier", deaths: []death{{2, 2, 25}}, env: "CKPT_LOCAL_DIR=$TMPDIR CKPT_REDUNDANCY=partner", from: []int{20}},

@@ -34,7 +34,16 @@ type write struct {
 // newAttempt returns an attempt that has no destination and no sources yet. It is local.
 func (e *Engine) newAttempt(m *format.Manifest) stage.Attempt {
 	c := &e.config
-	return stage.Attempt{Log: e.log, Watchdog: c.Watchdog, Manifest: m, Compress: c.Compress, Tiling: c.Tiling, Buffer: c.Buffer}
+	return stage.Attempt{
+		Log: e.log, Watchdog: c.Watchdog, Manifest: m, Compress: c.Compress, Tiling: c.Tiling, Buffer: c.Buffer, Awaited: e.caller.Waiting,
+	}
+}
+
+// leisure returns how long a write in the background may take before the program waits for it:
+// until so many more saves have begun, but for no more than half of the job's time. It is local.
+func (e *Engine) leisure(interval time.Duration, saves int) time.Duration {
+	left := e.config.Schedule.Deadline.Sub(e.clock.Now())
+	return max(time.Duration(min(float64(interval)*float64(saves), float64(left/2))), 1)
 }
 
 var errNoRoom = fmt.Errorf("the tier has no room: %w", syscall.ENOSPC)

@@ -77,7 +77,7 @@ type Config struct {
 	Fresh       bool
 	Version     int
 	Attrs       map[string]string
-	Compress    bool
+	Compress    stage.Compression
 	Tiling      stage.Tiling
 	CheckFinite bool
 	Buffer      int64

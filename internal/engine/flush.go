@@ -111,7 +111,7 @@ func (e *Engine) afterCommit(s *save) {
 		}
 		// A failure is logged, and Flush or Close tries the newest checkpoint again.
 		w := e.newFlush(m, err)
-		w.attempt.OnCaller = f.runner.OnCaller()
+		w.attempt.OnCaller, w.attempt.Leisure = f.runner.OnCaller(), e.leisure(s.interval, e.config.FlushEvery)
 		return e.copy(w, s.level, s.slot.Source(m), s.flushLayout)
 	}})
 }
@@ -160,6 +160,7 @@ func (e *Engine) flushNow(from *Level, sequence int) error {
 		return err
 	}
 	w := e.newFlush(m, nil)
+	w.attempt.Awaited = func() bool { return true }
 	task.Complete(e.copy(w, from, c.Source, e.home.Layout))
 	return w.err
 }
@@ -208,10 +209,14 @@ func (e *Engine) copy(w *write, from *Level, src *fetch.Source, layout stage.Lay
 		w.err = team.Agree(t, err)
 		for i := range chunks {
 			c := &chunks[i]
-			w.attempt.Sources = append(w.attempt.Sources, stage.Source{
+			s := stage.Source{
 				Array: c.Array, Box: c.Box, View: grid.View{Box: c.Box, Elem: src.Manifest.Arrays[c.Array].Type.Size},
 				Load: func() ([]byte, error) { return loader.Load(c) },
-			})
+			}
+			if c.Codec != format.Raw {
+				s.Encoded, s.LoadEncoded = c, func() ([]byte, error) { return loader.LoadEncoded(c) }
+			}
+			w.attempt.Sources = append(w.attempt.Sources, s)
 		}
 	}
 	if w.err == nil {

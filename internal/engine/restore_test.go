@@ -271,7 +271,7 @@ func TestReadThatCannotBeUndoneEndsTheRestore(t *testing.T) {
 	const cells = 3 << 20
 	large := slices.Repeat([]uint64{2}, cells)
 	state := []vars.Var{govar.Array("large", large, []int{cells}, layout.Whole([]int{cells})).Optional()}
-	c, spec := simjob.NewCluster(t, *seed), simjob.Spec{Hosts: []string{"n1"}, Options: setup.Options{LocalDir: simjob.Fast}}
+	c, spec := simjob.NewCluster(t, *seed), simjob.Spec{Hosts: []string{"n1"}, Options: setup.Options{LocalDir: simjob.Fast, Compress: setup.CompressNone}}
 	j := c.Open(spec)
 	c.Must(errors.Join(j.Save(1), j.Flush(), j.Do(func(r *simjob.Rank) error { return r.Engine.Save(2, state) }), j.Close()))
 	flipIn(c, simjob.Dir, "ckpt-00000002")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/scratch"
@@ -20,6 +21,7 @@ type save struct {
 	write
 	// flushLayout is to bring the checkpoint to the home, if it is saved elsewhere.
 	flushLayout stage.Layout
+	interval    time.Duration // for which the program has worked since its last save
 }
 
 // Save writes a checkpoint, and returns once it is committed.
@@ -138,7 +140,8 @@ func (e *Engine) prepare(c call, step int, list []vars.Var) (a stage.Attempt, _ 
 // an error, finishSave must follow.
 func (e *Engine) startSave(a stage.Attempt, targets []target) (*save, error) {
 	m := *a.Manifest
-	s := &save{write: write{op: format.OpSave, attempt: a, began: m.Time}}
+	s := &save{write: write{op: format.OpSave, attempt: a, began: m.Time}, interval: m.Time.Sub(e.ticker.lastSave)}
+	s.attempt.Leisure = e.leisure(s.interval, 1)
 	s.attempt.Manifest, m.Time = &m, m.Time.UTC()
 	if err := e.chooseTarget(&s.write, targets); err != nil {
 		return nil, saveError(m.Step, err)

@@ -31,6 +31,7 @@ type Pipeline struct {
 type worker struct {
 	stored, raw []byte
 	decoder     codec.Decoder
+	keepEncoded bool // chunks are verified, but not decoded
 }
 
 // NewPipeline returns a pipeline whose workers each read request bytes at a time.
@@ -146,7 +147,7 @@ func (w *worker) decode(c *format.Chunk, t *layout.Type, padded []byte) ([]byte,
 		return nil, errChecksum
 	case slices.ContainsFunc(padded[c.Length:], func(b byte) bool { return b != 0 }):
 		return nil, errPadding
-	case c.Codec == format.Raw:
+	case c.Codec == format.Raw || w.keepEncoded:
 		return stored, nil
 	}
 	n := c.Box.Len() * t.Size
@@ -174,11 +175,16 @@ type Loader struct {
 }
 
 // Load returns a chunk's verified, decoded bytes, which are valid until the next call.
-func (l *Loader) Load(c *format.Chunk) ([]byte, error) {
-	if c == l.last {
+func (l *Loader) Load(c *format.Chunk) ([]byte, error) { return l.load(c, false) }
+
+// LoadEncoded is like Load, but returns the bytes as they are stored.
+func (l *Loader) LoadEncoded(c *format.Chunk) ([]byte, error) { return l.load(c, true) }
+
+func (l *Loader) load(c *format.Chunk, encoded bool) ([]byte, error) {
+	if c == l.last && encoded == l.worker.keepEncoded {
 		return l.raw, nil
 	}
-	l.last = nil
+	l.last, l.worker.keepEncoded = nil, encoded
 	if l.file == nil || l.number != c.File {
 		if err := l.Close(); err != nil {
 			return nil, err

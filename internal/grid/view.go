@@ -22,7 +22,18 @@ func (v View) Contiguous(region layout.Box) ([]byte, bool) {
 
 // Copy copies region, which both views hold, from src to dst.
 func Copy(dst, src View, region layout.Box) {
-	Runs(dst, src, region, func(to, from []byte) { copy(to, from) })
+	Runs(dst, src, region, Move)
+}
+
+// Move is the built-in copy for slices of one length that do not overlap. It copies long ones in
+// pieces, because Go takes a slower way for a megabyte or more on some processors.
+func Move(dst, src []byte) {
+	const piece = 256 << 10
+	for len(src) > piece {
+		copy(dst, src[:piece])
+		dst, src = dst[piece:], src[piece:]
+	}
+	copy(dst, src)
 }
 
 // Runs calls visit with each longest run of region that is contiguous in both

@@ -87,6 +87,9 @@ type Slot struct {
 	Offset   int64 // in the file; negative until the leader has chosen it
 }
 
+// Is reports whether the slot has the given state.
+func (s *Slot) Is(state State) bool { return State(s.state.Load()) == state }
+
 // Set changes the state of a slot of r, which publishes its fields and its segment.
 func Set(r Ring, s *Slot, state State) {
 	s.state.Store(uint32(state))

@@ -77,6 +77,7 @@ const (
 	LayoutShared = "shared"
 	LayoutHDF5   = "hdf5"
 
+	CompressAuto = "auto"
 	CompressNone = "none"
 	CompressZstd = "zstd"
 )
@@ -102,9 +103,9 @@ func (o *Options) storeSettings() []setting.Setting {
 	return []setting.Setting{
 		setting.New("CKPT_LAYOUT", &o.Layout, LayoutNode, "node, shared or hdf5",
 			setting.Lower[string], setting.OneOf(LayoutNode, LayoutShared, LayoutHDF5)),
-		setting.New("CKPT_COMPRESS", &o.Compress, CompressNone, "none or zstd",
+		setting.New("CKPT_COMPRESS", &o.Compress, CompressAuto, "auto, none or zstd",
 			setting.Or(setting.True, CompressZstd, setting.Or(setting.False, CompressNone, setting.Lower[string])),
-			setting.OneOf(CompressNone, CompressZstd)),
+			setting.OneOf(CompressAuto, CompressNone, CompressZstd)),
 		setting.New("CKPT_KEEP", &o.Keep, 2, "a count of 1 or more, or all",
 			setting.Or(append([]string{"all"}, setting.Unlimited...), Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
 		setting.New("CKPT_BUFFER", &o.Buffer, 0, "a size of 64KiB or more, such as 256MiB",
@@ -117,7 +118,7 @@ func (o *Options) storeSettings() []setting.Setting {
 		switchSetting("CKPT_INCREMENTAL", &o.Incremental, Off),
 		countSetting("CKPT_FULL_EVERY", &o.FullEvery, 10),
 		switchSetting("CKPT_DIRECT", &o.Direct, On),
-		switchSetting("CKPT_COLLECTIVE", &o.Collective, On),
+		switchSetting("CKPT_COLLECTIVE", &o.Collective, Off),
 		setting.New("CKPT_STRIPE_SIZE", &o.StripeSize, 4<<20, "a multiple of 64KiB up to 1GiB",
 			setting.Size, func(n int64) bool { return n > 0 && n%stripeUnit == 0 && n <= 1<<30 }),
 		setting.New("CKPT_STRIPE_COUNT", &o.StripeCount, 0, "a count of 1 or more, or off to leave striping to the directory",

@@ -31,6 +31,7 @@ func TestSettingsAsUsersWriteThem(t *testing.T) {
 	}{
 		{"CKPT_LAYOUT", Options{Layout: LayoutShared}, []string{"shared", " Shared\r", "SHARED"}},
 		{"CKPT_COMPRESS", Options{Compress: CompressZstd}, []string{"zstd", "Zstd ", "on", "true", "1"}},
+		{"CKPT_COMPRESS", Options{Compress: CompressNone}, []string{"off", "None", "false", "no", "never", "disabled", "0"}},
 		{"CKPT_KEEP", Options{Keep: Never}, []string{"all", "ALL", "unlimited"}},
 		{"CKPT_GROUP_SIZE", Options{GroupSize: 8}, []string{"8", "08", " 8\r\n"}},
 		{"CKPT_BUFFER", Options{Buffer: 4 << 30}, []string{"4GiB", "4G", "4g", "4 GB", "4096m", "4294967296", "4Gi", "4096 mi"}},
@@ -78,7 +79,7 @@ func TestWordsThatMeanTheDefault(t *testing.T) {
 	defaults := resolved(t, Options{}, nil)
 	off := []string{"off", "None", "false", "no", "never", "disabled"}
 	words := map[string][]string{
-		"CKPT_COMPRESS": append(off, "0"), "CKPT_LOCAL_DIR": append(off, "0"), "CKPT_REDUNDANCY": append(off, "0"),
+		"CKPT_COMPRESS": {"auto", " Auto"}, "CKPT_LOCAL_DIR": append(off, "0"), "CKPT_REDUNDANCY": append(off, "0"),
 		"CKPT_HINTS": off, "CKPT_DOMAINS": off, "CKPT_MTBF": off, "CKPT_NODE_MTBF": off, "CKPT_MAX_CRASHES": off, "CKPT_CHECK_FINITE": off,
 		"CKPT_FLUSH_RATE": append(off, "unlimited"), "CKPT_BUFFER": append(off, "auto", "unlimited"), "CKPT_RESTORE_STEP": append(off, "latest", "newest"),
 		"CKPT_GROUP_SIZE": {"auto"}, "CKPT_STRIPE_COUNT": {"auto"}, "CKPT_INTERVAL": {"auto"},

@@ -81,7 +81,7 @@ func (b *builder) open(dir string) (*engine.Engine, error) {
 	b.config = engine.Config{
 		Name: b.dir, Team: b.Team, Clock: b.Clock, Log: b.Log, Watchdog: clock.NewWatchdog(o.Watchdog, b.Log, b.Team.Rank()),
 		NewReader: restart.NewReader, Import: b.importFile, Check: b.Check, Warnings: b.Warnings, Signals: o.Signals,
-		Repair: o.Repair, Fresh: o.Fresh, Version: o.Version, Attrs: o.Attrs, Compress: o.Compress == CompressZstd, Tiling: o.tiling(),
+		Repair: o.Repair, Fresh: o.Fresh, Version: o.Version, Attrs: o.Attrs, Compress: compressions[o.Compress], Tiling: o.tiling(),
 		CheckFinite: o.CheckFinite == On, Buffer: o.Buffer, RestoreStep: o.RestoreStep, MaxCrashes: o.MaxCrashes, FlushEvery: o.FlushEvery,
 		Schedule: schedule.Policy{
 			Steps: o.Interval.Steps, Interval: o.Interval.Time, MTBF: o.MTBF, NodeMTBF: o.NodeMTBF, Safety: o.Safety,
@@ -167,14 +167,18 @@ func (b *builder) deadline() time.Time {
 	return schedule.NoDeadline
 }
 
-// tiling returns the shape of chunks. All tiers use that of the main directory, so that a
-// flush reads its chunks in order.
+var compressions = map[string]stage.Compression{CompressNone: stage.CompressNone, CompressZstd: stage.CompressAll, CompressAuto: stage.CompressAuto}
+
+// tiling returns the shape of chunks. All tiers use one that suits the main directory, so that a
+// flush reads its chunks in order and need not cut them anew.
 func (o *Options) tiling() stage.Tiling {
 	switch {
 	case o.Incremental == On:
 		return stage.Cubes
-	case o.Compress == CompressZstd && o.Layout != LayoutHDF5:
-		return stage.Bricks
+	case o.Compress == CompressNone || o.Layout == LayoutHDF5:
+		return stage.Slabs
+	case o.Compress == CompressAuto && o.LocalDir == none:
+		return stage.Adaptive
 	}
-	return stage.Slabs
+	return stage.Bricks
 }

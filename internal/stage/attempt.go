@@ -1,12 +1,11 @@
 package stage
 
 import (
-	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/format"
-	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -33,13 +32,20 @@ type Attempt struct {
 	// Background says that the program goes on once Begin has returned. Until
 	// Transfer.Finish, only a team that is Concurrent may then communicate.
 	Background bool
-	Compress   bool
+	Compress   Compression
 	// Buffer, if it is positive, is the most bytes in a rank's ring.
 	Buffer int64
 	// Tiling cuts the sources into chunks.
 	Tiling Tiling
 	// Immutable says that the sources never change, so Begin need not wait for them.
 	Immutable bool
+	// Leisure is about how long a background attempt may take before the program has to
+	// wait for it, or zero if that is not known. Awaited, if not nil, reports whether the
+	// program is waiting already. Any goroutine may call it.
+	Leisure time.Duration
+	Awaited func() bool
+	// InMemory says that the files take the node's memory. Stager.Reserve sets it.
+	InMemory bool
 	// OnCaller is set if the program does not know that this attempt is in progress, and
 	// so may be using libhdf5 at any time. It runs work on the program's goroutine,
 	// in a later call on the store.
@@ -77,43 +83,33 @@ func (a *Attempt) SharedPage() int64 {
 	return vfs.MaxPageSize
 }
 
-// Produce copies all the sources into the stream, in chunks. It is local.
-func (a *Attempt) Produce(s Stream) error {
-	for i := range a.Sources {
-		src := &a.Sources[i]
-		array := &a.Manifest.Arrays[src.Array]
-		size := array.Type.Size
-		for box := range grid.Tiles(src.Box, a.Tiling.tile(src.Box.Size, max(1, a.ChunkSize()/size))) {
-			if run, ok := src.Run(box); ok {
-				s.Put(src.Array, box, run, Anywhere)
-				continue
-			}
-			room := s.Next(box.Len()*size, Anywhere)
-			if err := src.CopyTo(grid.View{Data: room, Box: box, Elem: size}, box); err != nil {
-				return fmt.Errorf("variable %q: %w", array.Name, err)
-			}
-			s.Add(src.Array, box, room)
-		}
+// Allocate prepares a range of a file for plain writes, and reserves its space unless the file
+// lies in memory. There it only extends the file, because a write gets its pages faster than
+// a reservation does. It is local.
+func (a *Attempt) Allocate(f vfs.File, offset, length int64) error {
+	if a.InMemory && length > 0 {
+		offset, length = offset+length-1, 1
 	}
-	return nil
+	return f.Allocate(offset, length)
 }
+
+// A Compression says which chunks are compressed.
+type Compression int
+
+// The compressions.
+const (
+	CompressNone Compression = iota
+	CompressAll
+	CompressAuto // those for which it shortens the time that the program loses
+)
 
 // A Tiling is a shape of chunks.
 type Tiling int
 
 // The tilings.
 const (
-	Slabs  Tiling = iota // runs of memory, which are the fastest to copy
-	Bricks               // blocks that extend along every axis, which compress best
-	Cubes                // small blocks, of which a local change touches few
+	Slabs    Tiling = iota // runs of memory, which are the fastest to copy
+	Bricks                 // blocks that extend along every axis, which compress best
+	Cubes                  // small blocks, of which a local change touches few
+	Adaptive               // bricks for an array that is likely to be compressed, and slabs for any other
 )
-
-func (t Tiling) tile(size []int, cells int) []int {
-	switch t {
-	case Cubes:
-		return grid.Brick(size, cells, 1)
-	case Bricks:
-		return grid.Brick(size, cells, 4)
-	}
-	return grid.Slab(size, cells)
-}

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -16,6 +17,10 @@ type Source struct {
 	// Load, if not nil, fetches the data of View, which is then not in memory.
 	// Its result is valid until the next call of any source's Load.
 	Load func() ([]byte, error)
+	// Encoded, if not nil, is the compressed chunk that Load decodes. LoadEncoded fetches its
+	// bytes as they are stored, and its result is valid for as long as that of Load.
+	Encoded     *format.Chunk
+	LoadEncoded func() ([]byte, error)
 	// Narrow, if not nil, rounds the elements to the stored type.
 	Narrow *elem.Narrower
 	// Finite, if not nil, is the stored type, and makes CopyTo refuse NaN and infinities.

@@ -10,18 +10,21 @@ import (
 const Anywhere = -1
 
 // A Stager is what a layout uses of a group during one attempt. Every rank calls
-// Reserve, and then Start or Run. A leader passes its output, and other ranks pass nil.
+// Reserve, and then Pack, Run or Start. A leader passes its output, and other ranks pass nil.
 type Stager interface {
 	// Reserve sizes the caller's ring for staging the given bytes, and returns the
 	// most that its group will write. It is collective.
 	Reserve(bytes int64) (groupBytes int64, _ error)
-	// Start calls produce, which fills the caller's stream and may call MPI, while
-	// the leader drains the streams into out. It returns when produce has or, if
-	// detach is set, at once.
+	// Pack cuts the attempt's sources into chunks, and has out write them with
+	// Segments.WriteAll, wherever they fit. It returns once the sources may change. It is collective.
+	Pack(out Output) Transfer
+	// Run is Pack for an output that calls MPI: out drains on the caller's goroutine.
+	// It returns when the caller's chunks are written.
+	Run(out Output) Transfer
+	// Start is for a layout that places its chunks itself, and so compresses them itself too. It
+	// calls produce, which fills the caller's stream and may call MPI, while the leader drains
+	// the streams into out. It returns when produce has or, if detach is set, at once.
 	Start(out Output, produce func(Stream) error, detach bool) Transfer
-	// Run is Start for an output that calls MPI: out drains on the caller's
-	// goroutine, and produce must not call MPI. It returns when both have.
-	Run(out Output, produce func(Stream) error) Transfer
 
 	// Widen lets Stream.Next return room for n bytes, even if that is more than a
 	// chunk, provided that Reserve is then given at least n. It is collective, but
@@ -40,11 +43,9 @@ type Stager interface {
 type Stream interface {
 	// Next returns room for n bytes, at most the attempt's chunk size, that are to
 	// lie at the given file offset or Anywhere. It waits for the leader if the ring
-	// is full. The room is the caller's until Add, Send or the next Next.
+	// is full. The room is the caller's until Send or the next Next.
 	Next(n int, offset int64) []byte
-	// Add takes the room from Next, filled with a box of an array, as a chunk.
-	Add(array int, box layout.Box, room []byte)
-	// Put is Next, a copy and Add, for a chunk that is one run of the caller's memory.
+	// Put copies a box of an array into the stream as a chunk, and adds it to the index.
 	Put(array int, box layout.Box, data []byte, offset int64)
 
 	// Skip drops the first n bytes of the room from Next, which was given a file

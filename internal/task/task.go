@@ -9,6 +9,7 @@ package task
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/ckpt-go/ckpt/internal/team"
 )
@@ -47,16 +48,21 @@ type Runner struct {
 type Caller struct {
 	concurrent bool
 	requests   chan func()
+	waiting    atomic.Bool
 }
 
 // NewCaller finds out whether goroutines may communicate on all ranks. It is collective.
 func NewCaller(t team.Team) (*Caller, error) {
 	concurrent, err := team.All(t, t.Can().Concurrent)
-	return &Caller{concurrent, make(chan func())}, err
+	return &Caller{concurrent: concurrent, requests: make(chan func())}, err
 }
 
 // Concurrent reports whether tasks run without holding up the program. It is local.
 func (c *Caller) Concurrent() bool { return c.concurrent }
+
+// Waiting reports whether the program is waiting for a task, and so leaves its cores idle. It
+// is local, and any goroutine may call it.
+func (c *Caller) Waiting() bool { return c.waiting.Load() }
 
 // NewRunner returns a runner for tasks that communicate on t. All ranks of t must start
 // the same tasks. It is local.
@@ -163,12 +169,14 @@ func (r *Runner) Advance() {
 
 // Wait returns once all tasks have ended. It is collective.
 func (r *Runner) Wait() {
-	for len(r.queue) > 0 {
-		r.step()
-	}
 	var requests chan func()
 	if r.caller != nil {
 		requests = r.caller.requests
+		r.caller.waiting.Store(true)
+		defer r.caller.waiting.Store(false)
+	}
+	for len(r.queue) > 0 {
+		r.step()
 	}
 	for idle := r.Idle(); ; {
 		select {

@@ -29,3 +29,7 @@ func (OS) Free(string) (int64, error) { return 0, errors.ErrUnsupported }
 func (OS) Probe(string) (Abilities, error) { return Abilities{}, errors.ErrUnsupported }
 
 func askServer(string) {}
+
+type memoryFile struct{}
+
+func (*memoryFile) write(int, []byte, int64) bool { return false }

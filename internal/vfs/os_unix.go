@@ -61,6 +61,8 @@ type osFile struct {
 	openDirect sync.Once
 	direct     *os.File
 	directFD   int
+
+	memory memoryFile
 }
 
 func (f *osFile) Pread(dst []byte, offset int64) (int, error) {
@@ -68,6 +70,9 @@ func (f *osFile) Pread(dst []byte, offset int64) (int, error) {
 }
 
 func (f *osFile) Pwrite(data []byte, offset int64) (int, error) {
+	if len(data) >= minDirect && f.useDirect.Load() && f.memory.write(f.fd, data, offset) {
+		return len(data), nil
+	}
 	return f.transfer("write", unix.Pwrite, data, offset)
 }
 

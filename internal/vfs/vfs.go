@@ -27,6 +27,9 @@ const (
 	MaxPageSize = 64 << 10
 )
 
+// hugePage is the usual size of a huge page.
+const hugePage = 2 << 20
+
 // NodePageSize is the page size of this node. Direct I/O aligns offsets, lengths and memory to it.
 // Only tests change it.
 var NodePageSize = os.Getpagesize()
@@ -39,7 +42,7 @@ const (
 	Read   Mode = 0
 	Write  Mode = 1 << iota // read and write a file that exists
 	Create                  // create a file that must not exist, and Write it
-	Direct                  // let large aligned requests bypass the page cache
+	Direct                  // let large requests take the fastest way, which on a disk bypasses the page cache
 )
 
 // An FS is a file system. Its methods are safe for concurrent use. No change is durable until it
@@ -225,7 +228,6 @@ func RoundUp[T int | int64](n, unit T) T { return (n + unit - 1) / unit * unit }
 // AlignedBuffer returns n bytes that start on a page boundary. For a large buffer it asks for huge
 // pages, which let the kernel send larger requests to the disk.
 func AlignedBuffer(n int) []byte {
-	const hugePage = 2 << 20
 	unit := uintptr(NodePageSize)
 	if n >= hugePage {
 		unit = hugePage

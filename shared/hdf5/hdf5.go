@@ -89,7 +89,7 @@ func (l oneFile) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 // datasets, Plan only checks that HDF5 can hold empty ones of the same names and types.
 func (l oneFile) Plan(a *stage.Attempt) (stage.Layout, error) {
 	arrays := slices.Clone(a.Manifest.Arrays)
-	chunked := a.Compress || slices.ContainsFunc(arrays, func(a layout.Array) bool { return a.Sparse })
+	chunked := compresses(a) || slices.ContainsFunc(arrays, func(a layout.Array) bool { return a.Sparse })
 	if chunked {
 		for i := range arrays {
 			arrays[i].Shape = make([]int, len(arrays[i].Shape))
@@ -145,7 +145,7 @@ func (l oneFile) open(p *placement) (*output, error) {
 	}
 	if p.a.Group.All().Rank() == 0 {
 		// Without this, ext4 and XFS let only one direct write at a time extend it.
-		err = f.Descriptor().Allocate(0, p.end)
+		err = p.a.Allocate(f.Descriptor(), 0, p.end)
 	}
 	if err := onefile.Agree(p.a, err); err != nil {
 		f.Abort()

@@ -77,8 +77,8 @@ func newPlacement(a *stage.Attempt, allPooled bool) (*placement, error) {
 	if err != nil {
 		return nil, team.Blame(0, err) // all ranks have the same names
 	}
-	p := &placement{a: a, sets: sets, arrays: make([]array, len(sets)), page: a.SharedPage(), window: maxWindow, compress: a.Compress, allPooled: allPooled}
-	a.Compress = false // the ring must not apply its own codecs, which HDF5 lacks
+	p := &placement{a: a, sets: sets, arrays: make([]array, len(sets)), page: a.SharedPage(), window: maxWindow, compress: compresses(a), allPooled: allPooled}
+	a.Compress = stage.CompressNone // the ring must not apply its own codecs, which HDF5 lacks
 	if a.Buffer > 0 {
 		p.window = min(p.window, a.Buffer/4)
 	}
@@ -94,6 +94,10 @@ func newPlacement(a *stage.Attempt, allPooled bool) (*placement, error) {
 	p.schedule()
 	return p, nil
 }
+
+// compresses reports whether the user has asked for compression. The layout never chooses it by
+// itself, because other programs need a plugin to read compressed datasets.
+func compresses(a *stage.Attempt) bool { return a.Compress == stage.CompressAll }
 
 // chooseRoutes gives each array its route. For that it counts, over all ranks, the runs
 // of dense arrays and the boxes of sparse ones. It is collective.

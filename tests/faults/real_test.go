@@ -196,7 +196,7 @@ var refuseWrite = mpitest.Define("refuse write", func(r *mpitest.Rank, p refusal
 		return err
 	})
 	s := newState(r.World, p.Cells)
-	store := testkit.Open(r, p.Root, ckpt.Options{Layout: ckpt.LayoutShared, Keep: 1, Buffer: 1 << 20, Hints: p.Hints})
+	store := testkit.Open(r, p.Root, ckpt.Options{Layout: ckpt.LayoutShared, Collective: ckpt.On, Compress: ckpt.CompressNone, Keep: 1, Buffer: 1 << 20, Hints: p.Hints})
 	r.Check(store.Save(1, s.at(1)...))
 	for _, victim := range p.Victims {
 		mu.Lock()
@@ -280,7 +280,7 @@ var stalling = mpitest.Define("stalling", func(r *mpitest.Rank, p stall) {
 		return err
 	})
 	s := newState(r.World, smallState)
-	store := testkit.Open(r, p.Dir, ckpt.Options{Layout: p.Layout, Watchdog: 100 * time.Millisecond})
+	store := testkit.Open(r, p.Dir, ckpt.Options{Layout: p.Layout, Collective: ckpt.On, Compress: ckpt.CompressNone, Watchdog: 100 * time.Millisecond})
 	r.Check(errors.Join(store.Save(1, s.at(1)...), store.Close()))
 	s.holds(r, p.Dir, 1)
 })

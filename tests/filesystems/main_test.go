@@ -3,6 +3,7 @@
 package filesystems
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -37,6 +38,7 @@ func variants(withSettings bool) (all []variant) {
 	for _, m := range testkit.Modes() {
 		add := func(setting string, applies bool, opts ckpt.Options) {
 			opts.Layout, opts.Compress, opts.Logger = m.Layout, m.Compress, silent
+			opts.Collective = cmp.Or(opts.Collective, m.Options().Collective)
 			if applies {
 				all = append(all, variant{m, setting, opts})
 			}

@@ -62,7 +62,7 @@ var methodJob = mpitest.Define("method", func(r *mpitest.Rank, root string) {
 			return run()
 		})
 		var log testkit.Log
-		c.opts.Logger, c.opts.GroupSize = log.Logger(), 1
+		c.opts.Logger, c.opts.GroupSize, c.opts.Collective = log.Logger(), 1, cmp.Or(c.opts.Collective, ckpt.On)
 		s, dir := newState(r.World, false), filepath.Join(root, fmt.Sprint(i), c.dir)
 		store := testkit.Open(r, dir, c.opts)
 		r.Check(errors.Join(testkit.Mode{Background: c.background}.Save(store, 1, s.at(1)...), s.restores(store, 1), store.Close()))
@@ -92,7 +92,7 @@ func TestOpenNamesARealFileSystem(t *testing.T) {
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	var log testkit.Log
-	store, err := ckpt.Open(dir, ckpt.Options{Layout: ckpt.LayoutShared, Logger: log.Logger()})
+	store, err := ckpt.Open(dir, ckpt.Options{Layout: ckpt.LayoutShared, Collective: ckpt.On, Logger: log.Logger()})
 	if err = errors.Join(err, store.Close()); err != nil {
 		t.Fatal(err)
 	}

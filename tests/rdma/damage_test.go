@@ -157,7 +157,7 @@ func (s sweep) cycle(r *mpitest.Rank, opts ckpt.Options, step int) (acknowledged
 var sweepJob = mpitest.Define("sweep", func(r *mpitest.Rank, s sweep) {
 	tap, random := openTap(r), rand.New(rand.NewPCG(3, 4))
 	var log testkit.Log
-	opts := ckpt.Options{Layout: s.Layout, GroupSize: 2, Logger: log.Logger()}
+	opts := ckpt.Options{Layout: s.Layout, Collective: ckpt.On, GroupSize: 2, Logger: log.Logger()}
 	if s.Tier {
 		opts.LocalDir, opts.Redundancy = "$TMPDIR", "partner"
 	}

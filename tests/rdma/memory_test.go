@@ -48,7 +48,7 @@ var layoutsJob = mpitest.Define("layouts", func(r *mpitest.Rank, root string) {
 		r.Check(errors.Join(store.Import(file, field.Var()), field.Check(1), store.Close()))
 	})
 	tap.safely("incremental, with files and ticks", func() {
-		opts := ckpt.Options{Layout: ckpt.LayoutShared, Incremental: ckpt.On, Interval: ckpt.Interval{Steps: 1}}
+		opts := ckpt.Options{Layout: ckpt.LayoutShared, Collective: ckpt.On, Incremental: ckpt.On, Interval: ckpt.Interval{Steps: 1}}
 		store := testkit.Open(r, filepath.Join(root, "files"), opts)
 		_, err := store.Tick(1, newState(r.World, largeEdge, 1, false).vars()...)
 		r.Check(errors.Join(err, newState(r.World, largeEdge, 2, false).saveWithFiles(store)))

@@ -23,6 +23,8 @@ var modes = map[string]Mode{
 	"compressed background": {Compress: true, Background: true},
 	"flush":                 {Flush: true},
 	"compressed flush":      {Compress: true, Flush: true},
+	"auto":                  {Auto: true, Buffer: SmallBuffer},
+	"auto background":       {Auto: true, Buffer: 4 * SmallBuffer, Background: true},
 	"small ring":            {Buffer: SmallBuffer},
 	"compressed small ring": {Buffer: SmallBuffer, Compress: true, Background: true},
 }

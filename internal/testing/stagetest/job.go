@@ -107,7 +107,7 @@ func (j *Job) Close() {
 
 // A Mode says how to save.
 type Mode struct {
-	Compress, Background, Incremental bool
+	Compress, Auto, Background, Incremental bool
 	// Flush saves as the engine does from a local tier: through Plan, in the
 	// background, and from sources that never change.
 	Flush  bool
@@ -198,11 +198,16 @@ func observer(disk *memfs.Disk) vfs.FS {
 func (j *Job) newAttempt(rank int, s *State, mode Mode) *stage.Attempt {
 	a := &stage.Attempt{
 		Group: j.Groups[rank], Log: slog.New(slog.DiscardHandler), Sources: s.sources(rank, len(j.Groups)),
-		Background: mode.Background || mode.Flush, Immutable: mode.Flush, Compress: mode.Compress, Buffer: mode.Buffer,
+		Background: mode.Background || mode.Flush, Immutable: mode.Flush, Buffer: mode.Buffer,
 		Manifest: &format.Manifest{
 			Version: format.Version, Sequence: j.sequence, Attempt: "test", Step: j.sequence, Time: time.Unix(1, 0),
 			Ranks: len(j.Groups), Layout: "test", Incremental: mode.Incremental, Arrays: s.Arrays,
 		},
+	}
+	if mode.Compress {
+		a.Compress = stage.CompressAll
+	} else if mode.Auto {
+		a.Compress, a.Tiling = stage.CompressAuto, stage.Adaptive
 	}
 	if mode.Incremental {
 		a.Tiling = stage.Cubes

@@ -62,8 +62,11 @@ func (m Mode) String() string {
 // Dir returns the mode's own store under root.
 func (m Mode) Dir(root string) string { return filepath.Join(root, m.String()) }
 
-// Options returns the options of the mode.
-func (m Mode) Options() ckpt.Options { return ckpt.Options{Layout: m.Layout, Compress: m.Compress} }
+// Options returns the options of the mode. A shared file is written through MPI-IO in the
+// foreground, since the background modes have the plain writes.
+func (m Mode) Options() ckpt.Options {
+	return ckpt.Options{Layout: m.Layout, Compress: m.Compress, Collective: ckpt.On}
+}
 
 // Save saves in the mode's way, and waits until the store is at rest.
 func (m Mode) Save(s *ckpt.Store, step int, vars ...ckpt.Var) error {
