@@ -35,8 +35,8 @@ func Compare(ctx context.Context, c Config, peers Peers, progress io.Writer) (_ 
 	if err := c.Validate(peers.Ranks); err != nil {
 		return nil, err
 	}
-	if len(peers.Serve) == 0 || len(peers.ADIOS2) > 0 && c.Workload != fieldWorkload {
-		return nil, badConfig("a comparison needs a command that serves, and ADIOS2 the %s workload", fieldWorkload)
+	if len(peers.Serve) == 0 || len(peers.ADIOS2) > 0 && c.Workload != fieldWorkload && c.Workload != rawWorkload {
+		return nil, badConfig("a comparison needs a command that serves, and ADIOS2 the %s or %s workload", fieldWorkload, rawWorkload)
 	}
 	if c.Dir, err = filepath.Abs(c.Dir); err != nil {
 		return nil, err
@@ -96,19 +96,31 @@ func (ps Peers) start(ctx context.Context, c Config, header *Report, progress io
 }
 
 func adiosArgs(c Config, ranks int) []string {
-	restart, shape := 0, fieldShape(c, ranks)
+	restart, size, shape := 0, 8, fieldShape(c, ranks)
 	if c.wants(stepRestart) {
 		restart = 1
 	}
-	args := []string{c.Dir}
-	for _, n := range slices.Concat([]int{c.Vars, c.Rounds, restart}, shape, layout.Grid(shape, ranks)) {
+	cuts := layout.Grid(shape, ranks)
+	if c.Workload == rawWorkload { // The driver takes three axes, so the inner ones become one.
+		whole := rawShape(c, ranks)
+		size, shape, cuts = rawSizes[c.Field.Type], []int{whole[0], 1, layout.Box{Size: whole[1:]}.Len()}, []int{ranks, 1, 1}
+	}
+	args := []string{c.Dir, c.Field.Path}
+	for _, n := range slices.Concat([]int{size, c.Vars, c.Rounds, restart, int(c.Solver.Milliseconds())}, shape, cuts) {
 		args = append(args, strconv.Itoa(n))
 	}
 	// Statistics cost a pass over the data, and a checkpoint needs none.
 	each := fmt.Sprintf("StatsLevel=0,AggregationType=EveryoneWrites,NumAggregators=%d", ranks)
-	return append(args,
-		"adios2:per-node=StatsLevel=0",
-		"adios2:per-rank="+each,
-		"adios2:direct="+each+",DirectIO=true",
-		"adios2-async="+each+",AsyncWrite=Naive")
+	args = append(args, "adios2-async="+each+",AsyncWrite=Naive")
+	if c.Solver > 0 {
+		return append(args, "adios2-async:guided="+each+",AsyncWrite=Guided")
+	}
+	args = append(args, "adios2:per-node=StatsLevel=0", "adios2:per-rank="+each, "adios2:direct="+each+",DirectIO=true")
+	if c.Workload != rawWorkload { // Noise does not compress.
+		return args
+	}
+	for _, compressor := range []string{"lz4", "zstd"} {
+		args = append(args, fmt.Sprintf("adios2:blosc-%s=%s/%[1]s", compressor, each))
+	}
+	return args
 }

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 )
 
 var (
@@ -24,6 +25,7 @@ var (
 type Config struct {
 	Dir        string   // the directory in which the run creates, and later removes, a subdirectory
 	Workload   string   // one of Workloads
+	Field      RawField // the file of the raw workload
 	Size       int64    // bytes per rank, over all variables
 	Vars       int      // number of variables
 	Rounds     int      // timed rounds after the first save
@@ -32,6 +34,9 @@ type Config struct {
 	Readers    int      // ranks of the reshaped restart; 0 means three quarters, and at least 2
 	Tiers      []string // node-local directories, each of which adds contenders
 	Schemes    []string // the redundancy schemes to measure in each of the Tiers
+	// Solver, if positive, is for how long a solver computes from the start of each save. The run
+	// then measures what the saves take from it, and times nothing else.
+	Solver time.Duration
 }
 
 // The steps that Config.Skip names.
@@ -70,6 +75,14 @@ func (c Config) Validate(ranks int) error {
 		return badConfig("%d bytes per rank leave each of %d variables less than %d", c.Size, c.Vars, minVarSize)
 	case c.Readers < 0 || c.Readers > ranks:
 		return badConfig("%d readers in a job of %d ranks", c.Readers, ranks)
+	case c.Solver < 0:
+		return badConfig("the solver's time is negative")
+	case c.Workload == rawWorkload:
+		if err := c.Field.validate(); err != nil {
+			return err
+		}
+	case c.Field.Path != "":
+		return badConfig("only the %s workload reads a file", rawWorkload)
 	}
 	for _, e := range c.specs() {
 		if workloads[c.Workload] != nil && !e.suits(c.Workload) {
@@ -99,7 +112,7 @@ func badConfig(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrConfig, fmt.Sprintf(format, args...))
 }
 
-func (c Config) wants(step string) bool { return !slices.Contains(c.Skip, step) }
+func (c Config) wants(step string) bool { return c.Solver == 0 && !slices.Contains(c.Skip, step) }
 
 func (c Config) readerCount(ranks int) int {
 	if c.Readers > 0 {
@@ -119,5 +132,8 @@ func (c Config) specs() []spec {
 	slices.SortStableFunc(chosen, func(a, b spec) int {
 		return slices.Index(c.Contenders, a.name) - slices.Index(c.Contenders, b.name)
 	})
+	if c.Solver > 0 {
+		return append(chosen, nothingSpec)
+	}
 	return chosen
 }

@@ -28,7 +28,7 @@ type field struct {
 	data []float64
 }
 
-func newField(c Config, parts, part int, realistic bool) state {
+func newField(c Config, parts, part int, realistic bool) (state, error) {
 	shape := fieldShape(c, parts)
 	f := emptyField(shape, layout.Split(shape, parts, part), c.Vars)
 	for place, row := range f.rows(f.box) {
@@ -41,7 +41,7 @@ func newField(c Config, parts, part int, realistic bool) state {
 			diffuse(block, f.box.Size, smoothingSteps)
 		}
 	}
-	return f
+	return f, nil
 }
 
 func emptyField(shape []int, box layout.Box, count int) *field {

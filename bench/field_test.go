@@ -13,7 +13,8 @@ func gathered(c Config, parts int, prepare func(state)) (whole *field, digest in
 	shape := fieldShape(c, parts)
 	whole = emptyField(shape, layout.Whole(shape), c.Vars)
 	for part := range parts {
-		f := newField(c, parts, part, true).(*field)
+		s, _ := newField(c, parts, part, true) // It never fails.
+		f := s.(*field)
 		prepare(f)
 		digest += f.digest()
 		for place, row := range f.rows(f.box) {

@@ -112,11 +112,14 @@ func (j *job) makeDir() error {
 	return agree(j.world, err)
 }
 
-func (j *job) makeState() error {
+func (j *job) makeState() (err error) {
 	ranks, rank, chosen := j.world.Size(), j.world.Rank(), j.specs()
 	j.say("preparing the %s workload in %s", j.Workload, j.dir)
-	j.state = workloads[j.Workload](j.Config, ranks, rank, slices.ContainsFunc(chosen, func(e spec) bool { return e.compresses }))
-	j.header = Report{Workload: j.Workload, Ranks: ranks, Vars: j.Vars, Rounds: j.Rounds}
+	j.state, err = workloads[j.Workload](j.Config, ranks, rank, slices.ContainsFunc(chosen, func(e spec) bool { return e.compresses }))
+	if err := agree(j.world, err); err != nil {
+		return err
+	}
+	j.header = Report{Workload: j.Workload, Ranks: ranks, Vars: j.Vars, Rounds: j.Rounds, Solver: j.Solver.Seconds()}
 	if j.wants(stepReshape) && slices.ContainsFunc(chosen, func(e spec) bool { return e.reshapes }) {
 		j.header.Readers = j.readerCount(ranks)
 		if rank < j.header.Readers {
@@ -124,7 +127,7 @@ func (j *job) makeState() error {
 		}
 	}
 	sums := []int64{int64(len(j.state.memory())), int64(1 - min(1, j.node.Rank()))}
-	err := mpi.Allreduce(j.world, sums, mpi.Sum)
+	err = mpi.Allreduce(j.world, sums, mpi.Sum)
 	j.header.Bytes, j.header.Nodes = sums[0], int(sums[1])
 	return err
 }

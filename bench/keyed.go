@@ -20,8 +20,8 @@ type keyed struct {
 	data  []float64 // the values of each variable in turn
 }
 
-func newKeyed(c Config, parts, part int, _ bool) state {
-	return savedKeyed(int(c.Size/8/int64(c.Vars))*parts, c.Vars, parts, part)
+func newKeyed(c Config, parts, part int, _ bool) (state, error) {
+	return savedKeyed(int(c.Size/8/int64(c.Vars))*parts, c.Vars, parts, part), nil
 }
 
 // savedKeyed returns one rank's part of the ids, in scrambled order, with random values.

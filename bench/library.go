@@ -11,17 +11,22 @@ import (
 
 // layoutSpecs returns the contenders that run ckpt with one layout.
 func layoutSpecs(name string, layout ckpt.Layout) []spec {
-	plain := ckpt.Options{Layout: layout, Compress: ckpt.CompressNone, Incremental: ckpt.Off}
-	compressed, incremental := plain, plain
-	compressed.Compress, incremental.Incremental = ckpt.CompressZstd, ckpt.On
+	with := func(c ckpt.Compression) ckpt.Options {
+		return ckpt.Options{Layout: layout, Compress: c, Incremental: ckpt.Off}
+	}
+	incremental := with(ckpt.CompressAuto)
+	incremental.Incremental = ckpt.On
 	node := layout == ckpt.LayoutNode
 	all := []spec{
-		librarySpec(spec{name: name, byDefault: true, restarts: true, reshapes: true}, plain),
-		librarySpec(spec{name: name + "-async", byDefault: node, background: true}, plain),
-		librarySpec(spec{name: name + "-zstd", restarts: true, compresses: true}, compressed),
+		librarySpec(spec{name: name, byDefault: true, restarts: true, reshapes: true}, with(ckpt.CompressAuto)),
+		librarySpec(spec{name: name + "-async", byDefault: node, background: true}, with(ckpt.CompressAuto)),
+		librarySpec(spec{name: name + "-zstd", restarts: true, compresses: true}, with(ckpt.CompressZstd)),
 	}
 	if node {
-		all = append(all, librarySpec(spec{name: name + "-incremental"}, incremental))
+		all = append(all,
+			librarySpec(spec{name: name + "-none", restarts: true}, with(ckpt.CompressNone)),
+			librarySpec(spec{name: name + "-none-async", background: true}, with(ckpt.CompressNone)),
+			librarySpec(spec{name: name + "-incremental"}, incremental))
 	}
 	return all
 }

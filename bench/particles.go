@@ -25,7 +25,7 @@ type particles struct {
 	data      []float64 // backs positions and columns, except in a reshaped state
 }
 
-func newParticles(c Config, _, part int, _ bool) state {
+func newParticles(c Config, _, part int, _ bool) (state, error) {
 	words := positionWords + c.Vars - 1
 	n := int(c.Size / 8 / int64(words))
 	p := &particles{part: part, data: make([]float64, n*words), owner: func(at *position) int { return int(at.X) }}
@@ -40,7 +40,7 @@ func newParticles(c Config, _, part int, _ bool) state {
 	for at := positionWords * n; at < len(p.data); at += n {
 		p.columns = append(p.columns, p.data[at:at+n:at+n])
 	}
-	return p
+	return p, nil
 }
 
 func (p *particles) vars() []ckpt.Var {

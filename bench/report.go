@@ -40,6 +40,7 @@ type Report struct {
 	Vars     int       `json:"vars"`
 	Bytes    int64     `json:"bytes"` // of the whole state
 	Rounds   int       `json:"rounds"`
+	Solver   float64   `json:"solver_seconds,omitempty"`
 	Results  []*result `json:"results"`
 	Ratios   []ratio   `json:"ratios"`
 }

@@ -37,8 +37,11 @@ func (j *job) round(round int) (_ []sample, err error) {
 }
 
 func (j *job) turn(p openContender, round int) error {
-	step := round + 1
-	if err := j.timeSave(p, step); err != nil || round == 0 {
+	step, timeSave := round+1, j.timeSave
+	if j.Solver > 0 {
+		timeSave = j.timeSolver
+	}
+	if err := timeSave(p, step); err != nil || round == 0 || p.name == nothingName {
 		return err
 	}
 	var err error

@@ -64,6 +64,7 @@ func (r *Report) String() string {
 	b.WriteString(table(r.figures("save", saveColumns)))
 	b.WriteString(table(r.figures("restart", restartColumns)))
 	b.WriteString(table(r.tierFigures()))
+	b.WriteString(table(r.solverFigures()))
 	for _, c := range comparisons {
 		b.WriteString(table(r.speedups(c)))
 	}

@@ -21,7 +21,7 @@ type state interface {
 
 // A workload makes one part of a state. With realistic set, the values must
 // compress no better than a solver's.
-type workload func(c Config, parts, part int, realistic bool) state
+type workload func(c Config, parts, part int, realistic bool) (state, error)
 
 var workloads = map[string]workload{fieldWorkload: newField}
 

@@ -1,8 +1,10 @@
 // The ADIOS2 BP5 contender of `ckbench compare`; scripts/bench.sh builds it.
 //
-//   driver DIR VARS ROUNDS RESTART NX NY NZ GX GY GZ NAME=PARAMETERS...
+//   driver DIR FIELD SIZE VARS ROUNDS RESTART SOLVER NX NY NZ GX GY GZ NAME=PARAMETERS[/COMPRESSOR]...
 //
-// N is the shape of each variable and G the grid of ranks. For each line on
+// FIELD is a file whose copies fill the variables, or is empty for noise. SIZE is
+// the bytes of a number, and SOLVER the milliseconds of ckbench's --solver. N is the
+// shape of each variable and G the grid of ranks. COMPRESSOR is one of Blosc's. For each line on
 // standard input it runs one round of every setting, by the method of
 // docs/ckbench.md, and prints the samples as bench/peer.go reads them.
 #define _GNU_SOURCE
@@ -15,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { FAILED = 1, WRONG_DATA = 3 }; // as ckbench exits
@@ -23,8 +26,9 @@ enum { FAILED = 1, WRONG_DATA = 3 }; // as ckbench exits
 #define ADIOS(call) MUST((call) == adios2_error_none)
 
 static int rank, node_rank, node_size, vars, samples;
-static size_t shape[3], offset[3], size[3], cells;
-static double *data;
+static size_t shape[3], offset[3], size[3], cells, cell_size, bytes; // bytes are those of all variables
+static char *data, *saved;
+static double solver_seconds;
 static adios2_adios *adios;
 
 static void fail(int code, const char *what) {
@@ -32,7 +36,44 @@ static void fail(int code, const char *what) {
 	MPI_Abort(MPI_COMM_WORLD, code);
 }
 
-static double value(size_t i) { return 1 + (double)((i + rank * vars * cells) * 0x9e3779b97f4a7c15u >> 11); }
+// fill gives each variable noise, or as many copies of the start of a file as fit.
+static void fill(const char *path) {
+	if (!*path) {
+		for (size_t i = 0; i < vars * cells; i++)
+			((double *)data)[i] = 1 + (double)((i + rank * vars * cells) * 0x9e3779b97f4a7c15u >> 11);
+		return;
+	}
+	FILE *file = fopen(path, "rb");
+	MUST(file);
+	size_t tile = fread(data, 1, bytes / vars, file);
+	MUST(tile > 0 && fclose(file) == 0);
+	for (size_t i = tile; i < bytes; i++)
+		data[i] = data[i - tile];
+}
+
+static double thread_seconds(void) {
+	struct timespec t;
+	MUST(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &t) == 0);
+	return t.tv_sec + t.tv_nsec / 1e9;
+}
+
+// solve computes until the given time as bench/solver.go does, and returns the
+// processor time of its steps.
+static double solve(double until) {
+	enum { SIDE = 64, PLANE = SIDE * SIDE, CELLS = SIDE * PLANE };
+	static volatile double u[CELLS];
+	double computed = 0;
+	for (int over = 0; !over;) {
+		double before = thread_seconds();
+		for (int step = 0; step < 8; step++)
+			for (int i = PLANE; i < CELLS - PLANE; i++)
+				u[i] += (u[i - PLANE] + u[i + PLANE] + u[i - SIDE] + u[i + SIDE] + u[i - 2] + u[i + 2] - 6 * u[i]) / 8;
+		computed += thread_seconds() - before;
+		over = MPI_Wtime() > until;
+		MPI_Allreduce(MPI_IN_PLACE, &over, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+	}
+	return computed;
+}
 
 // next_round sleeps until rank 0 reads a line, and returns 0 if none comes.
 static int next_round(void) {
@@ -47,7 +88,7 @@ static int next_round(void) {
 
 // start touches and frees twice the data size, and returns the time once all have.
 static double start(void) {
-	size_t n = 2 * vars * cells * sizeof *data + 1;
+	size_t n = 2 * bytes + 1;
 	char *pages = mmap(NULL, n, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	MUST(pages != MAP_FAILED);
 	madvise(pages, n, MADV_HUGEPAGE);
@@ -100,14 +141,25 @@ static const char *variable(int v) {
 	return name;
 }
 
-static adios2_io *declare(const char *name, const char *parameters) {
+static void declare(const char *name, const char *parameters, const char *compressor) {
 	adios2_io *io = adios2_declare_io(adios, name);
 	MUST(io);
 	ADIOS(adios2_set_engine(io, "BP5"));
 	ADIOS(adios2_set_parameters(io, parameters));
-	for (int v = 0; v < vars; v++)
-		MUST(adios2_define_variable(io, variable(v), adios2_type_double, 3, shape, offset, size, adios2_constant_dims_true));
-	return io;
+	adios2_operator *blosc = NULL;
+	if (compressor)
+		MUST(blosc = adios2_define_operator(adios, name, "blosc"));
+	for (int v = 0; v < vars; v++) {
+		adios2_type type = cell_size == sizeof(float) ? adios2_type_float : adios2_type_double;
+		adios2_variable *var = adios2_define_variable(io, variable(v), type, 3, shape, offset, size, adios2_constant_dims_true);
+		MUST(var);
+		if (!blosc)
+			continue;
+		size_t operation;
+		ADIOS(adios2_add_operation(&operation, var, blosc, "compressor", compressor));
+		ADIOS(adios2_set_operation_parameter(var, operation, "clevel", "1"));
+		ADIOS(adios2_set_operation_parameter(var, operation, "doshuffle", "BLOSC_SHUFFLE"));
+	}
 }
 
 static void save(const char *name, const char *dir, const char *path) {
@@ -117,24 +169,29 @@ static void save(const char *name, const char *dir, const char *path) {
 	MUST(engine);
 	ADIOS(adios2_begin_step(engine, adios2_step_mode_append, -1, &status));
 	for (int v = 0; v < vars; v++)
-		ADIOS(adios2_put_by_name(engine, variable(v), data + v * cells, adios2_mode_deferred));
+		ADIOS(adios2_put_by_name(engine, variable(v), data + v * cells * cell_size, adios2_mode_deferred));
 	ADIOS(adios2_end_step(engine));
 	double stall = MPI_Wtime() - began;
+	double computed = solver_seconds > 0 ? solve(began + solver_seconds) : 0;
 	ADIOS(adios2_close(engine));
+	double lost = MPI_Wtime() - began - computed; // without the sync, which a thread could make
 	MPI_Barrier(MPI_COMM_WORLD);
 	int files = each_file(path, node_rank, node_size, sync_at); // ADIOS2 never syncs
 	if (rank == 0) {
 		sync_at(AT_FDCWD, path);
 		sync_at(AT_FDCWD, dir);
 	}
-	report(name, "durable_seconds", MPI_Wtime() - began);
+	if (solver_seconds > 0)
+		report(name, "lost_seconds", lost);
+	else
+		report(name, "durable_seconds", MPI_Wtime() - began);
 	if (strstr(name, "async"))
 		report(name, "stall_seconds", stall);
 	report(name, "files", files);
 }
 
 static double restore(const char *path) {
-	memset(data, 0, vars * cells * sizeof *data);
+	memset(data, 0, bytes);
 	each_file(path, node_rank, node_size, evict_at);
 	double began = start();
 	adios2_io *io = adios2_declare_io(adios, "restore");
@@ -145,7 +202,7 @@ static double restore(const char *path) {
 		adios2_variable *var = adios2_inquire_variable(io, variable(v));
 		MUST(var);
 		ADIOS(adios2_set_selection(var, 3, offset, size));
-		ADIOS(adios2_get(engine, var, data + v * cells, adios2_mode_deferred));
+		ADIOS(adios2_get(engine, var, data + v * cells * cell_size, adios2_mode_deferred));
 	}
 	ADIOS(adios2_perform_gets(engine));
 	ADIOS(adios2_close(engine));
@@ -153,9 +210,8 @@ static double restore(const char *path) {
 	MPI_Barrier(MPI_COMM_WORLD);
 	adios2_bool removed;
 	ADIOS(adios2_remove_io(&removed, adios, "restore"));
-	for (size_t i = 0; i < vars * cells; i++)
-		if (data[i] != value(i))
-			fail(WRONG_DATA, "restored values differ from those saved");
+	if (memcmp(data, saved, bytes) != 0)
+		fail(WRONG_DATA, "restored values differ from those saved");
 	return took;
 }
 
@@ -172,7 +228,7 @@ static void split(char **shape_args, char **grid_args) {
 }
 
 int main(int argc, char **argv) {
-	enum { SETTINGS = 11 };
+	enum { SETTINGS = 14 };
 	int level;
 	MPI_Comm node;
 	MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
@@ -182,18 +238,23 @@ int main(int argc, char **argv) {
 	MPI_Comm_size(node, &node_size);
 	MUST(argc > SETTINGS);
 	const char *dir = argv[1];
-	vars = atoi(argv[2]);
-	int rounds = atoi(argv[3]), restart = atoi(argv[4]);
-	split(argv + 5, argv + 8);
-	MUST(data = malloc(vars * cells * sizeof *data + 1));
-	for (size_t i = 0; i < vars * cells; i++)
-		data[i] = value(i);
+	cell_size = atoi(argv[3]);
+	vars = atoi(argv[4]);
+	int rounds = atoi(argv[5]), restart = atoi(argv[6]);
+	solver_seconds = atoi(argv[7]) / 1e3;
+	split(argv + 8, argv + 11);
+	bytes = vars * cells * cell_size;
+	MUST((data = malloc(bytes + 1)) && (saved = malloc(bytes + 1)));
+	fill(argv[2]);
+	memcpy(saved, data, bytes);
 	MUST(adios = adios2_init(MPI_COMM_WORLD));
 	for (int s = SETTINGS; s < argc; s++) {
 		char *parameters = argv[s];
 		strsep(&parameters, "="); // leaves the name in argv[s]
 		MUST(parameters);
-		declare(argv[s], parameters);
+		char *compressor = parameters;
+		strsep(&compressor, "/");
+		declare(argv[s], parameters, compressor);
 	}
 	MPI_Barrier(MPI_COMM_WORLD);
 	if (rank == 0)

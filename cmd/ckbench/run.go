@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,6 +25,7 @@ func runCommand() *cobra.Command {
 durability. It works in a fresh subdirectory of --dir, and removes nothing else.`,
 		Example: `  mpirun -n 8 ckbench --dir /scratch/me --size 128MiB
   mpirun -n 2 ckbench --size 8000KiB --vars 1000 --contenders posix,node --json
+  mpirun -n 8 ckbench --field u.f64 --shape 64x256x256 --contenders node-async,node-none-async --solver 30s
   mpirun -n 4 ckbench --sweep 1M,8M,64M --svg sweep.svg`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -45,6 +47,7 @@ type runOptions struct {
 	config    bench.Config
 	tiers     tierOptions
 	size, svg string
+	shape     string
 	sweep     []string
 	json      bool
 }
@@ -53,6 +56,10 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 	f, c := cmd.Flags(), &o.config
 	f.StringVar(&c.Dir, "dir", ".", "existing `directory` on the file system to measure")
 	f.StringVar(&c.Workload, "workload", "field", "`name` of the workload: "+strings.Join(bench.Workloads(), ", "))
+	f.StringVar(&c.Field.Path, "field", "", "`file` of little-endian numbers to fill the state with; it selects the raw workload")
+	f.StringVar(&o.shape, "shape", "", "`sizes` of that file's row-major array, such as 16x128x128")
+	f.StringVar(&c.Field.Type, "type", "float64", "`type` of its numbers: float32 or float64")
+	f.DurationVar(&c.Solver, "solver", 0, "measure what saves take from a solver that computes for this `time` from the start of each")
 	f.StringVar(&o.size, "size", "128MiB", "`bytes` per rank over all variables; K, M and G are powers of 1024")
 	f.IntVar(&c.Vars, "vars", 1, "number of variables")
 	f.IntVar(&c.Rounds, "rounds", 3, "timed rounds after the first save")
@@ -66,9 +73,20 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 }
 
 // configs returns one valid configuration per size, smallest first.
-func (o *runOptions) configs(ranks int) ([]bench.Config, error) {
+func (o *runOptions) configs(cmd *cobra.Command, ranks int) ([]bench.Config, error) {
 	c := o.config
 	c.Workload, c.Contenders, c.Skip = clean(c.Workload), cleanAll(c.Contenders), cleanAll(c.Skip)
+	if c.Field.Path != "" && !cmd.Flags().Changed("workload") {
+		c.Workload = "raw"
+	}
+	c.Field.Type = clean(c.Field.Type)
+	for _, word := range strings.FieldsFunc(clean(o.shape), func(r rune) bool { return strings.ContainsRune("x, ", r) }) {
+		n, err := strconv.Atoi(word)
+		if err != nil {
+			return nil, usage(fmt.Errorf("shape %q is not like 16x128x128", o.shape))
+		}
+		c.Field.Shape = append(c.Field.Shape, n)
+	}
 	if err := o.tiers.apply(&c); err != nil {
 		return nil, err
 	}
@@ -105,7 +123,7 @@ func cleanAll(words []string) (cleaned []string) {
 
 // run measures each size and prints the reports.
 func (o *runOptions) run(cmd *cobra.Command, ranks int, measure func(bench.Config) (*bench.Report, error)) error {
-	configs, err := o.configs(ranks)
+	configs, err := o.configs(cmd, ranks)
 	if err != nil {
 		return err
 	}

@@ -66,9 +66,14 @@ func withFile(path string, use func(*os.File) error) error {
 }
 
 // CPU returns the processor time of all threads so far, user and system.
-func CPU() (time.Duration, error) {
+func CPU() (time.Duration, error) { return readClock(unix.CLOCK_PROCESS_CPUTIME_ID) }
+
+// ThreadCPU is like [CPU], but counts only the calling thread.
+func ThreadCPU() (time.Duration, error) { return readClock(unix.CLOCK_THREAD_CPUTIME_ID) }
+
+func readClock(id int32) (time.Duration, error) {
 	var t unix.Timespec
-	err := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &t)
+	err := unix.ClockGettime(id, &t)
 	return time.Duration(t.Nano()), err
 }
 
