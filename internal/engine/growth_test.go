@@ -2,13 +2,15 @@ package engine_test
 
 import (
 	"errors"
-	"fmt"
+	"path"
+	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/ckpt-go/ckpt/internal/setup"
 	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 	"github.com/ckpt-go/ckpt/internal/testing/simjob"
+	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/internal/tier"
 )
 
@@ -65,16 +67,44 @@ func TestSaveIntoAnArchiveMakesFewFileCalls(t *testing.T) {
 	}
 }
 
-func BenchmarkSaveIntoAnArchive(b *testing.B) {
-	for _, checkpoints := range []int{10, 10_000, 100_000} {
-		b.Run(fmt.Sprint(checkpoints), func(b *testing.B) {
-			var calls, listings int64
-			for a := newArchive(b, checkpoints, simjob.Fast); b.Loop(); {
-				c, l := a.save()
-				calls, listings = calls+c, listings+l
+func TestRestoreFromALocalTierReadsEachPieceOnce(t *testing.T) {
+	for _, scheme := range []string{"none", "partner", "xor", "rs:2"} {
+		c := simjob.NewCluster(t, *seed)
+		spec := simjob.Spec{Hosts: simteam.Nodes(2, 1, 1, 1), Cells: 100_000, Options: setup.Options{LocalDir: simjob.Fast, Redundancy: scheme, FlushEvery: setup.Never}}
+		first := c.Open(spec)
+		c.Must(first.Save(1))
+		first.Kill()
+
+		var mu sync.Mutex
+		read := map[string]int{} // by the name of the piece
+		spec.Hosts, spec.Hook = simteam.Nodes(1, 2, 1, 2), func(_ int, op *faultfs.Op, run func() error) error {
+			err := run()
+			if op.Kind == faultfs.Read {
+				mu.Lock()
+				defer mu.Unlock()
+				read[path.Base(op.Path)] += len(op.Data)
 			}
-			b.ReportMetric(float64(calls)/float64(b.N), "calls/op")
-			b.ReportMetric(float64(listings)/float64(b.N), "listings/op")
-		})
+			return err
+		}
+		second := c.Open(spec)
+		_, err := second.Restore()
+		c.Must(err)
+		second.Kill()
+
+		for _, host := range simteam.Nodes(1, 1, 1, 1) {
+			shell := c.Disk.Shell(host)
+			pieces := shell.Glob(simjob.Fast, "*", "*", "node-*")
+			if len(pieces) == 0 {
+				t.Errorf("%s: %s has no piece", scheme, host)
+			}
+			for _, piece := range pieces {
+				info, err := shell.Stat(piece)
+				c.Must(err)
+				// Reads are rounded to whole blocks.
+				if passes := float64(read[path.Base(piece)]) / float64(info.Size()); passes < 0.9 || passes > 1.1 {
+					t.Errorf("%s: %s was read %.2f times", scheme, piece, passes)
+				}
+			}
+		}
 	}
 }

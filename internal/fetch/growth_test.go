@@ -2,7 +2,6 @@ package fetch_test
 
 import (
 	"errors"
-	"fmt"
 	"runtime"
 	"strings"
 	"testing"
@@ -70,15 +69,5 @@ func TestRowsAsColumnsOnManyRanks(t *testing.T) {
 	columns[70].Box.Size[0]-- // which leaves a hole in the last row only
 	if err := read(columns); !errors.Is(err, errs.ErrMismatch) || !strings.Contains(err.Error(), "[149:150, 70:71]") {
 		t.Errorf("got %v, want an error that names the cell", err)
-	}
-}
-
-func BenchmarkRowsAsColumns(b *testing.B) {
-	for _, n := range []int{1000, 10_000} {
-		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			for f := savedByRows(b, n); b.Loop(); {
-				b.ReportMetric(float64(readByColumns(b, f))/(1<<20), "read-MiB")
-			}
-		})
 	}
 }

@@ -2,7 +2,6 @@ package value
 
 import (
 	"bytes"
-	"fmt"
 	"maps"
 	"runtime"
 	"slices"
@@ -40,18 +39,6 @@ func mapCosts(t testing.TB, entries int) (encoding, decoding float64) {
 func TestLargeMapTakesLittleMemory(t *testing.T) {
 	if encoding, decoding := mapCosts(t, 50_000); encoding > 5 || decoding > 3 {
 		t.Errorf("encoding allocates %.1f times the map's bytes, and decoding %.1f times", encoding, decoding)
-	}
-}
-
-func BenchmarkLargeMap(b *testing.B) {
-	for _, entries := range []int{3_000_000, 30_000_000} {
-		b.Run(fmt.Sprint(entries), func(b *testing.B) {
-			for b.Loop() {
-				encoding, decoding := mapCosts(b, entries)
-				b.ReportMetric(encoding, "encode-sizes")
-				b.ReportMetric(decoding, "decode-sizes")
-			}
-		})
 	}
 }
 
