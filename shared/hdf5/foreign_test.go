@@ -91,7 +91,7 @@ func TestImportByOwnerReadsALargeChunkOnceInEachPass(t *testing.T) {
 }
 
 func BenchmarkImportByOwner(b *testing.B) {
-	for _, millions := range []int{1, 2, 4, 10, 20, 40} {
+	for _, millions := range []int{1, 4, 10, 40} {
 		b.Run(fmt.Sprint(millions, "M"), func(b *testing.B) {
 			for path, table := deflatedTable(b, millions*1_000_000, 3); b.Loop(); {
 				b.ReportMetric(importByOwner(b, path, table, 0), "passes")
