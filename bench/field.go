@@ -33,7 +33,11 @@ func newField(c Config, parts, part int, realistic bool) (state, error) {
 	f := emptyField(shape, layout.Split(shape, parts, part), c.Vars)
 	for place, row := range f.rows(f.box) {
 		for k := range row {
-			row[k] = 1 + float64(mix((place+uint64(k))*golden)>>11)/(1<<53)
+			bits := mix((place + uint64(k)) * golden)
+			row[k] = math.Float64frombits(bits &^ (1 << 62)) // finite, and no codec can shrink it
+			if realistic {
+				row[k] = 1 + float64(bits>>11)/(1<<53)
+			}
 		}
 	}
 	if realistic && f.box.Len() > 0 {
