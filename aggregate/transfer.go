@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"cmp"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -107,6 +108,7 @@ type report struct {
 	Sealed  stage.Sealed
 	Section format.Section
 	Carried []format.File `json:",omitempty"`
+	Totals  totals
 	Host    string
 	Took    time.Duration
 }
@@ -118,10 +120,14 @@ func (t *transfer) Finish() (stage.Summary, error) {
 	if len(block) > format.MaxBlock {
 		t.err = cmp.Or(t.err, fmt.Errorf("%d chunks on one rank exceed the limit of the index", len(t.chunks)))
 	}
-	totals, err := t.total()
+	own, references := t.count()
+	err := team.Agree(g.all, t.err)
+	if err == nil && len(references) > 0 {
+		err = g.all.Allreduce(references, team.Sum)
+	}
 	var blocks [][]byte
 	if err == nil {
-		blocks, err = team.Gather(g.members, block)
+		blocks, err = team.Gather(g.members, own.appendTo(block))
 	}
 	if err != nil {
 		if t.out != nil {
@@ -129,7 +135,7 @@ func (t *transfer) Finish() (stage.Summary, error) {
 		}
 		return stage.Summary{}, err
 	}
-	carried := t.a.history.advance(&t.a.Attempt, t.chunks, totals.references)
+	carried := t.a.history.advance(&t.a.Attempt, t.chunks, references)
 	if !g.Leads() {
 		return stage.Summary{}, nil
 	}
@@ -138,49 +144,59 @@ func (t *transfer) Finish() (stage.Summary, error) {
 	if err != nil || g.all.Rank() != 0 {
 		return stage.Summary{}, err
 	}
-	t.a.Manifest.Bytes, t.a.Manifest.Stored = totals.raw, totals.stored
 	summary, err := assemble(t.a.Manifest, messages)
 	if out, ok := t.out.(stage.Annotator); ok && err == nil {
 		out.Annotate(t.a.Manifest)
 	}
-	summary.Written = totals.written
 	return summary, err
 }
 
-// totals are sums over the chunks of all ranks.
-type totals struct {
-	raw, stored, written int64
-	references           []int64 // to each generation of the history
+// Totals are sums of bytes over chunks. A member sends its own after its block of the index,
+// which spares the job a reduction.
+type totals struct{ Raw, Stored, Written int64 }
+
+func (t *totals) add(u totals) {
+	t.Raw, t.Stored, t.Written = t.Raw+u.Raw, t.Stored+u.Stored, t.Written+u.Written
 }
 
-// total adds up the chunks of all ranks, or returns one rank's error. It is collective.
-func (t *transfer) total() (totals, error) {
-	const failures, raw, stored, written, references = 0, 1, 2, 3, 4
-	m := t.a.Manifest
-	generations := t.a.history.positions()
-	sums := make([]int64, references+len(generations))
-	if t.err != nil {
-		sums[failures] = 1
-	}
+func (t totals) appendTo(block []byte) []byte {
+	message, _ := binary.Append(block, binary.LittleEndian, t) // Integers always encode.
+	return message
+}
+
+// cutTotals is the inverse of totals.appendTo.
+func cutTotals(message []byte) (block []byte, t totals) {
+	end := len(message) - binary.Size(t)
+	_, _ = binary.Decode(message[end:], binary.LittleEndian, &t)
+	return message[:end], t
+}
+
+// count adds up the caller's chunks, and counts those that lie in each generation of the history.
+func (t *transfer) count() (sum totals, references []int64) {
+	m, generations := t.a.Manifest, t.a.history.positions()
+	references = make([]int64, len(generations))
 	for _, c := range t.chunks {
-		sums[raw] += int64(c.Box.Len() * m.Arrays[c.Array].Type.Size)
-		sums[stored] += int64(c.Length)
+		sum.Raw += int64(c.Box.Len() * m.Arrays[c.Array].Type.Size)
+		sum.Stored += int64(c.Length)
 		if c.File == m.Sequence {
-			sums[written] += int64(c.Length)
+			sum.Written += int64(c.Length)
 		} else {
-			sums[references+generations[c.File]]++
+			references[generations[c.File]]++
 		}
 	}
-	err := t.a.group.all.Allreduce(sums, team.Sum)
-	if err == nil && sums[failures] > 0 {
-		err = team.Agree(t.a.group.all, t.err)
-	}
-	return totals{sums[raw], sums[stored], sums[written], sums[references:]}, err
+	return sum, references
 }
 
 // seal finishes a leader's file with its members' blocks of the index.
-func (t *transfer) seal(blocks [][]byte, carried []format.File) report {
+func (t *transfer) seal(messages [][]byte, carried []format.File) report {
 	began := time.Now()
+	var sum totals
+	blocks := make([][]byte, len(messages))
+	for i, message := range messages {
+		block, member := cutTotals(message)
+		blocks[i] = block
+		sum.add(member)
+	}
 	data, section := format.EncodeSection(blocks)
 	sealed, err := t.out.Seal(data)
 	if !sealed.Shared || t.a.group.all.Rank() == 0 {
@@ -191,13 +207,14 @@ func (t *transfer) seal(blocks [][]byte, carried []format.File) report {
 		t.a.group.gauges.noteStorage(t.load.bytes, took-t.load.idle)
 	}
 	return report{
-		Err: team.Blame(t.a.group.all.Rank(), err), Sealed: sealed, Section: section, Carried: carried,
+		Err: team.Blame(t.a.group.all.Rank(), err), Sealed: sealed, Section: section, Carried: carried, Totals: sum,
 		Host: t.a.group.all.Host(), Took: took,
 	}
 }
 
 // assemble adds the leaders' files and sections to m.
 func assemble(m *format.Manifest, messages [][]byte) (summary stage.Summary, _ error) {
+	var sum totals
 	var files []int // those that the current section refers to, the new one first
 	for i, message := range messages {
 		var r report
@@ -217,9 +234,11 @@ func assemble(m *format.Manifest, messages [][]byte) (summary stage.Summary, _ e
 		}
 		r.Section.File, r.Section.Offset, r.Section.Files = files[0], r.Sealed.Index, files
 		m.Index = append(m.Index, r.Section)
+		sum.add(r.Totals)
 		if r.Took > summary.Took {
 			summary.Slowest, summary.Took = r.Host, r.Took
 		}
 	}
+	m.Bytes, m.Stored, summary.Written = sum.Raw, sum.Stored, sum.Written
 	return summary, nil
 }

@@ -26,7 +26,7 @@ const (
 // once, and that no id is saved twice. With checkFinite, the sources refuse NaN
 // and infinities.
 //
-// It is collective, with two reductions however many arrays there are, and two
+// It is collective, with at most two reductions however many arrays there are, and two
 // more if any has ids. Ids that are new to the process take further collectives.
 func (p *Parts) Place(t team.Team, checkFinite bool) ([]layout.Array, []stage.Source, error) {
 	if err := checkUnique(t, p.all); err != nil {
@@ -48,9 +48,12 @@ func (p *Parts) Place(t team.Team, checkFinite bool) ([]layout.Array, []stage.So
 	if err := t.Allreduce(sums, team.Sum); err != nil {
 		return nil, nil, err
 	}
-	offsets, err := t.Exscan(counts)
-	if err != nil {
-		return nil, nil, err
+	var offsets []int64
+	if len(counts) > 0 {
+		var err error
+		if offsets, err = t.Exscan(counts); err != nil {
+			return nil, nil, err
+		}
 	}
 	arrays := make([]layout.Array, len(p.all))
 	out := &sourceList{sources: make([]stage.Source, 0, len(p.all))}

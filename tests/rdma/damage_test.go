@@ -51,7 +51,7 @@ var teamJob = mpitest.Define("team", func(r *mpitest.Rank, _ bool) {
 		call     func(team.Team) (right bool, _ error)
 	}{
 		{"Sum", reduction, false, reduce(n, team.Sum, sums)},
-		{"short Sum", reduction, false, reduce(1, team.Sum, sums[:1])},
+		{"short Sum", reduction, true, reduce(1, team.Sum, sums[:1])},
 		{"Max", reduction, false, reduce(n, team.Max, ramp(n, 1))},
 		{"short Min", reduction, true, reduce(3, team.Min, ramp(3, 0))},
 		{"Exscan", reduction, false, func(t team.Team) (bool, error) {
@@ -69,6 +69,14 @@ var teamJob = mpitest.Define("team", func(r *mpitest.Rank, _ bool) {
 		{"Bcast", broadcast, false, func(t team.Team) (bool, error) {
 			got, err := t.Bcast([]byte(text), 0)
 			return string(got) == text, err
+		}},
+		{"short Bcast", reduction, true, func(t team.Team) (bool, error) {
+			got, err := t.Bcast([]byte(text[:99]), 0)
+			return string(got) == text[:99], err
+		}},
+		{"short Exscan", reduction, true, func(t team.Team) (bool, error) {
+			got, err := t.Exscan(ramp(3, 4))
+			return slices.Equal(got, [][]int64{make([]int64, 3), ramp(3, 4)}[t.Rank()]), err
 		}},
 		{"Exchange", message, false, func(t team.Team) (bool, error) {
 			arrived := false

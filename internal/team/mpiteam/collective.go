@@ -2,32 +2,44 @@ package mpiteam
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
+// Bcast implements team.Team. Short data travels in the call's first vote.
 func (t *member) Bcast(data []byte, root int) ([]byte, error) {
-	const length, checksum = 0, 1
-	header := []int64{length: math.MinInt64, checksum: math.MinInt64}
+	const length, checksum, payload = 0, 1, 2
+	const short = 8 * (maxVoted - payload)
+	header := abstentions(maxVoted)
 	if t.Rank() == root {
 		header[length], header[checksum] = int64(len(data)), int64(xxh3.Hash(data))
+		if len(data) <= short {
+			copy(elem.Bytes(header[payload:]), data)
+		}
 	}
-	err := t.call("Bcast", header, func() (found fault, _ error) {
+	check := func() fault {
+		if int64(xxh3.Hash(data)) != header[checksum] {
+			return badBroadcast.at(t.related.origin.Rank())
+		}
+		return 0
+	}
+	err := t.call("Bcast", header, func() (fault, error) {
+		if header[length] <= short {
+			data = elem.Bytes(header[payload:])[:header[length]]
+			return check(), nil
+		}
 		if t.Rank() != root {
 			data = make([]byte, header[length])
 		}
 		if err := mpi.Bcast(t.comm, data, root); err != nil {
 			return 0, err
 		}
-		if t.Rank() != root && int64(xxh3.Hash(data)) != header[checksum] {
-			found = badBroadcast.at(t.related.origin.Rank())
-		}
-		return t.verdict(found)
+		return t.verdict(check())
 	})
 	if err != nil {
 		return nil, err
@@ -35,10 +47,26 @@ func (t *member) Bcast(data []byte, root int) ([]byte, error) {
 	return data, nil
 }
 
+// fitsVote reports whether one vote can carry so many values of each rank.
+func (t *member) fitsVote(values int) bool { return values*t.Size() <= maxVoted }
+
+// sumByVote returns the sums of values over the ranks below the given one. They must fit a vote.
+func (t *member) sumByVote(name string, values []int64, below int) ([]int64, error) {
+	all, sums := abstentions(len(values)*t.Size()), make([]int64, len(values))
+	copy(all[t.Rank()*len(values):], values)
+	if err := t.call(name, all, nil); err != nil {
+		return sums, err
+	}
+	for i, v := range all[:below*len(values)] {
+		sums[i%len(values)] += v
+	}
+	return sums, nil
+}
+
 var ops = [...]mpi.Op{team.Sum: mpi.Sum, team.Min: mpi.Min, team.Max: mpi.Max}
 
-// Allreduce implements team.Team. No checksum survives a reduction, so values are
-// reduced twice, and both results must be the same on all ranks.
+// Allreduce implements team.Team. No checksum survives a reduction, so values that do not fit
+// a vote are reduced twice, and both results must be the same on all ranks.
 func (t *member) Allreduce(values []int64, op team.Op) error {
 	if op != team.Sum && len(values) <= maxVoted { // the first vote can do it
 		if op == team.Min {
@@ -46,6 +74,13 @@ func (t *member) Allreduce(values []int64, op team.Op) error {
 			defer invert(values)
 		}
 		return t.call("Allreduce", values, nil)
+	}
+	if t.fitsVote(len(values)) {
+		sums, err := t.sumByVote("Allreduce", values, t.Size())
+		if err == nil {
+			copy(values, sums)
+		}
+		return err
 	}
 	return t.call("Allreduce", nil, func() (fault, error) {
 		twice := slices.Repeat(values, 2)
@@ -83,6 +118,9 @@ func compareHalves(twice []int64) fault {
 
 // Exscan implements team.Team. Like Allreduce, it does the work twice.
 func (t *member) Exscan(values []int64) ([]int64, error) {
+	if t.fitsVote(len(values)) {
+		return t.sumByVote("Exscan", values, t.Rank())
+	}
 	var twice []int64
 	err := t.call("Exscan", nil, func() (_ fault, err error) {
 		if twice, err = mpi.Exscan(t.comm, slices.Repeat(values, 2)); err != nil {

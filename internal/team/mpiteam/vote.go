@@ -37,7 +37,11 @@ func (f fault) err() error {
 }
 
 // maxVoted is the most values that a vote carries beside its fault.
-const maxVoted = 15
+// Most calls of a save move no more than that, and so need no second step.
+const maxVoted = 63
+
+// abstentions returns n values that yield to those of any other rank.
+func abstentions(n int) []int64 { return slices.Repeat([]int64{math.MinInt64}, n) }
 
 // A vote finds the highest of each of a few values, and of the ranks' faults. All
 // votes have one size, so any two can meet, whichever calls the ranks are in.
@@ -53,7 +57,7 @@ func startVote(comm *mpi.Comm, f fault, values []int64) (*vote, error) {
 	if len(values) > maxVoted {
 		return nil, fmt.Errorf("a vote takes %d values, not %d", maxVoted, len(values))
 	}
-	ballot := slices.Repeat([]int64{math.MinInt64}, 1+maxVoted)
+	ballot := abstentions(1 + maxVoted)
 	ballot[0] = int64(f)
 	copy(ballot[1:], values)
 	v := &vote{copies: slices.Repeat(ballot, 3)}
