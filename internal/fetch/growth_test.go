@@ -3,11 +3,13 @@ package fetch_test
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/layout"
@@ -69,5 +71,21 @@ func TestRowsAsColumnsOnManyRanks(t *testing.T) {
 	columns[70].Box.Size[0]-- // which leaves a hole in the last row only
 	if err := read(columns); !errors.Is(err, errs.ErrMismatch) || !strings.Contains(err.Error(), "[149:150, 70:71]") {
 		t.Errorf("got %v, want an error that names the cell", err)
+	}
+}
+
+func TestSearchForHolesAmongDealtColumnsTakesLittleMemory(t *testing.T) {
+	const n = 2000
+	var dealt [2][]layout.Box
+	for i, w := range lines(n, 1) {
+		dealt[i%2] = append(dealt[i%2], w.Box)
+	}
+	covers := slices.Concat(dealt[:]...)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, found := grid.Hole(layout.Whole([]int{n, n}), covers)
+	runtime.ReadMemStats(&after)
+	if bytes := (after.TotalAlloc - before.TotalAlloc) / n; found || bytes > 1000 {
+		t.Errorf("the search allocates %d bytes for each column; a hole was found: %v", bytes, found)
 	}
 }

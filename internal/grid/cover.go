@@ -8,25 +8,27 @@ import (
 )
 
 // Hole returns a part of box that lies in none of the covers. The covers may overlap.
+// It reorders them.
 func Hole(box layout.Box, covers []layout.Box) (hole layout.Box, found bool) {
 	if box.Len() == 0 {
 		return box, false
 	}
-	var inside []layout.Box
-	for _, c := range covers {
+	inside := covers[:0]
+	for i, c := range covers {
 		if c.Overlaps(box) {
 			if Common(c, box) == box.Len() {
 				return box, false
 			}
+			covers[i] = covers[len(inside)] // a swap, since the caller needs all its covers again
 			inside = append(inside, c)
 		}
 	}
 	if len(inside) == 0 {
 		return box, true
 	}
-	// Take out one cover and look at what is left on each side of it. Covers
-	// often come in order, so the middle one halves the work.
-	pivot := inside[len(inside)/2].Intersect(box)
+	// Take out one cover and look at what is left on each side of it. It is drawn by lot,
+	// because the middle one lies at the edge when boxes are dealt to two ranks in turn.
+	pivot := inside[Mix(uint64(len(inside)))%uint64(len(inside))].Intersect(box)
 	rest := clone(box)
 	for i := range box.Size {
 		below, above := clone(rest), clone(rest)
