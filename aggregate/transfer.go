@@ -153,10 +153,14 @@ func (t *transfer) Finish() (stage.Summary, error) {
 
 // Totals are sums of bytes over chunks. A member sends its own after its block of the index,
 // which spares the job a reduction.
-type totals struct{ Raw, Stored, Written int64 }
+type totals struct {
+	Raw, Stored, Written int64
+	Version              int64 // the lowest format version that holds the chunks
+}
 
 func (t *totals) add(u totals) {
 	t.Raw, t.Stored, t.Written = t.Raw+u.Raw, t.Stored+u.Stored, t.Written+u.Written
+	t.Version = max(t.Version, u.Version)
 }
 
 func (t totals) appendTo(block []byte) []byte {
@@ -178,6 +182,7 @@ func (t *transfer) count() (sum totals, references []int64) {
 	for _, c := range t.chunks {
 		sum.Raw += int64(c.Box.Len() * m.Arrays[c.Array].Type.Size)
 		sum.Stored += int64(c.Length)
+		sum.Version = max(sum.Version, int64(c.Codec.Version()))
 		if c.File == m.Sequence {
 			sum.Written += int64(c.Length)
 		} else {
@@ -240,5 +245,6 @@ func assemble(m *format.Manifest, messages [][]byte) (summary stage.Summary, _ e
 		}
 	}
 	m.Bytes, m.Stored, summary.Written = sum.Raw, sum.Stored, sum.Written
+	m.Version = max(int(sum.Version), format.Version)
 	return summary, nil
 }

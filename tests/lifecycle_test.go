@@ -161,7 +161,7 @@ func TestNewerFormatIsNeitherSkippedNorPruned(t *testing.T) {
 	s, u := openAlone(t, dir, ckpt.Options{}), wholeField(9)
 	saveSteps(t, s, u, 1, 2)
 	must(t, s.Close())
-	future, err := format.EncodeManifest(&format.Manifest{Version: format.Version + 1})
+	future, err := format.EncodeManifest(&format.Manifest{Version: format.NewestVersion + 1})
 	must(t, errors.Join(err, os.WriteFile(filepath.Join(newest(dir), directory.ManifestName), future, 0o600)))
 	s = openAlone(t, dir, ckpt.Options{Fresh: true, Keep: 1})
 	_, err = s.Restore(u.Var())

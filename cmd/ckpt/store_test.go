@@ -148,7 +148,7 @@ func TestBrokenCheckpoints(t *testing.T) {
 		"missing manifest":   {func(dir string) error { return os.Remove(manifest(dir)) }, exitDamaged, "manifest.json"},
 		"foreign manifest":   {func(dir string) error { return os.WriteFile(manifest(dir), []byte("{}"), 0o666) }, exitDamaged, "not a ckpt manifest"},
 		"newer format": {func(dir string) error {
-			rewrite(t, dir, func(m *format.Manifest) { m.Version++ })
+			rewrite(t, dir, func(m *format.Manifest) { m.Version = format.NewestVersion + 1 })
 			return nil
 		}, exitNewer, "needs a newer ckpt"},
 		"false shapes": {func(dir string) error {
@@ -322,7 +322,7 @@ func TestEmptyStoreNamedLikeACheckpoint(t *testing.T) {
 func TestOutputSparesWhatCannotBeRead(t *testing.T) {
 	store := saveSteps(t, ckpt.Options{LocalDir: t.TempDir()}, 4, fields)
 	moved := filepath.Join(t.TempDir(), "from a later release")
-	rewrite(t, nth(store, 1), func(m *format.Manifest) { m.Version++ })
+	rewrite(t, nth(store, 1), func(m *format.Manifest) { m.Version = format.NewestVersion + 1 })
 	check(t, errors.Join(os.Rename(nth(store, 1), moved), os.Rename(nth(store, 2), nth(store, 2)+".partial"),
 		os.Remove(filepath.Join(nth(store, 2)+".partial", directory.ManifestName)), os.Truncate(filepath.Join(nth(store, 3), directory.ManifestName), 9)))
 	for _, path := range line(nth(store, 4)+".local", testkit.Glob(moved, "*.dat")[0],

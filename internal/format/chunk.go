@@ -18,6 +18,15 @@ type Codec uint8
 // Raw is the codec of a chunk that is stored as it is.
 const Raw Codec = 0
 
+// Version returns the lowest format version that holds chunks with the codec c.
+func (c Codec) Version() int {
+	const lastOfVersion1 = 3
+	if c <= lastOfVersion1 {
+		return 1
+	}
+	return 2
+}
+
 // A Chunk is the index entry of one stored box of an array.
 type Chunk struct {
 	Array int // an index into Manifest.Arrays

@@ -9,8 +9,12 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// Version is the format version that this release writes.
-const Version = 1
+// A checkpoint has the lowest format version that holds all its chunks, so that as many releases
+// as possible can read it.
+const (
+	Version       = 1 // the version of a checkpoint whose codecs need no later one
+	NewestVersion = 2 // the newest version that this release reads
+)
 
 // A Manifest describes one checkpoint. docs/format.md specifies its encoding.
 type Manifest struct {

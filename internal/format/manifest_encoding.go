@@ -60,8 +60,8 @@ func DecodeManifest(data []byte, path string) (*Manifest, error) {
 		_ = json.Unmarshal(data, &v) // if this fails too, err tells why
 		m.Version = v.Version
 	}
-	if m.Version > Version {
-		return nil, fmt.Errorf("%w: %s has format version %d, and this release reads up to %d", errs.ErrVersion, path, m.Version, Version)
+	if m.Version > NewestVersion {
+		return nil, fmt.Errorf("%w: %s has format version %d, and this release reads up to %d", errs.ErrVersion, path, m.Version, NewestVersion)
 	}
 	if err == nil {
 		err = checkManifest(m)
