@@ -1,9 +1,11 @@
 package tests
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -23,18 +25,25 @@ import (
 // Stores that a release has written must open in all later ones. The fixtures of
 // a version are made once, by -write-fixtures, and neither they nor the state
 // below ever change.
-var writeFixtures = flag.Bool("write-fixtures", false, "write the fixtures of the current format version, which must not exist")
+var writeFixtures = flag.Bool("write-fixtures", false, "write the fixtures of the newest format version, which must not exist")
 
 const fixtureRanks = 3
 
 var fixtureOptions = map[string]ckpt.Options{
 	"node":        {},
+	"node-zstd":   {Compress: ckpt.CompressZstd},
 	"shared-zstd": {Layout: ckpt.LayoutShared, Compress: ckpt.CompressZstd},
 	"hdf5":        {Layout: ckpt.LayoutHDF5},
 	"hdf5-zstd":   {Layout: ckpt.LayoutHDF5, Compress: ckpt.CompressZstd},
 	"incremental": {Incremental: ckpt.On, Compress: ckpt.CompressZstd},
 	"local-xor":   {LocalDir: ownDisk, Redundancy: "xor", FlushEvery: ckpt.Never},
 	"local-rs2":   {LocalDir: ownDisk, Redundancy: "rs:2", FlushEvery: ckpt.Never},
+}
+
+// fixtureNames lists the fixtures of each format version. Version 2 adds only a codec.
+var fixtureNames = map[int][]string{
+	1: {"node", "shared-zstd", "hdf5", "hdf5-zstd", "incremental", "local-xor", "local-rs2"},
+	2: {"node-zstd"},
 }
 
 // A fixtureState has one variable of every kind.
@@ -81,18 +90,32 @@ func (s *fixtureState) vars(first, ranks int) []ckpt.Var {
 	)
 }
 
+// waveOf returns some ranks' part of a field with land and with both signs. It needs format
+// version 2, whose fixtures hold it beside the state.
+func waveOf(first, ranks int) ([]float32, ckpt.Var) {
+	wave := make([]float32, 1024*ranks)
+	for i := range wave {
+		x, y := i%32, 32*first+i/32
+		if wave[i] = float32((2*x-19)*(2*(y%32)-27)*(y+50)) / math.Pi; x+y%32 > 44 {
+			wave[i] = -1e34
+		}
+	}
+	return wave, ckpt.Array("wave", wave, []int{32 * fixtureRanks, 32}, layout.Box{Offset: []int{32 * first, 0}, Size: []int{32 * ranks, 32}})
+}
+
 var fixtureJob = mpitest.Define("write fixtures", func(r *mpitest.Rank, root string) {
 	rank := r.World.Rank()
-	for _, name := range []string{"node", "shared-zstd", "hdf5", "hdf5-zstd", "incremental", "local-xor", "local-rs2"} {
+	for _, name := range fixtureNames[format.NewestVersion] {
 		dir, opts := filepath.Join(root, name), fixtureOptions[name]
 		opts.Keep, opts.Version, opts.Attrs = 1, 3, map[string]string{"mesh": "coarse"}
 		s := testkit.Open(r, dir, opts)
 		for step := 6; step <= 7; step++ {
 			state := fixtureOf(step, rank)
+			_, wave := waveOf(rank, 1)
 			r.Check(s.SaveFiles(step, func(f *ckpt.Files) error {
 				path, err := f.Path(fmt.Sprint("own/", rank))
 				return errors.Join(err, os.WriteFile(path, []byte(fmt.Sprint("of rank ", rank)), 0o600))
-			}, append(state.vars(rank, 1), ckpt.Local("rng", &state.RNG))...))
+			}, append(state.vars(rank, 1), ckpt.Local("rng", &state.RNG), wave)...))
 		}
 		if opts.LocalDir == "" {
 			r.Check(s.Close())
@@ -117,30 +140,39 @@ func TestStoresOfEveryFormatVersionRestore(t *testing.T) {
 	root, err := filepath.Abs(filepath.Join("testdata", "format"))
 	must(t, err)
 	if *writeFixtures {
-		current := filepath.Join(root, fmt.Sprint("v", format.Version))
+		current := filepath.Join(root, fmt.Sprint("v", format.NewestVersion))
 		must(t, errors.Join(os.MkdirAll(root, 0o777), os.Mkdir(current, 0o777)))
 		fixtureJob.Run(t, mpitest.Cluster{Nodes: slices.Repeat([]int{1}, fixtureRanks), Disks: t.TempDir()}, current)
 	}
-	for version := 1; version <= format.Version; version++ {
-		for name := range fixtureOptions {
+	for version := 1; version <= format.NewestVersion; version++ {
+		for _, name := range fixtureNames[version] {
 			t.Run(fmt.Sprint("v", version, "/", name), func(t *testing.T) {
 				dir, opts := t.TempDir(), ckpt.Options{}
 				must(t, os.CopyFS(dir, os.DirFS(filepath.Join(root, fmt.Sprint("v", version), name))))
 				if id, err := os.ReadFile(filepath.Join(dir, "ckpt.id")); err == nil {
 					opts.LocalDir = t.TempDir()
 					must(t, os.Rename(filepath.Join(dir, "pieces"), filepath.Join(opts.LocalDir, fmt.Sprintf("ckpt-%d-%s", os.Getuid(), strings.TrimSpace(string(id))))))
+				} else if m, err := manifestOf(newest(dir)); err != nil || m.Version != version {
+					t.Fatalf("the fixture has the manifest %+v (error: %v)", m, err)
 				}
-				checkFixture(t, openAlone(t, dir, opts))
+				checkFixture(t, openAlone(t, dir, opts), version)
 			})
 		}
 	}
 }
 
-func checkFixture(t *testing.T, s *ckpt.Store) {
+func checkFixture(t *testing.T, s *ckpt.Store, version int) {
 	want := fixtureOf(7, 0, 1, 2)
 	got := &fixtureState{
 		Field: make([]float64, len(want.Field)), Patch: make([]float64, fixtureRanks),
 		IDs: want.IDs, Keyed: make([]complex128, fixtureRanks), Blocks: map[int64][]int16{8: nil, 9: nil, 10: {}},
+	}
+	vars := append(got.vars(0, fixtureRanks), ckpt.Local("rng", &got.RNG).From(2))
+	wantWave, _ := waveOf(0, fixtureRanks)
+	gotWave, wave := waveOf(0, fixtureRanks)
+	if version >= 2 {
+		clear(gotWave)
+		vars = append(vars, wave)
 	}
 	var own []byte
 	step, err := s.RestoreFunc(func(c *ckpt.Checkpoint) error {
@@ -153,10 +185,46 @@ func checkFixture(t *testing.T, s *ckpt.Store) {
 		}
 		path, err := files.Path("own/1")
 		own, _ = os.ReadFile(path)
-		return errors.Join(err, c.Read(append(got.vars(0, fixtureRanks), ckpt.Local("rng", &got.RNG).From(2))...))
+		return errors.Join(err, c.Read(vars...))
 	})
 	must(t, err)
 	if step != 7 || string(own) != "of rank 1" || !reflect.DeepEqual(got, want) {
 		t.Errorf("step %d has the file %q and the state\n%+v, want\n%+v", step, own, got, want)
 	}
+	if !slices.Equal(gotWave, wantWave) {
+		t.Errorf("the wave is %v, want %v", gotWave, wantWave)
+	}
+}
+
+// Only the last rank has numbers that need the newest codec, and only from the second step on.
+// The third step refers to that chunk if it is incremental, and the fourth replaces it.
+var lowestVersionJob = mpitest.Define("lowest version", func(r *mpitest.Rank, root string) {
+	rank := r.World.Rank()
+	for _, name := range []string{"none", "shared-zstd", "hdf5-zstd", "incremental"} {
+		dir, opts := filepath.Join(root, name), fixtureOptions[name]
+		opts.Compress = cmp.Or(opts.Compress, ckpt.CompressNone)
+		s := testkit.Open(r, dir, opts)
+		for step, smooth := range []bool{false, true, true, false} {
+			values, wave := waveOf(rank, 1)
+			if !smooth || rank < fixtureRanks-1 {
+				clear(values)
+			}
+			r.Check(s.Save(step, wave))
+			want := 1
+			if smooth && name != "none" && name != "hdf5-zstd" {
+				want = 2
+			}
+			testkit.Once(r, func() {
+				m, err := manifestOf(newest(dir))
+				if r.Check(err); m.Version != want {
+					r.Check(fmt.Errorf("%s: step %d has format version %d, want %d", name, step, m.Version, want))
+				}
+			})
+		}
+		r.Check(s.Close())
+	}
+})
+
+func TestSaveWritesTheLowestFormatVersion(t *testing.T) {
+	lowestVersionJob.Run(t, mpitest.Cluster{Nodes: []int{1, 2}}, t.TempDir())
 }

@@ -4,71 +4,94 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/ckpt-go/ckpt/internal/format"
+	tiles "github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/layout"
 )
 
-var fields = flag.String("fields", "", "benchmark the files that match this `pattern`: little-endian float64, row-major, 16x128x128")
+var fields = flag.String("fields", "", "benchmark these raw row-major `files`, such as 'u.f64:16x128x128 atoms:32000:4'; "+
+	"each has its shape and, for structs, the bytes in their numbers")
 
 // A workload is a set of chunks that are measured together.
 type workload struct {
 	name   string
-	shape  Shape
-	chunks [][]byte
+	chunks []sample
 }
 
 func workloads(b *testing.B) (all []workload) {
 	b.Helper()
+	for _, field := range strings.Fields(*fields) {
+		all = append(all, readField(b, field))
+	}
 	if *fields == "" {
 		for _, s := range samples() {
-			all = append(all, workload{s.name, s.shape, [][]byte{s.data}})
+			all = append(all, workload{s.name, []sample{s}})
 		}
-		return all
-	}
-	paths, err := filepath.Glob(*fields)
-	if len(paths) == 0 {
-		b.Fatalf("no file matches %q (%v)", *fields, err)
-	}
-	for _, path := range paths {
-		all = append(all, readField(b, path))
 	}
 	return all
 }
 
-// readField cuts a field into two tiles.
-func readField(b *testing.B, path string) workload {
+// readField cuts a field into the bricks that a save would cut.
+func readField(b *testing.B, field string) workload {
 	b.Helper()
-	const halfSlab = 64 * 128 * 8
+	path, rest, _ := strings.Cut(field, ":")
+	shape, wordText, _ := strings.Cut(rest, ":")
 	data, err := os.ReadFile(path)
 	if err != nil {
 		b.Fatal(err)
 	}
-	if len(data) != 32*halfSlab {
-		b.Fatalf("%s has %d bytes, want %d", path, len(data), 32*halfSlab)
+	var whole layout.Box
+	for size := range strings.SplitSeq(shape, "x") {
+		n, _ := strconv.Atoi(size)
+		whole.Offset, whole.Size = append(whole.Offset, 0), append(whole.Size, n)
 	}
-	chunks := make([][]byte, 2)
-	for i := range 32 {
-		chunks[i%2] = append(chunks[i%2], data[i*halfSlab:][:halfSlab]...)
+	if whole.Len() < 1 || len(data) == 0 || len(data)%whole.Len() != 0 {
+		b.Fatalf("%s has %d bytes, which do not fit the shape %q", path, len(data), shape)
 	}
-	return workload{filepath.Base(path), Shape{[]int{16, 64, 128}, 8, 8}, chunks}
+	elem := len(data) / whole.Len()
+	word, err := strconv.Atoi(wordText)
+	if err != nil {
+		word = min(elem&-elem, 8)
+	}
+	w := workload{name: filepath.Base(path)}
+	for box := range tiles.Tiles(whole, tiles.Brick(whole.Size, max(1<<20/elem, 1), 4)) {
+		brick := tiles.View{Box: box, Elem: elem, Data: make([]byte, box.Len()*elem)}
+		tiles.Copy(brick, tiles.View{Box: whole, Elem: elem, Data: data}, box)
+		w.chunks = append(w.chunks, sample{shape: Shape{box.Size, elem, word}, data: brick.Data})
+	}
+	return w
+}
+
+// prepare returns the encoded chunks with their codecs, and a buffer that holds any raw chunk.
+func (w workload) prepare(b *testing.B) (encoded [][]byte, ids []format.Codec, buf []byte) {
+	b.Helper()
+	raw := 0
+	for _, c := range w.chunks {
+		stored, id := roundTrip(b, new(Encoder), new(Decoder), c.data, c.shape)
+		encoded, ids, raw = append(encoded, stored), append(ids, id), raw+len(c.data)
+		resize(&buf, max(len(buf), len(c.data)))
+	}
+	b.SetBytes(int64(raw))
+	return encoded, ids, buf
 }
 
 func BenchmarkEncode(b *testing.B) {
 	for _, w := range workloads(b) {
 		b.Run(w.name, func(b *testing.B) {
 			var e Encoder
-			dst := make([]byte, len(w.chunks[0]))
-			raw, stored := len(dst)*len(w.chunks), 0
-			for _, chunk := range w.chunks {
-				encoded, _ := roundTrip(b, &e, new(Decoder), chunk, w.shape)
-				stored += len(encoded)
-			}
-			b.SetBytes(int64(raw))
+			encoded, _, dst := w.prepare(b)
 			for b.Loop() {
-				for _, chunk := range w.chunks {
-					e.Encode(dst, chunk, w.shape)
+				for _, c := range w.chunks {
+					e.Encode(dst[:len(c.data)], c.data, c.shape)
 				}
+			}
+			var raw, stored int
+			for i, c := range w.chunks {
+				raw, stored = raw+len(c.data), stored+len(encoded[i])
 			}
 			b.ReportMetric(float64(raw)/float64(stored), "ratio")
 		})
@@ -79,15 +102,10 @@ func BenchmarkDecode(b *testing.B) {
 	for _, w := range workloads(b) {
 		b.Run(w.name, func(b *testing.B) {
 			var d Decoder
-			dst := make([]byte, len(w.chunks[0]))
-			encoded, ids := make([][]byte, len(w.chunks)), make([]format.Codec, len(w.chunks))
-			for i, chunk := range w.chunks {
-				encoded[i], ids[i] = roundTrip(b, new(Encoder), &d, chunk, w.shape)
-			}
-			b.SetBytes(int64(len(dst) * len(w.chunks)))
+			encoded, ids, dst := w.prepare(b)
 			for b.Loop() {
-				for i, src := range encoded {
-					if err := d.Decode(dst, src, ids[i], w.shape); err != nil {
+				for i, c := range w.chunks {
+					if err := d.Decode(dst[:len(c.data)], encoded[i], ids[i], c.shape); err != nil {
 						b.Fatal(err)
 					}
 				}

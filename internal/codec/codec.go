@@ -15,6 +15,7 @@ const (
 	Zstd    format.Codec = 1 // one zstd frame
 	Planes  format.Codec = 2 // byte planes of the differences between neighbours
 	Shuffle format.Codec = 3 // HDF5's shuffle filter, then one zstd frame; only decoded here
+	Packed  format.Codec = 4 // Planes, with masks, fixed point and packing; needs format version 2
 )
 
 // ErrUnknown reports a codec that this version cannot decode.
@@ -44,10 +45,10 @@ func (e *Encoder) Encode(dst, src []byte, s Shape) (n int, id format.Codec) {
 		return 0, format.Raw
 	}
 	n, id = len(src), format.Raw
-	if size := e.planes.encode(dst, src, s); size < n {
-		n, id = size, Planes
+	if size, codec := e.planes.encode(dst, src, s); size < n {
+		n, id = size, codec
 	}
-	if frame, ok := e.zstd.encodeBelow(src, n); ok {
+	if frame, ok := e.zstd.encodeBelow(src, s, n); ok {
 		n, id = copy(dst, frame), Zstd
 	}
 	if id == format.Raw {
@@ -72,7 +73,9 @@ func (d *Decoder) Decode(dst, src []byte, id format.Codec, s Shape) error {
 	case Zstd:
 		return d.zstd.decode(dst, src)
 	case Planes:
-		return d.planes.decode(dst, src)
+		return d.planes.decode(dst, src, 0)
+	case Packed:
+		return d.planes.decode(dst, src, columnPacked|columnFixed|columnMasked)
 	case Shuffle:
 		return d.zstd.decodeShuffled(dst, src, s.Elem)
 	}

@@ -74,8 +74,18 @@ func TestSamples(t *testing.T) {
 	}
 }
 
+func TestNumbersAreNotOfferedToZstd(t *testing.T) {
+	for _, s := range samples() {
+		var e Encoder
+		if roundTrip(t, &e, new(Decoder), s.data, s.shape); s.shape.Word >= 4 && s.id != Zstd && e.zstd.enc != nil {
+			t.Errorf("%s: zstd was tried in vain", s.name)
+		}
+	}
+}
+
 // drawChunk draws a shape and fills it with a random walk, smoothed along some
-// axes and sprinkled with outliers, so that every kind of stream turns up.
+// axes and sprinkled with outliers, so that every kind of stream turns up. The walk may
+// consist of floating-point numbers and have masked regions, so that every kind of column does too.
 func drawChunk(t *rapid.T) ([]byte, Shape) {
 	s := Shape{Word: 1 << rapid.IntRange(0, 3).Draw(t, "log word")}
 	words := rapid.SampledFrom([]int{1, 1, 1, 2, 3, maxColumns, maxColumns + 1}).Draw(t, "words")
@@ -98,9 +108,25 @@ func drawChunk(t *rapid.T) ([]byte, Shape) {
 			values[i] += values[i-stride]
 		}
 	}
+	if s.Word >= 4 && rapid.Bool().Draw(t, "floating") {
+		scale := math.Ldexp(1.1, rapid.SampledFrom([]int{0, 0, -20, 100, -140, 990, -1060}).Draw(t, "scale"))
+		for i, v := range values {
+			if values[i] = math.Float64bits(scale * float64(int64(v))); s.Word == 4 {
+				values[i] = uint64(math.Float32bits(float32(scale * float64(int64(v)))))
+			}
+		}
+	}
 	outliers := []uint64{0, 1 << 63, math.MaxUint64, 0x7ff0000000000001, 0x7f800001, 0x8080808080808080, 0x7f7f7f7f7f7f7f80}
 	for range rapid.IntRange(0, words/8).Draw(t, "outliers") {
 		values[rng.IntN(words)] = outliers[rng.IntN(len(outliers))]
+	}
+	if run := rapid.SampledFrom([]int{0, 0, 3, 100, words}).Draw(t, "masked run"); run > 0 {
+		usual := rapid.SampledFrom(outliers).Draw(t, "usual")
+		for i := 0; i < words; i += 1 + rng.IntN(run) {
+			for end := min(words, i+rng.IntN(2*run)); i < end; i++ {
+				values[i] = usual
+			}
+		}
 	}
 	data := make([]byte, words*s.Word)
 	for i, v := range values {
@@ -151,7 +177,7 @@ func TestWrongSizeIsAnError(t *testing.T) {
 }
 
 func TestUnknownID(t *testing.T) {
-	if err := new(Decoder).Decode(nil, nil, Shuffle+1, Shape{}); !errors.Is(err, ErrUnknown) {
+	if err := new(Decoder).Decode(nil, nil, Packed+1, Shape{}); !errors.Is(err, ErrUnknown) {
 		t.Errorf("got %v, want ErrUnknown", err)
 	}
 }

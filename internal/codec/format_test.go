@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"flag"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,7 +17,7 @@ import (
 var addGolden = flag.Bool("add-golden", false, "write the golden files that are missing")
 
 // A golden chunk was encoded once into testdata, and must decode for ever.
-// Its values come from integer arithmetic, which is the same on all processors.
+// Its values come from arithmetic that is the same on all processors.
 type golden struct {
 	name  string
 	id    format.Codec
@@ -40,8 +41,25 @@ func goldens() []golden {
 		}
 	}
 	field := bytesOf(walk)
+	wave := func(i int) int64 { return int64((2*(i%20)-19)*(2*(i/20%12)-11)*(i/240+3))<<30 + int64(hash(i)>>56) }
+	coast := func(i int) bool { return i%20+i/20%12*(i/240+1)/3 > 16 }
+	grid := []int{8, 12, 20}
 	return []golden{
-		{"field", Planes, Shape{[]int{8, 12, 20}, 8, 8}, field},
+		{"packed", Packed, Shape{[]int{1001}, 8, 8}, generate(1001, func(i int) int64 { return int64(i*i)<<20 + int64(hash(i)>>(24+i/30)) })},
+		{"fixed", Packed, Shape{grid, 8, 8}, generate(len(walk), func(i int) float64 { return float64(wave(i)) / math.Pi })},
+		{"masked-fixed", Packed, Shape{grid, 4, 4}, generate(len(walk), func(i int) float32 {
+			if i%20 > 16 {
+				return 0
+			}
+			return float32(wave(i)) / math.Pi
+		})},
+		{"masked", Packed, Shape{grid, 4, 4}, generate(len(walk), func(i int) float32 {
+			if coast(i) {
+				return -1e34
+			}
+			return float32(wave(i)) / math.Pi
+		})},
+		{"field", Planes, Shape{grid, 8, 8}, field},
 		{"structs", Planes, Shape{[]int{601}, 12, 4}, generate(601, func(i int) [3]int32 {
 			return [3]int32{int32(hash(i) >> 32), int32(-i * i), int32(bell(i))}
 		})},
@@ -67,7 +85,10 @@ func (g golden) read(t testing.TB) []byte {
 
 func (g golden) write(t *testing.T) {
 	t.Helper()
-	stored, _ := roundTrip(t, new(Encoder), new(Decoder), g.data, g.shape)
+	stored, id := roundTrip(t, new(Encoder), new(Decoder), g.data, g.shape)
+	if g.id != Shuffle && id != g.id {
+		t.Fatalf("%s: the encoder chose format %d", g.name, id)
+	}
 	if g.id == Shuffle {
 		stored = shuffled(slices.Concat(g.data, make([]byte, 28*g.shape.Elem)), g.shape.Elem)
 	}
@@ -77,7 +98,7 @@ func (g golden) write(t *testing.T) {
 }
 
 func TestGolden(t *testing.T) {
-	if ids := []format.Codec{format.Raw, Zstd, Planes, Shuffle}; !slices.Equal(ids, []format.Codec{0, 1, 2, 3}) {
+	if ids := []format.Codec{format.Raw, Zstd, Planes, Shuffle, Packed}; !slices.Equal(ids, []format.Codec{0, 1, 2, 3, 4}) {
 		t.Errorf("the stored ids changed to %v", ids)
 	}
 	for _, g := range goldens() {
@@ -91,12 +112,33 @@ func TestGolden(t *testing.T) {
 	}
 }
 
+func TestPlanesHasNoColumnsOfPacked(t *testing.T) {
+	for _, g := range goldens() {
+		if g.id == Packed && new(Decoder).Decode(make([]byte, len(g.data)), g.read(t), Planes, g.shape) == nil {
+			t.Errorf("%s: decoded as Planes", g.name)
+		}
+		if newer := g.id.Version() > 1; newer != (g.id == Packed) {
+			t.Errorf("%s: needs format version %d", g.name, g.id.Version())
+		}
+	}
+}
+
 // TestDocumentedExample decodes the example in docs/codec.md.
 func TestDocumentedExample(t *testing.T) {
 	src := []byte{2, 1, 8, 1, 1, 1, 0, 0xe8, 2, 0xff, 2, 3, 0, 0, 1, 1, 4}
 	got := make([]byte, 8)
 	err := new(Decoder).Decode(got, src, Planes, Shape{[]int{4}, 2, 2})
 	if want := bytesOf([]uint16{1000, 1002, 1001, 1003}); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("got %x (error: %v), want %x", got, err, want)
+	}
+}
+
+func TestDocumentedPackedExample(t *testing.T) {
+	src := slices.Concat([]byte{8, 1, 48, 0x40}, bytesOf([]int64{99}), []byte{0, 0, 0, 0x35, 0x10, 1, 0, 0, 0},
+		bytesOf([]int64{5, 14, 0, 1}), []byte{0, 0, 4})
+	got := make([]byte, 48)
+	err := new(Decoder).Decode(got, src, Packed, Shape{[]int{6}, 8, 8})
+	if want := bytesOf([]int64{5, 99, -2, 99, 0, 1}); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("got %x (error: %v), want %x", got, err, want)
 	}
 }
@@ -171,6 +213,6 @@ func FuzzDecode(f *testing.F) {
 	}
 	var d Decoder
 	f.Fuzz(func(t *testing.T, src []byte, id uint8, size uint32, elem uint8) {
-		checkUntrusted(t, &d, src, format.Codec(id%5), int(size%(1<<19)), int(elem))
+		checkUntrusted(t, &d, src, format.Codec(id%6), int(size%(1<<19)), int(elem))
 	})
 }

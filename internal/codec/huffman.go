@@ -26,9 +26,10 @@ type huffmanEncoder struct {
 type codeTable [256]uint64
 
 // encode returns the Huffman coding of p, which is valid until the next call. It fails for the few
-// distributions that zstd's tree description cannot express.
-func (h *huffmanEncoder) encode(p []byte) ([]byte, error) {
-	counts := histogram(p)
+// distributions that zstd's tree description cannot express. To save time, it may waste
+// about spare bytes.
+func (h *huffmanEncoder) encode(p []byte, spare int) ([]byte, error) {
+	counts := histogram(p, spare)
 	if err := h.builder.BuildCTable(&counts); err != nil {
 		return nil, fmt.Errorf("huffman code: %w", err)
 	}
@@ -58,20 +59,33 @@ const _ = uint16(blockWords/4*maxCodeBits/8 + 1)
 
 // histogram estimates how often each byte value occurs in p. Every value that occurs gets a count
 // above 0.
-func histogram(p []byte) (counts [256]uint32) {
-	const phases = 5
-	for phase := range phases {
-		for i := phase; i < len(p); i += phases {
-			counts[p[i]]++
+func histogram(p []byte, spare int) (counts [256]uint32) {
+	if len(p) < 8<<10 {
+		for _, v := range p {
+			counts[v]++
 		}
-		// If the sample already contains most values, stop counting and give every value a code,
-		// which costs little space.
-		if len(p) >= 8<<10 && countZeros(counts[:]) < 96 {
-			for v := range counts {
-				counts[v]++
-			}
-			break
+		return counts
+	}
+	const step = 5
+	for i := 0; i < len(p); i += step {
+		counts[p[i]]++
+	}
+	// A code for every value spares the search for those that occur. That costs a fifth of a bit for
+	// each byte, and much less if the sample already contains most values.
+	var occurs [256]byte
+	if len(p)/40 < spare || countZeros(counts[:]) < 96 {
+		fill(occurs[:], 1)
+	} else {
+		for ; len(p) >= 8; p = p[8:] {
+			occurs[p[0]], occurs[p[1]], occurs[p[2]], occurs[p[3]] = 1, 1, 1, 1
+			occurs[p[4]], occurs[p[5]], occurs[p[6]], occurs[p[7]] = 1, 1, 1, 1
 		}
+		for _, v := range p {
+			occurs[v] = 1
+		}
+	}
+	for v := range counts {
+		counts[v] += uint32(occurs[v])
 	}
 	return counts
 }

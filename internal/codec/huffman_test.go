@@ -21,7 +21,7 @@ func TestHuff0ReadsOurHuffman(t *testing.T) {
 				p[i] = byte(rng.Uint32())
 			}
 		}
-		out, err := h.encode(p)
+		out, err := h.encode(p, rapid.SampledFrom([]int{0, blockWords}).Draw(t, "spare"))
 		if err != nil {
 			return // stored raw
 		}

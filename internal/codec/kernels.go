@@ -4,9 +4,10 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"unsafe"
 )
 
-// The kernels in this file work on little-endian words of 1, 2, 4 or 8 bytes, at any alignment.
+// The kernels of this package work on little-endian words of 1, 2, 4 or 8 bytes, at any alignment.
 // Each kernel first lets its vector version do as much as it can. It then finishes with a portable
 // loop, which also defines what the kernel does.
 
@@ -39,6 +40,33 @@ func store(p []byte, word int, v uint64) {
 	}
 }
 
+type (
+	unsigned interface{ uint8 | uint16 | wide }
+	wide     interface{ uint32 | uint64 }
+)
+
+// sizeOf returns the bytes in a T. It is a constant in each instance of a generic function.
+func sizeOf[T any]() int {
+	var v T
+	return int(unsafe.Sizeof(v))
+}
+
+// view returns the memory of p as words or arrays of words, which takes a third of the instructions
+// that loading them from bytes does. Like the rest of the library, it assumes a little-endian
+// processor.
+func view[T any](p []byte) []T {
+	n := len(p) / sizeOf[T]()
+	if n == 0 {
+		return nil
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&p[0])), n)
+}
+
+// signedBits returns the number of bits in a signed word, including the sign. It returns 0 for 0.
+func signedBits(v uint64, word int) int {
+	return bits.Len64((v ^ v<<1) & lowBits[1][byte(8*word)])
+}
+
 // copyStrided copies words from src, where they are srcStep bytes apart, to dst, where they are
 // dstStep bytes apart. It stops when either slice ends.
 func copyStrided(dst []byte, dstStep int, src []byte, srcStep, word int) {
@@ -48,76 +76,85 @@ func copyStrided(dst []byte, dstStep int, src []byte, srcStep, word int) {
 	}
 }
 
-// signBits returns a mask of the top bit of each word within eight bytes. If those bits are
-// handled separately, one 64-bit operation can work on several words without a carry from one to
-// the next.
-func signBits(word int) uint64 {
-	return [...]uint64{1: 0x8080808080808080, 2: 0x8000800080008000, 4: 0x8000000080000000, 8: 1 << 63}[word]
-}
-
 // difference subtracts from each word of p the one that was lag bytes before it.
 func difference(p []byte, lag, word int) {
-	end, signs := len(p)-differenceVector(p, lag, word), signBits(word)
-	for ; end-8 >= lag; end -= 8 {
-		here := p[end-8 : end]
-		a, b := le.Uint64(here), le.Uint64(p[end-lag-8:end-lag])
-		le.PutUint64(here, ((a|signs)-(b&^signs))^((a^^b)&signs))
+	if p = p[:len(p)-differenceVector(p, lag, word)]; len(p) <= lag {
+		return
 	}
-	for i := end - word; i >= lag; i -= word {
-		store(p[i:], word, load(p[i:], word)-load(p[i-lag:], word))
+	switch word {
+	case 8:
+		subtract[uint64](p[lag:], p)
+	case 4:
+		subtract[uint32](p[lag:], p)
+	case 2:
+		subtract[uint16](p[lag:], p)
+	default:
+		subtract[uint8](p[lag:], p)
+	}
+}
+
+// subtract subtracts the words of earlier from those of p, last to first.
+func subtract[T unsigned](p, earlier []byte) {
+	a := view[T](p)
+	b := view[T](earlier)[:len(a)]
+	i := len(a) - 1
+	for ; i >= 7; i -= 8 {
+		a[i] -= b[i]
+		a[i-1] -= b[i-1]
+		a[i-2] -= b[i-2]
+		a[i-3] -= b[i-3]
+		a[i-4] -= b[i-4]
+		a[i-5] -= b[i-5]
+		a[i-6] -= b[i-6]
+		a[i-7] -= b[i-7]
+	}
+	for ; i >= 0; i-- {
+		a[i] -= b[i]
 	}
 }
 
 // accumulate undoes difference.
 func accumulate(p []byte, lag, word int) {
-	i, signs := lag+accumulateVector(p, lag, word), signBits(word)
-	for ; lag >= 8 && i+8 <= len(p); i += 8 {
-		here := p[i : i+8]
-		a, b := le.Uint64(here), le.Uint64(p[i-lag:i-lag+8])
-		le.PutUint64(here, (a&^signs+b&^signs)^((a^b)&signs))
+	if p = p[accumulateVector(p, lag, word):]; len(p) <= lag {
+		return
 	}
-	for ; i < len(p); i += word {
-		store(p[i:], word, load(p[i:], word)+load(p[i-lag:], word))
+	switch word {
+	case 8:
+		add[uint64](p[lag:], p)
+	case 4:
+		add[uint32](p[lag:], p)
+	case 2:
+		add[uint16](p[lag:], p)
+	default:
+		add[uint8](p[lag:], p)
 	}
 }
 
-// split stores byte k of word i of src at planes[k*stride+i].
-//
-// With a bias of 0x80, split first rewrites the word in base 256 with digits from -128 to 127.
-// Small numbers of either sign then have zero high bytes, and low bytes that are zero stay zero. A
-// bias of 0 leaves the word unchanged.
-func split(planes, src []byte, stride, word int, bias byte) {
-	if word == 1 {
-		copy(planes, src)
+// add adds the words of earlier to those of p, first to last.
+func add[T unsigned](p, earlier []byte) {
+	a, b := view[T](p), view[T](earlier)
+	if len(b) == len(a)+1 { // Each sum is the next term, so keep it in a register.
+		sum := b[0]
+		for i, v := range a {
+			sum += v
+			a[i] = sum
+		}
 		return
 	}
-	biases := uint64(bias) * everyByte
-	for i, n := splitVector(planes, src, stride, word, bias), len(src)/word; i < n; i++ {
-		v := (load(src[i*word:], word) + biases) ^ biases
-		for k := range word {
-			planes[k*stride+i] = byte(v)
-			v >>= 8
-		}
+	blocks := view[[8]T](p)
+	for i, from := 0, view[[8]T](earlier)[:len(blocks)]; i < len(blocks); i++ {
+		a, b := &blocks[i], &from[i]
+		a[0] += b[0]
+		a[1] += b[1]
+		a[2] += b[2]
+		a[3] += b[3]
+		a[4] += b[4]
+		a[5] += b[5]
+		a[6] += b[6]
+		a[7] += b[7]
 	}
-}
-
-// merge undoes split. Without a bias, words may have any size.
-func merge(dst, planes []byte, stride, word int, bias byte) {
-	if word == 1 {
-		copy(dst, planes)
-		return
-	}
-	done := mergeVector(dst, planes, stride, word, bias)
-	dst = dst[done*word:]
-	for k := range word {
-		for i, b := range planes[k*stride+done:][:len(dst)/word] {
-			dst[i*word+k] = b ^ bias
-		}
-	}
-	if bias != 0 {
-		for i := 0; i < len(dst); i += word {
-			store(dst[i:], word, load(dst[i:], word)-uint64(bias)*everyByte)
-		}
+	for i := 8 * len(blocks); i < len(a); i++ {
+		a[i] += b[i]
 	}
 }
 
@@ -125,19 +162,35 @@ func merge(dst, planes []byte, stride, word int, bias byte) {
 // others, which must be as long as src, and returns their number.
 func pack(bitmap, others, src []byte, usual byte) int {
 	done, n := packVector(bitmap, others, src, usual)
-	for i := done; i < len(src); i += 8 {
-		group := src[i:min(i+8, len(src))]
-		var marks byte
-		if len(group) < 8 || le.Uint64(group) != uint64(usual)*everyByte {
-			for k, b := range group {
-				if b != usual {
-					marks |= 1 << k
-					others[n] = b
-					n++
-				}
-			}
+	for ; done+8 <= len(src); done += 8 {
+		const lowSeven, gather = 0x7f * everyByte, 0x0002040810204081
+		v := le.Uint64(src[done:done+8:done+8]) ^ uint64(usual)*everyByte
+		marks := byte((v&lowSeven + lowSeven | v) &^ lowSeven * gather >> 56)
+		if bitmap[done/8] = marks; marks != 0 {
+			n += packEight((*[8]byte)(others[n:]), (*[8]byte)(src[done:]), marks)
 		}
-		bitmap[i/8] = marks
+	}
+	return n + packLast(bitmap[done/8:], others[n:], src[done:], usual)
+}
+
+// packEight moves the marked words of src to the start of dst, and returns their number. It fills
+// all of dst, because branches on the marks would be mispredicted.
+func packEight[T unsigned](dst, src *[8]T, marks byte) int {
+	from := &packOrders[marks]
+	dst[0], dst[1], dst[2], dst[3] = src[from[0]&7], src[from[1]&7], src[from[2]&7], src[from[3]&7]
+	dst[4], dst[5], dst[6], dst[7] = src[from[4]&7], src[from[5]&7], src[from[6]&7], src[from[7]&7]
+	return bits.OnesCount8(marks)
+}
+
+// packLast is pack for fewer than eight words.
+func packLast[T unsigned](bitmap []byte, others, src []T, usual T) (n int) {
+	clear(bitmap)
+	for i, v := range src {
+		if v != usual {
+			bitmap[0] |= 1 << i
+			others[n] = v
+			n++
+		}
 	}
 	return n
 }
@@ -154,6 +207,19 @@ func unpack(dst, bitmap, others []byte, usual byte) {
 		}
 	}
 }
+
+// byteOrders says for each value of a bitmap's byte where each of eight words comes from. The
+// vector kernels use the entries as operands of VPSHUFB and VPERMD.
+type byteOrders [256][8]byte
+
+var packOrders = func() (orders byteOrders) {
+	for marks := range orders {
+		for n, rest := 0, byte(marks); rest != 0; n, rest = n+1, rest&(rest-1) {
+			orders[marks][n] = byte(bits.TrailingZeros8(rest))
+		}
+	}
+	return orders
+}()
 
 func countBits(p []byte) (n int) {
 	for ; len(p) >= 8; p = p[8:] {

@@ -57,55 +57,47 @@ func planeStride(columnWords int) int {
 	return min(columnWords, blockWords) + 5*cacheLine
 }
 
+// A planesEncoder writes the Planes format, and the Packed format that extends it.
 type planesEncoder struct {
-	search         search
-	streams        streamEncoder
-	column, planes []byte
+	search  search
+	streams streamEncoder
+	lanes   lanes
+	id      format.Codec // the format that the columns so far need
+
+	columns                              []byte // holds work and, for structs, the column itself
+	work                                 []byte // receives each new form of the column
+	planes, rows, widths, bitmap, sample []byte
 }
 
-// encode encodes src into dst, and returns the encoded length. If that exceeds len(dst), the
+// encode encodes src into dst, and returns the encoded length. If that is not below len(dst), the
 // contents of dst are useless.
-func (e *planesEncoder) encode(dst, src []byte, s Shape) int {
+func (e *planesEncoder) encode(dst, src []byte, s Shape) (int, format.Codec) {
 	var lags [maxAxes]int
 	g := newGrid(s, len(src), lags[:0])
-	e.streams.minGain = len(src) / g.columns / 512
+	size := len(src) / g.columns
+	e.streams.minGain, e.id = size/512, Planes
+	e.work = resize(&e.columns, min(g.columns, 2)*size)[:size]
 	w := writer{buf: dst}
 	w.bytes(byte(g.word), byte(g.columns))
 	w.uvarint(len(src))
 	for c := range g.columns {
 		column := src
 		if g.columns > 1 {
-			column = resize(&e.column, len(src)/g.columns)
+			column = e.columns[size:]
 			copyStrided(column, g.word, src[c*g.word:], g.columns*g.word, g.word)
 		}
-		p := e.search.choose(column, g.word, g.lags)
-		p.write(&w)
-		if !p.none() {
-			p.apply(resize(&e.column, len(column)), column, g.word)
-			column = e.column
-		}
-		e.encodeResiduals(&w, column, g.word, p.bias())
+		e.encodeColumn(&w, column, g.word, g.lags)
 	}
-	return w.n
-}
-
-func (e *planesEncoder) encodeResiduals(w *writer, column []byte, word int, bias byte) {
-	stride := planeStride(len(column) / word)
-	planes := resize(&e.planes, word*stride)
-	for block := range slices.Chunk(column, blockWords*word) {
-		split(planes, block, stride, word, bias)
-		for k := range word {
-			e.streams.encode(w, planes[k*stride:][:len(block)/word], 0)
-		}
-	}
+	return w.n, e.id
 }
 
 type planesDecoder struct {
-	streams        streamDecoder
-	column, planes []byte
+	streams                                    streamDecoder
+	column, planes, widths, restWidths, bitmap []byte
 }
 
-func (d *planesDecoder) decode(dst, src []byte) error {
+// decode decodes a chunk whose columns may have the allowed flags.
+func (d *planesDecoder) decode(dst, src []byte, allowed byte) error {
 	r := format.NewReader(src)
 	word, columns, size := int(r.Byte()), int(r.Byte()), readNumber(r, math.MaxInt)
 	if size != len(dst) {
@@ -117,13 +109,16 @@ func (d *planesDecoder) decode(dst, src []byte) error {
 	if r.Err() != nil {
 		return fmt.Errorf("byte planes: header: %w", r.Err())
 	}
+	if word < 4 {
+		allowed = 0
+	}
 	column := dst
 	if columns > 1 {
 		column = resize(&d.column, len(dst)/columns)
 	}
 	for c := range columns {
-		if err := d.decodeColumn(column, r, word); err != nil {
-			return fmt.Errorf("byte planes: column %d: %w", c, err)
+		if d.decodeColumn(column, r, word, allowed); r.Err() != nil {
+			return fmt.Errorf("byte planes: column %d: %w", c, r.Err())
 		}
 		if columns > 1 {
 			copyStrided(dst[c*word:], columns*word, column, word, word)
@@ -131,25 +126,6 @@ func (d *planesDecoder) decode(dst, src []byte) error {
 	}
 	if r.More() {
 		return fmt.Errorf("byte planes: %d bytes left over", r.Len())
-	}
-	return nil
-}
-
-func (d *planesDecoder) decodeColumn(column []byte, r *format.Reader, word int) error {
-	p := readPredictor(r, len(column)/word)
-	stride := planeStride(len(column) / word)
-	planes := resize(&d.planes, word*stride)
-	for block := range slices.Chunk(column, blockWords*word) {
-		for k := range word {
-			d.streams.decode(planes[k*stride:][:len(block)/word], r, 0)
-		}
-		if r.Err() != nil {
-			return r.Err()
-		}
-		merge(block, planes, stride, word, p.bias())
-	}
-	if !p.none() {
-		p.invert(column, word)
 	}
 	return nil
 }

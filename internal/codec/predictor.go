@@ -31,6 +31,14 @@ func (p *predictor) none() bool {
 	return !slices.ContainsFunc(p[:], func(a axis) bool { return a.order > 0 })
 }
 
+// reach returns how many words before a word the prediction starts.
+func (p *predictor) reach() (words int) {
+	for _, a := range p {
+		words += a.order * a.lag
+	}
+	return words
+}
+
 // bias returns the bias for split and merge. Residuals are signed and need one, while values
 // without prediction are best left as they are.
 func (p *predictor) bias() byte {
@@ -105,19 +113,19 @@ func (p *predictor) invert(column []byte, word int) {
 	}
 }
 
-func (p *predictor) write(w *writer) {
+// write starts a column. The flags share a byte with the number of axes.
+func (p *predictor) write(w *writer, flags byte) {
 	axes := *p
 	used := slices.DeleteFunc(axes[:], func(a axis) bool { return a.order == 0 })
-	w.bytes(byte(len(used)))
+	w.bytes(flags | byte(len(used)))
 	for _, a := range used {
 		w.uvarint(a.order)
 		w.uvarint(a.lag)
 	}
 }
 
-// readPredictor reads the predictor of a column with the given number of words.
-func readPredictor(r *format.Reader, words int) (p predictor) {
-	used := r.Byte()
+// readPredictor reads the axes that the predictor of a column with the given number of words uses.
+func readPredictor(r *format.Reader, used byte, words int) (p predictor) {
 	if used > maxAxes {
 		r.Fail(fmt.Errorf("a predictor has %d axes", used))
 		return p

@@ -1,12 +1,11 @@
 package codec
 
 import (
-	"math/bits"
 	"slices"
 )
 
 const (
-	minProbes, maxProbes = 16, 64
+	minProbes, maxProbes = 16, 128
 
 	// maxPasses limits the total order of a predictor, and so the time spent on a very smooth
 	// field.
@@ -42,11 +41,16 @@ func (s *search) choose(column []byte, word int, lags []int) (p predictor) {
 	for i, lag := range lags {
 		p[i].lag = lag
 	}
-	for range maxPasses {
-		s.expand(&p)
+	for pass := 1; pass <= maxPasses; pass++ {
+		if s.expand(&p); len(s.stencil) > 4 {
+			n := min(len(s.at), maxProbes/2) // Probes become expensive.
+			s.at, s.residuals = s.at[:n], s.residuals[:n]
+		}
 		cost, centre := s.spread()
-		// A pass takes time, so it must save an eighth of a bit per word.
-		bestAxis, bestCost := -1, cost-len(s.at)/8
+		// A pass takes time, so it must save an eighth of a bit per word, and ever more of the cost.
+		bestAxis, bestCost := -1, cost-max(pass*cost/400, len(s.at)/8)
+		// Noise has one bit less than a word on average, and must not gain a pass by chance.
+		bestCost = min(bestCost, (32*word-7)*len(s.at)/4)
 		for i, lag := range lags {
 			if p[i].order == maxOrder || s.reach+lag >= len(column)/word {
 				continue
@@ -66,15 +70,14 @@ func (s *search) choose(column []byte, word int, lags []int) (p predictor) {
 	return p
 }
 
-// placeProbes spreads the probes by the golden ratio, so that they do not line up with rows of any
-// length. Eight bytes can be read at each probe.
+// placeProbes chooses the probes, and reads the words there.
 func (s *search) placeProbes() {
-	words := (len(s.column)-8)/s.word + 1
+	words := len(s.column) / s.word
 	s.at, s.residuals = s.at[:0], s.residuals[:0]
-	for i := range min(max(words/1024, minProbes), maxProbes) {
-		at, _ := bits.Mul64(uint64(i+1)*0x9e3779b97f4a7c15, uint64(words))
-		s.at = append(s.at, int(at))
-		s.residuals = append(s.residuals, load(s.column[int(at)*s.word:], s.word))
+	for i := range min(max(words/512, minProbes), maxProbes) {
+		at := probe(i, words)
+		s.at = append(s.at, at)
+		s.residuals = append(s.residuals, load(s.column[at*s.word:], s.word))
 	}
 }
 
@@ -90,8 +93,8 @@ func (s *search) spread() (cost int, centre uint64) {
 	median := few[minProbes/2] >> (64 - 8*s.word)
 	var fromZero, fromMedian int
 	for _, v := range s.residuals {
-		fromZero += s.bitLen(v)
-		fromMedian += s.bitLen(v - median)
+		fromZero += signedBits(v, s.word)
+		fromMedian += signedBits(v-median, s.word)
 	}
 	fromMedian += fromMedian / (len(s.at) - 1) // Correct for the median's own probe, which cost nothing.
 	if fromMedian < fromZero {
@@ -119,31 +122,33 @@ func (s *search) expand(p *predictor) {
 // s.trial, and returns their cost.
 func (s *search) try(lag int, centre uint64) (cost int) {
 	s.trial = append(s.trial[:0], s.residuals...)
+	switch s.word {
+	case 8:
+		return try[uint64](s, lag, centre)
+	case 4:
+		return try[uint32](s, lag, centre)
+	case 2:
+		return try[uint16](s, lag, centre)
+	}
+	return try[uint8](s, lag, centre)
+}
+
+func try[T unsigned](s *search, lag int, centre uint64) (cost int) {
+	words := view[T](s.column)
 	for i, at := range s.at {
 		if at-lag < s.reach { // This probe is too near the start to change, so its cost stays the same.
-			cost += s.bitLen(s.trial[i] - centre)
+			cost += signedBits(s.trial[i]-centre, s.word)
 			continue
 		}
-		s.trial[i] -= s.residual(at - lag)
-		cost += s.bitLen(s.trial[i])
+		s.trial[i] -= uint64(residual(words, at-lag, s.stencil))
+		cost += signedBits(s.trial[i], s.word)
 	}
 	return cost
 }
 
-func (s *search) residual(at int) (sum uint64) {
-	column, word := s.column, s.word
-	for _, t := range s.stencil {
-		// For a word shorter than eight bytes, the extra bytes affect only bits that bitLen
-		// ignores.
-		i := (at - t.offset) * word
-		sum += t.weight * le.Uint64(column[i:i+8])
+func residual[T unsigned](words []T, at int, stencil []tap) (sum T) {
+	for _, t := range stencil {
+		sum += T(t.weight) * words[at-t.offset]
 	}
 	return sum
-}
-
-// bitLen returns the number of bits in a signed word, including the sign. It returns 0 for 0.
-func (s *search) bitLen(v uint64) int {
-	unused := (64 - 8*s.word) & 63
-	x := int64(v<<unused) >> unused
-	return bits.Len64(uint64(x<<1 ^ x>>63))
 }

@@ -72,7 +72,7 @@ func (e *streamEncoder) encodeSparse(w *writer, p []byte, usual byte, nesting in
 
 // encodeHuffman writes p as a Huffman stream and returns true, unless that would save too little.
 func (e *streamEncoder) encodeHuffman(w *writer, p []byte) bool {
-	coded, err := e.huffman.encode(p)
+	coded, err := e.huffman.encode(p, e.minGain)
 	if err != nil || len(coded) > len(p)-len(p)/64 {
 		return false
 	}
@@ -151,11 +151,16 @@ func (d *streamDecoder) decodeSparse(dst []byte, r *format.Reader, nesting int) 
 	usual := r.Byte()
 	bitmap := resize(&d.sparse[nesting].bitmap, (len(dst)+7)/8)
 	d.decode(bitmap, r, nesting+1)
-	if tail := len(dst) % 8; tail > 0 && bitmap[len(bitmap)-1]>>tail != 0 {
+	if marksPast(bitmap, len(dst)) {
 		r.Fail(fmt.Errorf("bitmap marks bytes past %d", len(dst)))
 		return
 	}
 	others := resize(&d.sparse[nesting].others, len(dst))
 	d.decode(others[:countBits(bitmap)], r, nesting+1)
 	unpack(dst, bitmap, others, usual)
+}
+
+// marksPast reports whether a bitmap for n values has a bit set beyond them.
+func marksPast(bitmap []byte, n int) bool {
+	return n%8 > 0 && bitmap[n/8]>>(n%8) != 0
 }

@@ -119,25 +119,41 @@ func emitVector(dst, src []byte, codes *codeTable) (b bitstream, done int) {
 	return b, done
 }
 
-// byteOrders holds a VPSHUFB operand for each value of a bitmap's byte.
-type byteOrders [256][8]byte
+// packWordsVector returns the number of bytes that it has processed, and the number that it has
+// stored in others.
+func packWordsVector(bitmap, others, src []byte, usual uint64, word int) (done, n int) {
+	groups := len(src) / (8 * word)
+	if !useAVX2 || groups < 1 {
+		return 0, 0
+	}
+	done = groups * 8 * word
+	_, _ = bitmap[groups-1], others[done-1]
+	return done, packWordsAVX2(&bitmap[0], &others[0], &src[0], groups, word, usual, &packOrders)
+}
 
-var packOrders, unpackOrders = sparseOrders()
+// unpackWordsVector fills all of p, which consists of groups of eight words, or returns false.
+func unpackWordsVector(p, bitmap []byte, n int, usual uint64, word int) bool {
+	groups := len(p) / (8 * word)
+	if !useAVX2 || groups < 1 || countBits(bitmap[:groups])*word != n {
+		return false
+	}
+	unpackWordsAVX2(&bitmap[0], &p[0], n, groups, word, usual, &unpackOrders)
+	return true
+}
 
-func sparseOrders() (pack, unpack byteOrders) {
-	const usual = 8 // where unpackAVX2 keeps that byte
-	for marks := range pack {
+var unpackOrders = func() (orders byteOrders) {
+	const usual = 8 // where the kernels keep that value
+	for marks := range orders {
 		var n byte
-		for i := range byte(8) {
-			unpack[marks][i] = usual
-			if marks>>i&1 != 0 {
-				pack[marks][n], unpack[marks][i] = i, n
+		for i := range 8 {
+			if orders[marks][i] = usual; marks>>i&1 != 0 {
+				orders[marks][i] = n
 				n++
 			}
 		}
 	}
-	return pack, unpack
-}
+	return orders
+}()
 
 //go:noescape
 func copyStridedAsm(dst, src *byte, dstStep, srcStep, words, word int)
@@ -165,3 +181,9 @@ func unpackAVX2(bitmap, others, p *byte, size int, orders *byteOrders, usual byt
 
 //go:noescape
 func emitBMI2(dst, src *byte, size int, codes *codeTable) (n int, pending, count uint64)
+
+//go:noescape
+func packWordsAVX2(bitmap, others, src *byte, groups, word int, usual uint64, orders *byteOrders) int
+
+//go:noescape
+func unpackWordsAVX2(bitmap, p *byte, n, groups, word int, usual uint64, orders *byteOrders)

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -108,6 +109,57 @@ var kernels = map[string]func(c *kernelCase) []byte{
 		unpack(dst, bitmap, c.buffer(c.words), c.bias)
 		return dst
 	},
+	"packWords": func(c *kernelCase) []byte {
+		word := max(c.word, 4)
+		bitmap, others := c.buffer((c.words+7)/8), c.buffer(c.words*word)
+		n := packWords(bitmap, others, c.buffer(c.words*word), uint64(c.bias)*everyByte, word)
+		return append(bitmap, others[:n]...)
+	},
+	"unpackWords": func(c *kernelCase) []byte {
+		word := max(c.word, 4)
+		p, bitmap := c.buffer(c.words*word), c.buffer((c.words+7)/8)
+		bitmap[len(bitmap)-1] >>= -c.words & 7
+		unpackWords(p, bitmap, countBits(bitmap)*word, c.rng.Uint64(), word)
+		return p
+	},
+	"lanes.pack": func(c *kernelCase) []byte {
+		return c.packed(func(l *lanes, p []byte) { l.pack(p, true) })
+	},
+	"fixedPoint.split": func(c *kernelCase) []byte {
+		return c.packed(func(l *lanes, p []byte) { c.fixedPoint().split(l, p, p) })
+	},
+	"lanes.unpack": func(c *kernelCase) []byte {
+		return c.unpacked(func(l *lanes, p []byte) { l.unpack(p, true) })
+	},
+	"fixedPoint.merge": func(c *kernelCase) []byte {
+		return c.unpacked(func(l *lanes, p []byte) { c.fixedPoint().merge(l, p) })
+	},
+}
+
+func (c *kernelCase) fixedPoint() fixedPoint { return fixedPoint{max(c.word, 4), c.lag} }
+
+// packed returns all that pack makes of some words.
+func (c *kernelCase) packed(pack func(l *lanes, p []byte)) []byte {
+	word := max(c.word, 4)
+	p := c.buffer(c.words * word)
+	rows, widths := c.buffer((groupsIn(len(p))+1)*groupBytes), c.buffer(groupsIn(len(p)))
+	clear(rows[:groupBytes])
+	l := lanes{word: word, rows: rows, widths: widths}
+	pack(&l, p)
+	return slices.Concat(p, widths, rows[:len(rows)-len(l.rows)+groupBytes])
+}
+
+// unpacked returns what unpack makes of any bits that readPacked would accept.
+func (c *kernelCase) unpacked(unpack func(l *lanes, p []byte)) []byte {
+	word := max(c.word, 4)
+	p := c.buffer(c.words * word)
+	widths := c.buffer(groupsIn(len(p)))
+	for i := range widths {
+		widths[i] %= byte(8*word + 1)
+	}
+	sum, _ := addWidths(widths, word)
+	unpack(&lanes{word: word, rows: c.buffer((sum/(8*word) + 1) * groupBytes), widths: widths}, p)
+	return p
 }
 
 func TestVectorKernelsMatchPortable(t *testing.T) {
@@ -149,4 +201,17 @@ func TestPortableEncodesTheSameBytes(t *testing.T) {
 			t.Errorf("%s: the encodings differ", s.name)
 		}
 	}
+}
+
+func TestPortableEncodesRandomChunksAlike(t *testing.T) {
+	var e Encoder
+	var d Decoder
+	rapid.Check(t, func(r *rapid.T) {
+		data, shape := drawChunk(r)
+		var want []byte
+		portably(t, func() { want, _ = roundTrip(r, &e, &d, data, shape) })
+		if got, _ := roundTrip(r, &e, &d, data, shape); !bytes.Equal(got, want) {
+			r.Fatal("the encodings differ")
+		}
+	})
 }

@@ -12,3 +12,10 @@ func mergeVector(_, _ []byte, _, _ int, _ byte) int                { return 0 }
 func packVector(_, _, _ []byte, _ byte) (done, n int)              { return 0, 0 }
 func unpackVector(_, _, _ []byte, _ byte) (done, n int)            { return 0, 0 }
 func emitVector(_, _ []byte, _ *codeTable) (b bitstream, done int) { return b, 0 }
+
+func packSignedVector(_ *lanes, _ []byte) int                       { return 0 }
+func packRestsVector(_ *lanes, _ fixedPoint, _, _ []byte) int       { return 0 }
+func unpackSignedVector(_ *lanes, _ []byte) int                     { return 0 }
+func unpackRestsVector(_ *lanes, _ fixedPoint, _ []byte) int        { return 0 }
+func packWordsVector(_, _, _ []byte, _ uint64, _ int) (done, n int) { return 0, 0 }
+func unpackWordsVector(_, _ []byte, _ int, _ uint64, _ int) bool    { return false }

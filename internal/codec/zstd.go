@@ -3,6 +3,8 @@ package codec
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"math/bits"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -24,29 +26,80 @@ type zstdEncoder struct {
 // encodeBelow compresses src, and reports whether the frame is shorter than limit. The frame is
 // valid until the next call. Zstd's search for repeats is slow and seldom helps with numbers, so
 // encodeBelow gives up early if a sample compresses badly.
-func (z *zstdEncoder) encodeBelow(src []byte, limit int) (frame []byte, ok bool) {
-	if limit <= len(src)/256 || !z.promising(src, limit) {
+func (z *zstdEncoder) encodeBelow(src []byte, s Shape, limit int) (frame []byte, ok bool) {
+	if limit <= len(src)/256 || !z.promising(src, s, limit) {
 		return nil, false
 	}
 	frame = z.encode(src)
 	return frame, len(frame) < limit
 }
 
-func (z *zstdEncoder) promising(src []byte, limit int) bool {
+func (z *zstdEncoder) promising(src []byte, s Shape, limit int) bool {
 	const pieces = 2
-	piece := max(len(src)/64, 512)
+	piece := max(len(src)/64&^7, 512)
 	if len(src) <= pieces*piece {
 		return true
 	}
 	z.sample = z.sample[:0]
 	for i := range pieces {
-		start := (len(src) - piece) / (pieces + 1) * (i + 1)
+		start := (len(src) - piece) / (pieces + 1) * (i + 1) &^ 7
 		z.sample = append(z.sample, src[start:start+piece]...)
+	}
+	if (s.Word == 4 || s.Word == 8) && !repeatsPay(z.sample, s) {
+		return false
 	}
 	ratio := float64(len(z.encode(z.sample))) / float64(len(z.sample))
 	// The whole chunk has more history to match against, so the sample may be a little worse than
 	// the limit.
 	return ratio < 0.95 && ratio < 1.25*float64(limit)/float64(len(src))
+}
+
+// repeatsPay reports whether zstd may gain more from the repeats in a sample of wide words than
+// prediction would from their neighbours. That takes a tenth of the time of asking zstd, and is not
+// misled by runs of one value, which cost little under any codec.
+func repeatsPay(p []byte, s Shape) bool {
+	const literalBits, matchBits = 56, 24 // what zstd typically spends on eight bytes
+	lag := s.Word
+	if s.Elem > lag && s.Elem <= maxColumns*s.Word {
+		lag = s.Elem
+	}
+	gain, n := 0, len(p)/8
+	for at := range repeats(p, lag, true) {
+		gain += max(stepBits(p[at-lag:], lag, s.Word)-matchBits, 0)
+	}
+	if gain < n {
+		return false
+	}
+	for at := range repeats(p, lag, false) {
+		gain -= max(literalBits-stepBits(p[at-lag:], lag, s.Word), 0)
+	}
+	return gain > n
+}
+
+// repeats yields the offsets, in steps of eight bytes, at which p repeats something earlier, or
+// those at which it does not. Five bytes make a repeat, as in numbers with the same last decimals.
+func repeats(p []byte, from int, wanted bool) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		var seen [1 << 12]uint16
+		for at := from; at+8 <= len(p); at += 8 {
+			hash := le.Uint64(p[at:at+8:at+8]) << 24 * 0x9e3779b97f4a7c15
+			slot, tag := &seen[hash>>52], uint16(hash>>36)
+			if (*slot == tag) == wanted && !yield(at) {
+				return
+			}
+			*slot = tag
+		}
+	}
+}
+
+// stepBits returns the number of significant bits in the differences between the first eight bytes
+// of p and those lag bytes later.
+func stepBits(p []byte, lag, word int) (n int) {
+	for at := 0; at < 8; at += word {
+		step := load(p[at+lag:], word) - load(p[at:], word)
+		n += max(signedBits(step, word)-bits.TrailingZeros64(step), 0)
+	}
+	return n
 }
 
 func (z *zstdEncoder) encode(src []byte) []byte {
