@@ -116,11 +116,10 @@ func adiosArgs(c Config, ranks int) []string {
 		return append(args, "adios2-async:guided="+each+",AsyncWrite=Guided")
 	}
 	args = append(args, "adios2:per-node=StatsLevel=0", "adios2:per-rank="+each, "adios2:direct="+each+",DirectIO=true")
-	if c.Workload != rawWorkload { // Noise does not compress.
-		return args
-	}
-	for _, compressor := range []string{"lz4", "zstd"} {
-		args = append(args, fmt.Sprintf("adios2:blosc-%s=%s/%[1]s", compressor, each))
+	// Bzip2 is the one lossless operator for numbers in conda-forge's build. It is so slow that a
+	// large state would take minutes.
+	if c.Workload == rawWorkload && c.Size <= 32<<20 {
+		args = append(args, "adios2:bzip2="+each+"/bzip2")
 	}
 	return args
 }

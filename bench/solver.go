@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ckpt-go/ckpt/bench/internal/host"
@@ -30,22 +31,24 @@ func (nothing) restore(*mpi.Comm, state, int) error      { return nil }
 const solverSide = 64
 
 // solve keeps every rank's core busy with steps of a heat solver until the given time, and returns
-// the processor time of the caller's steps. The ranks meet every few steps, as a solver's do, so
-// that what delays one of them delays all. It is collective.
+// how long those steps would take undisturbed. The ranks meet every few steps, as a solver's do, so
+// that what delays one of them delays all. Each such stretch counts with the most processor time
+// that any rank has needed for it. It is collective.
 func (j *job) solve(until time.Time) (computed time.Duration, _ error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	size := []int{solverSide, solverSide, solverSide}
 	block := slices.Repeat([]float64{1}, layout.Box{Size: size}.Len())
-	for over := []int64{0}; over[0] == 0; {
+	const over, needed = 0, 1
+	for most := make([]int64, 2); most[over] == 0; computed += time.Duration(most[needed]) {
 		before, errBefore := host.ThreadCPU()
 		diffuse(block, size, 8)
 		after, errAfter := host.ThreadCPU()
-		computed += after - before
+		most[needed] = int64(after - before)
 		if time.Now().After(until) {
-			over[0] = 1
+			most[over] = 1
 		}
-		if err := errors.Join(errBefore, errAfter, mpi.Allreduce(j.world, over, mpi.Max)); err != nil {
+		if err := errors.Join(errBefore, errAfter, mpi.Allreduce(j.world, most, mpi.Max)); err != nil {
 			return 0, err
 		}
 	}
@@ -79,16 +82,22 @@ func (j *job) timeSolver(p openContender, step int) error {
 
 // solverFigures returns the table of what checkpoints add to the solver.
 func (r *Report) solverFigures() [][]string {
-	floor := r.best(nothingName, lostSeconds)
-	if floor == nil {
-		return [][]string{{"solver", "lost ms"}}
+	// ADIOS2 runs in another program, whose solver has a loss of its own.
+	floors := map[string]float64{}
+	for _, res := range r.Results {
+		floors[res.Contender] = res.Median[lostSeconds]
 	}
-	added := func(lost float64) float64 { return lost - floor.Median[lostSeconds] }
+	added := func(res *result, lost float64) float64 {
+		if strings.Contains(res.Contender, "adios2") {
+			return lost - floors[nothingName+":adios2"]
+		}
+		return lost - floors[nothingName]
+	}
 	return r.figures("solver", []column{
 		{"lost ms", lostSeconds, milliseconds},
-		{"added ms", lostSeconds, func(r *Report, res *result, lost float64) string { return milliseconds(r, res, added(lost)) }},
-		{"of the run", lostSeconds, func(r *Report, _ *result, lost float64) string {
-			return fmt.Sprintf("%.2f%%", 100*added(lost)/r.Solver)
+		{"added ms", lostSeconds, func(r *Report, res *result, lost float64) string { return milliseconds(r, res, added(res, lost)) }},
+		{"of the run", lostSeconds, func(r *Report, res *result, lost float64) string {
+			return fmt.Sprintf("%.2f%%", 100*added(res, lost)/r.Solver)
 		}},
 	})
 }

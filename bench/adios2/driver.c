@@ -1,11 +1,11 @@
 // The ADIOS2 BP5 contender of `ckbench compare`; scripts/bench.sh builds it.
 //
-//   driver DIR FIELD SIZE VARS ROUNDS RESTART SOLVER NX NY NZ GX GY GZ NAME=PARAMETERS[/COMPRESSOR]...
+//   driver DIR FIELD SIZE VARS ROUNDS RESTART SOLVER NX NY NZ GX GY GZ NAME=PARAMETERS[/OPERATOR]...
 //
 // FIELD is a file whose copies fill the variables, or is empty for noise. SIZE is
 // the bytes of a number, and SOLVER the milliseconds of ckbench's --solver. N is the
-// shape of each variable and G the grid of ranks. COMPRESSOR is one of Blosc's. For each line on
-// standard input it runs one round of every setting, by the method of
+// shape of each variable and G the grid of ranks. OPERATOR names a lossless
+// compressor. For each line on standard input it runs one round of every setting, by the method of
 // docs/ckbench.md, and prints the samples as bench/peer.go reads them.
 #define _GNU_SOURCE
 #include <adios2_c.h>
@@ -57,20 +57,21 @@ static double thread_seconds(void) {
 	return t.tv_sec + t.tv_nsec / 1e9;
 }
 
-// solve computes until the given time as bench/solver.go does, and returns the
-// processor time of its steps.
+// solve computes until the given time as bench/solver.go does, and returns how
+// long its steps would take undisturbed.
 static double solve(double until) {
 	enum { SIDE = 64, PLANE = SIDE * SIDE, CELLS = SIDE * PLANE };
 	static volatile double u[CELLS];
 	double computed = 0;
-	for (int over = 0; !over;) {
+	enum { OVER, NEEDED };
+	for (double most[2] = {0}; !most[OVER]; computed += most[NEEDED]) {
 		double before = thread_seconds();
 		for (int step = 0; step < 8; step++)
 			for (int i = PLANE; i < CELLS - PLANE; i++)
 				u[i] += (u[i - PLANE] + u[i + PLANE] + u[i - SIDE] + u[i + SIDE] + u[i - 2] + u[i + 2] - 6 * u[i]) / 8;
-		computed += thread_seconds() - before;
-		over = MPI_Wtime() > until;
-		MPI_Allreduce(MPI_IN_PLACE, &over, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+		most[NEEDED] = thread_seconds() - before;
+		most[OVER] = MPI_Wtime() > until;
+		MPI_Allreduce(MPI_IN_PLACE, most, 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
 	}
 	return computed;
 }
@@ -146,19 +147,16 @@ static void declare(const char *name, const char *parameters, const char *compre
 	MUST(io);
 	ADIOS(adios2_set_engine(io, "BP5"));
 	ADIOS(adios2_set_parameters(io, parameters));
-	adios2_operator *blosc = NULL;
+	adios2_operator *op = NULL;
 	if (compressor)
-		MUST(blosc = adios2_define_operator(adios, name, "blosc"));
+		MUST(op = adios2_define_operator(adios, name, compressor));
 	for (int v = 0; v < vars; v++) {
 		adios2_type type = cell_size == sizeof(float) ? adios2_type_float : adios2_type_double;
 		adios2_variable *var = adios2_define_variable(io, variable(v), type, 3, shape, offset, size, adios2_constant_dims_true);
 		MUST(var);
-		if (!blosc)
-			continue;
 		size_t operation;
-		ADIOS(adios2_add_operation(&operation, var, blosc, "compressor", compressor));
-		ADIOS(adios2_set_operation_parameter(var, operation, "clevel", "1"));
-		ADIOS(adios2_set_operation_parameter(var, operation, "doshuffle", "BLOSC_SHUFFLE"));
+		if (op)
+			ADIOS(adios2_add_operation(&operation, var, op, "blockSize100k", "1")); // bzip2's fastest
 	}
 }
 
@@ -278,6 +276,10 @@ int main(int argc, char **argv) {
 				MUST(rmdir(path) == 0);
 				sync_at(AT_FDCWD, dir);
 			}
+		}
+		if (solver_seconds > 0) {
+			double began = start(), computed = solve(began + solver_seconds);
+			report("nothing:adios2", "lost_seconds", MPI_Wtime() - began - computed);
 		}
 		MPI_Barrier(MPI_COMM_WORLD);
 		if (rank == 0)

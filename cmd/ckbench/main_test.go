@@ -172,6 +172,7 @@ func TestCompareWithADIOS2(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	compare(t, "adios2", "--ranks", "3", "--adios2", driver, "--adios2-mpirun", prefix+"/bin/mpirun")
+	compare(t, "adios2", "--adios2", driver, "--adios2-mpirun", prefix+"/bin/mpirun", "--field", fieldFile(t), "--shape", "8x32x64", "--type", "float32")
 }
 
 func TestBadInput(t *testing.T) {
