@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"errors"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -11,6 +12,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/simjob"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/internal/vars"
+	"github.com/ckpt-go/ckpt/internal/vars/govar"
+	"github.com/ckpt-go/ckpt/layout"
 )
 
 func TestEverySoManySavesAndTheLastAreFlushed(t *testing.T) {
@@ -207,4 +210,35 @@ func TestUnprotectedCheckpointIsRepairedForItsFlush(t *testing.T) {
 	}))
 	wantLog(j, "cannot hold the checkpoint with its redundancy")
 	wantPeek(c, 1)
+}
+
+func TestFlushKeepsTheTiersCompressedChunks(t *testing.T) {
+	const cells = 30_000 // so few that auto would not compress them itself
+	want, got := slices.Repeat([]uint64{1, 2, 3}, cells/3), make([]uint64, cells)
+	state := func(data []uint64) []vars.Var {
+		return []vars.Var{govar.Array("a", data, []int{cells}, layout.Whole([]int{cells}))}
+	}
+	restore := func(r *simjob.Rank) error {
+		clear(got)
+		_, err := r.Engine.Restore(func(c *vars.Reader) error { return c.Read(state(got)) })
+		return err
+	}
+	c := simjob.NewCluster(t, *seed)
+	spec := simjob.Spec{Hosts: []string{"n1"}, Options: setup.Options{LocalDir: simjob.Fast, FlushEvery: setup.Never, Compress: setup.CompressZstd}}
+	j := c.Open(spec)
+	c.Must(j.Do(func(r *simjob.Rank) error { return r.Engine.Save(1, state(want)) }))
+	saved := j.Ranks[0].Engine.LastSave()
+	j.Kill()
+	spec.Options.Compress = setup.CompressAuto
+	j = c.Open(spec)
+	c.Must(errors.Join(j.Do(restore), j.Flush()))
+	reports := j.Ranks[0].Engine.Reports()
+	if flushed := reports[len(reports)-1]; flushed.Op != "flush" || flushed.Stored != saved.Stored || saved.Stored >= saved.Bytes {
+		t.Errorf("the save gives %+v, and the flush %+v", saved, flushed)
+	}
+	c.Must(j.Close())
+	c.Must(c.Open(simjob.Spec{Hosts: []string{"n2"}}).Do(restore))
+	if !slices.Equal(got, want) {
+		t.Error("the flushed copy holds other values")
+	}
 }

@@ -137,6 +137,10 @@ func TestFullDisk(t *testing.T) {
 		mpitest.Slow(t)
 		shortage{Kind: "bytes", Causes: noSpace, Root: newTmpfs(t, "size=3m"), Cells: cells, Stride: stride}.run(t)
 	})
+	t.Run("tmpfs, written through mappings", func(t *testing.T) {
+		mpitest.Slow(t)
+		shortage{Kind: "bytes", Causes: noSpace, Root: newTmpfs(t, "size=24m"), Cells: 600_000, Stride: 32 * stride}.run(t)
+	})
 	t.Run("ext4", func(t *testing.T) {
 		mpitest.Slow(t)
 		shortage{Kind: "bytes", Causes: noSpace, Root: newVolume(t, 12, "extent").dir, Cells: cells, Stride: stride}.run(t)
