@@ -4,6 +4,7 @@ import (
 	"runtime"
 
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/ring"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -99,7 +100,7 @@ func rawChunk(array int, box layout.Box, data []byte) format.Chunk {
 
 // putStored copies the stored bytes of a chunk into the ring.
 func (s *stream) putStored(c format.Chunk, stored []byte, offset int64) {
-	ring.Copy(s.Next(len(stored), offset), stored)
+	grid.StreamBytes(s.Next(len(stored), offset), stored)
 	s.push(c)
 }
 

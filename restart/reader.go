@@ -1,6 +1,8 @@
 package restart
 
 import (
+	"maps"
+	"slices"
 	"sync/atomic"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
@@ -17,6 +19,9 @@ const (
 	messageBuffers = 12
 	messageSize    = 1 << 20
 )
+
+// leastShared is the fewest bytes that a rank sends through shared memory.
+const leastShared = 16 << 20
 
 // A reader implements fetch.Reader, in four steps:
 //
@@ -106,10 +111,33 @@ func (r *reader) deliver(tasks []fetch.Task, wants []fetch.Want) ([]atomic.Int64
 		})
 	}
 	receive := func(_, want int, piece grid.View) { fill(want, piece, piece.Box) }
+	end, err := r.exchanger.Share(r.peersOf(tasks))
+	if err != nil {
+		return nil, err
+	}
+	defer end()
 	if err := r.exchanger.Run(r.workers, send, receive); err != nil {
 		return nil, err
 	}
 	return filled, team.Agree(r.team, readErr)
+}
+
+// peersOf returns the other ranks that want pieces of the tasks' chunks, or none if they want too
+// little to be worth setting up shared memory.
+func (r *reader) peersOf(tasks []fetch.Task) []int {
+	peers, bytes := map[int]bool{}, 0
+	for i := range tasks {
+		size := r.src.Manifest.Arrays[tasks[i].Array].Type.Size
+		for p := range tasks[i].Pieces() {
+			if p.Rank != r.team.Rank() {
+				peers[p.Rank], bytes = true, bytes+p.Box.Len()*size
+			}
+		}
+	}
+	if bytes < leastShared {
+		return nil
+	}
+	return slices.Collect(maps.Keys(peers))
 }
 
 // checkFilled returns an error unless a want may be left with so many cells.

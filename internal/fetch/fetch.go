@@ -43,7 +43,7 @@ func Dense(dst []byte, array int, box layout.Box, size int) Want {
 // Fill copies region from stored elements into the want's memory.
 func (w *Want) Fill(src grid.View, region layout.Box) {
 	if w.Convert == nil {
-		grid.Copy(w.Into, src, region)
+		grid.Stream(w.Into, src, region)
 	} else {
 		grid.Runs(w.Into, src, region, w.Convert.Convert)
 	}

@@ -52,6 +52,34 @@ func (x *Exchanger) Recycle() {
 	}
 }
 
+// Share moves the caller's buffers to shared memory until end is called, if the team can do that
+// and any rank names peers. Messages to those of the peers that are on the caller's node then
+// take no copy on their way. It is collective, and worth its cost only for many messages.
+func (x *Exchanger) Share(peers []int) (end func(), _ error) {
+	sharer, ok := x.team.(team.Sharer)
+	if !ok {
+		return func() {}, nil
+	}
+	if none, err := team.All(x.team, len(peers) == 0); none || err != nil {
+		return func() {}, err
+	}
+	shared, free, err := sharer.ShareBuffers(peers, cap(x.buffers), x.messageSize+maxHeader)
+	if err != nil {
+		return nil, err
+	}
+	for _, buffer := range shared {
+		<-x.buffers
+		x.buffers <- buffer
+	}
+	return func() {
+		for range shared {
+			<-x.buffers
+			x.buffers <- nil
+		}
+		free()
+	}, nil
+}
+
 // Run calls send on a new goroutine, with the given number of senders, which must not
 // exceed that of the messages. Meanwhile it calls receive on the caller's goroutine with
 // each piece that arrives, which is valid during the call. It is collective.
@@ -119,7 +147,7 @@ func (s *Sender) Add(to, array, slot int, box layout.Box) View {
 // Flush sends the open message, if there is one.
 func (s *Sender) Flush() {
 	if data := s.message; data != nil {
-		s.out <- team.Message{To: s.to, Data: data, Sent: func() { s.x.buffers <- data }}
+		s.out <- team.Message{To: s.to, Data: data, Sent: func() { s.x.buffers <- data }, Lost: func() { s.x.buffers <- nil }}
 		s.message = nil
 	}
 }

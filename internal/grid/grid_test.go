@@ -54,6 +54,22 @@ func TestCopyAndContiguous(t *testing.T) {
 	}
 }
 
+func TestStreamCopiesRunsOfAnyLengthAndAlignment(t *testing.T) {
+	rng := rand.New(rand.NewPCG(2, 2))
+	box := layout.Whole([]int{3, 1500})
+	src := View{make([]byte, box.Len()), box, 1}
+	_, _ = rand.NewChaCha8([32]byte{}).Read(src.Data) // It never fails.
+	for range 2000 {
+		region := layout.Box{Offset: []int{rng.IntN(2), rng.IntN(200)}, Size: []int{2, 1 + rng.IntN(1300)}}
+		got, want := View{make([]byte, box.Len()), box, 1}, View{make([]byte, box.Len()), box, 1}
+		Stream(got, src, region)
+		Copy(want, src, region)
+		if !slices.Equal(got.Data, want.Data) {
+			t.Fatalf("%v is copied wrongly", region)
+		}
+	}
+}
+
 func TestHolesOverlapsAndSearch(t *testing.T) {
 	rng, whole := rand.New(rand.NewPCG(2, 2)), layout.Whole(shape)
 	for range 3000 {

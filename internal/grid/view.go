@@ -22,12 +22,25 @@ func (v View) Contiguous(region layout.Box) ([]byte, bool) {
 
 // Copy copies region, which both views hold, from src to dst.
 func Copy(dst, src View, region layout.Box) {
-	Runs(dst, src, region, Move)
+	Runs(dst, src, region, move)
 }
 
-// Move is the built-in copy for slices of one length that do not overlap. It copies long ones in
+// Stream is like Copy, but does not pull dst into the cache. That is faster if dst is not read soon.
+func Stream(dst, src View, region layout.Box) {
+	Runs(dst, src, region, streamRun)
+	fence()
+}
+
+// StreamBytes is Stream for slices of one length. Right after src was checksummed, the two together
+// cost little more than one plain copy.
+func StreamBytes(dst, src []byte) {
+	streamRun(dst, src)
+	fence()
+}
+
+// move is the built-in copy for slices of one length that do not overlap. It copies long ones in
 // pieces, because Go takes a slower way for a megabyte or more on some processors.
-func Move(dst, src []byte) {
+func move(dst, src []byte) {
 	const piece = 256 << 10
 	for len(src) > piece {
 		copy(dst, src[:piece])

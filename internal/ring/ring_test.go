@@ -57,7 +57,7 @@ func TestLeaderSeesWhatTheOwnerCopies(t *testing.T) {
 		for _, span := range [][2]int{{0, 1}, {3, 4096}, {64, 8192}, {1001, 1<<20 + 7}} {
 			want := bytes.Repeat([]byte{1, 2, 3, 4, 5, 6, 7}, span[1])[:span[1]]
 			clear(owner.Data())
-			ring.Copy(owner.Data()[span[0]:][:span[1]], want)
+			copy(owner.Data()[span[0]:][:span[1]], want)
 			if got := leader.Data(); !bytes.Equal(bytes.Trim(got, "\x00"), want) || got[span[0]] != 1 {
 				t.Errorf("the leader does not see %d bytes at %d", span[1], span[0])
 			}

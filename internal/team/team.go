@@ -24,6 +24,17 @@ type Message struct {
 	To   int
 	Data []byte
 	Sent func() // if not nil, called once Data may be reused
+	// Lost, if not nil, is called in place of Sent if the exchange has failed while the
+	// receiver may be reading Data. A buffer of a Sharer must then not be changed.
+	Lost func()
+}
+
+// A Sharer is a team whose ranks can read each other's messages in shared memory.
+type Sharer interface {
+	// ShareBuffers returns count buffers of size bytes, or none if there are no peers or no
+	// memory. Exchange delivers a message that starts one of them without a copy, if it goes to
+	// a peer on the caller's node. It is collective. End is local, and frees the buffers.
+	ShareBuffers(peers []int, count, size int) (buffers [][]byte, end func(), _ error)
 }
 
 // Abilities are what a team can do beyond its methods.
@@ -121,6 +132,15 @@ func (solo) Free() error              { return nil }
 func (m Message) Release() {
 	if m.Sent != nil {
 		m.Sent()
+	}
+}
+
+// Abandon tells the sender that the message may or may not arrive.
+func (m Message) Abandon() {
+	if m.Lost != nil {
+		m.Lost()
+	} else {
+		m.Release()
 	}
 }
 

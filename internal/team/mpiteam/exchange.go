@@ -84,11 +84,11 @@ func (x *exchange) run() error {
 	return nil
 }
 
-// checksum returns the checksum of the next message on a route. It covers the message's
-// number too, since a stale buffer holds an earlier message that is otherwise sound.
-func (x *exchange) checksum(r route, data []byte) uint64 {
+// nextKey returns the key of the next message on a route. The key seeds the message's checksum,
+// since a stale buffer holds an earlier message that is otherwise sound.
+func (x *exchange) nextKey(r route) uint64 {
 	x.counts[r]++
-	return xxh3.HashSeed(data, x.nonce+uint64(r.from)<<44+uint64(r.to)<<24+x.counts[r])
+	return x.nonce + uint64(r.from)<<44 + uint64(r.to)<<24 + x.counts[r]
 }
 
 // pause gives the core away, and for longer as the idle time grows. While
@@ -136,19 +136,21 @@ func (x *exchange) post() (progressed bool, _ error) {
 	return progressed, nil
 }
 
-func (x *exchange) send(m team.Message) error {
-	packet, err := libc.Borrow(len(m.Data) + checksumSize)
-	if err != nil {
-		return err
+func (x *exchange) send(m team.Message) (err error) {
+	var packet libc.Loan // stays empty if the receiver reads the message in shared memory
+	if key := x.nextKey(route{x.Rank(), m.To}); !x.sharing.list(m, key) {
+		if packet, err = libc.Borrow(len(m.Data) + checksumSize); err != nil {
+			return err
+		}
+		n := copy(packet.Bytes, m.Data)
+		binary.LittleEndian.PutUint64(packet.Bytes[n:], xxh3.HashSeed(m.Data, key))
 	}
-	n := copy(packet.Bytes, m.Data)
-	binary.LittleEndian.PutUint64(packet.Bytes[n:], x.checksum(route{x.Rank(), m.To}, m.Data))
 	request, err := x.comm.Issend(packet.Bytes, m.To, tag)
 	if err != nil {
 		packet.Return()
 		return err
 	}
-	x.sends, x.sendBytes = append(x.sends, send{m, packet, request}), x.sendBytes+n
+	x.sends, x.sendBytes = append(x.sends, send{m, packet, request}), x.sendBytes+len(m.Data)
 	return nil
 }
 
@@ -156,6 +158,12 @@ func (x *exchange) accept() (bool, error) {
 	from, size, err := x.comm.Probe(tag)
 	if err != nil || from == mpi.NoRank {
 		return false, err
+	}
+	key := x.nextKey(route{from, x.Rank()})
+	if size == 0 {
+		data := x.sharing.find(from, key)
+		x.deliver(from, data, data != nil)
+		return true, x.comm.Recv(nil, from, tag)
 	}
 	packet, err := libc.Borrow(size)
 	if err == nil {
@@ -165,14 +173,21 @@ func (x *exchange) accept() (bool, error) {
 		return false, err
 	}
 	defer packet.Return()
-	n := size - checksumSize
-	if n < 0 || binary.LittleEndian.Uint64(packet.Bytes[n:]) != x.checksum(route{from, x.Rank()}, packet.Bytes[:n]) {
+	n := max(size-checksumSize, 0)
+	data := packet.Bytes[:n:n]
+	x.deliver(from, data, size >= checksumSize && binary.LittleEndian.Uint64(packet.Bytes[n:]) == xxh3.HashSeed(data, key))
+	return true, nil
+}
+
+// deliver passes on a message that has arrived, unless it or an earlier one was damaged. A later
+// message may make no sense without the lost one.
+func (x *exchange) deliver(from int, data []byte, sound bool) {
+	if !sound {
 		x.found = badMessage.at(x.related.origin.Rank())
 	}
-	if x.found == 0 { // a later message may make no sense without the lost one
-		x.receive(from, packet.Bytes[:n:n])
+	if x.found == 0 {
+		x.receive(from, data)
 	}
-	return true, nil
 }
 
 func (x *exchange) complete() (progressed bool, failure error) {
@@ -183,11 +198,12 @@ func (x *exchange) complete() (progressed bool, failure error) {
 		}
 		if err != nil {
 			failure = err
+			s.Abandon()
 		} else {
 			s.packet.Return()
+			s.Release()
 		}
 		x.sendBytes, progressed = x.sendBytes-len(s.Data), true
-		s.Release()
 		return true
 	})
 	return progressed, failure
@@ -209,7 +225,7 @@ func (x *exchange) conclude() (progressed bool, err error) {
 // open sends, so their packets are never returned.
 func (x *exchange) abandon() {
 	for _, s := range x.sends {
-		s.Release()
+		s.Abandon()
 	}
 	if x.out != nil {
 		for m := range x.out {

@@ -16,6 +16,7 @@ type member struct {
 	comm    *mpi.Comm
 	related *relatedTeams
 	dog     *clock.Watchdog
+	sharing *sharing // nil except between ShareBuffers and its end
 
 	// The lock of the related teams guards these.
 	calls int   // the number of calls in progress

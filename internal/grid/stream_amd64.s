@@ -22,5 +22,9 @@ line:
 	SUBQ   $64, CX
 	JNZ    line
 
+	RET
+
+// func fence()
+TEXT ·fence(SB), NOSPLIT, $0-0
 	SFENCE
 	RET

@@ -1,6 +1,6 @@
 //go:build !purego
 
-package ring
+package grid
 
 import "unsafe"
 
@@ -11,11 +11,12 @@ const cacheLine = 64
 //go:noescape
 func streamLines(dst, src *byte, n int)
 
-// Copy copies src to dst, which is as long, without pulling dst into the cache.
-// Right after src was checksummed, that makes the two cost little more than one
-// plain copy.
-func Copy(dst, src []byte) {
-	if len(src) < 64*cacheLine {
+// fence makes the caller's non-temporal stores visible to other cores.
+func fence()
+
+// streamRun is move with non-temporal stores. A fence must follow.
+func streamRun(dst, src []byte) {
+	if len(src) < 8*cacheLine {
 		copy(dst, src)
 		return
 	}
