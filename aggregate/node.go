@@ -55,10 +55,14 @@ func (n *nodeFile) Drain(segments stage.Segments) (err error) {
 		_ = n.a.Allocate(n.file, 0, n.bound)
 	}
 	n.end, err = segments.WriteAll(n.file, format.Extent{Length: n.bound})
-	if err != nil || !n.a.Background {
+	switch {
+	case err != nil:
 		return err
+	case n.a.Background:
+		return n.file.Sync() // leaves little for Seal, which the program may wait for
 	}
-	return n.file.Sync() // leaves little for Seal, which the program may wait for
+	n.file.StartSync(0, n.end) // The disk works while the ranks gather the index.
+	return nil
 }
 
 func (n *nodeFile) Seal(section []byte) (stage.Sealed, error) {

@@ -50,6 +50,9 @@ type account struct {
 	group cgroup
 	peers []string
 
+	last       Budget
+	measuredAt time.Time
+
 	// The last Survey has set these fields.
 	ranks                int   // the node's ranks, including this one
 	growth, othersGrowth int64 // the expected growth of this rank's heap, and of the others'
@@ -73,7 +76,14 @@ func (a *account) measure() (Budget, heap) {
 		a.group, a.peers = group, findPeers(root)
 	}
 	h := readHeap(root)
-	return a.budget(readPools(root, a.group, a.peers), len(a.peers), h.growth()), h
+	a.last, a.measuredAt = a.budget(readPools(root, a.group, a.peers), len(a.peers), h.growth()), time.Now()
+	return a.last, h
+}
+
+// mayBeShort returns false if a recent measurement has found memory to be far too plentiful for
+// the heap's garbage to matter. Measuring again would be a tenth of the time of a small save.
+func (a *account) mayBeShort(h heap) bool {
+	return time.Since(a.measuredAt) > 10*time.Second || h.young() >= a.last.Rank/64
 }
 
 // budget computes the budget under the tightest of the pools. Its arguments peers and growth are
@@ -134,7 +144,10 @@ func Survey(node team.Team) error {
 		return node.Allreduce([]int64{0, 0}, team.Sum)
 	}
 	mu.Lock()
-	_, h := process.collect()
+	h := readHeap(root)
+	if process.mayBeShort(h) {
+		_, h = process.collect()
+	}
 	growth, promised := h.growth(), process.promised
 	mu.Unlock()
 

@@ -104,7 +104,7 @@ func (t *Tier) writeManifest(m *format.Manifest, dir string) (head []byte, _ err
 	return data[:headSize], vfs.Seal(f, vfs.WriteFull(f, data, 0))
 }
 
-// publish renames a directory or a manifest to its entry, durably. It then checks that the
+// publish renames a directory or a manifest to its entry, durably. It also checks that the
 // entry's manifest begins with head, and so is the one that this job has written.
 func (t *Tier) publish(head []byte, from string, e Entry) error {
 	path := t.PathOf(e)
@@ -122,9 +122,6 @@ func (t *Tier) publish(head []byte, from string, e Entry) error {
 			return err
 		}
 	}
-	if err := t.FS.SyncDir(t.Dir); err != nil {
-		return err
-	}
 	f, err := t.openOwn(manifest, vfs.Read, head)
 	if err != nil {
 		return err
@@ -134,6 +131,9 @@ func (t *Tier) publish(head []byte, from string, e Entry) error {
 	err = f.Touch()
 	if vfs.Unsupported(err) || errors.Is(err, fs.ErrPermission) {
 		err = nil // this file system has no modes, so it is not Lustre
+	}
+	if err == nil {
+		err = t.FS.SyncDir(t.Dir) // after the touch, so that one commit of a journal serves both syncs
 	}
 	return vfs.Seal(f, err)
 }
