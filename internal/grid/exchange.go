@@ -82,7 +82,7 @@ func (x *Exchanger) Share(peers []int) (end func(), _ error) {
 
 // Run calls send on a new goroutine, with the given number of senders, which must not
 // exceed that of the messages. Meanwhile it calls receive on the caller's goroutine with
-// each piece that arrives, which is valid during the call. It is collective.
+// each piece that arrives, whose data and box are valid only during the call. It is collective.
 func (x *Exchanger) Run(senders int, send func([]Sender), receive func(array, slot int, piece View)) error {
 	out := make(chan team.Message, cap(x.buffers))
 	go func() {

@@ -52,6 +52,7 @@ func (p *packer) view(array, number int, region layout.Box) grid.View {
 	if t == nil {
 		t = p.newTile(array, number)
 	}
+	region = layout.Box{Offset: slices.Clone(region.Offset), Size: slices.Clone(region.Size)}
 	t.pieces, t.filled = append(t.pieces, region), t.filled+region.Len()
 	return t.View
 }

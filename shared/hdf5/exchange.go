@@ -18,7 +18,7 @@ type piece struct{ owner, source, number int }
 // A window is what one rank assembles in one round.
 type window interface {
 	// view returns the memory of a tile, of which region is about to be filled.
-	// It is safe for concurrent use.
+	// Region is valid only during the call. It is safe for concurrent use.
 	view(array, number int, region layout.Box) grid.View
 	// flush sends the assembled tiles to the file. It is collective.
 	flush() error
