@@ -16,7 +16,7 @@ import (
 const (
 	readWorkers    = 3
 	readRequest    = 2 << 20
-	messageBuffers = 12
+	messageBuffers = 6
 	messageSize    = 1 << 20
 )
 
