@@ -96,7 +96,8 @@ func waveOf(first, ranks int) ([]float32, ckpt.Var) {
 	wave := make([]float32, 1024*ranks)
 	for i := range wave {
 		x, y := i%32, 32*first+i/32
-		if wave[i] = float32((2*x-19)*(2*(y%32)-27)*(y+50)) / math.Pi; x+y%32 > 44 {
+		wave[i] = float32((2*x-19)*(2*(y%32)-27)*(y+50)) / math.Pi
+		if x+y%32 > 44 {
 			wave[i] = -1e34
 		}
 	}
@@ -216,7 +217,8 @@ var lowestVersionJob = mpitest.Define("lowest version", func(r *mpitest.Rank, ro
 			}
 			testkit.Once(r, func() {
 				m, err := manifestOf(newest(dir))
-				if r.Check(err); m.Version != want {
+				r.Check(err)
+				if m.Version != want {
 					r.Check(fmt.Errorf("%s: step %d has format version %d, want %d", name, step, m.Version, want))
 				}
 			})

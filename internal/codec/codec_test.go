@@ -77,7 +77,8 @@ func TestSamples(t *testing.T) {
 func TestNumbersAreNotOfferedToZstd(t *testing.T) {
 	for _, s := range samples() {
 		var e Encoder
-		if roundTrip(t, &e, new(Decoder), s.data, s.shape); s.shape.Word >= 4 && s.id != Zstd && e.zstd.enc != nil {
+		roundTrip(t, &e, new(Decoder), s.data, s.shape)
+		if s.shape.Word >= 4 && s.id != Zstd && e.zstd.enc != nil {
 			t.Errorf("%s: zstd was tried in vain", s.name)
 		}
 	}
@@ -111,7 +112,8 @@ func drawChunk(t *rapid.T) ([]byte, Shape) {
 	if s.Word >= 4 && rapid.Bool().Draw(t, "floating") {
 		scale := math.Ldexp(1.1, rapid.SampledFrom([]int{0, 0, -20, 100, -140, 990, -1060}).Draw(t, "scale"))
 		for i, v := range values {
-			if values[i] = math.Float64bits(scale * float64(int64(v))); s.Word == 4 {
+			values[i] = math.Float64bits(scale * float64(int64(v)))
+			if s.Word == 4 {
 				values[i] = uint64(math.Float32bits(float32(scale * float64(int64(v)))))
 			}
 		}

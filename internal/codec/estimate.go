@@ -85,7 +85,8 @@ func (e *planesEncoder) sampleResiduals(column []byte, word int, p *predictor, n
 		}
 		if f != nil {
 			_, widths := e.startLanes(size, word)
-			if f.split(&e.lanes, groups, groups); k == 0 {
+			f.split(&e.lanes, groups, groups)
+			if k == 0 {
 				restCost = widthsCost(widths, word)
 			}
 		}
@@ -163,12 +164,14 @@ func (e *planesEncoder) bestLag(p []byte, lags []int, words int) (best int) {
 	}
 	least := entropy(sample)
 	for _, lag := range lags {
-		if lag = max((lag+words/2)/words, 1); lag >= len(p) {
+		lag = max((lag+words/2)/words, 1)
+		if lag >= len(p) {
 			continue
 		}
 		for i := range sample {
 			at := probe(i, len(p))
-			if sample[i] = p[at]; at >= lag {
+			sample[i] = p[at]
+			if at >= lag {
 				sample[i] -= p[at-lag]
 			}
 		}

@@ -117,7 +117,8 @@ func (e *planesEncoder) findFixed(column []byte, word int, p *predictor) (f fixe
 		if (v^load(column[at+reach*word:], word))>>fraction != 0 {
 			crossings++
 		}
-		if v &^= 1 << (8*word - 1); int(v>>fraction) < exponents(word)-2 {
+		v &^= 1 << (8*word - 1)
+		if int(v>>fraction) < exponents(word)-2 {
 			largest = max(largest, v)
 		}
 	}
@@ -159,7 +160,8 @@ func (e *planesEncoder) encodeFixed(w *writer, column []byte, f fixedPoint, lags
 func (d *planesDecoder) decodeFixed(column []byte, r *format.Reader, word int) {
 	f := fixedPoint{word: word, top: readNumber(r, exponents(word)-1)}
 	rests := d.readPacked(r, len(column), word, &d.restWidths)
-	if d.decodeColumn(column, r, word, columnPacked); r.Err() == nil {
+	d.decodeColumn(column, r, word, columnPacked)
+	if r.Err() == nil {
 		f.merge(&rests, column)
 	}
 }

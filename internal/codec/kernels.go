@@ -78,7 +78,8 @@ func copyStrided(dst []byte, dstStep int, src []byte, srcStep, word int) {
 
 // difference subtracts from each word of p the one that was lag bytes before it.
 func difference(p []byte, lag, word int) {
-	if p = p[:len(p)-differenceVector(p, lag, word)]; len(p) <= lag {
+	p = p[:len(p)-differenceVector(p, lag, word)]
+	if len(p) <= lag {
 		return
 	}
 	switch word {
@@ -115,7 +116,8 @@ func subtract[T unsigned](p, earlier []byte) {
 
 // accumulate undoes difference.
 func accumulate(p []byte, lag, word int) {
-	if p = p[accumulateVector(p, lag, word):]; len(p) <= lag {
+	p = p[accumulateVector(p, lag, word):]
+	if len(p) <= lag {
 		return
 	}
 	switch word {
@@ -166,7 +168,8 @@ func pack(bitmap, others, src []byte, usual byte) int {
 		const lowSeven, gather = 0x7f * everyByte, 0x0002040810204081
 		v := le.Uint64(src[done:done+8:done+8]) ^ uint64(usual)*everyByte
 		marks := byte((v&lowSeven + lowSeven | v) &^ lowSeven * gather >> 56)
-		if bitmap[done/8] = marks; marks != 0 {
+		bitmap[done/8] = marks
+		if marks != 0 {
 			n += packEight((*[8]byte)(others[n:]), (*[8]byte)(src[done:]), marks)
 		}
 	}

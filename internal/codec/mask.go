@@ -148,7 +148,8 @@ func lagAmongOthers(bitmap []byte, lag int) int {
 func (d *planesDecoder) decodeMasked(column []byte, r *format.Reader, word int) {
 	words := len(column) / word
 	usual, lag, bitmap := r.Bytes(word), r.Int(), newBitmap(&d.bitmap, words)
-	if d.decodeColumn(bitmap, r, 1, 0); r.Err() != nil {
+	d.decodeColumn(bitmap, r, 1, 0)
+	if r.Err() != nil {
 		return
 	}
 	xorEarlier(bitmap, bitmap, lag)
@@ -157,7 +158,8 @@ func (d *planesDecoder) decodeMasked(column []byte, r *format.Reader, word int) 
 		r.Fail(fmt.Errorf("bitmap marks no word, or words past %d", words))
 		return
 	}
-	if d.decodeColumn(column[:n], r, word, columnPacked|columnFixed); r.Err() == nil {
+	d.decodeColumn(column[:n], r, word, columnPacked|columnFixed)
+	if r.Err() == nil {
 		unpackWords(column, bitmap, n, load(usual, word), word)
 	}
 }

@@ -142,7 +142,8 @@ func unpackGroups[T wide](dst, p, widths []byte, at uint, signs uint64) uint {
 		sign := T(mask&signs) ^ T(mask&signs)>>1
 		take := func(k int) {
 			v := bits.RotateLeft64(first[k]&^taken|bits.RotateLeft64(last[k]&taken, int(size)), -shift) & mask
-			if g[k] = uint64(T(v) ^ sign - sign); size == 32 {
+			g[k] = uint64(T(v) ^ sign - sign)
+			if size == 32 {
 				g[k] |= uint64(T(v>>32)^sign-sign) << 32
 			}
 		}
@@ -189,7 +190,8 @@ func (d *planesDecoder) readPacked(r *format.Reader, size, word int, scratch *[]
 	}
 	rows := r.Bytes(int(min(le.Uint32(count), math.MaxInt32/groupBytes)) * groupBytes)
 	widths := resize(scratch, groupsIn(size))
-	if d.decodeColumn(widths, r, 1, 0); r.Err() != nil {
+	d.decodeColumn(widths, r, 1, 0)
+	if r.Err() != nil {
 		return lanes{}
 	}
 	if sum, ok := addWidths(widths, word); !ok || (sum/(8*word)+1)*groupBytes != len(rows) {

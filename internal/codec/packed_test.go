@@ -51,7 +51,8 @@ func checkPacked(t *rapid.T, words []uint64, word int, signed bool, pack func(l 
 	rows, widths := make([]byte, (len(wantWidths)+1)*groupBytes), make([]byte, len(wantWidths))
 	l := lanes{word: word, rows: rows, widths: widths}
 	pack(&l)
-	if rows = rows[:len(rows)-len(l.rows)+groupBytes]; !bytes.Equal(rows, wantRows) || !bytes.Equal(widths, wantWidths) {
+	rows = rows[:len(rows)-len(l.rows)+groupBytes]
+	if !bytes.Equal(rows, wantRows) || !bytes.Equal(widths, wantWidths) {
 		t.Fatalf("got widths %v and rows %x, want %v and %x", widths, rows, wantWidths, wantRows)
 	}
 	return &lanes{word: word, rows: rows, widths: widths}
@@ -64,7 +65,8 @@ func TestPackingMatchesDefinition(t *testing.T) {
 		for some := range slices.Chunk(words, 11) {
 			width := min(rng.IntN(8*word+8), 8*word)
 			for i := range some {
-				if some[i] = rng.Uint64() >> (64 - width); signed {
+				some[i] = rng.Uint64() >> (64 - width)
+				if signed {
 					some[i] -= 1 << width >> 1
 				}
 			}
@@ -99,7 +101,8 @@ func TestFixedPointMatchesDefinition(t *testing.T) {
 		if !bytes.Equal(p, bytesOfWords(fixed, word)) {
 			t.Fatal("wrong fixed-point form")
 		}
-		if f.merge(l, p); !bytes.Equal(p, bytesOfWords(words, word)) {
+		f.merge(l, p)
+		if !bytes.Equal(p, bytesOfWords(words, word)) {
 			t.Fatal("wrong numbers")
 		}
 	})
@@ -114,10 +117,12 @@ func TestBitmapChangesMatchDefinition(t *testing.T) {
 			want[i/8] ^= bitmap[(i-lag)/8] >> ((i - lag) % 8) & 1 << (i % 8)
 		}
 		copy(got, bitmap)
-		if xorEarlier(got, bitmap, lag); !bytes.Equal(got, want) {
+		xorEarlier(got, bitmap, lag)
+		if !bytes.Equal(got, want) {
 			t.Fatalf("got changes %x, want %x", got, want)
 		}
-		if xorEarlier(got, got, lag); !bytes.Equal(got, bitmap) {
+		xorEarlier(got, got, lag)
+		if !bytes.Equal(got, bitmap) {
 			t.Fatalf("got bitmap %x, want %x", got, bitmap)
 		}
 	})

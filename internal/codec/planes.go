@@ -117,7 +117,8 @@ func (d *planesDecoder) decode(dst, src []byte, allowed byte) error {
 		column = resize(&d.column, len(dst)/columns)
 	}
 	for c := range columns {
-		if d.decodeColumn(column, r, word, allowed); r.Err() != nil {
+		d.decodeColumn(column, r, word, allowed)
+		if r.Err() != nil {
 			return fmt.Errorf("byte planes: column %d: %w", c, r.Err())
 		}
 		if columns > 1 {

@@ -42,7 +42,8 @@ func (s *search) choose(column []byte, word int, lags []int) (p predictor) {
 		p[i].lag = lag
 	}
 	for pass := 1; pass <= maxPasses; pass++ {
-		if s.expand(&p); len(s.stencil) > 4 {
+		s.expand(&p)
+		if len(s.stencil) > 4 {
 			n := min(len(s.at), maxProbes/2) // Probes become expensive.
 			s.at, s.residuals = s.at[:n], s.residuals[:n]
 		}

@@ -146,7 +146,8 @@ var unpackOrders = func() (orders byteOrders) {
 	for marks := range orders {
 		var n byte
 		for i := range 8 {
-			if orders[marks][i] = usual; marks>>i&1 != 0 {
+			orders[marks][i] = usual
+			if marks>>i&1 != 0 {
 				orders[marks][i] = n
 				n++
 			}
