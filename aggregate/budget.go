@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/memory"
@@ -38,15 +39,16 @@ func accountOf(t team.Team) account {
 // the file has priority over the rings, and survey fails as on a full disk
 // if it does not fit. It is collective, but each rank returns its own error.
 func (a *stager) survey() error {
-	const bytes, inMemory, storageRate = 0, 1, 2
+	const bytes, inMemory, directory, storageRate = 0, 1, 2, 3
 	g, sums := a.group, []int64{bytes: a.Bytes(), storageRate: int64(a.group.gauges.storageRate)}
 	g.release()
 	promises := g.Leads() && g.liesInMemory(a.FS, filepath.Dir(a.Dir))
 	if promises {
-		sums[inMemory] = 1
+		sums[inMemory], sums[directory] = 1, a.directoryID()
 	}
 	err := g.members.Allreduce(sums, team.Sum)
 	a.groupBytes, a.InMemory = sums[bytes], sums[inMemory] != 0
+	a.seesFile = a.InMemory && sums[directory] != 0 && sums[directory] == a.directoryID()
 	a.storageRate = float64(sums[storageRate]) * float64(a.Bytes()) / float64(max(a.groupBytes, 1))
 	if promises {
 		g.release = g.account.promise(a.groupBytes)
@@ -117,14 +119,27 @@ func (g *group) require(size int, encodes bool) (err error) {
 	return err
 }
 
+// cores returns how many cores the caller compresses on, without taking other ranks'. Each needs an
+// encoder, so a small Buffer allows fewer.
+func (a *stager) cores() int {
+	if a.group.encoders.all != nil {
+		return len(a.group.encoders.all)
+	}
+	cores := min(runtime.GOMAXPROCS(0)/a.group.node.Size(), maxEncoders)
+	if a.Buffer > 0 {
+		cores = min(cores, int(a.Buffer/encoderMemory))
+	}
+	return max(cores, 1)
+}
+
 // affordsEncoders reports whether the group has encoders already, or memory to spare for them.
 // It is local.
-func (g *group) affordsEncoders() (affords bool) {
-	if g.encoders.all != nil {
+func (a *stager) affordsEncoders() (affords bool) {
+	if a.group.encoders.all != nil {
 		return true
 	}
-	g.account.take(func(b memory.Budget, _ int64) int64 {
-		affords = b.Rank >= encoderMemory*int64(g.cores())
+	a.group.account.take(func(b memory.Budget, _ int64) int64 {
+		affords = b.Rank >= encoderMemory*int64(a.cores())
 		return 0
 	})
 	return affords

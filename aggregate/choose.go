@@ -27,6 +27,7 @@ const (
 // The backlog needs no earlier measurement, so the first save of a job is no slower for it.
 type chooser struct {
 	a       *stager
+	mode    stage.Compression
 	enough  int     // the backlog that keeps the storage busy
 	gains   []*gain // by array; nil for an array that the rank has no part of
 	likely  []bool  // by array, whether it is expected to be compressed
@@ -36,11 +37,11 @@ type chooser struct {
 // newChooser returns the chooser of an attempt whose ring has the given size.
 func newChooser(a *stager, ring int) *chooser {
 	n, g := len(a.Manifest.Arrays), &a.group.gauges
-	c := &chooser{a: a, enough: min(ring/2, foregroundBacklog), affords: sync.OnceValue(a.group.affordsEncoders)}
+	c := &chooser{a: a, mode: a.Compress, enough: min(ring/2, foregroundBacklog), affords: sync.OnceValue(a.affordsEncoders)}
 	if a.Compress == stage.CompressAuto && a.Bytes() <= int64(min(a.ChunkSize(), c.enough)) {
-		a.Compress = stage.CompressNone // The time of a small save is mostly latency.
+		c.mode = stage.CompressNone // The time of a small save is mostly latency.
 	}
-	if a.Compress == stage.CompressNone {
+	if c.mode == stage.CompressNone {
 		return c
 	}
 	// Only the gains of this attempt's arrays are kept, since a program may invent names as it goes.
@@ -57,7 +58,7 @@ func newChooser(a *stager, ring int) *chooser {
 	return c
 }
 
-func (c *chooser) mayCompress() bool { return c.a.Compress != stage.CompressNone }
+func (c *chooser) mayCompress() bool { return c.mode != stage.CompressNone }
 
 func (c *chooser) gainOf(array int) *gain { return c.gains[array] }
 
@@ -76,8 +77,8 @@ func (c *chooser) tiling(array int) stage.Tiling {
 // waits for this very chunk. Backlog is the rank's bytes that wait for the storage, and left is
 // those that it has yet to hand over.
 func (c *chooser) compresses(array int, stalled bool, backlog int, left int64) bool {
-	if c.a.Compress != stage.CompressAuto {
-		return c.a.Compress == stage.CompressAll
+	if c.mode != stage.CompressAuto {
+		return c.mode == stage.CompressAll
 	}
 	g, rate := c.gains[array], c.a.storageRate
 	if g.skip > 0 {
@@ -85,7 +86,7 @@ func (c *chooser) compresses(array int, stalled bool, backlog int, left int64) b
 		return false
 	}
 	const margin = 1.25 // for the copies and checksums around the codec
-	outrunsStorage := rate > 0 && g.raw > 0 && g.stored*float64(c.a.group.cores()) >= margin*rate*g.seconds
+	outrunsStorage := rate > 0 && g.raw > 0 && g.stored*float64(c.a.cores()) >= margin*rate*g.seconds
 	if (backlog >= c.enough || outrunsStorage) && (stalled || c.free()) {
 		return c.affords()
 	}
@@ -94,7 +95,7 @@ func (c *chooser) compresses(array int, stalled bool, backlog int, left int64) b
 
 // putsOff reports whether a background attempt would not compress now, but may do so later.
 func (c *chooser) putsOff(left int64) bool {
-	return c.a.Compress == stage.CompressAuto && !c.free() && !c.late(left)
+	return c.mode == stage.CompressAuto && !c.free() && !c.late(left)
 }
 
 // free reports whether a background attempt can use the processor at no cost to the program.

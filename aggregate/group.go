@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime"
 
 	"github.com/ckpt-go/ckpt/internal/memory"
 	"github.com/ckpt-go/ckpt/internal/ring"
@@ -122,9 +121,6 @@ func (g *group) await(r ring.Ring, slot *ring.Slot, state ring.State) bool {
 	shared := r != g.ring || !g.Leads()
 	return ring.Await(r, slot, state, func() bool { return g.all.Failed() || shared && r.Abandoned() })
 }
-
-// cores returns how many cores the caller compresses on, without taking other ranks'.
-func (g *group) cores() int { return min(max(1, runtime.GOMAXPROCS(0)/g.node.Size()), maxEncoders) }
 
 func (g *group) closeRings() (err error) {
 	if g.ring != nil {

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -17,9 +19,19 @@ import (
 // the leader's extent.
 
 // writesInPlace reports whether the members write their own chunks. They can if their sizes are
-// known beforehand. The answer is the same on all members.
+// known beforehand, and all see the leader's file. The answer is the same on all members.
 func (a *stager) writesInPlace() bool {
-	return a.InMemory && !a.Background && a.Compress == stage.CompressNone && a.history == nil && a.groupBytes > segmentSize
+	return a.seesFile && !a.Background && a.Compress == stage.CompressNone && a.history == nil && a.groupBytes > segmentSize
+}
+
+// directoryID identifies the directory that the caller finds under the attempt's path, or is zero
+// if there is none. The ranks of a node may each have a $TMPDIR or a /dev/shm of their own.
+func (a *stager) directoryID() int64 {
+	info, err := a.FS.Stat(a.Dir)
+	if err != nil {
+		return 0
+	}
+	return int64(xxh3.HashString(vfs.Identity(info)))
 }
 
 // An inPlace is the members' writing of one attempt. It implements stage.Segments, by which it
@@ -91,14 +103,14 @@ func (w *inPlace) write(f vfs.File, start int64, err error) (end int64, _ error)
 // writeChunks writes the caller's chunks end to end from offset on, with zeros up to the next page.
 func (w *inPlace) writeChunks(f vfs.File, offset int64, buffer []byte) error {
 	a := w.a
-	tiling, batch := newChooser(a, a.ring).tiling, buffer[:0] // The batch is the copied bytes that belong at offset.
+	batch := buffer[:0] // the copied bytes that belong at offset
 	write := func(data []byte) error {
 		offset += int64(len(data))
 		return vfs.WriteFull(f, data, offset-int64(len(data)))
 	}
 	for i := range a.Sources {
 		src := &a.Sources[i]
-		for box := range a.chunksOf(src, tiling(src.Array)) {
+		for box := range a.chunksOf(src, a.Tiling) {
 			data, copied, err := a.bytesOf(src, box, func(n int) []byte { return batch[len(batch):][:n] })
 			if err != nil {
 				return err

@@ -87,7 +87,7 @@ func (s *stream) packChunk(src *stage.Source, box layout.Box) error {
 	left := s.left
 	s.left -= int64(box.Len() * array.Type.Size)
 	if !s.holding && s.chooser.compresses(src.Array, !s.a.Immutable, s.unwritten(), left) {
-		e := encoders.next(s.a.group.cores())
+		e := encoders.next(s.a.cores())
 		data, _, err := s.a.bytesOf(src, box, e.room)
 		if c := rawChunk(src.Array, box, data); err == nil && !s.unchanged(c) {
 			encoders.start(e, c, array.Type, data, s.chooser.gainOf(c.Array), func(c format.Chunk, stored []byte) { s.putStored(c, stored, stage.Anywhere) })
@@ -150,7 +150,7 @@ func (s *stream) release() {
 		for _, c := range chunks {
 			stored := data[c.Offset:][:c.Length]
 			if c.Codec == format.Raw && s.chooser.compresses(c.Array, false, backlog, left) {
-				encoders.start(encoders.next(s.a.group.cores()), c, s.a.Manifest.Arrays[c.Array].Type, stored, s.chooser.gainOf(c.Array), keep)
+				encoders.start(encoders.next(s.a.cores()), c, s.a.Manifest.Arrays[c.Array].Type, stored, s.chooser.gainOf(c.Array), keep)
 				yield()
 				continue
 			}

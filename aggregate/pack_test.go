@@ -64,7 +64,7 @@ func TestFlushCopiesCompressedChunksAsTheyAre(t *testing.T) {
 
 func TestMembersWriteAFileInMemoryThemselves(t *testing.T) {
 	state := stagetest.NewState(1, []int{3}, []int{300, 41}, []int{61, 83, 101}, []int{1}, []int{70_001})
-	for _, layout := range []stage.Layout{aggregate.NodeFiles{}, shared.OneFile{}} {
+	for _, layout := range []stage.Layout{aggregate.NodeFiles{}, shared.OneFile{Independent: true}} {
 		j := start(t, stagetest.Config{Layout: layout, Hosts: simteam.Nodes(3), Volume: memfs.Volume{InMemory: true}})
 		for _, tiling := range []stage.Tiling{stage.Slabs, stage.Bricks} {
 			var written [3]atomic.Int64
@@ -82,7 +82,8 @@ func TestMembersWriteAFileInMemoryThemselves(t *testing.T) {
 			for at, fired := 0, "yes"; fired != ""; at++ {
 				r := j.Save(state, stagetest.Mode{Faults: map[int]faultfs.Fault{rank: {Failure: faultfs.Broken, At: at}}})
 				fired = r.Fired
-				if fired != "" && !strings.HasPrefix(fired, "allocate") && !errors.Is(r.Err, syscall.EIO) {
+				harmless := strings.HasPrefix(fired, "allocate") || strings.HasPrefix(fired, "stat") // The save can do without these.
+				if fired != "" && !harmless && !errors.Is(r.Err, syscall.EIO) {
 					t.Errorf("%T: rank %d fails in %s, and the save returns %v", layout, rank, fired, r.Err)
 				}
 			}

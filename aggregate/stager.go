@@ -27,6 +27,7 @@ type stager struct {
 	began         time.Time
 	groupBytes    int64   // of all members' sources
 	storageRate   float64 // the caller's part of it, in bytes a second, or zero if it is not known
+	seesFile      bool    // the file lies in memory, where the caller can open it; after Reserve, where all members can
 	ring, segment int     // the bytes of the ring to use, and of a full segment; set by Reserve
 	// headStart is how long the leader may put off writing. When all the data fits
 	// the rings, the copy that stalls the program gets the memory bus to itself.
@@ -90,8 +91,11 @@ func (a *stager) Reserve(bytes int64) (groupBytes int64, _ error) {
 	if int64(a.ring) < bytes {
 		a.segment = min(a.segment, a.ring/4)
 	}
-	const bound, overflowing = 0, 1
-	sums := []int64{bound: vfs.RoundUp(bytes, int64(page)), overflowing: 0}
+	const bound, overflowing, seeing = 0, 1, 2
+	sums := []int64{bound: vfs.RoundUp(bytes, int64(page)), seeing: 0}
+	if a.seesFile {
+		sums[seeing] = 1
+	}
 	if bytes > int64(a.segment) || bytes > int64(a.ring) {
 		// A segment is padded to a page, and ends when it is full or the ring wraps.
 		sums[bound] += (bytes/int64(a.segment) + 2*bytes/int64(a.ring) + 1) * int64(page)
@@ -102,6 +106,7 @@ func (a *stager) Reserve(bytes int64) (groupBytes int64, _ error) {
 	if failure := a.group.members.Allreduce(sums, team.Sum); failure != nil {
 		return 0, failure
 	}
+	a.seesFile = sums[seeing] == int64(a.group.members.Size())
 	if a.Background && sums[overflowing] == 0 {
 		a.headStart = time.Duration(bytes) // at the slowest copy, a byte a nanosecond
 	}

@@ -37,7 +37,7 @@ func (l OneFile) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 		}
 		return nil, agreed
 	}
-	if _, ok := out.(*collective); ok {
+	if !a.Background && !l.Independent { // Members have no output to go by, and must do as their leader does.
 		return s.Run(out), nil
 	}
 	return s.Pack(out), nil

@@ -46,7 +46,7 @@ func TestSolverIsMeasuredWithAndWithoutSaves(t *testing.T) {
 
 func TestBadField(t *testing.T) {
 	for flags, message := range map[string]string{
-		"":                                  "needs 1 to",
+		"":                                  "need each other",
 		"--shape 8x32x64":                   "has 65536 bytes",
 		"--shape 8*32*64":                   "is not like",
 		"--shape 8x0":                       "positive sizes",

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -78,6 +79,9 @@ func (o *runOptions) configs(cmd *cobra.Command, ranks int) ([]bench.Config, err
 	c.Workload, c.Contenders, c.Skip = clean(c.Workload), cleanAll(c.Contenders), cleanAll(c.Skip)
 	if c.Field.Path != "" && !cmd.Flags().Changed("workload") {
 		c.Workload = "raw"
+	}
+	if (c.Field.Path == "") != (o.shape == "") {
+		return nil, usage(errors.New("--field and --shape need each other"))
 	}
 	c.Field.Type = clean(c.Field.Type)
 	for _, word := range strings.FieldsFunc(clean(o.shape), func(r rune) bool { return strings.ContainsRune("x, ", r) }) {

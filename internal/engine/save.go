@@ -127,7 +127,7 @@ func (e *Engine) prepare(c call, step int, list []vars.Var) (a stage.Attempt, _ 
 		return a, fmt.Errorf("ckpt: save: %w", err) // without the step, on which ranks may differ
 	}
 	a = e.newAttempt(&format.Manifest{
-		Version: format.Version, Step: step, Time: began, Ranks: e.team.Size(),
+		Version: format.BaseVersion, Step: step, Time: began, Ranks: e.team.Size(),
 		ProgramVersion: e.config.Version, Attrs: e.config.Attrs,
 	})
 	if a.Manifest.Arrays, a.Sources, err = parts.Place(e.team, e.config.CheckFinite); err != nil {

@@ -30,7 +30,7 @@ func sample() (*Manifest, []byte) {
 	data, section := EncodeSection([][]byte{EncodeBlock(sampleChunks()), nil})
 	section.Offset, section.Files = 4096, []int{0, 1}
 	return &Manifest{
-		Version: Version, Sequence: 7, Attempt: "A", Step: 20, Ranks: 2, Layout: "node",
+		Version: BaseVersion, Sequence: 7, Attempt: "A", Step: 20, Ranks: 2, Layout: "node",
 		Attrs:  map[string]string{"note": "<é\n>"},
 		Arrays: []layout.Array{{Name: "u", Kind: layout.KindArray, Type: &layout.Type{Class: layout.Int, Size: 8}, Shape: []int{4, 8}}},
 		Files:  []File{{Name: "new", Size: 4096 + int64(len(data)), Generation: 7}, {Name: "old", Size: 8192, Generation: 6}},

@@ -12,7 +12,7 @@ import (
 // A checkpoint has the lowest format version that holds all its chunks, so that as many releases
 // as possible can read it.
 const (
-	Version       = 1 // the version of a checkpoint whose codecs need no later one
+	BaseVersion   = 1 // the version of a checkpoint whose codecs need no later one
 	NewestVersion = 2 // the newest version that this release reads
 )
 

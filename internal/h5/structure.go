@@ -150,7 +150,7 @@ func (b *builder) add(d *Dataset) {
 		b.index(set, d)
 	}
 	if value.Form(d.Form) == value.Tagged {
-		b.number(set, taggedMark, format.Version)
+		b.number(set, taggedMark, format.BaseVersion)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 const Anywhere = -1
 
 // A Stager is what a layout uses of a group during one attempt. Every rank calls
-// Reserve, and then Pack, Run or Start. A leader passes its output, and other ranks pass nil.
+// Reserve, and then the same one of Pack, Run and Start. A leader passes its output, and other ranks pass nil.
 type Stager interface {
 	// Reserve sizes the caller's ring for staging the given bytes, and returns the
 	// most that its group will write. It is collective.

@@ -167,3 +167,10 @@ func retry(call func() error) error {
 }
 
 func inode(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
+
+func identity(info fs.FileInfo) any {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return []any{stat.Dev, stat.Ino}
+	}
+	return info.Sys()
+}

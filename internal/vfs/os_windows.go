@@ -27,6 +27,8 @@ func openDir(path string) (*os.File, error) { return os.Open(path) }
 
 func inode(fs.FileInfo) uint64 { return 0 }
 
+func identity(info fs.FileInfo) any { return info.Sys() }
+
 type plainFile struct{ *os.File }
 
 func (f plainFile) Pread(dst []byte, offset int64) (int, error) {

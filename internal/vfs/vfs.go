@@ -4,6 +4,7 @@ package vfs
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -78,6 +79,9 @@ type FS interface {
 // SameFile reports whether two results of Stat describe the same file. An FS other than [OS] shows
 // this by returning equal values from Sys.
 func SameFile(a, b fs.FileInfo) bool { return os.SameFile(a, b) || a.Sys() == b.Sys() }
+
+// Identity returns a text that the processes of one node can compare, as SameFile does within one.
+func Identity(info fs.FileInfo) string { return fmt.Sprint(identity(info)) }
 
 // A File is an open file. All methods but Close are safe for concurrent use.
 type File interface {

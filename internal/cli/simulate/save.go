@@ -27,7 +27,7 @@ func (s *simulation) block(rank int, offset int64, coverage []grid.Measure) (blo
 }
 
 func (s *simulation) save() (err error) {
-	m := &format.Manifest{Version: format.Version, Sequence: 1, Ranks: s.Ranks, Layout: "node", Arrays: s.arrays}
+	m := &format.Manifest{Version: format.BaseVersion, Sequence: 1, Ranks: s.Ranks, Layout: "node", Arrays: s.arrays}
 	coverage := make([]grid.Measure, s.Vars)
 	var firstBlocks [][]byte // No node has more ranks than the first.
 	for node := range s.Nodes {

@@ -200,7 +200,7 @@ func (j *Job) newAttempt(rank int, s *State, mode Mode) *stage.Attempt {
 		Group: j.Groups[rank], Log: slog.New(slog.DiscardHandler), Sources: s.sources(rank, len(j.Groups)),
 		Background: mode.Background || mode.Flush, Immutable: mode.Flush, Buffer: mode.Buffer,
 		Manifest: &format.Manifest{
-			Version: format.Version, Sequence: j.sequence, Attempt: "test", Step: j.sequence, Time: time.Unix(1, 0),
+			Version: format.BaseVersion, Sequence: j.sequence, Attempt: "test", Step: j.sequence, Time: time.Unix(1, 0),
 			Ranks: len(j.Groups), Layout: "test", Incremental: mode.Incremental, Arrays: s.Arrays,
 		},
 	}

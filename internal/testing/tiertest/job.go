@@ -64,7 +64,7 @@ const (
 // attempt takes a checkpoint of a step as far as the given stage. A sequence number that is
 // not 0 makes it a copy.
 func (r *rank) attempt(step, sequence, until int) (tier.Attempt, *format.Manifest) {
-	m := &format.Manifest{Version: format.Version, Sequence: sequence, Step: step, Ranks: r.World.Size(), Layout: "node"}
+	m := &format.Manifest{Version: format.BaseVersion, Sequence: sequence, Step: step, Ranks: r.World.Size(), Layout: "node"}
 	a := &stage.Attempt{Group: r.env.Group, Log: r.env.Log, Manifest: m}
 	parts, err := vars.Agree(r.World, step, r.state.At(step))
 	r.Check(err)
