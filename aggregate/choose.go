@@ -26,18 +26,20 @@ const (
 //
 // The backlog needs no earlier measurement, so the first save of a job is no slower for it.
 type chooser struct {
-	a       *stager
-	mode    stage.Compression
-	enough  int     // the backlog that keeps the storage busy
-	gains   []*gain // by array; nil for an array that the rank has no part of
-	likely  []bool  // by array, whether it is expected to be compressed
-	affords func() bool
+	a          *stager
+	mode       stage.Compression
+	enough     int     // the backlog that keeps the storage busy
+	gains      []*gain // by array; nil for an array that the rank has no part of
+	likely     []bool  // by array, whether it is expected to be compressed
+	affords    func() bool
+	onlyCopies bool // the program goes on as soon as its data is in the ring
 }
 
 // newChooser returns the chooser of an attempt whose ring has the given size.
 func newChooser(a *stager, ring int) *chooser {
 	n, g := len(a.Manifest.Arrays), &a.group.gauges
 	c := &chooser{a: a, mode: a.Compress, enough: min(ring/2, foregroundBacklog), affords: sync.OnceValue(a.affordsEncoders)}
+	c.onlyCopies = a.Background && ringSize(a.Bytes()) <= ring
 	if a.Compress == stage.CompressAuto && a.Bytes() <= int64(min(a.ChunkSize(), c.enough)) {
 		c.mode = stage.CompressNone // The time of a small save is mostly latency.
 	}
@@ -62,12 +64,13 @@ func (c *chooser) mayCompress() bool { return c.mode != stage.CompressNone }
 
 func (c *chooser) gainOf(array int) *gain { return c.gains[array] }
 
-// tiling returns how to cut an array into chunks.
+// tiling returns how to cut an array into chunks. Bricks compress better, but take nearly twice as
+// long to copy. So they are not for a background save whose stall is only that copy.
 func (c *chooser) tiling(array int) stage.Tiling {
 	switch {
 	case c.a.Tiling != stage.Adaptive:
 		return c.a.Tiling
-	case c.mayCompress() && c.likely[array]:
+	case c.mayCompress() && c.likely[array] && !c.onlyCopies:
 		return stage.Bricks
 	}
 	return stage.Slabs

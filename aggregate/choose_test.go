@@ -133,3 +133,24 @@ func TestOnlyLargeSavesMeasureTheStorage(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAStallThatCompressesCutsBricks(t *testing.T) {
+	state := stagetest.NewState(1, []int{5, 200, 400})
+	adaptive := func(_ int, a *stage.Attempt) { a.Tiling = stage.Adaptive }
+	for _, c := range []struct {
+		mode   stagetest.Mode
+		volume memfs.Volume
+		slabs  bool
+	}{
+		{stagetest.Mode{}, memfs.Volume{}, false},
+		{stagetest.Mode{}, memfs.Volume{InMemory: true}, true},
+		{stagetest.Mode{Background: true}, memfs.Volume{}, true},
+		{stagetest.Mode{Background: true, Buffer: 2 * mib}, memfs.Volume{}, false},
+	} {
+		c.mode.Auto, c.mode.Adjust = true, adaptive
+		first := startAlone(t, c.volume).MustSave(state, c.mode).Chunks[0].Box
+		if (first.Size[0] == 1) != c.slabs {
+			t.Errorf("%+v cuts chunks like %v", c, first)
+		}
+	}
+}

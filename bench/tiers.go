@@ -92,7 +92,7 @@ func openTiered(s environment, dir, scheme string, background bool) (contender, 
 		return nil, err
 	}
 	t.store, err = openStore(s.dir, ckpt.Options{
-		Comm: s.world, Layout: ckpt.LayoutNode, Compress: ckpt.CompressNone, Incremental: ckpt.Off, Keep: 1,
+		Comm: s.world, Layout: ckpt.LayoutNode, Compress: ckpt.CompressAuto, Incremental: ckpt.Off, Keep: 1,
 		LocalDir: t.local, LocalKeep: 1, Redundancy: scheme, FlushEvery: ckpt.Never,
 	})
 	return t, err

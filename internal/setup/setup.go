@@ -169,15 +169,15 @@ func (b *builder) deadline() time.Time {
 
 var compressions = map[string]stage.Compression{CompressNone: stage.CompressNone, CompressZstd: stage.CompressAll, CompressAuto: stage.CompressAuto}
 
-// tiling returns the shape of chunks. All tiers use one that suits the main directory, so that a
-// flush reads its chunks in order and need not cut them anew.
+// tiling returns the shape of chunks. All tiers use one that suits the main directory, because a
+// flush keeps the chunks as they are cut.
 func (o *Options) tiling() stage.Tiling {
 	switch {
 	case o.Incremental == On:
 		return stage.Cubes
 	case o.Compress == CompressNone || o.Layout == LayoutHDF5:
 		return stage.Slabs
-	case o.Compress == CompressAuto && o.LocalDir == none:
+	case o.Compress == CompressAuto:
 		return stage.Adaptive
 	}
 	return stage.Bricks

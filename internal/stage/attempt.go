@@ -111,5 +111,5 @@ const (
 	Slabs    Tiling = iota // runs of memory, which are the fastest to copy
 	Bricks                 // blocks that extend along every axis, which compress best
 	Cubes                  // small blocks, of which a local change touches few
-	Adaptive               // bricks for an array that is likely to be compressed, and slabs for any other
+	Adaptive               // bricks for an array that is likely to be compressed on its way, and slabs for any other
 )

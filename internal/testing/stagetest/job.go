@@ -124,6 +124,7 @@ type Mode struct {
 type Result struct {
 	stage.Summary
 	Manifest *format.Manifest
+	Chunks   []format.Chunk
 	Err      error
 	// Fired describes the operation that a fault has struck, or is empty.
 	Fired string
@@ -181,7 +182,9 @@ func (j *Job) Save(s *State, mode Mode) (result Result) {
 		durable = observer(j.disk.Synced())
 	}
 	result.Names, _ = durable.ReadDir(dir) // verify reports a missing directory
-	if err := errors.Join(err, pages.conflict, s.verify(durable, dir, result.Manifest)); err != nil {
+	chunks, wrong := s.verify(durable, dir, result.Manifest)
+	result.Chunks = chunks
+	if err := errors.Join(err, pages.conflict, wrong); err != nil {
 		j.t.Fatalf("save %d on %v, with the fault %q: %v", j.sequence, j.config.Hosts, result.Fired, err)
 	}
 	return result

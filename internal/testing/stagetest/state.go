@@ -69,38 +69,38 @@ func (s *State) sources(rank, ranks int) (sources []stage.Source) {
 // verify returns an error unless the checkpoint in dir holds the state bit for bit.
 // It decodes the files itself, so that a bug in the library's reader cannot hide one
 // in a layout.
-func (s *State) verify(fsys vfs.FS, dir string, m *format.Manifest) error {
+func (s *State) verify(fsys vfs.FS, dir string, m *format.Manifest) ([]format.Chunk, error) {
 	encoded, err := format.EncodeManifest(m)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	m, err = format.DecodeManifest(encoded, dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	c := checkpoint{Manifest: m}
 	for _, f := range m.Files {
 		data, err := vfs.ReadFile(fsys, filepath.Join(dir, f.Name), f.Size)
 		if err != nil || int64(len(data)) != f.Size {
-			return fmt.Errorf("%s has %d bytes, want %d: %w", f.Name, len(data), f.Size, err)
+			return nil, fmt.Errorf("%s has %d bytes, want %d: %w", f.Name, len(data), f.Size, err)
 		}
 		c.files = append(c.files, data)
 	}
 	for _, e := range m.Extras {
 		if _, err := c.read(e); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	got, stored, err := c.arrays()
 	switch {
 	case err != nil:
-		return err
+		return nil, err
 	case stored != s.Bytes() || m.Bytes != s.Bytes():
-		return fmt.Errorf("the chunks hold %d bytes and the manifest says %d, want %d", stored, m.Bytes, s.Bytes())
+		return nil, fmt.Errorf("the chunks hold %d bytes and the manifest says %d, want %d", stored, m.Bytes, s.Bytes())
 	case !slices.EqualFunc(got, s.Data, bytes.Equal):
-		return fmt.Errorf("%s holds other data than was saved", dir)
+		return nil, fmt.Errorf("%s holds other data than was saved", dir)
 	}
-	return nil
+	return c.chunks()
 }
 
 // A checkpoint is a manifest and the contents of its files.
