@@ -127,8 +127,16 @@ var likelyCrash = regexp.MustCompile(`: note\), a power cut where nothing`)
 var crashSweep = defineSweep("crash", func(t *trial) {
 	rng := rand.New(rand.NewPCG(t.Seed, 0))
 	start, records := t.firstRun()
-	recoveries, sampled := 0, func(crash) bool { return t.sampled() }
-	t.visit(crashes(start, records, rng, nil), sampled, func(c crash) bool {
+	recoveries, kills, sampled := 0, 0, func(crash) bool { return t.sampled() }
+	// Kills are so few among the states that a sample may miss them all. So it always has this one.
+	const sureKill = 10
+	choose := func(c crash) bool {
+		if c.Killed {
+			kills++
+		}
+		return sampled(c) || c.Killed && kills == sureKill
+	}
+	t.visit(crashes(start, records, rng, nil), choose, func(c crash) bool {
 		t.counts[map[bool]string{true: "kills", false: "power cuts"}[c.Killed]]++
 		t.must(t.inspect())
 		recovery := t.record(t.resume)

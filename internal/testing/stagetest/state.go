@@ -66,7 +66,7 @@ func (s *State) sources(rank, ranks int) (sources []stage.Source) {
 	return sources
 }
 
-// verify returns an error unless the checkpoint in dir holds the state bit for bit.
+// verify returns the chunks of the checkpoint in dir, or an error unless it holds the state bit for bit.
 // It decodes the files itself, so that a bug in the library's reader cannot hide one
 // in a layout.
 func (s *State) verify(fsys vfs.FS, dir string, m *format.Manifest) ([]format.Chunk, error) {
