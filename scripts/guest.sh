@@ -74,6 +74,8 @@ mkfs.ext4 -q -O ^has_journal -E nodiscard "$dir/disk"
 	printf ' %q' "$@"
 } >"$dir/command"
 
+gcc -Wall -Wextra -Werror -O2 -shared -fPIC -o "$dir/xstate.so" "$(dirname "$self")/xstate.c"
+
 user=()
 unshare --net true 2>/dev/null || user=(--map-root-user)
 # The guest's processes are processes here, and take turns fastest on a single core.
@@ -84,8 +86,9 @@ for cpu in /sys/devices/system/cpu/cpu[0-9]*; do
 	exec 9<"$cpu"
 	flock --nonblock 9 && break
 done
+# A kernel that panics ends itself with a signal, which process 1 would ignore. So timeout is that process.
 setpriv --pdeathsig KILL unshare "${user[@]}" --net --pid --fork --kill-child setsid taskset -c "$core" \
-	linux.uml "mem=$memory" "uml_dir=$dir" "ubda=$dir/disk" root=/dev/root rootfstype=hostfs rw \
+	timeout --foreground 0 env "LD_PRELOAD=$dir/xstate.so" linux.uml "mem=$memory" "uml_dir=$dir" "ubda=$dir/disk" root=/dev/root rootfstype=hostfs rw \
 	con=null con0=null,fd:1 quiet "GUEST_DIR=$dir" "init=$dir/init" </dev/null >"$dir/console" 2>&1 &
 kernel=$!
 tail -s 0.1 -c +1 -f --pid $kernel "$dir/stdout" &
