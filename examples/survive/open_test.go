@@ -103,7 +103,7 @@ func TestDeathDuringOpen(t *testing.T) {
 		{Victim: 2, Prefix: "MPI_Comm_split", N: 2},
 		{Victim: 3, Prefix: "MPI_Comm_free", N: 1},
 		{Victim: 1, Prefix: "MPI_Issend", N: 1},
-		{Victim: 0, Prefix: "MPI_Ibcast", N: 4, Tier: true},
+		{Victim: 0, Prefix: "MPI_Iallreduce", N: 20, Tier: true},
 		{Victim: 2, Prefix: "MPI_Comm_split", N: 6, Tier: true},
 	} {
 		if !d.try(t, c) {
