@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/ckpt-go/ckpt/internal/scratch"
+	ivars "github.com/ckpt-go/ckpt/internal/vars"
 )
 
 // Files are files that the program writes or reads by itself, in a private
@@ -40,5 +41,5 @@ func (s *Store) SaveFiles(step int, write func(*Files) error, vars ...Var) error
 	if write != nil {
 		writeFiles = func(f *scratch.Files) error { return write(&Files{f}) }
 	}
-	return s.engine().SaveFiles(step, writeFiles, unwrap(vars))
+	return s.engine().SaveFiles(step, writeFiles, func() []ivars.Var { return unwrap(vars) })
 }

@@ -16,7 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"syscall"
 
@@ -66,8 +65,8 @@ type Config struct {
 	Import func(path string, list []vars.Var) error
 	// Check, if not nil, returns an error once the team can no longer be used. It is local.
 	Check func() error
-	// Warnings and Signals are what CatchSignals was given. The channel has room for one.
-	Warnings chan os.Signal
+	// Warnings and Signals are what CatchSignals was given.
+	Warnings Warnings
 	Signals  []syscall.Signal
 
 	// Repair has a restore verify and repair all files of a tier that has redundancy,

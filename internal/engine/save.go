@@ -78,8 +78,9 @@ func (e *Engine) saveAsync(step int, list []vars.Var, onCaller func(work func())
 	return nil
 }
 
-// SaveFiles has the program write files of its own, and saves them along with list.
-func (e *Engine) SaveFiles(step int, writeFiles func(*scratch.Files) error, list []vars.Var) error {
+// SaveFiles has the program write files of its own, and saves them along with the variables
+// that state returns afterwards.
+func (e *Engine) SaveFiles(step int, writeFiles func(*scratch.Files) error, state func() []vars.Var) error {
 	if err := e.enter(callSaveFiles); err != nil {
 		return err
 	}
@@ -91,7 +92,7 @@ func (e *Engine) SaveFiles(step int, writeFiles func(*scratch.Files) error, list
 		return saveError(step, err)
 	}
 	defer remove()
-	return e.Save(step, slices.Concat(list, files))
+	return e.Save(step, slices.Concat(state(), files))
 }
 
 // Wait finishes the background save and the deletion of old checkpoints.

@@ -253,7 +253,7 @@ func TestFilesAreSavedAndTheirDirectoryRemoved(t *testing.T) {
 					return failure
 				}
 				return errors.Join(err, os.WriteFile(path, fmt.Append(nil, step, r.ID), 0o600))
-			}, r.State.At(step))
+			}, func() []vars.Var { return r.State.At(step) })
 		})
 	}
 	c.Must(saveFiles(1, nil))

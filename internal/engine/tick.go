@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -50,7 +48,7 @@ const haltPeriod = 500 * time.Millisecond
 type ticker struct {
 	team     team.Team // its own, since a background save uses the store's
 	poll     *schedule.Poll
-	warnings chan os.Signal
+	warnings Warnings
 
 	// These are on rank 0.
 	timetable *schedule.Timetable
@@ -150,17 +148,26 @@ func (e *Engine) countStep(step int) error {
 	return nil
 }
 
-// CatchSignals has the signals that make Tick stop sent to warnings, until the engine is
+// Warnings watches for the signals that tell a rank that its job is about to end. Its methods are local.
+type Warnings interface {
+	// Catch adds a signal to those that are watched for, until Release.
+	Catch(syscall.Signal)
+	// Arrived reports whether any of them has arrived since it was added.
+	Arrived() bool
+	Release()
+}
+
+// CatchSignals has warnings watch for the signals that make Tick stop, until the engine is
 // closed. It comes before Open, so that no signal is lost while a store opens and restores.
 //
 // If signals is nil, SIGTERM waits for the first Tick: it must still end a program that
 // never ticks, whereas Go ignores the other two. CatchSignals is local.
-func CatchSignals(warnings chan<- os.Signal, signals []syscall.Signal) {
+func CatchSignals(warnings Warnings, signals []syscall.Signal) {
 	if signals == nil {
 		signals = []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2}
 	}
 	for _, sig := range signals {
-		signal.Notify(warnings, sig)
+		warnings.Catch(sig)
 	}
 }
 
@@ -177,7 +184,7 @@ func (e *Engine) startTicking(step int) error {
 	}
 	t := &e.ticker
 	if e.config.Signals == nil {
-		signal.Notify(t.warnings, syscall.SIGTERM)
+		t.warnings.Catch(syscall.SIGTERM)
 	}
 	if t.saves == 0 {
 		t.lastStep = step - 1
@@ -240,7 +247,7 @@ func (e *Engine) fillBallot(ballot []int64) {
 			ballot[voteStop] = int64(StopDeadline)
 		}
 	}
-	if len(t.warnings) > 0 {
+	if t.warnings.Arrived() {
 		ballot[voteStop] = int64(StopSignal)
 	}
 	if t.halted.Load() {
@@ -292,7 +299,7 @@ func (e *Engine) saveToStop(step int, list []vars.Var) error {
 func (t *ticker) close() error {
 	<-t.warming.Idle()
 	if t.warnings != nil {
-		signal.Stop(t.warnings)
+		t.warnings.Release()
 	}
 	if t.quit != nil {
 		close(t.quit)

@@ -93,9 +93,9 @@ func countSetting(name string, field *int, otherwise int) setting.Setting {
 
 func positiveOrNever[T int | time.Duration](n T) bool { return n > 0 || n == Never }
 
-// settings ties each field of o that the environment can fill to its variable,
+// Settings ties each field of o that the environment can fill to its variable,
 // its default and its valid values.
-func (o *Options) settings() []setting.Setting {
+func (o *Options) Settings() []setting.Setting {
 	return slices.Concat(o.storeSettings(), o.tierSettings(), o.tickSettings())
 }
 
@@ -187,7 +187,7 @@ func parseInterval(text string) (Interval, error) {
 // them, and returns the names in env that mean nothing.
 func (o *Options) resolve(env map[string]string) (unknown []string, err error) {
 	env = maps.Clone(env)
-	for _, s := range o.settings() {
+	for _, s := range o.Settings() {
 		err = errors.Join(err, s.Resolve(env[s.Name]))
 		delete(env, s.Name)
 	}
@@ -222,7 +222,7 @@ func (o *Options) checkTogether() error {
 // describe returns the options that all ranks must agree on, one to a line.
 func (o *Options) describe() []string {
 	lines := []string{fmt.Sprint("ReadOnly=", o.ReadOnly), fmt.Sprint("Fresh=", o.Fresh), fmt.Sprint("Version=", o.Version)}
-	for _, s := range o.settings() {
+	for _, s := range o.Settings() {
 		lines = append(lines, s.String())
 	}
 	return lines

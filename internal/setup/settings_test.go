@@ -84,7 +84,7 @@ func TestWordsThatMeanTheDefault(t *testing.T) {
 		"CKPT_FLUSH_RATE": append(off, "unlimited"), "CKPT_BUFFER": append(off, "auto", "unlimited"), "CKPT_RESTORE_STEP": append(off, "latest", "newest"),
 		"CKPT_GROUP_SIZE": {"auto"}, "CKPT_STRIPE_COUNT": {"auto"}, "CKPT_INTERVAL": {"auto"},
 	}
-	for _, s := range defaults.settings() {
+	for _, s := range defaults.Settings() {
 		for _, word := range append(words[s.Name], " ", `""`, "' '") {
 			if got := resolved(t, Options{}, map[string]string{s.Name: word}); !slices.Equal(got.describe(), defaults.describe()) {
 				t.Errorf("%s=%q gives %v", s.Name, word, got.describe())

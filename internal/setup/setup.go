@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/clock"
@@ -35,19 +36,31 @@ type Process struct {
 	Log   *slog.Logger
 	Env   map[string]string
 	// Warnings and Check are as in engine.Config.
-	Warnings chan os.Signal
+	Warnings engine.Warnings
 	Check    func() error
 }
 
 // ThisProcess returns the real surroundings of the caller.
 func ThisProcess(t team.Team, log *slog.Logger) Process {
-	p := Process{Team: t, FS: vfs.Default, Clock: clock.System{}, Log: log, Env: map[string]string{}, Warnings: make(chan os.Signal, 1)}
+	p := Process{Team: t, FS: vfs.Default, Clock: clock.System{}, Log: log, Env: map[string]string{}, Warnings: make(SignalChannel, 1)}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
 		p.Env[name] = value
 	}
 	return p
 }
+
+// A SignalChannel is the [engine.Warnings] of a Go program. It needs room for one signal.
+type SignalChannel chan os.Signal
+
+// Catch implements [engine.Warnings].
+func (c SignalChannel) Catch(sig syscall.Signal) { signal.Notify(c, sig) }
+
+// Arrived implements [engine.Warnings].
+func (c SignalChannel) Arrived() bool { return len(c) > 0 }
+
+// Release implements [engine.Warnings].
+func (c SignalChannel) Release() { signal.Stop(c) }
 
 // A builder holds a store while it is being opened.
 type builder struct {
@@ -63,7 +76,7 @@ func Open(p Process, dir string, opts Options) (*engine.Engine, error) {
 	b := &builder{Process: p, opts: opts}
 	e, err := b.open(dir)
 	if err != nil {
-		signal.Stop(p.Warnings)
+		p.Warnings.Release()
 		_ = engine.Release(p.Team, b.config.Levels, nil) // all ranks must return the same error
 		return nil, fmt.Errorf("ckpt: open %s: %w", cmp.Or(b.dir, "store"), err)
 	}

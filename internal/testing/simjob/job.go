@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -49,7 +48,7 @@ type Rank struct {
 	*simteam.Rank // during Job.Do
 	Engine        *engine.Engine
 	State         *State
-	Warnings      chan os.Signal // where a test can put a signal
+	Warnings      setup.SignalChannel // where a test can put a signal
 	process       *memfs.Process
 }
 
@@ -63,7 +62,7 @@ func (c *Cluster) Start(spec Spec) *Job {
 	spec.Options.Signals, spec.Options.Watchdog = []syscall.Signal{}, setup.Never
 	j := &Job{Cluster: c, Spec: spec}
 	for id, host := range spec.Hosts {
-		j.Ranks = append(j.Ranks, &Rank{State: NewState(spec.Cells, len(spec.Hosts), id), Warnings: make(chan os.Signal, 1), process: c.Disk.Process(host)})
+		j.Ranks = append(j.Ranks, &Rank{State: NewState(spec.Cells, len(spec.Hosts), id), Warnings: make(setup.SignalChannel, 1), process: c.Disk.Process(host)})
 	}
 	c.seed++
 	j.Sim = simteam.Start(c.T, simteam.Config{
