@@ -1,12 +1,13 @@
 # Each target installs the system packages that it lacks (scripts/deps.sh).
 
+export PREFIX ?= /usr/local
 PKGS ?= ./...
 TESTFLAGS ?=
 KILLS ?= 1000
 GOTEST = go test -count=1 -timeout 20m $(TESTFLAGS)
 MPIS = ompio romio mpich openmpi5
 
-.PHONY: help build demo test test-modes test-large test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi test-cross
+.PHONY: help build install demo test test-modes test-large test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi test-cross
 .PHONY: test-cluster test-slurm test-nfs test-memory test-container test-sweeps soak test-all lint bench clean
 .PHONY: build-deps test-deps mpich-deps cluster-deps guest-deps
 # Jobs compete for cores, and installations for apt's lock.
@@ -21,6 +22,10 @@ help: ## List the targets
 
 build: build-deps ## Build the commands and examples into bin/
 	go build -o bin/ ./cmd/... ./examples/...
+
+install: ## Install the commands and the libraries for C and Fortran (PREFIX=/usr/local MPICC=mpicc)
+	@scripts/deps.sh mpi hdf5 fortran
+	scripts/install.sh "$$PREFIX"
 
 demo: build-deps ## Kill a solver, restart it on fewer ranks and compare the results
 	go build -o bin/ ./cmd/ckpt ./examples/heat
@@ -96,7 +101,7 @@ build-deps:
 	@scripts/deps.sh mpi hdf5 nodes
 
 test-deps:
-	@scripts/deps.sh mpi hdf5 nodes test
+	@scripts/deps.sh mpi hdf5 nodes test fortran languages
 	@go mod download
 
 mpich-deps:

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: with-mpi.sh ompio|romio|mpich|openmpi5|abi COMMAND [ARG]...
 #
-# Runs COMMAND in an environment where go builds against, and tests launch
+# Runs COMMAND in an environment where go and make install build against, and tests launch
 # with, the named MPI:
 #
 #   ompio     Debian's Open MPI with its own MPI-IO
@@ -28,17 +28,17 @@ romio)
 	export MPIRUN=mpirun.openmpi OMPI_MCA_io=^ompio
 	;;
 mpich)
-	export MPIRUN=mpirun.mpich GOFLAGS="${GOFLAGS:-} -tags=mpich"
+	export MPIRUN=mpirun.mpich MPICC=mpicc.mpich GOFLAGS="${GOFLAGS:-} -tags=mpich"
 	;;
 openmpi5)
 	prefix=${OPENMPI5:-$("$(dirname "$0")/conda.sh" openmpi5)} || die "set OPENMPI5 to a prefix that holds Open MPI 5 and HDF5"
 	export MPIRUN=$prefix/bin/mpirun GOFLAGS="${GOFLAGS:-} -tags=mpicc"
-	export CC=$prefix/bin/mpicc OMPI_CC=gcc PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+	export CC=$prefix/bin/mpicc MPICC=$prefix/bin/mpicc OMPI_CC=gcc OMPI_CXX=g++ PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 	;;
 abi)
 	prefix=${MPICH5:-$("$(dirname "$0")/conda.sh" mpich5)} || die "set MPICH5 to a prefix that holds MPICH 5 with mpicc_abi"
 	export MPIRUN=$prefix/bin/mpirun GOFLAGS="${GOFLAGS:-} -tags=mpicc,hdf5serial,nohdf5"
-	export CC=$prefix/bin/mpicc_abi MPICH_CC=gcc
+	export CC=$prefix/bin/mpicc_abi MPICC=$prefix/bin/mpicc_abi MPICH_CC=gcc
 	# The wrapper records no path to its library.
 	export CGO_LDFLAGS="${CGO_LDFLAGS:-} -Wl,-rpath,$prefix/lib"
 	;;

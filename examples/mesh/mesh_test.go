@@ -5,7 +5,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/ckpt-go/ckpt/examples/internal/killtest"
+	"github.com/ckpt-go/ckpt/internal/testing/killtest"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 

@@ -16,6 +16,9 @@ var builds = struct {
 	programs map[string]string
 }{programs: map[string]string{}}
 
+// SharedDir returns a directory that lasts until the last test of the binary has ended.
+func SharedDir() string { return binDir }
+
 // Build compiles a main package, named by import path or relative to the
 // test's directory, and returns the program's path. It does so once per test
 // binary, with the binary's own build tags and race setting.

@@ -19,9 +19,15 @@ import (
 // returns.
 func Run(t *testing.T, every int, args ...string) (states []string) {
 	t.Helper()
-	program := mpitest.Build(t, ".")
+	return RunCommand(t, every, []string{mpitest.Build(t, ".")}, args...)
+}
+
+// RunCommand is [Run] for an example that the words of argv start, in any language.
+func RunCommand(t *testing.T, every int, argv []string, args ...string) (states []string) {
+	t.Helper()
 	command := func(c mpitest.Cluster, dir string, steps int) mpitest.Cmd {
-		return mpitest.Command(t, c, program, append([]string{"-dir", dir, "-every", fmt.Sprint(every), "-steps", fmt.Sprint(steps)}, args...)...)
+		flags := []string{"-dir", dir, "-every", fmt.Sprint(every), "-steps", fmt.Sprint(steps)}
+		return mpitest.Command(t, c, argv[0], slices.Concat(argv[1:], flags, args)...)
 	}
 	dir := t.TempDir()
 	var seen []string

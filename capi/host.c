@@ -1,0 +1,101 @@
+// This file guards each entry into Go, and keeps each thread's last error.
+#define _GNU_SOURCE
+#include "host.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "_cgo_export.h"
+
+// Go's stacks are too small for a C signal handler, so on a thread that has called Go, handlers
+// run on an alternate stack. The one that Go would provide has only 32 KiB.
+enum { SIGNAL_STACK = 8 << 20, GUARD = 64 << 10 };
+
+// Static thread-local storage is scarce in a library that dlopen loads, so this stays small.
+static __thread struct {
+	char *error;
+	void *signal_stack;
+	int cause;
+	char prepared, busy;
+} thread;
+
+static pthread_key_t thread_end;
+static int forked;
+
+static void note_fork(void) { forked = 1; }
+
+static void end_thread(void *unused) {
+	(void)unused;
+	free(thread.error);
+	stack_t current;
+	if (thread.signal_stack != NULL && sigaltstack(NULL, &current) == 0 && current.ss_sp == thread.signal_stack &&
+	    sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL) == 0)
+		munmap(thread.signal_stack, SIGNAL_STACK);
+	memset(&thread, 0, sizeof thread);
+}
+
+static void prepare_thread(void) {
+	if (thread.prepared)
+		return;
+	thread.prepared = 1;
+	pthread_setspecific(thread_end, &thread);
+	stack_t current;
+	if (sigaltstack(NULL, &current) != 0 || !(current.ss_flags & SS_DISABLE))
+		return;
+	void *stack = mmap(NULL, SIGNAL_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+	if (stack == MAP_FAILED)
+		return;
+	mprotect(stack, GUARD, PROT_NONE);
+	sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = SIGNAL_STACK}, NULL);
+	thread.signal_stack = stack;
+}
+
+// The linker puts Go's constructor between these two.
+__attribute__((constructor(101))) static void before_go(void) {
+	pthread_key_create(&thread_end, end_thread);
+	pthread_atfork(NULL, NULL, note_fork);
+	signals_before_go();
+}
+
+__attribute__((constructor)) static void after_go(void) {
+	if (!signals_after_go())
+		return; // This is not a shared library, so Go starts later.
+	// Go initializes its packages on another thread. Waiting for that keeps its setenv from racing
+	// with the host's getenv.
+	prepare_thread();
+	goStarted();
+}
+
+void host_fail(const char *text, int cause) {
+	free(thread.error);
+	thread.error = strdup(text);
+	thread.cause = cause;
+}
+
+const char *ckpt_error(void) { return thread.error != NULL ? thread.error : ""; }
+
+int ckpt_errno(void) { return thread.cause; }
+
+int host_enter(void) {
+	if (forked) {
+		host_fail("ckpt: this process is a fork of the one that loaded the library, and lacks the library's threads; "
+		          "start it with exec or spawn instead", 0);
+		return CKPT_ERR_USAGE;
+	}
+	if (thread.busy) {
+		host_fail("ckpt: a callback or signal handler cannot call the library during another call", 0);
+		return CKPT_ERR_USAGE;
+	}
+	thread.busy = 1;
+	prepare_thread();
+	signals_enter();
+	return 0;
+}
+
+int host_leave(int status) {
+	thread.busy = 0;
+	return status;
+}
