@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include "host.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -51,6 +52,33 @@ static void prepare_thread(void) {
 	mprotect(stack, GUARD, PROT_NONE);
 	sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = SIGNAL_STACK}, NULL);
 	thread.signal_stack = stack;
+}
+
+// The linker sends Go's calls of pthread_create here. Go's own threads need the larger signal
+// stack too, because Go does not let them block SIGCHLD and SIGPROF.
+int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+
+struct start {
+	void *(*function)(void *);
+	void *argument;
+};
+
+static void *start_thread(void *allocated) {
+	struct start start = *(struct start *)allocated;
+	free(allocated);
+	prepare_thread();
+	return start.function(start.argument);
+}
+
+int __wrap_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*function)(void *), void *argument) {
+	struct start *start = malloc(sizeof *start);
+	if (start == NULL)
+		return EAGAIN;
+	*start = (struct start){function, argument};
+	int failure = __real_pthread_create(id, attributes, start_thread, start);
+	if (failure != 0)
+		free(start);
+	return failure;
 }
 
 // The linker puts Go's constructor between these two.

@@ -31,8 +31,8 @@ static void run_host(int sig, siginfo_t *info, void *context) {
 
 // ---- Faults ----
 
-// Go needs its handlers of these to turn a fault in its own code into an error, as when a mapped
-// file finds its disk full. It passes other faults to the handler that it found at its start.
+// Go needs its handlers of these to turn a fault in its own code into an error, as when someone
+// truncates a file that it has mapped. It passes other faults to the handler that it found at its start.
 static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE};
 enum { FAULTS = sizeof faults / sizeof *faults };
 static struct sigaction go_fault[FAULTS], host_pipe;

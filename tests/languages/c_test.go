@@ -46,7 +46,7 @@ func TestCLeavesTheHostAlone(t *testing.T) {
 		t.Run(name, func(t *testing.T) { cCase(t, mpitest.Cluster{Ranks: 2}, "host", name, t.TempDir()).Run() })
 	}
 	t.Run("full_disk", func(t *testing.T) {
-		cCase(t, mpitest.Cluster{Nodes: []int{2}, Shm: "20m"}, "host", "full_disk", "/dev/shm/store").Run()
+		cCase(t, mpitest.Cluster{Nodes: []int{2}, Shm: "12m"}, "host", "full_disk", "/dev/shm/store").Run()
 	})
 }
 
