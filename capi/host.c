@@ -20,7 +20,7 @@ static __thread struct {
 	char *error;
 	void *signal_stack;
 	int cause;
-	char prepared, busy;
+	int busy;
 } thread;
 
 static pthread_key_t thread_end;
@@ -38,20 +38,25 @@ static void end_thread(void *unused) {
 	memset(&thread, 0, sizeof thread);
 }
 
-static void prepare_thread(void) {
-	if (thread.prepared)
-		return;
-	thread.prepared = 1;
-	pthread_setspecific(thread_end, &thread);
-	stack_t current;
-	if (sigaltstack(NULL, &current) != 0 || !(current.ss_flags & SS_DISABLE))
-		return;
+static void *map_stack(void) {
 	void *stack = mmap(NULL, SIGNAL_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
 	if (stack == MAP_FAILED)
-		return;
+		return NULL;
 	mprotect(stack, GUARD, PROT_NONE);
-	sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = SIGNAL_STACK}, NULL);
-	thread.signal_stack = stack;
+	return stack;
+}
+
+// UCX and Python's faulthandler install signal stacks that suit only their own handlers, so a
+// smaller one is replaced.
+static void prepare_thread(void) {
+	pthread_setspecific(thread_end, &thread);
+	stack_t current;
+	if (sigaltstack(NULL, &current) != 0 || (!(current.ss_flags & SS_DISABLE) && current.ss_size >= SIGNAL_STACK))
+		return;
+	if (thread.signal_stack == NULL)
+		thread.signal_stack = map_stack();
+	if (thread.signal_stack != NULL)
+		sigaltstack(&(stack_t){.ss_sp = thread.signal_stack, .ss_size = SIGNAL_STACK}, NULL);
 }
 
 // The linker sends Go's calls of pthread_create here. Go's own threads need the larger signal

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ckpt-go/ckpt/internal/testing/killtest"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
@@ -16,6 +17,7 @@ import (
 // cCase prepares a case of a program in testdata/c.
 func cCase(t *testing.T, c mpitest.Cluster, program, name, dir string) mpitest.Cmd {
 	t.Helper()
+	c.Timeout = time.Minute
 	return mpitest.Command(t, c, compile(t, "mpicc", "c", "-pthread", "testdata/c/"+program+".c"), name, dir)
 }
 

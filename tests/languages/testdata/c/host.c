@@ -1,5 +1,6 @@
 // Usage: host CASE DIR. The cases check that the library leaves its process alone.
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -152,8 +153,10 @@ static void broken_pipe(void) {
 
 int main(int argc, char **argv) {
 	struct sigaction a;
+	Dl_info owner;
 	for (int sig = 1; sig < 32; sig++) // Loading the library has taken only the signal by which Go preempts.
-		CHECK(sig == SIGURG || (sigaction(sig, NULL, &a) == 0 && (a.sa_handler == SIG_DFL || a.sa_handler == SIG_IGN)) || getenv("MPICC"));
+		if (sig != SIGURG && sigaction(sig, NULL, &a) == 0 && dladdr(a.sa_handler, &owner))
+			CHECK(strstr(owner.dli_fname, "libckpt") == NULL);
 	sigset_t set;
 	sigemptyset(&set);
 	sigaddset(&set, SIGHUP);
