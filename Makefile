@@ -87,6 +87,8 @@ test-all: lint demo test-cluster test-nfs test-memory test test-modes test-large
 
 lint: build-deps ## Run go vet and the linters, and check that the API stays compatible
 	go vet $(PKGS)
+	go build -tags lint -o /dev/null ./capi
+	go vet -tags nompi ./capi
 	scripts/lint.sh $(PKGS)
 	go run ./internal/testing/headercheck
 	scripts/apidiff.sh
