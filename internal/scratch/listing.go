@@ -60,8 +60,8 @@ func (l Listing) Encode() []byte {
 	return data
 }
 
-// decodeListing returns the stored listing of a tree with size bytes of data.
-func decodeListing(data []byte, size int) (l Listing, _ error) {
+// DecodeListing returns the stored listing of a tree with size bytes of data.
+func DecodeListing(data []byte, size int) (l Listing, _ error) {
 	if err := json.Unmarshal(data, &l); err != nil {
 		return nil, errs.Corrupt("the list of files: %w", err)
 	}

@@ -18,7 +18,7 @@ func TestDecodeRefusesBadListings(t *testing.T) {
 		{file("a", 1), file("a", 2)}, {file("a", 1), file("a/b", 2)}, {file("a", -1), file("b", 4)}, {file("a", 2)}, {file("a", 4)},
 		{{Name: []byte("d"), Dir: true, Size: 3}},
 	} {
-		if _, err := decodeListing(l.Encode(), 3); !errors.Is(err, errs.ErrCorrupt) {
+		if _, err := DecodeListing(l.Encode(), 3); !errors.Is(err, errs.ErrCorrupt) {
 			t.Errorf("%s gives %v", l.Encode(), err)
 		}
 	}

@@ -38,7 +38,7 @@ func (t *Tree) path(e Entry) string { return filepath.Join(t.Dir, string(e.Name)
 // Create makes the tree that a stored listing describes, with dir and all
 // directories in it. Its files are still empty, and will hold size bytes together.
 func Create(dir string, listing []byte, size int) (*Tree, error) {
-	l, err := decodeListing(listing, size)
+	l, err := DecodeListing(listing, size)
 	if err != nil {
 		return nil, err
 	}
