@@ -90,6 +90,7 @@ lint: build-deps ## Run go vet and the linters, and check that the API stays com
 	go build -tags lint -o /dev/null ./capi
 	go vet -tags nompi ./capi
 	scripts/lint.sh $(PKGS)
+	scripts/lint-python.sh
 	go run ./internal/testing/headercheck
 	scripts/apidiff.sh
 
@@ -103,7 +104,7 @@ build-deps:
 	@scripts/deps.sh mpi hdf5 nodes
 
 test-deps:
-	@scripts/deps.sh mpi hdf5 nodes test fortran languages
+	@scripts/deps.sh mpi hdf5 nodes test fortran languages python
 	@go mod download
 
 mpich-deps:

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: conda.sh adios2|h5py|mpich5|openmpi5
+# Usage: conda.sh adios2|h5py|mpich5|openmpi5|pylint
 #
 # Prints the prefix of an environment from conda-forge, which micromamba first
 # installs in ~/.cache/ckpt.
@@ -15,7 +15,8 @@ adios2) packages=('adios2=2.12.1=mpi_openmpi*') ;;
 h5py) packages=(h5py hdf5plugin) ;;
 mpich5) packages=('mpich=5') ;;
 openmpi5) packages=('openmpi=5' 'hdf5=2.*=mpi_openmpi*') ;;
-*) die "choose adios2, h5py, mpich5 or openmpi5" ;;
+pylint) packages=(ruff=0.16.9 mypy=2.3.0 python=3.11 numpy=2 xarray=2026.9.0 mpi4py=4 openmpi) ;;
+*) die "choose adios2, h5py, mpich5, openmpi5 or pylint" ;;
 esac
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/ckpt/$1
 if [[ ! -d $prefix/bin ]]; then

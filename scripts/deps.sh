@@ -12,6 +12,7 @@ declare -A groups=(
 	[test]="git fio hdf5-tools python3-h5py python3-hdf5plugin e2fsprogs"
 	[fortran]="gfortran"
 	[languages]="g++ cmake"
+	[python]="python3-pip python3-setuptools python3-wheel python3-numpy python3-mpi4py python3-xarray"
 	[mpich]="mpich libmpich-dev libhdf5-mpich-dev"
 	[gluster]="glusterfs-server glusterfs-client fuse3 attr"
 	[guest]="user-mode-linux kmod iproute2 e2fsprogs"

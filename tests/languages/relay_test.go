@@ -23,11 +23,12 @@ import (
 type relay struct {
 	language string
 	cluster  mpitest.Cluster
-	command  func(testing.TB) []string
+	command  func(testing.TB) []string // nil if the language cannot run under this MPI
 }
 
 var relays = []relay{
 	{"C", mpitest.Cluster{Nodes: []int{2, 1}, Env: []string{"CKPT_LAYOUT=shared", "CKPT_COMPRESS=zstd"}}, relayInC},
+	{"Python", mpitest.Cluster{Ranks: 2}, relayInPython},
 }
 
 func relayInC(t testing.TB) []string { return []string{compile(t, "mpicc", "c", "testdata/c/relay.c")} }
@@ -139,10 +140,15 @@ func TestRelayThroughAllLanguages(t *testing.T) {
 	t.Parallel()
 	b, from := newBaton(), filepath.Join(t.TempDir(), "Go")
 	b.save(t, from)
-	for i, r := range relays {
+	step := 0
+	for _, r := range relays {
 		to, argv := filepath.Join(t.TempDir(), r.language), r.command(t)
+		if argv == nil {
+			continue
+		}
+		step++
 		mpitest.Command(t, r.cluster, argv[0], append(argv[1:], from, to)...).Run()
-		b.expect(t, to, i+1, r.cluster.Size())
+		b.expect(t, to, step, r.cluster.Size())
 		if t.Failed() {
 			t.Fatalf("%s has dropped the baton", r.language)
 		}

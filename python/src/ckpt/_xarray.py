@@ -1,0 +1,91 @@
+"""The back end behind xarray.open_dataset(path, engine="ckpt"). xarray finds it by an entry point."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray
+from numpy.typing import NDArray
+from xarray.backends import BackendArray, BackendEntrypoint
+from xarray.core import indexing
+
+from ._arrays import Array
+from ._checkpoint import read
+from ._indexing import index_outer
+
+
+class Backend(BackendEntrypoint):
+    """Opens the arrays, rows, keyed data, plain values and strings of a checkpoint."""
+
+    description = "Open a checkpoint of ckpt, or the newest one of a store"
+    open_dataset_parameters = ("filename_or_obj", "drop_variables", "step", "dims")
+
+    def open_dataset(
+        self,
+        filename_or_obj: Any,
+        *,
+        drop_variables: str | Iterable[str] | None = None,
+        step: int | None = None,
+        dims: Mapping[str, Sequence[str]] | None = None,
+    ) -> xarray.Dataset:
+        """Step is as for ckpt.read. Dims gives some variables the names of their leading axes."""
+        c, dims = read(filename_or_obj, step), dims or {}
+        dropped = {drop_variables} if isinstance(drop_variables, str) else set(drop_variables or ())
+        for name, axes in dims.items():
+            if len(axes) > len(c.variables[name].shape):
+                raise ValueError(f"variable {name!r} has the shape {c.variables[name].shape}, and not the axes {axes}")
+        variables: dict[str, xarray.Variable] = {}
+        coords = {}
+        for name, info in c.variables.items():
+            if name in dropped or info.kind in ("blocks", "local") or info.dtype.hasobject:
+                continue
+            data, leading = c[name], list(dims.get(name, ()))
+            if info.kind == "keyed":
+                leading = leading or [f"{name}.index"]
+                coords[f"{name}.id"] = _variable(data.ids, leading[:1])
+            elif info.kind == "rows":
+                leading = leading or [f"row_{len(data)}"]
+            elif info.kind == "value":
+                data = np.asarray(data)
+            variables |= {path: _variable(leaf, leading) for path, leaf in _leaves(name, data)}
+        if "step" not in variables:
+            coords["step"] = xarray.Variable((), c.step)
+        return xarray.Dataset(variables, coords, c.attrs).drop_vars(dropped, errors="ignore")
+
+    def guess_can_open(self, filename_or_obj: Any) -> bool:
+        if not isinstance(filename_or_obj, str | os.PathLike):
+            return False
+        path = Path(filename_or_obj)
+        return (path.name.startswith("ckpt-") and (path / "manifest.json").is_file()) or (path / "ckpt.lock").is_file()
+
+
+def _leaves(name: str, data: Array | NDArray[Any]) -> Iterator[tuple[str, Array | NDArray[Any]]]:
+    """Takes structs apart, since xarray cannot compute with them."""
+    if data.dtype.names is None:
+        yield name, data
+    for field in data.dtype.names or ():
+        yield from _leaves(f"{name}.{field}", data[field])
+
+
+def _variable(data: Array | NDArray[Any], leading: list[str]) -> xarray.Variable:
+    # A checkpoint has no names for axes. These let arrays of one shape be combined.
+    dims = [*leading, *[f"dim{axis}_{n}" for axis, n in enumerate(data.shape)][len(leading) :]]
+    return xarray.Variable(dims, indexing.LazilyIndexedArray(_Lazy(data)) if isinstance(data, Array) else data)
+
+
+class _Lazy(BackendArray):
+    def __init__(self, array: Array) -> None:
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        if not isinstance(key, indexing.VectorizedIndexer):  # The adapter of xarray 2023.1 misplaces negative steps.
+            return self._read(key.tuple)
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> NDArray[Any]:
+        block = index_outer(self.array._cells, key)
+        if self.array.sparse and self.dtype.kind in "fc":  # xarray marks missing numbers with NaN.
+            block[~index_outer(self.array.saved._cells, key)] = np.nan
+        return block

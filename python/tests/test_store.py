@@ -1,0 +1,223 @@
+"""Saving and restoring. It runs on each of 3 ranks, which share the directory $STORES."""
+
+import contextlib
+import datetime
+import os
+import signal
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+from mpi4py import MPI
+
+import ckpt
+from support import Case
+
+world = MPI.COMM_WORLD
+rank = world.rank
+PARTICLE = np.dtype([("id", "i8"), ("pos", "f4", 3), ("flag", "?")], align=True)
+
+
+def noise(shape, dtype=np.float64):
+    """Returns random bits, which are the same on all ranks."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.frombuffer(np.random.default_rng(size).bytes(size), dtype).reshape(shape).copy()
+
+
+def own_cell(number=0.0):
+    return ckpt.array(np.full(1, number), [3], [rank])
+
+
+class Store(Case):
+    def setUp(self):
+        self.path = Path(os.environ["STORES"], self.id())
+
+    def open(self, comm=None, **options):
+        return ckpt.open(self.path, comm, log="off", **options)
+
+    def test_restore_on_fewer_ranks(self):
+        u, v, heat = noise((6, 8)), noise((6, 2), np.complex64), noise((12, 2), np.float32)
+        p = np.array([(i, (i, 0.1, -0.0), i % 2) for i in range(6)], PARTICLE)
+        values = {"time": 0.1, "n": -7, "ok": True, "z": 1j, "small": noise((), np.float32)[()], "blob": b"\0\xff"}
+        values |= {"title": "Wärme\0\udcff", "blank": "", "p0": p[1], "matrix": noise((2, 3), np.uint16)}
+        ids = np.arange(rank, 12, 3)
+        with self.open() as store:
+            state = {
+                "u": ckpt.array(np.pad(u[2 * rank :][:2], [(1, 2), (3, 3)]), u.shape, (2 * rank, 0), halo=[(1, 2), 3]),
+                "v": [ckpt.array(v[i : i + 1], [6], [i]) for i in range(6) if i % 2 == rank],
+                "p": ckpt.rows(p[[0, 0, 2][rank] : [0, 2, 6][rank]]),
+                "heat": ckpt.keyed(ids, heat[ids]),
+                "seed": ckpt.local(f"of {rank}"),
+            }
+            store.save(5, state | values)
+            self.assert_same(store.restore({"p": ckpt.rows(p[:0])})["p"], state["p"].data)
+        self.assert_same(ckpt.read(self.path)["u"][...], u)
+
+        pair = world.Split(0 if rank < 2 else MPI.UNDEFINED)
+        if rank == 2:
+            return
+        padded = np.full((8, 6), 9.0)
+        blanks = {
+            name: np.zeros_like(x) if isinstance(x, np.ndarray) else type(x)()
+            for name, x in values.items()
+            if name != "p0"
+        }
+        state = {
+            "u": ckpt.array(padded, u.shape, (0, 4 * rank), halo=1),
+            "v": ckpt.array(np.empty_like(v), [6]),
+            "p": ckpt.rows(p[:0]),
+            "heat": ckpt.keyed([11, rank, 11], np.empty((3, 2), np.float32), partial=True),
+            "seed": ckpt.local("", old_rank=2 - rank),
+            "p0": p[0],
+            "new": ckpt.rows(p, optional=True),
+        }
+        with self.open(pair) as store:
+            got = store.restore(state | blanks)
+        self.assertEqual((got.step, got.fresh, got["seed"]), (5, False, f"of {2 - rank}"))
+        self.assert_same(padded, np.pad(u[:, 4 * rank :][:, :4], 1, constant_values=9))
+        self.assert_same(got["v"], v)
+        self.assert_same(got["p"], p[3 * rank :][:3])
+        self.assert_same(got["heat"], heat[[11, rank, 11]])
+        self.assertIs(got["new"], p)
+        self.assertEqual(p["id"][0], 0)
+        for name, want in values.items():
+            self.assert_same(got[name], want, name)
+
+    def test_sparse_and_rounded(self):
+        with self.open() as store:
+            store.save(1, {"s": ckpt.array(np.full(1, 0.1), [6], [2 * rank], sparse=True, float32=True)})
+        self.assert_same(ckpt.read(self.path)["s"][:], np.array([0.1, 0] * 3, np.float32))
+
+    def test_fresh_start(self):
+        with self.open() as store:
+            got = store.restore({"u": own_cell(1.0), "time": 0.5})
+            self.assertEqual((got.step, got.fresh, got["time"], got["u"].tolist()), (0, True, 0.5, [1]))
+            self.assertRaises(ckpt.NoCheckpointError, store.restore_with, self.fail)
+            store.save(1, {"time": 1.0})
+            self.assertRaises(ckpt.LockedError, self.open)
+        self.assertRaises(ckpt.UsageError, store.save, 2, {})
+        with self.open() as store:
+            self.assertRaises(ckpt.ExistsError, store.save, 2, {"time": 1.0})
+
+    def test_a_mistake_on_one_rank_raises_on_all(self):
+        def box(data, **keywords):
+            return {"u": ckpt.array(data, (6, 2), (2, 0), **keywords)}
+
+        u = np.zeros((2, 2))
+        mistakes = {
+            "not contiguous": box(np.zeros((2, 4))[:, ::2]),
+            "Fortran order": box(np.asfortranarray(u)),
+            "byte order": box(u.astype(">f8")),
+            "dtype object": box(u.astype(object)),
+            "dtype float16": box(u.astype([("half", "f2")])),
+            "not a list": box(u.tolist()),
+            "not a MaskedArray": box(np.ma.array(u)),
+            "halo 2 exceeds": box(u, halo=2),
+            "negative": box(u[:1, :0], halo=-1),
+            "data has 1": box(np.zeros(4)),
+            "outside shape": box(np.zeros((2, 3))),
+            "64 bits": {"u": ckpt.array(u, (6, 2), (2 + (1 << 64), 0))},
+            "ids must be integers": {"u": ckpt.keyed([0.5, 1], u)},
+            "do not match": {"u": ckpt.keyed([1], u)},
+            "not a dict": {"u": {}},
+            "too many for a value": {"u": np.zeros(1 << 18)},
+            "without NUL": {"u\0": 1},
+            "must map names": [u],
+        }
+        good = {"u": ckpt.array(u, (6, 2), (2 * rank, 0))}
+        with self.open() as store:
+            store.save(1, good)
+            for text, bad in mistakes.items():
+                state = bad if rank == 1 else good
+                self.assertRaisesRegex(ckpt.MismatchError, text, store.save, 2, state)
+                self.assertRaisesRegex(ckpt.MismatchError, text, store.restore, state)
+            self.assertRaisesRegex(ckpt.MismatchError, "step", store.save_async, 2.5 if rank == 1 else 2, good)
+            fields = box(np.zeros((2, 2), PARTICLE)[["id", "flag"]])
+            self.assertRaisesRegex(ckpt.MismatchError, "some fields", store.restore, fields if rank == 1 else good)
+            u.flags.writeable = rank != 1
+            self.assertRaisesRegex(ckpt.MismatchError, "read-only", store.restore, good)
+            store.save(3, good)
+        self.assertEqual(ckpt.steps(self.path), [1, 3])
+
+    def test_bad_options(self):
+        self.assertRaisesRegex(ckpt.Error, 'no option "kep"', self.open, **({"kep": 1} if rank == 1 else {}))
+        self.assertRaisesRegex(ckpt.MismatchError, "rank 1", ckpt.open, None if rank == 1 else self.path)
+        self.assertRaises(ckpt.UsageError, self.open, MPI.COMM_NULL)
+        self.assertRaises(NotADirectoryError, ckpt.open, Path(__file__, "store"))
+
+    def test_fallback(self):
+        offered = []
+
+        def load(offer):
+            offered.append((offer.step, offer.ranks, offer.version, offer.attrs, offer.variables["u"]))
+            got = offer.read({"u": own_cell(), "x": ckpt.rows(np.empty(0), optional=True)})
+            if offer.step == 2 and rank == 1:
+                raise ckpt.SkipError
+            return got
+
+        with self.open(keep=3, version=4, attrs={"mesh": "a=b", "none": ""}, compress="none") as store:
+            store.save(1, {"u": own_cell(1.25)})
+            for step in 2, 3:
+                store.save(step, {"u": own_cell(step + 0.25), "x": ckpt.rows(np.ones(9))})
+            if rank == 0:
+                for file in ckpt.read(self.path).path.glob("*.dat"):
+                    file.write_bytes(file.read_bytes().replace(np.float64(3.25).tobytes(), bytes(8)))
+            world.Barrier()
+            got = store.restore_with(load)
+        self.assertEqual((got["u"].tolist(), got["x"].tolist()), ([1.25], []))
+        described = (3, 4, {"mesh": "a=b", "none": ""}, ckpt.Info("array", np.dtype(float), (3,)))
+        self.assertEqual(offered, [(step, *described) for step in (3, 2, 1)])
+
+    def test_an_exception_in_a_function_reaches_all(self):
+        def load(offer):
+            return 1 / (rank - 1), offer.read({"u": own_cell()})
+
+        expected = ZeroDivisionError if rank == 1 else ckpt.CancelledError
+        with self.open() as store:
+            store.save_files(1, lambda directory: (directory / "own").write_text(f"of {rank}"), {"u": own_cell()})
+            self.assertRaises(expected, store.restore_with, load)
+            self.assertRaises(expected, store.save_files, 2, lambda _: 1 / (rank - 1))
+            files = store.restore_with(lambda offer: offer.files(range(rank)))
+            self.assertEqual([paths["own"].read_text() for paths in files.values()], ["of 0", "of 1"][:rank])
+        self.assertEqual(ckpt.steps(self.path), [1])
+
+    def test_an_exception_on_one_rank_while_the_others_close(self):
+        expectation = self.assertRaises(ZeroDivisionError) if rank == 1 else contextlib.nullcontext()
+        with expectation, self.open() as store:
+            store.save_async(1, {"u": own_cell()})
+            1 / (rank - 1)
+        self.assertEqual(ckpt.steps(self.path), [1])
+
+    def test_background_saves_do_not_copy_in_python(self):
+        u, want = noise(1 << 20), noise(1 << 20)
+        state = {"u": ckpt.array(u, [3 << 20], [rank << 20]), "x": ckpt.rows(u)}
+        with self.open(local_dir=self.path.with_suffix(".local"), flush_every="never") as store:
+            tracemalloc.start()
+            store.save_async(1, state)
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            u[:] = 0
+            store.flush()
+            self.assert_same(ckpt.read(self.path)["x"].by_rank[rank], want)
+        self.assertLess(peak, u.nbytes / 8)
+
+    def test_ticks_save_and_stop(self):
+        with self.open(interval=4, keep="all", watchdog=datetime.timedelta(minutes=9)) as store:
+            for step in range(1, 10):
+                self.assertFalse(store.tick(step, {"u": own_cell(float(step))}))
+            if rank == 1:
+                signal.raise_signal(signal.SIGUSR2)
+            step = 10
+            while not store.tick(step, {"u": own_cell(float(step))}):
+                step += 1
+            self.assertEqual(store.stopped, "signal")
+        self.assertEqual(ckpt.steps(self.path)[:2], [4, 8])
+        self.assert_same(ckpt.read(self.path)["u"][:], np.full(3, float(step)))
+
+    def test_ctrl_c_closes_the_store(self):
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may have turned it off.
+        with self.assertRaises(KeyboardInterrupt), self.open(interval=1) as store:
+            store.tick(1, {"u": own_cell()})
+            os.kill(os.getpid(), signal.SIGINT)
+            signal.pause()
+        self.assertEqual(ckpt.steps(self.path), [1])

@@ -1,0 +1,40 @@
+"""The back end for xarray."""
+
+import pickle
+
+import numpy as np
+import xarray
+
+from support import FIXTURES, Case, bytes_read, cube, sample
+
+
+class Backend(Case):
+    def test_every_kind(self):
+        ds = xarray.open_dataset(FIXTURES / "v1/shared-zstd", engine="ckpt", drop_variables=["single", "rows.Age"])
+        self.assertEqual(set(ds), {"flow/u", "patch", "rows.X", "rows.ID", "keyed", "step", "title"})
+        self.assertEqual((ds.attrs, ds["title"].item(), ds["step"].item()), ({"mesh": "coarse"}, "fixture", 7))
+        self.assert_same(ds["flow/u"].values, (np.arange(1536) ** 2 / 7).reshape(6, 16, 16))
+        self.assert_same(ds["patch"][3:8].values, np.array([np.nan, -1, -2, -3, np.nan]))
+        self.assert_same(ds["rows.X"].isel(row_9=ds["rows.ID"] == 1)[:, 2].values, np.arange(3, dtype=np.float32))
+        self.assert_same(ds["keyed"]["keyed.id"].values, np.array([0, -1 << 40, -2 << 40]))
+
+    def test_indexing(self):
+        ds = xarray.open_dataset(sample("small"), step=10, dims={"cube": ("z", "y", "x")})
+        self.assertEqual(ds["step"].item(), 10)
+        eager = xarray.DataArray(cube(), dims=("z", "y", "x", "dim3_3"))
+        points = xarray.DataArray([3, 0, 3], dims="point")
+        for key in (
+            {"z": 2, "x": slice(None, None, -3)},
+            {"z": [4, 0, 4], "y": 1, "x": [10, 2]},
+            {"z": points, "x": points},
+            {"z": 1, "y": 2, "x": 3, "dim3_3": -1},
+            {"y": slice(3, 3)},
+        ):
+            self.assert_same(pickle.loads(pickle.dumps(ds))["cube"].isel(key).values, eager.isel(key).values, key)
+
+    def test_is_lazy(self):
+        xarray.open_dataset(sample("small"), engine="ckpt").load()  # Imports are reads too.
+        before = bytes_read()
+        ds = xarray.open_dataset(sample("large"), engine="ckpt")
+        self.assertEqual((ds["u"][1, 2].item(), ds["step"].item()), (8194, 1))
+        self.assertLess(bytes_read() - before, ds["u"].nbytes / 32)

@@ -1,0 +1,18 @@
+"""Usage: unclosed.py STORE fail|forget. It ends without a close on every rank."""
+
+import sys
+
+import numpy as np
+from mpi4py import MPI
+
+import ckpt
+
+world = MPI.COMM_WORLD
+store = ckpt.open(sys.argv[1])
+store.save_async(1, {"x": ckpt.rows(np.ones(1 << 20))})
+if sys.argv[2] == "fail":
+    ckpt._store._PATIENCE = 0.2
+    with store:
+        if world.rank == 1:
+            raise ValueError("the solver has diverged")
+        world.Barrier()
