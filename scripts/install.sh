@@ -94,8 +94,19 @@ install_c() {
 		>"$out/lib/cmake/ckpt/ckptMPI.cmake"
 }
 
+# stand_in DIR LIBRARY installs the layer in capi/DIR, which has the interface of another library.
+stand_in() {
+	layer "ckpt-$1" "The interface of $2, on ckpt" "$mpicc" "${cflags[@]}" -std=gnu11 -D_GNU_SOURCE -fvisibility=hidden \
+		-I "$root/capi/compat" "$root"/capi/{compat,"$1"}/*.c
+	install -D -m 644 -t "$out/include" "$root/capi/$1/$1.h"
+}
+
+install_scr() { stand_in scr SCR; }
+
+install_veloc() { stand_in veloc VeloC; }
+
 parts=("$@")
-((${#parts[@]})) || parts=(commands c)
+((${#parts[@]})) || parts=(commands c scr veloc)
 for part in "${parts[@]}"; do
 	declare -F "install_$part" >/dev/null || die "there is no part $part"
 	"install_$part"
