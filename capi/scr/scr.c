@@ -65,9 +65,6 @@ int SCR_Finalize(void) {
 	bool ok = during(BETWEEN, __func__);
 	staging_remove();
 	ok = store_close(&scr.store) && ok;
-	char request[PATH_MAX]; // Only ckpt_tick removes it by itself.
-	if (ok && scr.stop == CKPT_STOP_HALT && job.rank == 0 && format_path(request, "%s/ckpt.halt", config.prefix))
-		unlink(request);
 	job_end();
 	return result(ok);
 }

@@ -180,6 +180,9 @@ func (e *Engine) Close() error {
 
 func (e *Engine) shutDown() error {
 	err := e.flushNewest()
+	if err == nil && !e.ticker.stopping {
+		e.confirmHalt()
+	}
 	e.guard.survived()
 	e.closed = true
 	e.config.Scratch.RemoveRestored()

@@ -65,6 +65,9 @@ type ticker struct {
 	lastSave time.Time
 	due      bool
 	stop     StopReason
+	// stopping says that Tick has tried to make the last checkpoint. A program that only asks Due
+	// makes that by itself.
+	stopping bool
 	// counted says that Due has counted countedStep, and Tick is not to count it again.
 	counted     bool
 	countedStep int
@@ -278,8 +281,8 @@ func (e *Engine) act(result []int64) (err error) {
 
 // saveToStop makes the job's last checkpoint, and brings it to the home.
 func (e *Engine) saveToStop(step int, list []vars.Var) error {
-	reason := e.ticker.stop
-	e.log.Info("ckpt: stopping", "reason", reason.String(), "step", step)
+	e.ticker.stopping = true
+	e.log.Info("ckpt: stopping", "reason", e.ticker.stop.String(), "step", step)
 	e.flusher.unthrottle()
 	before := e.settle()   // its failure is no reason to give up the last chance to save
 	e.flusher.unthrottle() // that save may have queued a flush
@@ -287,12 +290,20 @@ func (e *Engine) saveToStop(step int, list []vars.Var) error {
 	if err == nil {
 		err = e.Flush()
 	}
-	if err == nil && reason == StopHalt && e.team.Rank() == 0 {
-		if err := tier.CancelHalt(e.config.Home); err != nil {
-			e.log.Warn("ckpt: cannot remove the request to halt", "err", err)
-		}
+	if err == nil {
+		e.confirmHalt()
 	}
 	return errors.Join(before, err)
+}
+
+// confirmHalt removes the request to halt, if that is why the job stops. It is local.
+func (e *Engine) confirmHalt() {
+	if e.ticker.stop != StopHalt || e.team.Rank() != 0 {
+		return
+	}
+	if err := tier.CancelHalt(e.config.Home); err != nil {
+		e.log.Warn("ckpt: cannot remove the request to halt", "err", err)
+	}
 }
 
 // close is collective, if the program has ticked.

@@ -148,6 +148,29 @@ func TestRequestToHaltStaysUntilTheJobHasSaved(t *testing.T) {
 	if !l.stopped || !tier.HaltRequested(records) {
 		t.Errorf("stopped: %v; the store holds %v", l.stopped, c.Shell().Glob(simjob.Dir, "*"))
 	}
+	c.Must(l.Close())
+	if !tier.HaltRequested(records) {
+		t.Error("closing has removed the request")
+	}
+}
+
+func TestCloseRemovesARequestToHaltThatDueHasReported(t *testing.T) {
+	c := simjob.NewCluster(t, *seed)
+	j, records := c.Open(simjob.Spec{}), directory.Store{FS: c.Shell(), Dir: simjob.Dir}
+	c.Must(tier.RequestHalt(records))
+	eventually(t, "the halt", func() bool {
+		c.Clock.Advance(time.Second)
+		c.Must(j.Do(func(r *simjob.Rank) error {
+			_, err := r.Engine.Due(1)
+			return err
+		}))
+		return j.Ranks[0].Engine.Stopped() == engine.StopHalt
+	})
+	c.Must(j.Save(1))
+	c.Must(j.Close())
+	if tier.HaltRequested(records) {
+		t.Error("the next job would halt too")
+	}
 }
 
 func TestDeadlineAllowsForWhatIsKnownOfTheJob(t *testing.T) {

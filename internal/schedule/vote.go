@@ -24,7 +24,7 @@ import (
 // first ballot in which all have promised. If it runs its course, the ranks that
 // were not early make up for the extra ballots.
 
-// MaxRound is the most steps in a round.
+// MaxRound is the most steps in a round. capi/scr/scr.c relies on its value.
 const MaxRound = 32
 
 const (
