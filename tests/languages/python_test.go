@@ -12,10 +12,12 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/testing/killtest"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/restart"
 )
@@ -218,7 +220,10 @@ func timedRead(b *testing.B, dir string) time.Duration {
 	start := time.Now()
 	c, err := restart.Open(dir)
 	check(b, err)
-	check(b, restart.Read(make([]float64, largeSide*largeSide), c, "u", layout.Whole([]int{largeSide, largeSide})))
+	// Like numpy, this asks for huge pages, which are faster to fill.
+	memory := vfs.AlignedBuffer(8 * largeSide * largeSide)
+	u := unsafe.Slice((*float64)(unsafe.Pointer(&memory[0])), largeSide*largeSide)
+	check(b, restart.Read(u, c, "u", layout.Whole([]int{largeSide, largeSide})))
 	return time.Since(start)
 }
 
