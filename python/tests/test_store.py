@@ -38,8 +38,9 @@ class Store(Case):
     def test_restore_on_fewer_ranks(self):
         u, v, heat = noise((6, 8)), noise((6, 2), np.complex64), noise((12, 2), np.float32)
         p = np.array([(i, (i, 0.1, -0.0), i % 2) for i in range(6)], PARTICLE)
-        values = {"time": 0.1, "n": -7, "ok": True, "z": 1j, "small": noise((), np.float32)[()], "blob": b"\0\xff"}
-        values |= {"title": "Wärme\0\udcff", "blank": "", "p0": p[1], "matrix": noise((2, 3), np.uint16)}
+        values = {"time": 0.1, "n": -1 << 63, "ok": True, "z": 1j, "small": noise((), np.float32)[()]}
+        values |= {"blob": b"\0\xff", "blank": ""}
+        values |= {"title": "Wärme\0\udcff", "p0": p[1], "matrix": noise((2, 3), np.uint16)}
         ids = np.arange(rank, 12, 3)
         with self.open() as store:
             state = {
@@ -116,6 +117,8 @@ class Store(Case):
             "negative": box(u[:1, :0], halo=-1),
             "data has 1": box(np.zeros(4)),
             "outside shape": box(np.zeros((2, 3))),
+            "a number for each axis": {"u": ckpt.array(u, 6, 2)},
+            "an axis for the rows": {"u": ckpt.rows(np.array(1.0))},
             "64 bits": {"u": ckpt.array(u, (6, 2), (2 + (1 << 64), 0))},
             "ids must be integers": {"u": ckpt.keyed([0.5, 1], u)},
             "do not match": {"u": ckpt.keyed([1], u)},
@@ -138,6 +141,12 @@ class Store(Case):
             self.assertRaisesRegex(ckpt.MismatchError, "read-only", store.restore, good)
             store.save(3, good)
         self.assertEqual(ckpt.steps(self.path), [1, 3])
+
+    def test_a_mistake_shows_in_the_tick_that_saves(self):
+        state = {"u": None if rank == 1 else own_cell()}
+        with self.open(interval=3) as store:
+            self.assertFalse(store.tick(1, state) or store.tick(2, state))
+            self.assertRaisesRegex(ckpt.MismatchError, "NoneType", store.tick, 3, state)
 
     def test_bad_options(self):
         self.assertRaisesRegex(ckpt.Error, 'no option "kep"', self.open, **({"kep": 1} if rank == 1 else {}))

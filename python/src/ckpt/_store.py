@@ -90,6 +90,8 @@ class Store:
 
     def __init__(self, handle: c_void_p, comm: "MPI.Comm") -> None:
         self._handle, self._comm, self._closed, self.stopped = handle, comm, False, None
+        self._ticked = False
+        self._counted: int | None = None  # the step that due has counted for the next tick
         atexit.register(self._at_exit)  # which runs before mpi4py ends MPI
 
     def save(self, step: int, state: State) -> None:
@@ -133,6 +135,11 @@ class Store:
 
         After a signal, near the deadline or on `ckpt halt`, it saves durably and returns True.
         """
+        # Describing the state takes time. Only a save needs it, and the first tick, which sizes the buffers.
+        needed = not self._ticked or self._counted == step or self.due(step)
+        self._ticked, self._counted = True, None
+        if not needed:
+            return False
         variables, stop = Variables(state), c_int()
         code = library().ckpt_tick(self._handle, integer(step), variables.list, variables.count, byref(stop))
         self.stopped = _STOPS[stop.value]
@@ -143,7 +150,7 @@ class Store:
         """Counts a step, and reports whether tick would save at it. The program then ticks, or saves in any way."""
         due, stop = c_int(), c_int()
         check(library().ckpt_due(self._handle, integer(step), byref(due), byref(stop)))
-        self.stopped = _STOPS[stop.value]
+        self.stopped, self._counted = _STOPS[stop.value], step
         return bool(due)
 
     def restore(self, state: State) -> Restored:

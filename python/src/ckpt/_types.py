@@ -85,7 +85,7 @@ def type_of(dtype: np.dtype[Any], shape: tuple[int, ...] = ()) -> int:
 def integer(number: SupportsIndex, bits: int = 64) -> int:
     """Returns an integer for C, which ctypes would silently wrap if it were too large."""
     n = operator.index(number)
-    if n.bit_length() >= bits:
+    if not -(1 << bits - 1) <= n < 1 << bits - 1:
         raise OverflowError(f"{n} does not fit in {bits} bits")
     return n
 

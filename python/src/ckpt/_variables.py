@@ -130,6 +130,8 @@ def _array(
     shape: Sequence[int] | None, offset: Sequence[int] | None, halo: Any, data: Any, name: bytes, restoring: bool
 ) -> _Built:
     address = _address(data, restoring)
+    if np.isscalar(shape) or np.isscalar(offset):
+        raise TypeError("its shape and its offset must have a number for each axis")
     axes = data.ndim if shape is None else len(shape)
     offset = [0] * axes if offset is None else offset
     widths = [w if hasattr(w, "__len__") else (w, w) for w in (halo if hasattr(halo, "__len__") else [halo] * axes)]
@@ -145,6 +147,8 @@ def _array(
 
 
 def _rows(data: Any, name: bytes, restoring: bool) -> _Built:
+    if np.ndim(data) == 0:
+        raise TypeError("its data must be an array with an axis for the rows")
     pointer: c_void_p
     if restoring:  # The library allocates the rows, and an array takes them over.
         data = np.asarray(data)
