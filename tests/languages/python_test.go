@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 	"unsafe"
@@ -30,6 +31,9 @@ const (
 // pythonWith returns the words that start Python, with the package installed for an MPI compiler.
 func pythonWith(t testing.TB, mpicc string) []string {
 	t.Helper()
+	if reason := noPython(); reason != "" {
+		t.Skip(reason)
+	}
 	site := once(t, "python-"+filepath.Base(mpicc), func(path string) {
 		run(t, []string{"MPICC=" + mpicc}, systemPython, "-m", "pip", "install", "--no-index", "--no-build-isolation",
 			"--no-deps", "--no-cache-dir", "--target", path, root+"/python")
@@ -37,22 +41,23 @@ func pythonWith(t testing.TB, mpicc string) []string {
 	return []string{"env", "PYTHONPATH=" + site + ":" + pythonTests, "PYTHONDONTWRITEBYTECODE=1", "OPENBLAS_NUM_THREADS=1", systemPython}
 }
 
-// otherMPI says why Python cannot run under the MPI of the tests, if it cannot.
-func otherMPI() string {
+// noPython says why Python cannot run here, under the MPI of the tests. It is empty if Python can.
+var noPython = sync.OnceValue(func() string {
 	for _, name := range []string{"MPICC", "MPIRUN"} {
-		if given := os.Getenv(name); given != "" && !strings.HasSuffix(given, ".openmpi") && given != strings.ToLower(name) {
+		if given := os.Getenv(name); given != "" && strings.TrimSuffix(given, ".openmpi") != strings.ToLower(name) {
 			return fmt.Sprintf("$%s is %s, and mpi4py is built for the system's Open MPI", name, given)
 		}
 	}
+	const find = "import importlib.util, sys; sys.exit(not all(map(importlib.util.find_spec, sys.argv[1:])))"
+	if exec.Command(systemPython, "-c", find, "pip", "setuptools", "wheel", "numpy", "mpi4py", "xarray").Run() != nil {
+		return "needs Python's packages (scripts/deps.sh python)"
+	}
 	return ""
-}
+})
 
 // python returns the words that start Python with the whole package, and then args.
 func python(t testing.TB, args ...string) []string {
 	t.Helper()
-	if reason := otherMPI(); reason != "" {
-		t.Skip(reason)
-	}
 	return append(pythonWith(t, "mpicc"), args...)
 }
 
@@ -63,7 +68,7 @@ func pythonJob(t testing.TB, c mpitest.Cluster, args ...string) mpitest.Cmd {
 }
 
 func relayInPython(t testing.TB) []string {
-	if reason := otherMPI(); reason != "" {
+	if reason := noPython(); reason != "" {
 		t.Log("leaving out Python:", reason)
 		return nil
 	}
@@ -137,8 +142,8 @@ func saveLargeSample(t testing.TB, dir string, compress ckpt.Compression) {
 
 func TestPythonReadsWithoutMPI(t *testing.T) {
 	t.Parallel()
-	mpitest.Slow(t)
-	run(t, samples(t), append(pythonWith(t, "none"), "-m", "unittest", "test_read")...)
+	argv := append(pythonWith(t, "none"), "-m", "unittest", "test_read")
+	run(t, samples(t), argv...)
 }
 
 func TestPythonReadsInThreadsAndProcesses(t *testing.T) {
