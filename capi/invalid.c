@@ -4,7 +4,7 @@
 #include "host.h"
 
 // ckpt_invalid returns a variable that fails, on every rank, with the given reason. It is private to
-// the Python package, which finds mistakes that a ckpt_var cannot express.
+// the Fortran module and the Python package, which find mistakes that a ckpt_var cannot express.
 ckpt_var ckpt_invalid(const char *name, char *reason) {
 	ckpt_type type;
 	return ckpt_value(name, CALL(goInvalidType(reason, &type)) == 0 ? type : 0, NULL);

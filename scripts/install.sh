@@ -105,8 +105,27 @@ install_scr() { stand_in scr SCR; }
 
 install_veloc() { stand_in veloc VeloC; }
 
+install_fortran() (
+	src=$root/capi/fortran out=$(realpath "$out") mpifc=$(realpath -s "$(command -v "$mpifc")")
+	"$mpicc" "${cflags[@]}" -fPIC -c "$src/inspect.c" -o "$work/inspect.o"
+	cd "$work" # where compilers write module files. Each source needs those before it.
+	layer ckpt-fortran "The Fortran module of ckpt" "$mpifc" "${fflags[@]}" inspect.o \
+		"$src"/{c.f90,elements.f90,variables.f90,generic.F90,binding.f90,store.f90,steps.f90,ckpt.f90}
+	install -D -m 644 -t "$out/include" ckpt.mod
+)
+
+has_fortran() {
+	echo 'use mpi_f08; end' >"$work/probe.f90"
+	"$mpifc" -c "$work/probe.f90" -o "$work/probe.o" &>/dev/null
+}
+
 parts=("$@")
-((${#parts[@]})) || parts=(commands c scr veloc)
+((${#parts[@]})) || parts=(commands c fortran scr veloc)
+if [[ " ${parts[*]} " == *" fortran "* ]] && ! has_fortran; then
+	(($# == 0)) || die "$mpifc cannot compile a program that uses mpi_f08; set MPIFC to your MPI's Fortran compiler"
+	note "leaving out the Fortran module, since $mpifc cannot compile a program that uses mpi_f08; MPIFC names another"
+	read -ra parts <<<"${parts[*]/fortran/}"
+fi
 for part in "${parts[@]}"; do
 	declare -F "install_$part" >/dev/null || die "there is no part $part"
 	"install_$part"

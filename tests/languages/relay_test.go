@@ -28,6 +28,7 @@ type relay struct {
 
 var relays = []relay{
 	{"C", mpitest.Cluster{Nodes: []int{2, 1}, Env: []string{"CKPT_LAYOUT=shared", "CKPT_COMPRESS=zstd"}}, relayInC},
+	{"Fortran", mpitest.Cluster{Ranks: 4, Env: []string{"CKPT_LAYOUT=hdf5"}}, relayInFortran},
 	{"Python", mpitest.Cluster{Ranks: 2}, relayInPython},
 }
 
