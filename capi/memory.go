@@ -48,7 +48,8 @@ type list struct {
 }
 
 func newList(d *description, elementSize int) (list, error) {
-	l := list{d, elementSize}
+	kept := *d // ckpt_restore_end may undo a read after the caller's ckpt_var has gone.
+	l := list{&kept, elementSize}
 	switch {
 	case d.count == nil:
 		return l, errors.New("the pointer to its count is NULL")

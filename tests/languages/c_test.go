@@ -28,6 +28,7 @@ func TestC(t *testing.T) {
 		"options":            {Ranks: 2, Env: []string{"CKPT_BUFFER=nonsense"}},
 		"communicators":      {Ranks: 3},
 		"look_first":         {Nodes: []int{1, 1}},
+		"undo":               {Ranks: 1},
 		"files":              {Nodes: []int{1, 1}},
 		"files_without_room": {Nodes: []int{1, 1}, Shm: "32m"},
 	} {

@@ -314,6 +314,24 @@ static void look_first(void) {
 	OK(ckpt_close(open_store(NULL))); // The lock is free.
 }
 
+// The end of a restore undoes a read whose ckpt_var no longer exists.
+static void undo(void) {
+	ckpt_store *store = open_store(NULL);
+	int32_t rows[3] = {1, 2, 3};
+	int64_t count = 3;
+	ckpt_var var = ckpt_optional(ckpt_rows_in("rows", CKPT_INT32, rows, 3, &count));
+	OK(ckpt_save(store, 1, NULL, 0));
+	OK(ckpt_save(store, 2, &var, 1));
+	rows[0] = 7, count = 1;
+	OK(ckpt_restore_begin(store, NULL));
+	OK(ckpt_read(store, &var, 1));
+	memset(&var, 0, sizeof var);
+	CHECK(count == 3 && ckpt_restore_end(store, CKPT_ERR_SKIP) == CKPT_ERR_AGAIN && count == 1 && rows[0] == 7);
+	OK(ckpt_restore_begin(store, NULL));
+	OK(ckpt_restore_end(store, 0));
+	OK(ckpt_close(store));
+}
+
 static void *write_file(void *store) {
 	const char *path;
 	char name[40];
@@ -399,6 +417,7 @@ int main(int argc, char **argv) {
 	CASE(save_kinds);
 	CASE(restore_kinds);
 	CASE(look_first);
+	CASE(undo);
 	CASE(files);
 	CASE(files_without_room);
 	return 2;
