@@ -3,6 +3,7 @@ package languages
 import (
 	"bufio"
 	"fmt"
+	"log/slog"
 	"math"
 	"os"
 	"os/exec"
@@ -134,7 +135,7 @@ func saveLargeSample(t testing.TB, dir string, compress ckpt.Compression) {
 		box := layout.Box{Offset: []int{row, 0}, Size: []int{bandRows, largeSide}}
 		vars = append(vars, ckpt.Array("u", band, []int{largeSide, largeSide}, box))
 	}
-	store, err := ckpt.Open(dir, ckpt.Options{Compress: compress})
+	store, err := ckpt.Open(dir, ckpt.Options{Compress: compress, Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	check(t, store.Save(1, vars...))
 	check(t, store.Close())
