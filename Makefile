@@ -23,7 +23,7 @@ help: ## List the targets
 build: build-deps ## Build the commands and examples into bin/
 	go build -o bin/ ./cmd/... ./examples/...
 
-install: ## Install the commands and the libraries for C and Fortran (PREFIX=/usr/local MPICC=mpicc)
+install: ## Install the commands and the libraries for C, Fortran, SCR and VeloC (PREFIX=/usr/local MPICC=mpicc)
 	@scripts/deps.sh mpi hdf5 fortran
 	scripts/install.sh "$$PREFIX"
 

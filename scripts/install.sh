@@ -22,7 +22,7 @@ die() { note "$@" && exit 2; }
 prefix=$(realpath -ms "${1/#\~\//$HOME/}")
 shift
 [[ $prefix != *[,:\;\"\$\#\\]* ]] || die "the linker, pkg-config or CMake would misread the path $prefix"
-out=${DESTDIR:-}$prefix
+out=$(realpath -ms "${DESTDIR:-}$prefix")
 
 mpicc=$(command -v "${MPICC:-mpicc}") || die "there is no ${MPICC:-mpicc}; set MPICC to your MPI's C compiler"
 wrapper=$(basename "$mpicc")
@@ -106,7 +106,7 @@ install_scr() { stand_in scr SCR; }
 install_veloc() { stand_in veloc VeloC; }
 
 install_fortran() (
-	src=$root/capi/fortran out=$(realpath "$out") mpifc=$(realpath -s "$(command -v "$mpifc")")
+	src=$root/capi/fortran mpifc=$(realpath -s "$(command -v "$mpifc")")
 	"$mpicc" "${cflags[@]}" -fPIC -c "$src/inspect.c" -o "$work/inspect.o"
 	cd "$work" # where compilers write module files. Each source needs those before it.
 	layer ckpt-fortran "The Fortran module of ckpt" "$mpifc" "${fflags[@]}" inspect.o \
