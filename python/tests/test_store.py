@@ -4,8 +4,10 @@ import contextlib
 import datetime
 import os
 import signal
+import time
 import tracemalloc
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from mpi4py import MPI
@@ -196,6 +198,17 @@ class Store(Case):
             store.save_async(1, {"u": own_cell()})
             1 / (rank - 1)
         self.assertEqual(ckpt.steps(self.path), [1])
+
+    def test_a_generator_that_ends_early_has_not_failed(self):
+        def steps():
+            with self.open():
+                yield
+
+        with mock.patch("ckpt._store._PATIENCE", 0.01):
+            running = steps()
+            next(running)
+            time.sleep(0.1 * rank)
+            running.close()
 
     def test_background_saves_do_not_copy_in_python(self):
         u, want = noise(1 << 20), noise(1 << 20)

@@ -1,5 +1,6 @@
-"""Usage: unclosed.py STORE fail|forget. It ends without a close on every rank."""
+"""Usage: unclosed.py STORE with|finally|forget. It ends without a close on every rank."""
 
+import contextlib
 import sys
 
 import numpy as np
@@ -10,9 +11,9 @@ import ckpt
 world = MPI.COMM_WORLD
 store = ckpt.open(sys.argv[1])
 store.save_async(1, {"x": ckpt.rows(np.ones(1 << 20))})
-if sys.argv[2] == "fail":
+if sys.argv[2] != "forget":
     ckpt._store._PATIENCE = 0.2
-    with store:
+    with store if sys.argv[2] == "with" else contextlib.closing(store):
         if world.rank == 1:
             raise ValueError("the solver has diverged")
         world.Barrier()

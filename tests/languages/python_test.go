@@ -167,9 +167,11 @@ func TestPythonSavesAndRestores(t *testing.T) {
 
 func TestPythonAbortsWhenOneRankFails(t *testing.T) {
 	t.Parallel()
-	out, err := pythonJob(t, mpitest.Cluster{Ranks: 2}, pythonTests+"/unclosed.py", t.TempDir(), "fail").Start().Wait()
-	if err == nil || !strings.Contains(out.Output, "ValueError: the solver has diverged") {
-		t.Errorf("the job ends with the error %v, and says:\n%s", err, out.Output)
+	for _, clause := range []string{"with", "finally"} {
+		out, err := pythonJob(t, mpitest.Cluster{Ranks: 2}, pythonTests+"/unclosed.py", t.TempDir(), clause).Start().Wait()
+		if err == nil || !strings.Contains(out.Output, "ValueError: the solver has diverged") {
+			t.Errorf("%s: the job ends with the error %v, and says:\n%s", clause, err, out.Output)
+		}
 	}
 }
 

@@ -180,8 +180,11 @@ class Store:
         )
 
     def close(self) -> None:
-        """Finishes background work, raises its error, and releases the store."""
-        self._close(None)
+        """Finishes background work, raises its error, and releases the store.
+
+        In a finally or except clause, it treats the exception as the end of a with block does.
+        """
+        self._close(sys.exc_info()[1])
 
     def __enter__(self) -> "Store":
         return self
@@ -189,12 +192,12 @@ class Store:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         """Closes the store. If an exception leaves the block and the other ranks do not follow, it aborts the job."""
         if not forked():
-            self._close(None if isinstance(error, SystemExit) and not error.code else error)
+            self._close(error)
 
     def _at_exit(self) -> None:
         self.__exit__(None, getattr(sys, "last_value", None), None)
 
-    def _close(self, failure: BaseException | None) -> None:
+    def _close(self, error: BaseException | None) -> None:
         from mpi4py import MPI
 
         if self._closed:
@@ -206,8 +209,8 @@ class Store:
             return
         # After a failure, the other ranks may be waiting for a message from this one, and never close.
         all_closing = self._comm.Ibarrier()
-        if failure and not _completes(all_closing):
-            traceback.print_exception(failure)
+        if _is_failure(error) and not _completes(all_closing):
+            traceback.print_exception(error)
             print(f"ckpt: rank {self._comm.rank} has failed alone; aborting the job", file=sys.stderr, flush=True)
             self._comm.Abort(1)
         try:
@@ -215,6 +218,12 @@ class Store:
         finally:
             if _completes(all_closing):
                 self._comm.Free()
+
+
+def _is_failure(error: BaseException | None) -> bool:
+    if isinstance(error, SystemExit):
+        return bool(error.code)
+    return error is not None and not isinstance(error, GeneratorExit)
 
 
 def _completes(request: "MPI.Request") -> bool:
