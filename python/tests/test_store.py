@@ -236,6 +236,19 @@ class Store(Case):
         self.assertEqual(ckpt.steps(self.path)[:2], [4, 8])
         self.assert_same(ckpt.read(self.path)["u"][:], np.full(3, float(step)))
 
+    def test_ctrl_c_at_the_start_of_a_restore(self):
+        lib = ckpt._library.library()
+        begin = lib.ckpt_restore_begin
+
+        def interrupted(*arguments):
+            begin(*arguments)
+            raise KeyboardInterrupt
+
+        with self.assertRaises(KeyboardInterrupt), self.open() as store:
+            store.save(1, {"u": own_cell()})
+            with mock.patch.object(lib, "ckpt_restore_begin", interrupted):
+                store.restore({"u": own_cell()})
+
     def test_ctrl_c_closes_the_store(self):
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may have turned it off.
         with self.assertRaises(KeyboardInterrupt), self.open(interval=1) as store:

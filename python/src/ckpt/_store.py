@@ -246,10 +246,13 @@ def _describe(step: int, state: State) -> tuple[int, Variables]:
 def _between(begin: Callable[[], int], body: Callable[[], T], end: Callable[[int], int]) -> T:
     """Runs body between a begin and an end of ckpt.h, as often as the end asks for."""
     while True:
-        check(begin())
-        try:
+        refused = 0
+        try:  # Ctrl-C during begin is raised as it returns, and then needs an end too.
+            check(refused := begin())
             result = body()
         except BaseException as error:
+            if refused:
+                raise
             code = end(error.code if isinstance(error, Error) else CancelledError.code)
             if code == AGAIN and isinstance(error, Exception):
                 continue
