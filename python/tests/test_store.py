@@ -144,6 +144,12 @@ class Store(Case):
             store.save(3, good)
         self.assertEqual(ckpt.steps(self.path), [1, 3])
 
+    def test_a_fresh_start_checks_the_data(self):
+        with self.open() as store:
+            for text, bad in {"Fortran order": {"u": np.zeros((2, 3)).T}, "must map names": None}.items():
+                state = bad if rank == 1 else {"u": np.zeros((3, 2))}
+                self.assertRaisesRegex(ckpt.MismatchError, f"rank 1.*{text}", store.restore, state)
+
     def test_a_mistake_shows_in_the_tick_that_saves(self):
         state = {"u": None if rank == 1 else own_cell()}
         with self.open(interval=3) as store:

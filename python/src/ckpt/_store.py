@@ -52,15 +52,22 @@ def open(
             raise ValueError("the name of an attribute cannot have an equals sign")
         directory, encoded = c_string(path), (c_char_p * (len(items) + 1))(*map(c_string, items))
     except Exception as error:
-        mistake = f"open: rank {comm.rank}: {error}"
-    if mistake := comm.allreduce(mistake, MPI.MAX):
-        raise MismatchError(mistake)
+        mistake = str(error) or repr(error)
+    _agree(comm, "open", mistake)
     handle = c_void_p()
     code = library().ckpt_open_handle(comm.py2f(), directory, encoded, byref(handle))
     if code == UsageError.code:  # mpi4py's MPI is running, and the library's is not.
         raise UsageError(f"mpi4py uses {MPI.get_vendor()[0]}, but ckpt was built with another MPI; {REINSTALL}")
     check(code)
     return Store(handle, comm.Dup())
+
+
+def _agree(comm: "MPI.Comm", call: str, mistake: str) -> None:
+    """Raises on all ranks if any has a mistake. It is collective."""
+    from mpi4py import MPI
+
+    if text := comm.allreduce(mistake and f"{call}: rank {comm.rank}: {mistake}", MPI.MAX):
+        raise MismatchError(text)
 
 
 def _option(given: object) -> str:
@@ -158,7 +165,10 @@ class Store:
         try:
             return self.restore_with(lambda offer: Restored(offer.read(state), offer.step, fresh=False))
         except NoCheckpointError:
-            return Restored({name: data_of(given) for name, given in state.items()}, 0, fresh=True)
+            mistake = Variables(state, restoring=True).mistake
+        # The first save may be hours away, and be the job's last chance.
+        _agree(self._comm, "restore", mistake)
+        return Restored({name: data_of(given) for name, given in state.items()}, 0, fresh=True)
 
     def restore_with(self, load: Callable[[Offer], T]) -> T:
         """Calls load with the newest checkpoint, and returns its result. An empty store is a NoCheckpointError.

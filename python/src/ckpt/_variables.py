@@ -235,6 +235,7 @@ class Variables:
 
     def __init__(self, state: State, restoring: bool = False, mistake: Exception | None = None) -> None:
         self._restoring = restoring
+        self.mistake = ""  # the first one, as this rank alone sees it
         self._vars: list[CVar] = []
         self._memory: list[object] = []
         self._results: dict[str, Callable[[], Any]] = {}
@@ -267,6 +268,7 @@ class Variables:
             self._results[name] = lambda: data_of(given)
 
     def _refuse(self, name: object, error: Exception) -> None:
+        self.mistake = self.mistake or f"variable {name!r}: {error}"
         texts = [str(text).encode(errors="replace") for text in (name, error)]
         self._memory.append(texts)
         self._vars.append(library().ckpt_invalid(*texts))
