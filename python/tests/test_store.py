@@ -144,6 +144,12 @@ class Store(Case):
             store.save(3, good)
         self.assertEqual(ckpt.steps(self.path), [1, 3])
 
+    def test_an_empty_list_does_not_drop_saved_rows(self):
+        with self.open() as store:
+            store.save(1, {"x": ckpt.rows(np.ones(2))})
+            state = {"x": [] if rank == 1 else ckpt.rows(np.ones(0))}
+            self.assertRaisesRegex(ckpt.MismatchError, "empty list", store.restore, state)
+
     def test_a_fresh_start_checks_the_data(self):
         with self.open() as store:
             for text, bad in {"Fortran order": {"u": np.zeros((2, 3)).T}, "must map names": None}.items():

@@ -48,7 +48,7 @@ class Offer:
 
     def read(self, state: State) -> dict[str, Any]:
         """Loads variables, and returns their data by name. Ranks may pass different variables."""
-        variables = Variables(state, restoring=True)
+        variables = Variables(state, restoring=True, saved=self.variables)
         self._reads.append(variables)
         check(library().ckpt_read(self._store, variables.list, variables.count))
         return {name: variables.result(name) if name in self.variables else data_of(state[name]) for name in state}

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._arrays import as_ids
 from ._library import Allocation, CVar, library
-from ._types import integer, type_of
+from ._types import Info, integer, type_of
 from ._values import bytes_of, text_of
 
 Value = bool | int | float | complex | str | bytes | np.generic | NDArray[Any]
@@ -233,8 +233,14 @@ def data_of(given: Any) -> Any:
 class Variables:
     """A State as a list of ckpt_var. It keeps alive all that those point to."""
 
-    def __init__(self, state: State, restoring: bool = False, mistake: Exception | None = None) -> None:
-        self._restoring = restoring
+    def __init__(
+        self,
+        state: State,
+        restoring: bool = False,
+        mistake: Exception | None = None,
+        saved: Mapping[str, Info] | None = None,
+    ) -> None:
+        self._restoring, self._saved = restoring, saved or {}
         self.mistake = ""  # the first one, as this rank alone sees it
         self._vars: list[CVar] = []
         self._memory: list[object] = []
@@ -254,6 +260,8 @@ class Variables:
     def _add(self, name: str, given: Any) -> None:
         if not isinstance(name, str) or "\0" in name:
             raise TypeError("a name is a string without NUL")
+        if _is_boxes(given) and not given and name in self._saved and self._saved[name].kind != "array":
+            raise TypeError(f"an empty list stands for no boxes of an array, but its kind is {self._saved[name].kind}")
         lib, encoded = library(), name.encode()
         for item in given if _is_boxes(given) else [given]:
             var = item if isinstance(item, Var) else value(item)
