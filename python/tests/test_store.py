@@ -91,6 +91,12 @@ class Store(Case):
             store.save(1, {"s": ckpt.array(np.full(1, 0.1), [6], [2 * rank], sparse=True, float32=True)})
         self.assert_same(ckpt.read(self.path)["s"][:], np.array([0.1, 0] * 3, np.float32))
 
+    def test_a_record_array_may_have_a_field_called_mask(self):
+        cells = np.ones(2, [("mask", "?")])
+        with self.open() as store:
+            store.save(1, {"x": ckpt.rows(cells.view(np.recarray))})
+        self.assert_same(ckpt.read(self.path)["x"][:2], cells)
+
     def test_fresh_start(self):
         with self.open() as store:
             got = store.restore({"u": own_cell(1.0), "time": 0.5})

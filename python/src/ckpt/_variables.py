@@ -105,7 +105,7 @@ def local(data: Value, *, old_rank: int | None = None, optional: bool = False) -
 
 def _address(data: object, written: bool) -> int:
     """Returns the address of an array that the library can use as it is."""
-    if not isinstance(data, np.ndarray) or hasattr(data, "mask"):
+    if not isinstance(data, np.ndarray) or isinstance(data, np.ma.MaskedArray):
         raise TypeError(f"its data must be a plain numpy array, not a {type(data).__name__}")
     if data.flags.fnc:
         raise ValueError("its data is in Fortran order; pass data.T, and reverse the shape, the offset and the halo")
