@@ -118,6 +118,10 @@ class Indexing(Case):
         self.compare(self.c["cube"], want, keys)
         self.assert_same(np.array(list(self.c["cube"])), want)
 
+    def test_comparing_needs_a_read(self):
+        self.assertRaises(TypeError, lambda: self.c["cube"] == 0)
+        self.assertRaises(TypeError, lambda: self.c["cube"] != 0)
+
     def test_fields_are_lazy_arrays(self):
         p = self.c["p"]
         self.assertEqual(p.dtype, np.dtype([("id", "i8"), ("pos", "f4", 3), ("flag", "i1")], align=True))

@@ -68,6 +68,12 @@ class Array:
             raise ValueError("a saved array cannot be read without a copy")
         return np.asarray(self[...], dtype)
 
+    def __eq__(self, other: object) -> bool:
+        """Refuses, as < does. By default u == 0 would be a plain False, whatever the cells are."""
+        raise TypeError(f"read {self.name!r} before you compare it, as in array[...] == 0")
+
+    __hash__ = object.__hash__
+
     def __len__(self) -> int:
         return self.shape[0]
 
