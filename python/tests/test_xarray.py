@@ -18,6 +18,11 @@ class Backend(Case):
         self.assert_same(ds["rows.X"].isel(row_9=ds["rows.ID"] == 1)[:, 2].values, np.arange(3, dtype=np.float32))
         self.assert_same(ds["keyed"]["keyed.id"].values, np.array([0, -1 << 40, -2 << 40]))
 
+    def test_names_that_clash(self):
+        ds = xarray.open_dataset(sample("clashing"), engine="ckpt")
+        got = {name: variable.values.item() for name, variable in ds.variables.items()}
+        self.assertEqual(got, {"n.id_": 1, "n.id": 2, "n.mass_": 3, "n.mass": 4, "step": 1})
+
     def test_indexing(self):
         ds = xarray.open_dataset(sample("small"), step=10, dims={"cube": ("z", "y", "x")})
         self.assertEqual(ds["step"].item(), 10)

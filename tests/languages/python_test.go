@@ -80,6 +80,7 @@ func relayInPython(t testing.TB) []string {
 func samples(t testing.TB) []string {
 	return []string{"SAMPLES=" + once(t, "samples", func(dir string) {
 		saveSmallSample(t, filepath.Join(dir, "small"))
+		saveClashingSample(t, filepath.Join(dir, "clashing"))
 		saveLargeSample(t, filepath.Join(dir, "large"), ckpt.CompressNone)
 	})}
 }
@@ -118,6 +119,19 @@ func saveSmallSample(t testing.TB, dir string) {
 	for _, step := range []int{10, 30, 20} {
 		check(t, store.Save(step, append(vars, ckpt.Value("step", &step))...))
 	}
+	check(t, store.Close())
+}
+
+// saveClashingSample saves variables whose names are also those of fields and ids in xarray.
+func saveClashingSample(t testing.TB, dir string) {
+	type node struct {
+		ID   int64 `ckpt:"id"`
+		Mass int64 `ckpt:"mass"`
+	}
+	total := int64(4)
+	store, err := ckpt.Open(dir, ckpt.Options{})
+	check(t, err)
+	check(t, store.Save(1, ckpt.Keyed("n", []int64{1}, []node{{2, 3}}), ckpt.Value("n.mass", &total)))
 	check(t, store.Close())
 }
 

@@ -37,19 +37,21 @@ class Backend(BackendEntrypoint):
             if len(axes) > len(c.variables[name].shape):
                 raise ValueError(f"variable {name!r} has the shape {c.variables[name].shape}, and not the axes {axes}")
         variables: dict[str, xarray.Variable] = {}
-        coords = {}
+        coords, taken = {}, set(c.variables)
         for name, info in c.variables.items():
             if name in dropped or info.kind in ("blocks", "local") or info.dtype.hasobject:
                 continue
             data, leading = c[name], list(dims.get(name, ()))
             if info.kind == "keyed":
                 leading = leading or [f"{name}.index"]
-                coords[f"{name}.id"] = _variable(data.ids, leading[:1])
             elif info.kind == "rows":
                 leading = leading or [f"row_{len(data)}"]
             elif info.kind == "value":
                 data = np.asarray(data)
-            variables |= {path: _variable(leaf, leading) for path, leaf in _leaves(name, data)}
+            for path, leaf in _leaves(name, data):
+                variables[name if path == name else _claim(path, taken)] = _variable(leaf, leading)
+            if info.kind == "keyed":
+                coords[_claim(f"{name}.id", taken)] = _variable(c[name].ids, leading[:1])
         if "step" not in variables:
             coords["step"] = xarray.Variable((), c.step)
         return xarray.Dataset(variables, coords, c.attrs).drop_vars(dropped, errors="ignore")
@@ -59,6 +61,14 @@ class Backend(BackendEntrypoint):
             return False
         path = Path(filename_or_obj)
         return (path.name.startswith("ckpt-") and (path / "manifest.json").is_file()) or (path / "ckpt.lock").is_file()
+
+
+def _claim(name: str, taken: set[str]) -> str:
+    """Returns a name for a field or for ids that nothing else has."""
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
 
 
 def _leaves(name: str, data: Array | NDArray[Any]) -> Iterator[tuple[str, Array | NDArray[Any]]]:
