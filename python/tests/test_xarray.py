@@ -1,11 +1,12 @@
 """The back end for xarray."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import xarray
 
-from support import FIXTURES, Case, bytes_read, cube, sample
+from support import FIXTURES, Case, bytes_read, counter, cube, sample
 
 
 class Backend(Case):
@@ -15,6 +16,7 @@ class Backend(Case):
         self.assertEqual((ds.attrs, ds["title"].item(), ds["step"].item()), ({"mesh": "coarse"}, "fixture", 7))
         self.assert_same(ds["flow/u"].values, (np.arange(1536) ** 2 / 7).reshape(6, 16, 16))
         self.assert_same(ds["patch"][3:8].values, np.array([np.nan, -1, -2, -3, np.nan]))
+        self.assert_same(ds["patch"][xarray.DataArray([[5, 0]])].values, np.array([[-2, np.nan]]))
         self.assert_same(ds["rows.X"].isel(row_9=ds["rows.ID"] == 1)[:, 2].values, np.arange(3, dtype=np.float32))
         self.assert_same(ds["keyed"]["keyed.id"].values, np.array([0, -1 << 40, -2 << 40]))
 
@@ -36,6 +38,15 @@ class Backend(Case):
             {"y": slice(3, 3)},
         ):
             self.assert_same(pickle.loads(pickle.dumps(ds))["cube"].isel(key).values, eager.isel(key).values, key)
+            self.assert_same(ds["cube"].isel(key).T.values, eager.isel(key).T.values, key)
+
+    def test_points_take_little_memory(self):
+        u, i = xarray.open_dataset(sample("large"), engine="ckpt")["u"], np.arange(8192)
+        points = xarray.DataArray(i, dims="point")
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+        before = counter("status", "VmHWM")
+        self.assert_same(u[points, points].values, i % 1024 * 8192.0 + i)
+        self.assertLess((counter("status", "VmHWM") - before) * 1024, u.nbytes / 4)
 
     def test_is_lazy(self):
         xarray.open_dataset(sample("small"), engine="ckpt").load()  # Imports are reads too.

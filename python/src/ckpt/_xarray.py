@@ -13,7 +13,7 @@ from xarray.core import indexing
 
 from ._arrays import Array
 from ._checkpoint import read
-from ._indexing import index_outer
+from ._indexing import index, index_outer
 
 
 class Backend(BackendEntrypoint):
@@ -90,12 +90,9 @@ class _Lazy(BackendArray):
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        if not isinstance(key, indexing.VectorizedIndexer):  # The adapter of xarray 2023.1 misplaces negative steps.
-            return self._read(key.tuple)
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
-
-    def _read(self, key: tuple[Any, ...]) -> NDArray[Any]:
-        block = index_outer(self.array._cells, key)
+        # LazilyIndexedArray makes every item of a vectorized key an array, so it means what it does in numpy.
+        take = index if isinstance(key, indexing.VectorizedIndexer) else index_outer
+        block = np.asarray(take(self.array._cells, key.tuple))
         if self.array.sparse and self.dtype.kind in "fc":  # xarray marks missing numbers with NaN.
-            block[~index_outer(self.array.saved._cells, key)] = np.nan
+            block[~take(self.array.saved._cells, key.tuple)] = np.nan
         return block
