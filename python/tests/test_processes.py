@@ -57,6 +57,22 @@ class Processes(Case):
         self.assertLess(bytes_read() - start, u.nbytes * 0.8)
         self.assertEqual(u[1, 1], 8193)
 
+    def test_a_signal_handler_may_use_ckpt(self):
+        out = self.script("""
+            import signal
+            load = ckpt._library._load
+
+            def interrupted():
+                ckpt._library._load = load
+                signal.raise_signal(signal.SIGALRM)
+                return load()
+
+            signal.signal(signal.SIGALRM, lambda *_: print(ckpt.steps(store)))
+            ckpt._library._load = interrupted
+            print(ckpt.read(store).step)
+        """)
+        self.assertEqual(out, "[10, 30, 20]\n20")
+
     def test_spawn_and_forkserver(self):
         out = self.script("""
             c = ckpt.read(store)

@@ -106,7 +106,7 @@ _SAVING: dict[str, tuple[Any, ...]] = {
 _SONAME = "libckpt.so.1"
 REINSTALL = "install ckpt again with $MPICC set to the compiler of mpi4py's MPI"
 
-_lock = threading.Lock()
+_lock = threading.RLock()  # A signal's handler may use ckpt while its thread holds this.
 _loader: int | None = None  # the process that has begun to load the library
 
 
