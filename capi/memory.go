@@ -2,6 +2,7 @@
 
 package main
 
+// #include <malloc.h>
 // #include <stdlib.h>
 // #include "var.h"
 import "C"
@@ -43,60 +44,62 @@ func isMapped(address, bytes uintptr) bool {
 
 // A list is the memory of ckpt_rows, ckpt_rows_in or ckpt_text, as a [vars.List].
 type list struct {
-	*description
+	description // a copy, since ckpt_restore_end may undo a read after the caller's ckpt_var has gone
 	elementSize int
+	// length is what *count was or is to be. Other lists may share that count, and change it first.
+	length int
 }
 
-func newList(d *description, elementSize int) (list, error) {
-	kept := *d // ckpt_restore_end may undo a read after the caller's ckpt_var has gone.
-	l := list{&kept, elementSize}
-	switch {
-	case d.count == nil:
+func newList(d *description, elementSize int) (*list, error) {
+	l := &list{description: *d, elementSize: elementSize}
+	if d.count == nil {
 		return l, errors.New("the pointer to its count is NULL")
+	}
+	l.length = int(*d.count)
+	switch {
 	case d.kind != C.ROWS_IN && d.pointer == nil:
 		return l, errors.New("the pointer to its pointer is NULL")
 	case d.kind != C.ROWS_IN:
-		_, err := hostMemory(*d.pointer, int(*d.count), elementSize)
+		_, err := hostMemory(*d.pointer, l.length, elementSize)
 		return l, err
-	case *d.count < 0 || *d.count > d.capacity:
-		return l, fmt.Errorf("its count is %d, but it has room for %d rows", *d.count, d.capacity)
+	case l.length < 0 || l.length > int(d.capacity):
+		return l, fmt.Errorf("its count is %d, but it has room for %d rows", l.length, d.capacity)
 	}
 	_, err := hostMemory(d.data, int(d.capacity), elementSize)
 	return l, err
 }
 
-func (l list) bytes() []byte {
+func (l *list) bytes() []byte {
 	p := l.data
 	if l.kind != C.ROWS_IN {
 		p = *l.pointer
 	}
-	return unsafe.Slice((*byte)(p), int(*l.count)*l.elementSize)
+	return unsafe.Slice((*byte)(p), l.length*l.elementSize)
 }
 
-func (l list) Memory() vars.Memory { return vars.Host(l.bytes()) }
+func (l *list) Memory() vars.Memory { return vars.Host(l.bytes()) }
 
-func (l list) Resize(n int) error {
-	count := C.int64_t(n)
-	switch {
-	case count == *l.count:
+// Resize does not trust the count to say how much room there is.
+func (l *list) Resize(n int) error {
+	switch bytes := C.size_t(n * l.elementSize); {
 	case l.kind == C.ROWS_IN:
-		if count > l.capacity {
+		if n > int(l.capacity) {
 			return errs.Mismatch("this rank gets %d rows, but has room for %d", n, l.capacity)
 		}
 	case l.has(C.ALLOCATOR):
-		// A failed allocator may have freed the old memory.
-		*l.pointer, *l.count = C.call_resize((*C.description)(l.description), count), 0
+		*l.pointer = C.call_resize((*C.description)(&l.description), C.int64_t(n))
 		if *l.pointer == nil && n > 0 {
+			l.length, *l.count = 0, 0
 			return fmt.Errorf("its allocator has no room for %d elements: %w", n, syscall.ENOMEM)
 		}
-	case count > *l.count:
-		p := C.realloc(*l.pointer, C.size_t(n*l.elementSize))
+	case bytes > C.malloc_usable_size(*l.pointer): // Never shrinking keeps the program's own idea of the capacity true.
+		p := C.realloc(*l.pointer, bytes)
 		if p == nil {
 			return fmt.Errorf("no room for %d elements: %w", n, syscall.ENOMEM)
 		}
 		*l.pointer = p
 	}
-	*l.count = count
+	l.length, *l.count = n, C.int64_t(n)
 	return nil
 }
 

@@ -108,7 +108,7 @@ func (buffer cString) Remember() (revert func()) {
 }
 
 // A text is a string that has a length in place of a terminator.
-type text struct{ list }
+type text struct{ *list }
 
 func (t text) Encode() (value.Encoded, error) { return encodeString(t.bytes()), nil }
 
