@@ -3,11 +3,13 @@
 #include "host.h"
 
 #include <errno.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "_cgo_export.h"
 
@@ -16,15 +18,17 @@
 enum { SIGNAL_STACK = 8 << 20, GUARD = 64 << 10 };
 
 // Static thread-local storage is scarce in a library that dlopen loads, so this stays small.
-static __thread struct {
+static THREAD_LOCAL struct {
 	char *error;
 	void *signal_stack;
 	int cause;
-	int busy;
+	int in_go;          // during a call, or on a thread of Go's
+	fenv_t host_floats; // during a call
 } thread;
 
 static pthread_key_t thread_end;
 static int forked;
+static struct rlimit host_files;
 
 static void note_fork(void) { forked = 1; }
 
@@ -71,6 +75,8 @@ struct start {
 static void *start_thread(void *allocated) {
 	struct start start = *(struct start *)allocated;
 	free(allocated);
+	thread.in_go = 1;
+	fesetenv(FE_DFL_ENV);
 	prepare_thread();
 	return start.function(start.argument);
 }
@@ -90,6 +96,7 @@ int __wrap_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void 
 __attribute__((constructor(101))) static void before_go(void) {
 	pthread_key_create(&thread_end, end_thread);
 	pthread_atfork(NULL, NULL, note_fork);
+	getrlimit(RLIMIT_NOFILE, &host_files);
 	signals_before_go();
 }
 
@@ -100,6 +107,7 @@ __attribute__((constructor)) static void after_go(void) {
 	// with the host's getenv.
 	prepare_thread();
 	goStarted();
+	setrlimit(RLIMIT_NOFILE, &host_files); // Go has raised it, which would break the host's select.
 }
 
 void host_fail(const char *text, int cause) {
@@ -118,17 +126,24 @@ int host_enter(void) {
 		          "start it with exec or spawn instead", 0);
 		return CKPT_ERR_USAGE;
 	}
-	if (thread.busy) {
+	if (thread.in_go) {
 		host_fail("ckpt: a callback or signal handler cannot call the library during another call", 0);
 		return CKPT_ERR_USAGE;
 	}
-	thread.busy = 1;
+	thread.in_go = 1;
 	prepare_thread();
 	signals_enter();
+	// Go expects no traps, and the codecs are exact only with denormal numbers and the usual rounding.
+	fegetenv(&thread.host_floats);
+	fesetenv(FE_DFL_ENV);
 	return 0;
 }
 
 int host_leave(int status) {
-	thread.busy = 0;
+	fesetenv(&thread.host_floats);
+	signals_leave();
+	thread.in_go = 0;
 	return status;
 }
+
+int host_in_go(void) { return thread.in_go; }

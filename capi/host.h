@@ -21,7 +21,17 @@ void host_catch(int sig);
 void host_release(int sig);
 unsigned host_caught(int sig);
 
-// These are for host.c, which calls them in this order.
+// host_take_faults lets Go see the faults of its own code from now on. Call it once MPI has
+// started, since MPI installs its backtraces only if it finds no handler.
+void host_take_faults(void);
+
+// The rest is between host.c and signals.c.
+
+// THREAD_LOCAL variables are safe to use in a signal handler.
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+int host_in_go(void);
 void signals_before_go(void);
 int signals_after_go(void);
 void signals_enter(void);
+void signals_leave(void);

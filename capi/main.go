@@ -8,7 +8,7 @@ package main
 /*
 #cgo CFLAGS: -I${SRCDIR}/include -DCKPT_NO_MPI -Wall -Wextra -Wno-unused-parameter
 #cgo lint CFLAGS: -Werror
-#cgo LDFLAGS: -Wl,--wrap=pthread_create
+#cgo LDFLAGS: -Wl,--wrap=pthread_create -lm
 #include <stdlib.h>
 #include "host.h"
 */

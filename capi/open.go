@@ -62,6 +62,7 @@ func goOpen(handle C.int32_t, dir *C.char, list **C.char, id *C.uintptr_t) C.int
 		if err != nil {
 			return usage("the communicator is null, or not an intracommunicator")
 		}
+		C.host_take_faults()
 		ranks, err := mpiteam.New(comm)
 		if err != nil {
 			return fmt.Errorf("ckpt: open: %w", err)

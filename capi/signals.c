@@ -4,6 +4,7 @@
 // installs its backtraces. It would also displace the host's handlers of the signals that stop a
 // job, and let any handler overflow the small stack of a goroutine.
 #define _GNU_SOURCE
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -35,7 +36,7 @@ static void run_host(int sig, siginfo_t *info, void *context) {
 // truncates a file that it has mapped. It passes other faults to the handler that it found at its start.
 static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE};
 enum { FAULTS = sizeof faults / sizeof *faults };
-static struct sigaction go_fault[FAULTS], host_pipe;
+static struct sigaction go_fault[NSIG], host_pipe;
 static sigset_t host_mask;
 
 static void on_host_fault(int sig, siginfo_t *info, void *context) {
@@ -58,21 +59,33 @@ void signals_before_go(void) {
 	pthread_sigmask(SIG_SETMASK, &all, &host_mask);
 }
 
-// It gives the host its handlers back until the first call, and returns whether Go has started.
+// It gives the host its handlers back until a store is opened, and returns whether Go has started.
 int signals_after_go(void) {
 	for (int i = 0; i < FAULTS; i++)
-		sigaction(faults[i], &host[faults[i]], &go_fault[i]);
+		sigaction(faults[i], &host[faults[i]], &go_fault[faults[i]]);
 	sigaction(SIGPIPE, &host_pipe, NULL);
 	pthread_sigmask(SIG_SETMASK, &host_mask, NULL);
-	return go_fault[0].sa_sigaction != on_host_fault;
+	return go_fault[SIGSEGV].sa_sigaction != on_host_fault;
 }
 
-// It runs only once, because a handler that the host installs later may pass faults back to Go's.
+// A backtrace cannot get past Go's handler, so the host's own faults avoid that.
+static void on_fault(int sig, siginfo_t *info, void *context) {
+	(host_in_go() ? go_fault[sig].sa_sigaction : on_host_fault)(sig, info, context);
+}
+
 static void take_faults(void) {
 	for (int i = 0; i < FAULTS; i++) {
+		struct sigaction a = go_fault[faults[i]];
+		a.sa_sigaction = on_fault;
 		sigaction(faults[i], NULL, &host[faults[i]]);
-		sigaction(faults[i], &go_fault[i], NULL);
+		sigaction(faults[i], &a, NULL);
 	}
+}
+
+// It acts only once, because a handler that the host installs later may pass faults back to on_fault.
+void host_take_faults(void) {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, take_faults);
 }
 
 // ---- Warnings that the job is about to end ----
@@ -81,7 +94,7 @@ static int catchers[NSIG];
 static atomic_uint caught[NSIG];
 
 static void on_warning(int sig, siginfo_t *info, void *context) {
-	static __thread uint64_t running; // The host's handler may pass the signal back to this one.
+	static THREAD_LOCAL uint64_t running; // The host's handler may pass the signal back to this one.
 	uint64_t bit = 1ULL << (sig - 1);
 	caught[sig]++;
 	if (!is_function(&host[sig]) || running & bit)
@@ -122,10 +135,33 @@ unsigned host_caught(int sig) { return caught[sig]; }
 
 // ---- Each call ----
 
-// The host may have installed handlers since the last call.
+// These would end the process if a write of the library met a broken pipe or a limit on the size
+// of files. They are blocked during a call, so that the write only fails.
+static const int write_failures[] = {SIGPIPE, SIGXFSZ};
+enum { WRITE_FAILURES = sizeof write_failures / sizeof *write_failures };
+static THREAD_LOCAL char host_blocks[WRITE_FAILURES];
+
+void signals_leave(void) {
+	sigset_t ours;
+	sigemptyset(&ours);
+	for (int i = 0; i < WRITE_FAILURES; i++)
+		if (!host_blocks[i])
+			sigaddset(&ours, write_failures[i]);
+	while (sigtimedwait(&ours, NULL, &(struct timespec){0}) > 0 || errno == EINTR)
+		continue;
+	pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
+}
+
 void signals_enter(void) {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, take_faults);
+	sigset_t ours, before;
+	sigemptyset(&ours);
+	for (int i = 0; i < WRITE_FAILURES; i++)
+		sigaddset(&ours, write_failures[i]);
+	pthread_sigmask(SIG_BLOCK, &ours, &before);
+	for (int i = 0; i < WRITE_FAILURES; i++)
+		host_blocks[i] = (char)sigismember(&before, write_failures[i]);
+
+	// The host may have installed handlers since the last call.
 	pthread_mutex_lock(&lock);
 	for (int sig = 1; sig < NSIG; sig++) {
 		struct sigaction a;
