@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/scratch"
@@ -18,7 +19,7 @@ import (
 //export goSaveBegin
 func goSaveBegin(id C.uintptr_t, step C.int64_t) C.int {
 	return withStore(id, func(s *store) error {
-		err := s.begin(saving, func(pause func() error) error {
+		err := s.begin(saving, int(step), func(pause func() error) error {
 			return s.engine.SaveFiles(int(step), func(f *scratch.Files) error {
 				s.files, s.restored = f, nil
 				defer func() { s.files = nil }()
@@ -56,6 +57,9 @@ func goPath(id C.uintptr_t, name *C.char, path **C.char) C.int {
 			return usage("ckpt_path needs ckpt_save_begin or ckpt_read_files first")
 		}
 		found, err := s.files.Path(C.GoString(name))
+		if err == nil && s.during(saving) != nil {
+			_, err = os.Lstat(found) // A save removes the restored files.
+		}
 		if errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("%w (%w)", err, errNotFound)
 		}

@@ -21,6 +21,7 @@ import (
 // The call runs as a coroutine. That keeps it on the program's thread, as MPI may require.
 type pausedCall struct {
 	name   string // "restore" or "save"
+	step   int    // of a save
 	thread int
 	next   func() (struct{}, bool)
 
@@ -32,15 +33,15 @@ type pausedCall struct {
 
 // begin continues to the next pause of the named call. Unless that call has already paused
 // again, it starts run, whose callback must return what pause returns.
-func (s *store) begin(name string, run func(pause func() error) error) error {
-	if p := s.paused; p != nil && p.name == name && !p.begun {
+func (s *store) begin(name string, step int, run func(pause func() error) error) error {
+	if p := s.paused; p != nil && p.name == name && p.step == step && !p.begun {
 		p.begun = true
 		return nil
 	}
 	if err := s.cancel(); err != nil {
 		return err
 	}
-	p := &pausedCall{name: name, thread: syscall.Gettid(), begun: true}
+	p := &pausedCall{name: name, step: step, thread: syscall.Gettid(), begun: true}
 	p.next, _ = iter.Pull(func(yield func(struct{}) bool) {
 		p.result = run(func() error {
 			yield(struct{}{})

@@ -17,7 +17,7 @@ import (
 //export goRestoreBegin
 func goRestoreBegin(id C.uintptr_t, checkpoint *C.ckpt_checkpoint) C.int {
 	return withStore(id, func(s *store) error {
-		err := s.begin(restoring, func(pause func() error) error {
+		err := s.begin(restoring, 0, func(pause func() error) error {
 			_, err := s.engine.Restore(func(r *vars.Reader) error {
 				s.offered, s.offers = r, r.Vars()
 				defer func() { s.offered, s.offers = nil, nil }()

@@ -22,6 +22,7 @@ type store struct {
 	mu     sync.RWMutex
 	engine *engine.Engine
 	closed bool
+	ticked bool // the variables of a ckpt_tick have been checked
 
 	paused  *pausedCall    // the restore or save that has begun and not ended
 	offered *vars.Reader   // the checkpoint, during a paused restore
@@ -126,10 +127,19 @@ func goFlush(id C.uintptr_t) C.int { return withEngine(id, (*engine.Engine).Flus
 
 //export goTick
 func goTick(id C.uintptr_t, step C.int64_t, list *C.ckpt_var, count C.int, stop *C.int) C.int {
-	return withEngine(id, func(e *engine.Engine) error {
-		stopped, err := e.Tick(int(step), func() []vars.Var { return varsOf(list, count) })
+	return withStore(id, func(s *store) error {
+		state := func() []vars.Var { return varsOf(list, count) }
+		err := s.cancel()
+		if err == nil && !s.ticked { // A bad pointer should not first show at the job's last save.
+			err = s.engine.Check(state())
+		}
+		if err != nil {
+			return err
+		}
+		s.ticked = true
+		stopped, err := s.engine.Tick(int(step), state)
 		if stopped {
-			set(stop, C.int(e.Stopped()))
+			set(stop, C.int(s.engine.Stopped()))
 		}
 		return err
 	})

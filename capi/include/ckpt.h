@@ -133,11 +133,11 @@ ckpt_var ckpt_array(const char *name, ckpt_type type, void *data, int axes, cons
 
 /*
  * A list whose length varies by rank and step, such as particles. *rows points to *count rows.
- * Before a restore they may be NULL and 0.
+ * Before a restore they may be NULL and 0. Columns may share a count if one call reads them all.
  *
  * On the same number of ranks, a restore gives each rank its own rows back. On another number it
- * divides all rows evenly, in order. It sets *count. If that grows, it calls realloc on *rows for
- * exactly that many rows, unless the variable has a ckpt_allocator.
+ * divides all rows evenly, in order. It sets *count, and calls realloc if *rows is too small. So
+ * for a restore, *rows must come from malloc, unless the variable has a ckpt_allocator.
  */
 ckpt_var ckpt_rows(const char *name, ckpt_type type, void **rows, int64_t *count);
 
@@ -174,7 +174,8 @@ ckpt_var ckpt_sparse(ckpt_var array);
  * A restore sends each row to the rank that owner returns for it. Every rank passes the variable.
  * The result must depend on the row alone.
  *
- * Callbacks run on the calling thread. They must not call ckpt, throw or longjmp.
+ * Callbacks run on the calling thread, in the default floating-point environment. They must not
+ * call ckpt, throw or longjmp.
  */
 ckpt_var ckpt_owner(ckpt_var rows, int (*owner)(const void *row, void *context), void *context);
 
@@ -182,7 +183,7 @@ ckpt_var ckpt_owner(ckpt_var rows, int (*owner)(const void *row, void *context),
 ckpt_var ckpt_follow(ckpt_var rows, const char *lead);
 
 /*
- * A restore of ckpt_rows or ckpt_text calls resize in place of realloc, whenever the count changes.
+ * A restore of ckpt_rows or ckpt_text calls resize in place of realloc, even if the count stays.
  * It returns memory for count elements, with any contents, or NULL if it has none.
  */
 ckpt_var ckpt_allocator(ckpt_var rows, void *(*resize)(int64_t count, void *context), void *context);
@@ -256,6 +257,8 @@ int ckpt_flush(ckpt_store *store);
  * Call it once in each step. When a save is due, it starts one in the background. After a signal,
  * near the deadline or on `ckpt halt`, it saves durably and sets *stop to one of the reasons
  * below. Otherwise *stop is 0. It is collective, with the same step on all ranks.
+ *
+ * The first call checks the variables' pointers and boxes. Later ones look at them only to save.
  */
 int ckpt_tick(ckpt_store *store, int64_t step, const ckpt_var *vars, int count, int *stop);
 
@@ -323,6 +326,9 @@ int ckpt_inquire_at(ckpt_store *store, int index, ckpt_info *info);
 /*
  * Loads vars from the offered checkpoint. It may be called several times, and after CKPT_ERR_MISMATCH
  * too. It is collective. Ranks may pass different variables, except rows that have an owner or follow.
+ *
+ * If the checkpoint is rejected, ckpt_restore_end undoes the reads of optional and sparse variables.
+ * So all that those point to, counts and contexts too, must stay valid until then.
  */
 int ckpt_read(ckpt_store *store, const ckpt_var *vars, int count);
 
@@ -353,7 +359,10 @@ int ckpt_restore_end(ckpt_store *store, int status);
  * The rules for threads, other calls and returned strings are those of ckpt_restore_begin.
  */
 
-/* Gives each rank an empty, private directory on its node. It is collective, with the same step. */
+/*
+ * Gives each rank an empty, private directory on its node. It is collective, with the same step.
+ * After CKPT_ERR_AGAIN, another step than before cancels the save.
+ */
 int ckpt_save_begin(ckpt_store *store, int64_t step);
 
 /*

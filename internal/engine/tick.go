@@ -97,6 +97,17 @@ func (e *Engine) Tick(step int, state func() []vars.Var) (stop bool, _ error) {
 	return false, nil
 }
 
+// Check returns an error if any rank has a variable that no Tick could save, because it was built wrongly.
+func (e *Engine) Check(list []vars.Var) error {
+	if err := e.enter(callTick); err != nil {
+		return err
+	}
+	if err := team.Agree(e.team, vars.Check(list)); err != nil {
+		return fmt.Errorf("ckpt: tick: %w", err)
+	}
+	return nil
+}
+
 // Due counts a step, and reports whether Tick would save at it.
 func (e *Engine) Due(step int) (bool, error) {
 	if err := e.usable(); err != nil {

@@ -15,6 +15,7 @@
 package vars
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"unsafe"
@@ -106,6 +107,16 @@ func (v *Var) check() error {
 		return errors.New("only Rows can have an owner")
 	case v.single && (v.kind == layout.KindValue || v.kind == layout.KindLocal):
 		return errors.New("a Value or Local is stored exactly, and cannot be Float32")
+	}
+	return nil
+}
+
+// Check returns the error of the first variable that was built wrongly. It is local.
+func Check(list []Var) error {
+	for i := range list {
+		if err := cmp.Or(list[i].check(), list[i].err); err != nil {
+			return list[i].blame(err)
+		}
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 func cCase(t *testing.T, c mpitest.Cluster, program, name, dir string) mpitest.Cmd {
 	t.Helper()
 	c.Timeout = time.Minute
-	return mpitest.Command(t, c, compile(t, "mpicc", "c", "-pthread", "testdata/c/"+program+".c"), name, dir)
+	return mpitest.Command(t, c, compile(t, "mpicc", "c", "-pthread", "-rdynamic", "-Wl,--no-as-needed", "-lm", "testdata/c/"+program+".c"), name, dir)
 }
 
 func TestC(t *testing.T) {
@@ -27,6 +27,7 @@ func TestC(t *testing.T) {
 		"bad_variables":      {Ranks: 2},
 		"options":            {Ranks: 2, Env: []string{"CKPT_BUFFER=nonsense"}},
 		"communicators":      {Ranks: 3},
+		"shared_count":       {Ranks: 2},
 		"look_first":         {Nodes: []int{1, 1}},
 		"undo":               {Ranks: 1},
 		"files":              {Nodes: []int{1, 1}},
@@ -45,7 +46,7 @@ func TestCKindsOnOtherRanks(t *testing.T) {
 
 func TestCLeavesTheHostAlone(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"warnings", "timers", "blocked", "forked", "broken_pipe"} {
+	for _, name := range []string{"warnings", "timers", "blocked", "forked", "failed_writes", "floating_point"} {
 		t.Run(name, func(t *testing.T) { cCase(t, mpitest.Cluster{Ranks: 2}, "host", name, t.TempDir()).Run() })
 	}
 	t.Run("full_disk", func(t *testing.T) {
@@ -63,7 +64,7 @@ func TestCCrashIsTheHostsOwn(t *testing.T) {
 		if err == nil || !strings.Contains(result.Output, want) || strings.Contains(result.Output, "goroutine") {
 			t.Errorf("%s ends with %v, and does not just say %q:\n%s", name, err, want, result.Output)
 		}
-		if name == "crash" && strings.Contains(result.Output, "mpirun") && !strings.Contains(result.Output, "Failing at address: 0x10") {
+		if name == "crash" && strings.Contains(result.Output, "mpirun") && !strings.Contains(result.Output, "(crash+") {
 			t.Errorf("Open MPI has printed no backtrace:\n%s", result.Output)
 		}
 	}

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <glob.h>
+#include <malloc.h>
 #include <math.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -85,6 +86,8 @@ static void bad_variables(void) {
 		FAILS(ckpt_save_async(store, 2, mine, 1), CKPT_ERR_MISMATCH, cases[i].text);
 		FAILS(ckpt_restore(store, mine, 1, NULL), CKPT_ERR_MISMATCH, "variable");
 	}
+	FAILS(ckpt_tick(store, 2, rank == 1 ? &cases[0].var : &good, 1, NULL), CKPT_ERR_MISMATCH, "the pointer is NULL");
+	OK(ckpt_tick(store, 2, &good, 1, NULL));
 	FAILS(ckpt_save(store, 2, rank == 1 ? NULL : &good, 1), CKPT_ERR_MISMATCH, "the list of variables");
 	FAILS(ckpt_save(store, 2, &good, rank == 1 ? -1 : 1), CKPT_ERR_MISMATCH, "negative");
 	FAILS(ckpt_save(store, 2, LIST(ckpt_string("s", unended, 2))), CKPT_ERR_MISMATCH, "NUL");
@@ -249,6 +252,30 @@ static void restore_kinds(void) {
 	OK(ckpt_close(store));
 }
 
+// Columns share one count, which the first of them has changed by the time that the others are read.
+static void shared_count(void) {
+	ckpt_store *store = open_store(NULL);
+	int64_t count = 1000 * (rank + 1), *x = malloc(16000), *v = malloc(16000), few[10];
+	for (int i = 0; i < count; i++)
+		v[i] = -(x[i] = i + rank);
+	ckpt_var vars[] = {ckpt_rows("x", CKPT_INT64, (void **)&x, &count), ckpt_rows("v", CKPT_INT64, (void **)&v, &count)};
+	OK(ckpt_save(store, 1, vars, 2));
+	for (int initial = 0; initial <= 10; initial += 10) {
+		free(x), free(v);
+		count = initial, x = initial ? malloc(80) : NULL, v = initial ? malloc(80) : NULL;
+		OK(ckpt_restore(store, vars, 2, NULL));
+		CHECK(count == 1000 * (rank + 1) && malloc_usable_size(v) >= 8 * (size_t)count);
+		for (int i = 0; i < count; i++)
+			CHECK(x[i] == i + rank && v[i] == -x[i]);
+	}
+	count = 0, v = realloc(v, 80000); // A restore leaves the capacity that the program has chosen.
+	OK(ckpt_restore(store, vars, 2, NULL));
+	CHECK(malloc_usable_size(v) >= 80000);
+	count = 0;
+	FAILS(ckpt_restore(store, LIST(vars[0], ckpt_rows_in("v", CKPT_INT64, few, 10, &count)), NULL), CKPT_ERR_MISMATCH, "room for 10");
+	OK(ckpt_close(store));
+}
+
 static void *end_elsewhere(void *store) {
 	FAILS(ckpt_restore_end(store, 0), CKPT_ERR_USAGE, "only the thread");
 	return NULL;
@@ -382,6 +409,8 @@ static void files(void) {
 	CHECK(c.step == 1 && t == 1.5 && n == (rank == 0 ? 4 : 8));
 	FAILS(ckpt_path(store, "part/9", &path), CKPT_ERR_NOT_FOUND, "part/9");
 	FAILS(ckpt_path(store, "part/0", &path), rank == 0 ? 0 : CKPT_ERR_MISMATCH, "");
+	OK(ckpt_save(store, 3, NULL, 0));
+	CHECK(ckpt_path(store, "part/0", &path) != 0);
 	OK(ckpt_close(store));
 }
 
@@ -389,17 +418,23 @@ static void files(void) {
 static void files_without_room(void) {
 	ckpt_store *store = open_store(OPTIONS("local_dir=/dev/shm"));
 	static char data[40 << 20];
-	int status, tries = 0;
-	do {
-		const char *path;
-		OK(ckpt_save_begin(store, 1));
-		OK(ckpt_path(store, "large", &path));
-		FILE *f = fopen(path, "w");
-		status = fwrite(data, sizeof data, 1, f) != 1;
-		status = ckpt_save_end(store, fclose(f) || status, NULL, 0);
-		tries++;
-	} while (status == CKPT_ERR_AGAIN);
-	CHECK(status == 0 && tries == 2);
+	for (int pass = 0; pass < 2; pass++) {
+		int status = 0, tries = 0;
+		do {
+			const char *path;
+			if (pass == 0 && tries == 1) { // The program has gone on, and its state is no longer that of step 1.
+				FAILS(ckpt_save_begin(store, 2), CKPT_ERR_CANCELLED, "step 1");
+				break;
+			}
+			OK(ckpt_save_begin(store, 1));
+			OK(ckpt_path(store, "large", &path));
+			FILE *f = fopen(path, "w");
+			status = fwrite(data, sizeof data, 1, f) != 1;
+			status = ckpt_save_end(store, fclose(f) || status, NULL, 0);
+			tries++;
+		} while (status == CKPT_ERR_AGAIN);
+		CHECK(status == (pass == 0 ? CKPT_ERR_AGAIN : 0) && tries == pass + 1);
+	}
 	OK(ckpt_close(store));
 }
 
@@ -416,6 +451,7 @@ int main(int argc, char **argv) {
 	CASE(communicators);
 	CASE(save_kinds);
 	CASE(restore_kinds);
+	CASE(shared_count);
 	CASE(look_first);
 	CASE(undo);
 	CASE(files);

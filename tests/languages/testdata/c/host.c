@@ -1,6 +1,7 @@
 // Usage: host CASE DIR. The cases check that the library leaves its process alone.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -106,7 +107,7 @@ static void on_fault(int sig, siginfo_t *info, void *context) {
 	_exit(3);
 }
 
-static void crash(void) {
+__attribute__((noinline)) void crash(void) {
 	ckpt_store *store = open_store();
 	ckpt_var var = state();
 	OK(ckpt_save(store, 1, &var, 1));
@@ -141,14 +142,44 @@ static void forked(void) {
 	OK(ckpt_close(store));
 }
 
-// The library logs to a standard error that nobody reads.
-static void broken_pipe(void) {
+// The library logs to a standard error that nobody reads, and writes more than the process may.
+static void failed_writes(void) {
 	int ends[2], kept = dup(2);
-	signal(SIGPIPE, count);
+	signal(SIGPIPE, SIG_DFL);
 	CHECK(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], 2) == 2);
-	OK(ckpt_close(open_store()));
+	ckpt_store *store = open_store();
 	dup2(kept, 2);
-	CHECK(rank != 0 || arrivals[SIGPIPE] > 0);
+	double t = 0;
+	OK(ckpt_save(store, 1, (ckpt_var[]){ckpt_value("t", CKPT_FLOAT64, &t)}, 1));
+	struct rlimit before;
+	getrlimit(RLIMIT_FSIZE, &before);
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){10, before.rlim_max});
+	int status = ckpt_save(store, 2, (ckpt_var[]){ckpt_value("t", CKPT_FLOAT64, &t)}, 1);
+	setrlimit(RLIMIT_FSIZE, &before);
+	FAILS(status, CKPT_ERR_SYSTEM, "too large");
+	OK(ckpt_close(store));
+	signal(SIGPIPE, count);
+	CHECK(write(ends[1], "", 1) < 0 && arrivals[SIGPIPE] == 1);
+}
+
+static void floating_point(void) {
+	feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
+	fesetround(FE_UPWARD);
+	int traps = fegetexcept();
+	ckpt_store *store = open_store();
+	union {
+		uint64_t bits;
+		double number;
+	} cells[] = {{.bits = 0x7ff0000000000001}, {.number = 1 + 1e-12}}; // a signalling NaN, and what rounds down
+	int64_t shape = 2 * ranks, offset = 2 * rank, size = 2;
+	ckpt_var var = ckpt_float32(ckpt_array("u", CKPT_FLOAT64, cells, 1, &shape, &offset, &size));
+	for (int step = 1; step < 10; step++)
+		OK(ckpt_tick(store, step, &var, 1, NULL));
+	OK(ckpt_save(store, 10, &var, 1));
+	OK(ckpt_restore(store, &var, 1, NULL));
+	OK(ckpt_close(store));
+	CHECK(cells[1].number == 1 && fegetexcept() == traps && fegetround() == FE_UPWARD);
+	fesetenv(FE_DFL_ENV);
 }
 
 int main(int argc, char **argv) {
@@ -164,6 +195,7 @@ int main(int argc, char **argv) {
 	pthread_sigmask(SIG_BLOCK, &set, &before);
 	CHECK(!sigismember(&before, SIGTERM));
 
+	CHECK(ckpt_vector(CKPT_INT8, 2) != 0); // Even a call leaves MPI free to install its handlers.
 	int level;
 	MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -177,6 +209,7 @@ int main(int argc, char **argv) {
 	CASE(crash_with_handler);
 	CASE(full_disk);
 	CASE(forked);
-	CASE(broken_pipe);
+	CASE(failed_writes);
+	CASE(floating_point);
 	return 2;
 }
