@@ -87,7 +87,8 @@ func (l *list) Resize(n int) error {
 			return errs.Mismatch("this rank gets %d rows, but has room for %d", n, l.capacity)
 		}
 	case l.has(C.ALLOCATOR):
-		*l.pointer = C.call_resize((*C.description)(&l.description), C.int64_t(n))
+		d := (*C.description)(&l.description)
+		*l.pointer = C.call_resize(d, C.int64_t(n))
 		if *l.pointer == nil && n > 0 {
 			l.length, *l.count = 0, 0
 			return fmt.Errorf("its allocator has no room for %d elements: %w", n, syscall.ENOMEM)
