@@ -156,6 +156,13 @@ class Store(Case):
             state = {"x": [] if rank == 1 else ckpt.rows(np.ones(0))}
             self.assertRaisesRegex(ckpt.MismatchError, "empty list", store.restore, state)
 
+    def test_an_int_that_has_become_a_float(self):
+        with self.open() as store:
+            store.save(1, {"time": 0.1, "own": ckpt.local(rank + 0.5), "count": 3})
+            saved = store.restore({"time": 0, "own": ckpt.local(0), "count": 0})
+        self.assertEqual(dict(saved), {"time": 0.1, "own": rank + 0.5, "count": 3})
+        self.assertIs(type(saved["count"]), int)
+
     def test_a_fresh_start_checks_the_data(self):
         with self.open() as store:
             for text, bad in {"Fortran order": {"u": np.zeros((2, 3)).T}, "must map names": None}.items():

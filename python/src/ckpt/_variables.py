@@ -265,7 +265,9 @@ class Variables:
         lib, encoded = library(), name.encode()
         for item in given if _is_boxes(given) else [given]:
             var = item if isinstance(item, Var) else value(item)
-            built = var._build(var.data, encoded, self._restoring)
+            # A time often starts as 0, and has become a float when it is saved.
+            grown = type(var.data) is int and name in self._saved and self._saved[name].dtype.kind == "f"
+            built = var._build(0.0 if grown else var.data, encoded, self._restoring)
             c_var = built.var
             for modifier, wanted in var._modifiers.items():
                 c_var = getattr(lib, f"ckpt_{modifier}")(c_var) if wanted else c_var
