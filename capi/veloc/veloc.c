@@ -243,15 +243,34 @@ int VELOC_Restart(const char *name, int version) {
 
 // ---- Files ----
 
+#define FILES "files/"
+
+// only_file returns the path of the caller's restored file if it has just one, and otherwise NULL.
+static const char *only_file(struct store *s) {
+	const char *path = NULL;
+	ckpt_file file;
+	for (int i = 0; ckpt_file_at(s->handle, i, &file) == CKPT_OK; i++) {
+		if (strncmp(file.name, FILES, strlen(FILES)) != 0)
+			continue;
+		if (path != NULL)
+			return NULL;
+		path = file.path;
+	}
+	return path;
+}
+
 static bool route(const char *original, char *routed) {
 	char clean[PATH_MAX], name[PATH_MAX];
 	if (original == NULL || routed == NULL)
 		return fail("VELOC_Route_file: the name or the buffer is NULL");
 	if (job.size == 0 || veloc.phase == BETWEEN)
 		return fail("VELOC_Route_file belongs between the begin and the end of a checkpoint or a restart");
-	if (!absolute_path(clean, "", original) || !format_path(name, "files/%s", clean[1] != '\0' ? clean + 1 : "unnamed"))
+	if (!absolute_path(clean, "", original) || !format_path(name, FILES "%s", clean[1] != '\0' ? clean + 1 : "unnamed"))
 		return false;
-	const char *path = store_path(&veloc.series->store, name);
+	// VeloC has one file for each rank and version, so programs get away with another name at a restart.
+	const char *path = veloc.phase == READING ? only_file(&veloc.series->store) : NULL;
+	if (path == NULL)
+		path = store_path(&veloc.series->store, name);
 	return path != NULL && give_path(routed, path);
 }
 

@@ -45,7 +45,8 @@ int VELOC_Mem_unprotect(int id);
 
 /*
  * Fills routed with the path at which to write or read a file of the caller, or with "" after a
- * failure. It belongs between a begin and its end, and is local.
+ * failure. If the caller has saved just one file, a restart finds it under any name. The call
+ * belongs between a begin and its end, and is local.
  */
 int VELOC_Route_file(const char *original, char *routed);
 

@@ -31,6 +31,7 @@ func TestVeloCCalls(t *testing.T) {
 		newVeloCRun(t, "").calls("regions", "region -8 is too small: it has 9 bytes, and the checkpoint has 10", "not saving",
 			"has region -7, which is not protected", "has no region 5", "going on with redundancy=none")
 	})
+	t.Run("files", func(t *testing.T) { newVeloCRun(t, "").calls("files", `"files/other" is not among the files`) })
 	t.Run("full", func(t *testing.T) { newVeloCRun(t, "").calls("full", "no room for the program's files") })
 	t.Run("misuse", func(t *testing.T) {
 		newVeloCRun(t, "").calls("misuse", "call MPI_Init first", "not initialized", "different names or versions", "without a slash",

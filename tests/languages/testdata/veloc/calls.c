@@ -109,11 +109,35 @@ static void regions(void) {
 	for (int i = 0; i <= rank; i++) /* It is not collective. */
 		OK(VELOC_Recover_selective(VELOC_RECOVER_REST, first, 1));
 	CHECK(value == 0 && memcmp(text, "saved text", length) == 0 && text[length] == '-' && strcmp(other, "new") == 0);
-	FAILS(VELOC_Route_file("other.dat", path));
 	OK(VELOC_Route_file("./dir/state.dat", path));
 	CHECK(has_text(path, own("file")));
 	OK(VELOC_Restart_end(1));
 	OK(VELOC_Checkpoint("r", 3));
+	OK(VELOC_Finalize(0));
+}
+
+static void files(void) {
+	const char *names[] = {"first", "second"};
+	init("veloc.cfg");
+	for (int count = 1; count <= 2; count++) {
+		OK(VELOC_Checkpoint_begin("f", count));
+		OK(VELOC_Checkpoint_mem());
+		for (int i = 0; i < count; i++) {
+			OK(VELOC_Route_file(names[i], path));
+			CHECK(write_text(path, own(names[i])));
+		}
+		OK(VELOC_Checkpoint_end(1));
+	}
+	init_again();
+	OK(VELOC_Restart_begin("f", 2));
+	FAILS(VELOC_Route_file("other", path));
+	OK(VELOC_Route_file("second", path));
+	CHECK(has_text(path, own("second")));
+	OK(VELOC_Restart_end(1));
+	OK(VELOC_Restart_begin("f", 1));
+	OK(VELOC_Route_file("other", path));
+	CHECK(has_text(path, own("first")));
+	OK(VELOC_Restart_end(1));
 	OK(VELOC_Finalize(0));
 }
 
@@ -210,9 +234,9 @@ static void misuse(void) {
 int main(int argc, char **argv) {
 	FAILS(VELOC_Init_single(0, "veloc.cfg"));
 	start(argc, argv);
-	const char *names[] = {"versions", "regions", "full", "settings", "misuse"};
-	void (*cases[])(void) = {versions, regions, full, settings, misuse};
-	for (int i = 0; i < 5; i++) {
+	const char *names[] = {"versions", "regions", "files", "full", "settings", "misuse"};
+	void (*cases[])(void) = {versions, regions, files, full, settings, misuse};
+	for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
 		if (strcmp(argv[2], names[i]) == 0) {
 			cases[i]();
 			printf("passed\n");
