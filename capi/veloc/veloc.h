@@ -50,6 +50,12 @@ int VELOC_Mem_unprotect(int id);
  */
 int VELOC_Route_file(const char *original, char *routed);
 
+/* Early releases, and the example in VeloC's guide, pass only routed. */
+#define VELOC_THIRD_(first, second, third, ...) third
+#define VELOC_NAMED_(original, routed) original, routed
+#define VELOC_UNNAMED_(routed) "", routed
+#define VELOC_Route_file(...) VELOC_Route_file(VELOC_THIRD_(__VA_ARGS__, VELOC_NAMED_, VELOC_UNNAMED_, )(__VA_ARGS__))
+
 /* Saves all regions: it is a wait, a begin, VELOC_Checkpoint_mem and an end. */
 int VELOC_Checkpoint(const char *name, int version);
 

@@ -138,6 +138,15 @@ static void files(void) {
 	OK(VELOC_Route_file("other", path));
 	CHECK(has_text(path, own("first")));
 	OK(VELOC_Restart_end(1));
+
+	OK(VELOC_Checkpoint_begin("f", 3));
+	OK(VELOC_Route_file(path));
+	CHECK(write_text(path, own("unnamed")));
+	OK(VELOC_Checkpoint_end(1));
+	OK(VELOC_Restart_begin("f", 3));
+	OK(VELOC_Route_file(path));
+	CHECK(has_text(path, own("unnamed")));
+	OK(VELOC_Restart_end(1));
 	OK(VELOC_Finalize(0));
 }
 
