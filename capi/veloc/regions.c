@@ -17,6 +17,7 @@ static struct region {
 	int id;
 	char *data;
 	size_t size;
+	bool bad;
 } *regions;
 static size_t region_count;
 
@@ -27,10 +28,11 @@ static struct region *find(int id) {
 	return NULL;
 }
 
+// A bad region is registered too, so that checkpoints fail until the program mends it. They would
+// otherwise lack it, or hold the memory that had its id before.
 static bool protect(int id, void *data, size_t count, size_t base_size) {
 	size_t size;
-	if (__builtin_mul_overflow(count, base_size, &size) || (data == NULL && size > 0))
-		return fail("VELOC_Mem_protect: region %d cannot have %zu elements of %zu bytes at %p", id, count, base_size, data);
+	bool bad = __builtin_mul_overflow(count, base_size, &size) || (data == NULL && size > 0);
 	struct region *r = find(id);
 	if (r == NULL) {
 		if ((r = reallocarray(regions, region_count + 1, sizeof *r)) == NULL)
@@ -38,8 +40,8 @@ static bool protect(int id, void *data, size_t count, size_t base_size) {
 		regions = r;
 		r += region_count++;
 	}
-	*r = (struct region){id, data, size};
-	return true;
+	*r = (struct region){id, data, size, bad};
+	return !bad || fail("VELOC_Mem_protect: region %d cannot have %zu elements of %zu bytes at %p", id, count, base_size, data);
 }
 
 int VELOC_Mem_protect(int id, void *ptr, size_t count, size_t base_size) {
@@ -99,6 +101,8 @@ bool save_regions(struct store *s, struct selection which) {
 	for (size_t i = 0; i < region_count; i++) {
 		if (!selected(which, regions[i].id))
 			continue;
+		if (regions[i].bad)
+			return fail("cannot save region %d, since its VELOC_Mem_protect has failed", regions[i].id);
 		char name[32];
 		sprintf(name, FILE_NAME, regions[i].id);
 		const char *path = store_path(s, name);
@@ -134,7 +138,7 @@ static bool each_saved(struct store *s, struct selection which, bool load) {
 			continue;
 		const struct region *r = find(id);
 		int64_t size = saved_size(s, id);
-		if (r == NULL)
+		if (r == NULL || r->bad)
 			return fail("the checkpoint has region %d, which is not protected", id);
 		if (size > 0 && (size_t)size > r->size)
 			return fail("region %d is too small: it has %zu bytes, and the checkpoint has %lld", id, r->size, (long long)size);

@@ -39,7 +39,10 @@ int VELOC_Init_single(unsigned int id, const char *cfg_file);
 /* Flushes the newest checkpoint of each name, whatever drain is. Call it before MPI_Finalize. */
 int VELOC_Finalize(int drain);
 
-/* Register count elements under an id, in place of any region that has it, and forget a region. They are local. */
+/*
+ * Register count elements under an id, in place of any region that has it, and forget a region. They
+ * are local. A region whose pointer or size was refused makes checkpoints fail, until one of these replaces it.
+ */
 int VELOC_Mem_protect(int id, void *ptr, size_t count, size_t base_size);
 int VELOC_Mem_unprotect(int id);
 

@@ -212,7 +212,12 @@ static void misuse(void) {
 	save("m", 1);
 	FAILS(VELOC_Mem_protect(1, NULL, 1, 1));
 	FAILS(VELOC_Mem_protect(1, path, SIZE_MAX, 2));
+	OK(VELOC_Mem_unprotect(1));
 	FAILS(VELOC_Mem_unprotect(1));
+	if (rank == 1)
+		FAILS(VELOC_Mem_protect(0, NULL, 1, 1));
+	FAILS(VELOC_Checkpoint("m", 2));
+	OK(VELOC_Mem_protect(0, &value, 1, sizeof value));
 	FAILS(VELOC_Checkpoint(rank == 0 ? "m" : NULL, 2));
 	FAILS(VELOC_Checkpoint("../m", 2));
 	FAILS(VELOC_Checkpoint("", 2));
