@@ -35,6 +35,7 @@ bool recover_regions(struct store *s, struct selection which);
 // Returns the saved bytes of a region, or -1.
 int64_t saved_size(struct store *s, int id);
 
+bool have_regions(void);
 void forget_regions(void);
 
 #endif

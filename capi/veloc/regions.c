@@ -58,6 +58,8 @@ int VELOC_Mem_unprotect(int id) {
 	return VELOC_SUCCESS;
 }
 
+bool have_regions(void) { return region_count > 0; }
+
 void forget_regions(void) {
 	free(regions);
 	regions = NULL, region_count = 0;

@@ -170,6 +170,8 @@ static bool save_everything(void) { return save_regions(&veloc.series->store, ev
 int VELOC_Checkpoint(const char *name, int version) {
 	if (!during(BETWEEN, __func__))
 		return VELOC_FAILURE;
+	if (all(!have_regions()))
+		return result(fail_all("%s: no rank has protected a region", __func__));
 	bool flushed = VELOC_Checkpoint_wait() == VELOC_SUCCESS; // Its failure is no reason not to save.
 	return result(VELOC_Checkpoint_begin(name, version) == VELOC_SUCCESS && end_checkpoint(save_everything(), save_everything) && flushed);
 }

@@ -59,7 +59,7 @@ int VELOC_Route_file(const char *original, char *routed);
 #define VELOC_UNNAMED_(routed) "", routed
 #define VELOC_Route_file(...) VELOC_Route_file(VELOC_THIRD_(__VA_ARGS__, VELOC_NAMED_, VELOC_UNNAMED_, )(__VA_ARGS__))
 
-/* Saves all regions: it is a wait, a begin, VELOC_Checkpoint_mem and an end. */
+/* Saves all regions: it is a wait, a begin, VELOC_Checkpoint_mem and an end. It fails if no rank has any. */
 int VELOC_Checkpoint(const char *name, int version);
 
 /* A name has no slash, and a version is not negative. */

@@ -35,7 +35,7 @@ func TestVeloCCalls(t *testing.T) {
 	t.Run("full", func(t *testing.T) { newVeloCRun(t, "").calls("full", "no room for the program's files") })
 	t.Run("misuse", func(t *testing.T) {
 		newVeloCRun(t, "").calls("misuse", "call MPI_Init first", "not initialized", "different names or versions", "without a slash",
-			"VELOC_Cleanup(m): ckpt does not support", "cannot save region 1", "its VELOC_Mem_protect has failed")
+			"VELOC_Cleanup(m): ckpt does not support", "cannot save region 1", "its VELOC_Mem_protect has failed", "no rank has protected")
 	})
 	t.Run("settings", func(t *testing.T) {
 		r := newVeloCRun(t, "")

@@ -217,6 +217,8 @@ static void misuse(void) {
 	if (rank == 1)
 		FAILS(VELOC_Mem_protect(0, NULL, 1, 1));
 	FAILS(VELOC_Checkpoint("m", 2));
+	OK(VELOC_Mem_unprotect(0));
+	FAILS(VELOC_Checkpoint("m", 2));
 	OK(VELOC_Mem_protect(0, &value, 1, sizeof value));
 	FAILS(VELOC_Checkpoint(rank == 0 ? "m" : NULL, 2));
 	FAILS(VELOC_Checkpoint("../m", 2));
