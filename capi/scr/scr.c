@@ -121,7 +121,9 @@ int SCR_Should_exit(int *flag) {
 	// News that came between the two calls would end the job without a last checkpoint.
 	bool due, ok = during(BETWEEN, __func__) && (scr.declined || consult(&due));
 	scr.declined = false;
-	return answer(__func__, ok, flag, scr.stop != 0);
+	int status = answer(__func__, ok, flag, scr.stop != 0);
+	// Programs may now exit without SCR_Finalize, as SCR's guide once taught.
+	return ok && scr.stop != 0 && !store_flush(&scr.store) ? SCR_FAILURE : status;
 }
 
 // ---- Datasets ----
@@ -169,7 +171,7 @@ static bool complete_dataset(bool valid) {
 		return false;
 	scr.number++;
 	scr.restart = ABSENT;
-	if (scr.output || (config.flush_every > 0 && scr.number % config.flush_every == 0))
+	if (scr.output || scr.stop != 0 || (config.flush_every > 0 && scr.number % config.flush_every == 0))
 		ok = store_flush(&scr.store);
 	scr.ended = MPI_Wtime();
 	scr.cost += scr.ended - scr.began;

@@ -47,7 +47,10 @@ char *SCR_Get_version(void);
 /* Sets *flag if a checkpoint is due, if no setting says when one is, or if the job is to stop. */
 int SCR_Need_checkpoint(int *flag);
 
-/* Sets *flag after `ckpt halt` or a warning signal, and near the end of the job's time. */
+/*
+ * Sets *flag after `ckpt halt` or a warning signal, and near the end of the job's time. It then
+ * flushes the newest checkpoint, and leaves *flag set even if that fails. Later ones are flushed too.
+ */
 int SCR_Should_exit(int *flag);
 
 /*

@@ -77,6 +77,7 @@ func TestSCRCalls(t *testing.T) {
 	t.Run("full", func(t *testing.T) {
 		newPortedRun(t, "scr", ".", "SCR_COPY_TYPE=RS").calls("full", "no room for the program's files", "going on with redundancy=xor")
 	})
+	t.Run("stops", func(t *testing.T) { newPortedRun(t, "scr", ".").calls("stops") })
 	t.Run("misuse", func(t *testing.T) {
 		newPortedRun(t, "scr", ".").calls("misuse", "call MPI_Init first", "not initialized", "has no effect after SCR_Init",
 			"SCR_Delete(x): ckpt does not support", "different names or flags", "unwritten was routed, but not written", "ckpt uses that name")

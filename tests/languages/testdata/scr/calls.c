@@ -168,6 +168,19 @@ static void full(void) {
 	OK(SCR_Finalize());
 }
 
+/* The job's time is over from the start. */
+static void stops(void) {
+	SCR_Config("SCR_CACHE_BYPASS=0 SCR_END_TIME=2 SCR_HALT_SECONDS=1");
+	OK(SCR_Init());
+	OK(dataset("before", SCR_FLAG_CHECKPOINT, "p", "before", 1));
+	CHECK(access("ckpt-00000001", F_OK) != 0);
+	OK(SCR_Should_exit(&flag));
+	CHECK(flag && access("ckpt-00000001", F_OK) == 0);
+	OK(dataset("after", SCR_FLAG_CHECKPOINT, "p", "after", 1));
+	CHECK(access("ckpt-00000002", F_OK) == 0);
+	OK(SCR_Finalize());
+}
+
 static void expect_value(const char *key, const char *want) {
 	const char *value = SCR_Config(key);
 	CHECK(want == NULL ? value == NULL : value != NULL && strcmp(value, want) == 0);
@@ -283,9 +296,9 @@ static void misuse(void) {
 int main(int argc, char **argv) {
 	FAILS(SCR_Init());
 	start(argc, argv);
-	const char *names[] = {"outputs", "restarts", "shared", "full", "settings", "misuse"};
-	void (*cases[])(void) = {outputs, restarts, shared, full, settings, misuse};
-	for (int i = 0; i < 6; i++) {
+	const char *names[] = {"outputs", "restarts", "shared", "full", "stops", "settings", "misuse"};
+	void (*cases[])(void) = {outputs, restarts, shared, full, stops, settings, misuse};
+	for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
 		if (strcmp(argv[2], names[i]) == 0) {
 			cases[i]();
 			printf("passed\n");
