@@ -85,6 +85,7 @@ contains
     if (v%kind == unbuilt) call refuse(v%data, 'it was not built by ckpt_array or its like')
     if (v%kind == rows_kind .and. .not. (associated(v%count32) .or. associated(v%count64))) &
       call refuse(v%data, 'its count is not allocated')
+    if (v%data%element%problem == '') call allocate_stand_ins(b)
     if (v%data%element%problem /= '') then
       b%problem = to_c(v%data%element%problem)
       c = c_invalid(name, c_loc(b%problem))
@@ -150,12 +151,24 @@ contains
     call c_f_pointer(data%at%address, logicals, [product(data%at%extents(:data%at%rank))])
   end function
 
+  ! An assignment would allocate them too, but would end the program if memory is short.
+  subroutine allocate_stand_ins(b)
+    type(binding), intent(inout) :: b
+    integer :: status
+    status = 0
+    associate (data => b%var%data, ids => b%var%ids%at)
+      if (is_wide(data)) allocate (b%bools(product(data%at%extents(:data%at%rank))), stat=status)
+      if (status == 0 .and. ids%bytes == 4) allocate (b%ids(ids%extents(1)), stat=status)
+      if (status /= 0) call refuse(data, 'there is no memory for a copy of its default logicals or 32-bit ids')
+    end associate
+  end subroutine
+
   subroutine narrow_logicals(b, reading)
     type(binding), intent(inout), target :: b
     logical, intent(in) :: reading
     logical, pointer, contiguous :: cells(:)
     cells => logicals(b%var%data)
-    b%bools = merge(1_int8, 0_int8, cells) + merge(unread, 0_int8, reading)
+    b%bools(:) = merge(1_int8, 0_int8, cells) + merge(unread, 0_int8, reading)
     if (size(cells, kind=int64) > 0) b%address = c_loc(b%bools)
   end subroutine
 
@@ -165,7 +178,7 @@ contains
     wide_ids = b%var%ids%at%address
     if (b%var%ids%at%bytes == 8 .or. b%var%ids%at%extents(1) == 0) return
     call c_f_pointer(b%var%ids%at%address, ids, b%var%ids%at%extents(:1))
-    b%ids = ids
+    b%ids(:) = ids
     wide_ids = c_loc(b%ids)
   end function
 

@@ -13,6 +13,7 @@ program edges
   call failed(CKPT_ERR_OTHER, 'no option "kep"')
   call new_store('refusals', '')
   call refusals()
+  call lack_of_memory()
   call new_store('misfits', '')
   call misfits()
   call new_store('rejection', '')
@@ -117,6 +118,18 @@ contains
 
     call ckpt_restore(store, [ckpt_value('n', n)], step, ierr)
     call check(ierr == CKPT_ERR_NO_CHECKPOINT .and. step == 0 .and. n == 7, 'an empty store')
+  end subroutine
+
+  ! No machine has room for a copy of these arrays, so nothing reads them.
+  subroutine lack_of_memory()
+    use, intrinsic :: iso_c_binding, only: c_f_pointer, c_loc
+    integer, target :: anchor
+    logical, pointer :: flags(:)
+    integer, pointer :: ids(:)
+    call c_f_pointer(c_loc(anchor), flags, [2_int64**58])
+    call c_f_pointer(c_loc(anchor), ids, [2_int64**58])
+    call refused(ckpt_value('flags', flags), '"flags": there is no memory')
+    call refused(ckpt_keyed('k', ids, ids), '"k": there is no memory')
   end subroutine
 
   subroutine misfits()
