@@ -144,15 +144,21 @@ func TestFortranExampleSurvivesKills(t *testing.T) {
 	killtest.RunCommand(t, 20, []string{build + "/heat"}, "-n", "16")
 }
 
+// manualCode returns the first Fortran code after a heading of the manual.
+func manualCode(t *testing.T, heading string) []byte {
+	t.Helper()
+	page, err := os.ReadFile(root + "/docs/fortran.md")
+	check(t, err)
+	return regexp.MustCompile("(?s)" + heading + "\n.*?```fortran\n(.*?)```").FindSubmatch(page)[1]
+}
+
 // The manual's first program resumes on another number of ranks.
 func TestFortranManual(t *testing.T) {
 	t.Parallel()
 	fortranPrefix(t)
-	page, err := os.ReadFile(root + "/docs/fortran.md")
-	check(t, err)
 	dir := t.TempDir()
 	source := filepath.Join(dir, "first.f90")
-	check(t, os.WriteFile(source, regexp.MustCompile("(?s)```fortran\n(.*?)```").FindSubmatch(page)[1], 0o600))
+	check(t, os.WriteFile(source, manualCode(t, "# Fortran"), 0o600))
 	program := compile(t, "mpifort", "fortran", source)
 	for i, want := range []string{"from step 0 to 100: 100.0", "from step 100 to 200: 200.0"} {
 		out := mpitest.Command(t, mpitest.Cluster{Ranks: 2 + i}, "env", "-C", dir, program).Run().Stdout
@@ -160,4 +166,13 @@ func TestFortranManual(t *testing.T) {
 			t.Errorf("it prints %q, want %q", out, want)
 		}
 	}
+}
+
+func TestFortranManualNoticesAFullDisk(t *testing.T) {
+	t.Parallel()
+	fortranPrefix(t)
+	dir := t.TempDir()
+	check(t, os.WriteFile(dir+"/manual.inc", manualCode(t, "## Code that writes its own files"), 0o600))
+	program := compile(t, "mpifort", "fortran", "-I", dir, "-J", dir, "testdata/fortran/checks.f90", "testdata/fortran/full.f90")
+	mpitest.Command(t, mpitest.Cluster{Ranks: 1, Shm: "64m"}, "env", "TMPDIR=/dev/shm", program, dir+"/store").Run()
 }
