@@ -26,11 +26,12 @@ func fortranPrefix(t testing.TB) string {
 	return installed(t, "fortran")
 }
 
-// compileFortran builds a program of testdata/fortran, with the optimizer that could defeat it.
+// compileFortran builds a program of testdata/fortran, with the optimizer and the traps that could defeat it.
 func compileFortran(t testing.TB, name string) string {
 	t.Helper()
 	fortranPrefix(t)
-	return compile(t, "mpifort", "fortran", "-O2", "-std=f2018", "-J", t.TempDir(), "testdata/fortran/checks.f90", "testdata/fortran/"+name+".f90")
+	return compile(t, "mpifort", "fortran", "-O2", "-std=f2018", "-ffpe-trap=invalid,zero,overflow",
+		"-J", t.TempDir(), "testdata/fortran/checks.f90", "testdata/fortran/"+name+".f90")
 }
 
 func relayInFortran(t testing.TB) []string { return []string{compileFortran(t, "relay")} }
