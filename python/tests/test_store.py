@@ -169,11 +169,12 @@ class Store(Case):
                 state = bad if rank == 1 else {"u": np.zeros((3, 2))}
                 self.assertRaisesRegex(ckpt.MismatchError, f"rank 1.*{text}", store.restore, state)
 
-    def test_a_mistake_shows_in_the_tick_that_saves(self):
-        state = {"u": None if rank == 1 else own_cell()}
+    def test_a_mistake_shows_in_the_first_tick_or_the_one_that_saves(self):
+        good, bad = {"u": own_cell()}, {"u": None if rank == 1 else own_cell()}
         with self.open(interval=3) as store:
-            self.assertFalse(store.tick(1, state) or store.tick(2, state))
-            self.assertRaisesRegex(ckpt.MismatchError, "NoneType", store.tick, 3, state)
+            self.assertRaisesRegex(ckpt.MismatchError, "NoneType", store.tick, 1, bad)
+            self.assertFalse(store.tick(1, good) or store.tick(2, bad))
+            self.assertRaisesRegex(ckpt.MismatchError, "NoneType", store.tick, 3, bad)
 
     def test_bad_options(self):
         self.assertRaisesRegex(ckpt.Error, 'no option "kep"', self.open, **({"kep": 1} if rank == 1 else {}))
