@@ -2,6 +2,7 @@
 
 // This file has the functions of ckpt.h that Go implements. Go has no const, hence the casts.
 #undef CKPT_NO_MPI
+#include "../mpi/handles.h"
 #include "_cgo_export.h"
 #include "host.h"
 
