@@ -25,6 +25,9 @@ type Manifest struct {
 	Time     time.Time `json:"time"`
 	Ranks    int       `json:"ranks"`
 	Layout   string    `json:"layout"`
+	// Parent is the checkpoint from whose state this one's was computed or copied. It is nil after
+	// a fresh start, and in the checkpoints of the first release.
+	Parent *Parent `json:"parent,omitempty"`
 	// Incremental says that later checkpoints may share this one's files.
 	Incremental bool `json:"incremental,omitempty"`
 	// ProgramVersion and Attrs are the program's own.
@@ -42,6 +45,20 @@ type Manifest struct {
 	Extras []Extent `json:"extras,omitempty"`
 	// Local is set if the files lie on the nodes' own storage.
 	Local *Local `json:"local,omitempty"`
+}
+
+// A Parent identifies a checkpoint, which may have been pruned since.
+type Parent struct {
+	Sequence int    `json:"sequence"`
+	Attempt  string `json:"attempt"`
+	Step     int    `json:"step"`
+	// Store is the path of the parent's store, if that is another one than the child's.
+	Store string `json:"store,omitempty"`
+}
+
+// AsParent returns what the children of m's checkpoint record of it.
+func (m *Manifest) AsParent() *Parent {
+	return &Parent{Sequence: m.Sequence, Attempt: m.Attempt, Step: m.Step}
 }
 
 // Local describes a checkpoint in a node-local tier: one data file for each node
