@@ -134,6 +134,21 @@ func (v Var) Follow(lead string) Var { return Var{v.v.Follow(lead)} }
 // saved. To read the values of several old ranks, pass one Local for each.
 func (v Var) From(oldRank int) Var { return Var{v.v.From(oldRank)} }
 
+// Axes names each axis of an [Array], or the one axis of [Rows], [Keyed] or [Blocks].
+//
+// Axes, [Var.Grid] and [Var.Attr] describe a variable to people and to other programs.
+// All ranks that save it must describe it alike. A restore ignores them, and
+// [Checkpoint.Var] returns those that were saved.
+func (v Var) Axes(names ...string) Var { return Var{v.v.Axes(names...)} }
+
+// Grid says that along axis k of an [Array], cell i lies at origin[k] + i*spacing[k].
+// The index is the global one.
+func (v Var) Grid(origin, spacing []float64) Var { return Var{v.v.Grid(origin, spacing)} }
+
+// Attr gives the variable an attribute, such as Attr("units", "m/s"), in place of any
+// earlier one of that name. A variable has at most 64, of 16 KiB in all.
+func (v Var) Attr(name, text string) Var { return Var{v.v.Attr(name, text)} }
+
 // Optional lets the variable be missing from the checkpoint. A restore then
 // does not change it.
 func (v Var) Optional() Var { return Var{v.v.Optional()} }

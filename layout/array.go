@@ -55,6 +55,8 @@ type Array struct {
 	Rounded bool `json:"rounded,omitempty"`
 	// Form is the encoding of a Value or Local: plain, text or tagged.
 	Form string `json:"form,omitempty"`
+	// Description is empty in a companion.
+	Description
 }
 
 // Len returns the number of cells in a.
@@ -94,5 +96,5 @@ func (a *Array) Check() error {
 		}
 		bytes *= max(n, 1)
 	}
-	return nil
+	return a.check(len(a.Shape))
 }

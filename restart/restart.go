@@ -17,6 +17,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -105,7 +106,7 @@ func (c *Checkpoint) Ranks() int { return c.source.Manifest.Ranks }
 func (c *Checkpoint) Arrays() []layout.Array {
 	arrays := slices.Clone(c.source.Manifest.Arrays)
 	for i := range arrays {
-		arrays[i].Shape = slices.Clone(arrays[i].Shape)
+		arrays[i] = format.CloneArray(arrays[i])
 	}
 	return arrays
 }

@@ -46,7 +46,7 @@ func digestOf(mine []contribution) xxh3.Uint128 {
 		if types[c.Type] == nil {
 			types[c.Type], _ = json.Marshal(c.Type)
 		}
-		for _, s := range [...]string{c.Name, string(c.Kind), string(c.Part), c.Form} {
+		for _, s := range [...]string{c.Name, string(c.Kind), string(c.Part), c.Form, descriptionText(c.Description)} {
 			text = append(append(text, s...), 0)
 		}
 		text = append(append(text, types[c.Type]...), flags[c.Sparse], flags[c.Rounded], byte(len(c.Shape)))
@@ -116,6 +116,9 @@ func union(mine, theirs []contribution, where string) (all, extra []contribution
 			return nil, nil, errs.Mismatch("variable %q is %v here but %v on %s", c.Name, &c.Array, &other.Array, where)
 		case c.Digest != other.Digest:
 			return nil, nil, errs.Mismatch("variable %q has another value here than on %s; use Local for a value of each rank", c.Name, where)
+		}
+		if err := mine[0].checkDescribedAlike(&other, "on "+where); err != nil {
+			return nil, nil, err
 		}
 		all, mine = append(all, mine[0]), mine[1:]
 	}

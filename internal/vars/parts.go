@@ -33,6 +33,9 @@ func (v *Var) contributions() (_ []contribution, err error) {
 		return nil, err
 	}
 	c := contribution{Array: layout.Array{Name: v.name, Kind: v.kind, Sparse: v.sparse, Rounded: v.single}}
+	if c.Description, err = v.description(); err != nil {
+		return nil, err
+	}
 	if v.codec == nil { // The type of a value is known only once it is encoded.
 		c.Type, c.size = v.element.Type, v.element.Size
 	}
@@ -108,6 +111,9 @@ func contributionsOf(list []Var) ([]contribution, error) {
 		last := &merged[len(merged)-1]
 		if c.Kind != layout.KindArray || !last.agrees(&c) {
 			return nil, errs.Mismatch("variable %q is passed twice, as %v and as %v; only the boxes of one Array share a name", c.Name, &last.Array, &c.Array)
+		}
+		if err := last.checkDescribedAlike(&c, "for another box"); err != nil {
+			return nil, err
 		}
 		last.regions = append(last.regions, c.regions...)
 	}

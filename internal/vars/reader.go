@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
@@ -102,9 +101,7 @@ func (r *Reader) Var(name string) (layout.Array, bool) {
 	if !ok {
 		return layout.Array{}, false
 	}
-	a := *v.Array
-	a.Shape = slices.Clone(a.Shape)
-	return a, true
+	return format.CloneArray(*v.Array), true
 }
 
 // errAbsent is the error of a variable that the checkpoint lacks.

@@ -51,6 +51,7 @@ type Var struct {
 	from      *int    // the old rank of a Local
 	lead      *string // the Rows that it follows
 	owner     func(row unsafe.Pointer) int
+	notes     *note // the last change to its description
 }
 
 // typed returns v with elements of type t. It validates t, which may come from a
@@ -114,7 +115,8 @@ func (v *Var) check() error {
 // Check returns the error of the first variable that was built wrongly. It is local.
 func Check(list []Var) error {
 	for i := range list {
-		if err := cmp.Or(list[i].check(), list[i].err); err != nil {
+		_, described := list[i].description()
+		if err := cmp.Or(list[i].check(), list[i].err, described); err != nil {
 			return list[i].blame(err)
 		}
 	}

@@ -70,6 +70,15 @@ func (f *field) variable(prefix string) (v vars.Var) {
 	if f.follow != "" {
 		v = v.Follow(prefix + f.follow)
 	}
+	if f.axes != nil {
+		v = v.Axes(f.axes...)
+	}
+	if f.origin != nil || f.spacing != nil {
+		v = v.Grid(f.origin, f.spacing)
+	}
+	for _, attr := range f.attrs {
+		v = v.Attr(attr[0], attr[1])
+	}
 	for _, name := range f.modifiers {
 		v = modifiers[name](v)
 	}
@@ -100,6 +109,10 @@ type field struct {
 	ids              []int64
 	owner            *Owner // a func(*T) int, for a []T
 	follow           string // the name of the lead
+
+	axes            []string
+	origin, spacing []float64
+	attrs           [][2]string // names and texts
 }
 
 // references lists, for each kind, the options that name another field.
@@ -108,7 +121,7 @@ var references = map[layout.Kind]struct{ required, allowed []string }{
 	layout.KindLocal:  {},
 	layout.KindBlocks: {},
 	kindStruct:        {},
-	layout.KindArray:  {required: []string{"shape", "box"}, allowed: []string{"halo", "low", "high"}},
+	layout.KindArray:  {required: []string{"shape", "box"}, allowed: []string{"halo", "low", "high", "origin", "spacing"}},
 	layout.KindRows:   {allowed: []string{"owner", "follow"}},
 	layout.KindKeyed:  {required: []string{"ids"}},
 }
@@ -142,10 +155,17 @@ func (f *field) apply(options string, s reflect.Value, members []elem.Member) er
 	var keys, names []string
 	for option := range strings.SplitSeq(options, ",") {
 		key, name, refers := strings.Cut(option, "=")
-		key = strings.ToLower(strings.TrimSpace(key))
+		_, attr, _ := strings.Cut(strings.TrimSpace(key), ".")
+		key, name = strings.ToLower(strings.TrimSpace(key)), strings.TrimSpace(name)
 		switch _, isKind := references[layout.Kind(key)]; {
+		case refers && key == "axes":
+			f.axes = strings.Fields(name)
+		case refers && key == "units":
+			f.attrs = append(f.attrs, [2]string{key, name})
+		case refers && strings.HasPrefix(key, "attr."):
+			f.attrs = append(f.attrs, [2]string{attr, name})
 		case refers:
-			keys, names = append(keys, key), append(names, strings.TrimSpace(name))
+			keys, names = append(keys, key), append(names, name)
 		case isKind && f.kind != "":
 			return fmt.Errorf("it cannot be both %s and %s", f.kind, key)
 		case isKind:
@@ -181,7 +201,7 @@ func (f *field) checkKind(keys []string) error {
 			return fmt.Errorf("blocks needs a map[int64][]T, not %v", t)
 		}
 	case kindStruct:
-		if slices.ContainsFunc(f.modifiers, func(name string) bool { return name != "optional" }) {
+		if slices.ContainsFunc(f.modifiers, func(name string) bool { return name != "optional" }) || f.axes != nil || f.attrs != nil {
 			return errors.New("the only modifier of a struct is optional")
 		}
 	}
@@ -220,6 +240,10 @@ func (f *field) refer(key, name string, s reflect.Value, members []elem.Member) 
 		return assign(&f.high, v)
 	case "halo":
 		return cmp.Or(assign(&f.low, v), assign(&f.high, v))
+	case "origin":
+		return assign(&f.origin, v)
+	case "spacing":
+		return assign(&f.spacing, v)
 	case "ids":
 		return assign(&f.ids, v)
 	case "follow":
