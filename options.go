@@ -80,13 +80,17 @@ type Options struct {
 
 	Layout   Layout      // CKPT_LAYOUT
 	Compress Compression // CKPT_COMPRESS
-	// Keep is the number of good checkpoints that pruning leaves.
-	Keep int // CKPT_KEEP
+	// Keep is the number of good checkpoints that pruning leaves. Milestone keeps the first
+	// checkpoint in every so many steps, or in each period, for good. The store remembers both
+	// for launches that name none.
+	Keep      int      // CKPT_KEEP
+	Milestone Interval // CKPT_MILESTONE
 	// Buffer caps each rank's staging memory, in bytes.
 	Buffer int64 // CKPT_BUFFER
 	// GroupSize is the most ranks that one leader writes for.
 	GroupSize int // CKPT_GROUP_SIZE
-	// RestoreStep makes restores consider only the checkpoints of that step.
+	// RestoreStep makes restores consider only the checkpoints of that step. The next save then
+	// abandons the newer ones.
 	RestoreStep *int // CKPT_RESTORE_STEP
 	// Watchdog is how long a file or MPI operation may take before it is logged.
 	Watchdog time.Duration // CKPT_WATCHDOG
@@ -148,7 +152,8 @@ type Options struct {
 func (o *Options) internal() setup.Options {
 	return setup.Options{
 		ReadOnly: o.ReadOnly, Fresh: o.Fresh, Version: o.Version, Attrs: maps.Clone(o.Attrs),
-		Layout: string(o.Layout), Compress: string(o.Compress), Keep: o.Keep, Buffer: o.Buffer, GroupSize: o.GroupSize,
+		Layout: string(o.Layout), Compress: string(o.Compress), Keep: o.Keep, Milestone: setup.Interval(o.Milestone),
+		Buffer: o.Buffer, GroupSize: o.GroupSize,
 		RestoreStep: o.RestoreStep, Watchdog: o.Watchdog, Incremental: setup.Switch(o.Incremental), FullEvery: o.FullEvery,
 		Direct: setup.Switch(o.Direct), Collective: setup.Switch(o.Collective),
 		StripeSize: o.StripeSize, StripeCount: o.StripeCount, Hints: maps.Clone(o.Hints),

@@ -13,6 +13,7 @@ package restart
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
@@ -57,8 +58,8 @@ type Checkpoint struct {
 	reader fetch.Reader // opened by the first read
 }
 
-// Open opens the checkpoint in dir or, if dir is a store, its newest one. It
-// reads only the manifest, and never falls back to an older checkpoint.
+// Open opens the checkpoint in dir or, if dir is a store, its newest one that is not
+// abandoned. It reads only the manifest, and never falls back to an older checkpoint.
 func Open(dir string) (*Checkpoint, error) {
 	dir, err := vfs.Clean(dir)
 	if err != nil {
@@ -80,7 +81,18 @@ func Open(dir string) (*Checkpoint, error) {
 			}
 			return Open(dir) // a running job has just committed its first
 		}
-		dir = dirs[0]
+		marks, err := store.Marks()
+		if err != nil {
+			return nil, err
+		}
+		i := slices.IndexFunc(dirs, func(dir string) bool {
+			e, _ := directory.ParseName(filepath.Base(dir))
+			return !marks.Abandoned(e.Sequence)
+		})
+		if i < 0 {
+			return nil, errs.Corrupt("%s holds only abandoned checkpoints; name one of them", dir)
+		}
+		dir = dirs[i]
 	}
 	if _, err := vfs.Default.Stat(dir); err != nil {
 		return nil, err

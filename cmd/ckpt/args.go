@@ -61,7 +61,7 @@ func takesStep(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// committed returns the checkpoints at a path, oldest first.
+// committed returns the checkpoints at a path, in the order of [inspect.Target.Committed].
 func committed(cmd *cobra.Command, path string) ([]inspect.Checkpoint, error) {
 	target, err := inspect.Locate(vfs.Default, path)
 	if err != nil {
@@ -74,15 +74,23 @@ func committed(cmd *cobra.Command, path string) ([]inspect.Checkpoint, error) {
 	return target.Committed(&step)
 }
 
-// openNewest opens the newest checkpoint at a path. It never falls back.
-func openNewest(cmd *cobra.Command, path string) (inspect.Checkpoint, *fetch.Source, error) {
+// newest returns the newest checkpoint at a path that is not abandoned. It never falls back.
+func newest(cmd *cobra.Command, path string) (inspect.Checkpoint, error) {
 	all, err := committed(cmd, path)
 	if err != nil {
-		return inspect.Checkpoint{}, nil, err
+		return inspect.Checkpoint{}, err
 	}
-	newest := all[len(all)-1]
-	src, err := newest.Open()
-	return newest, src, err
+	return all[len(all)-1], nil
+}
+
+// openNewest opens that checkpoint.
+func openNewest(cmd *cobra.Command, path string) (inspect.Checkpoint, *fetch.Source, error) {
+	c, err := newest(cmd, path)
+	if err != nil {
+		return c, nil, err
+	}
+	src, err := c.Open()
+	return c, src, err
 }
 
 // storeOf returns the store that a path is, or lies in.

@@ -1,11 +1,17 @@
 package main
 
 import (
+	"cmp"
+	"crypto/rand"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ckpt-go/ckpt/internal/cli/relaunch"
+	"github.com/ckpt-go/ckpt/internal/setting"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -56,6 +62,8 @@ func runCommand() *cobra.Command {
 SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2 are passed on. There is no
 relaunch after the first four, nor after "ckpt halt" of the store in --dir.
 
+CKPT_RESTORE_STEP holds only until a launch has committed a save.
+
 Open MPI 5's mpirun can exit with 0 after losing a node. With --done-file, 0
 counts only if that launch wrote the file.
 
@@ -74,6 +82,7 @@ Exit codes:
 			}
 			job.Command, job.MaxBackoff = args, max(job.MaxBackoff, job.Backoff)
 			job.Halted = func() bool { return store != "" && tier.HaltRequested(directory.Store{FS: vfs.Default, Dir: store}) }
+			job.Environ = environs(store)
 			job.Logf = func(format string, args ...any) { say(cmd.ErrOrStderr(), "ckpt run: "+format, args...) }
 			return exitCode(job.Run())
 		},
@@ -87,4 +96,29 @@ Exit codes:
 	flags.IntSliceVar(&job.Final, "final", nil, "exit `statuses` that are not worth a relaunch")
 	flags.StringVar(&job.DoneFile, "done-file", "", "`file` that the program writes when it ends in good order")
 	return cmd
+}
+
+// environs returns a function that gives the environment of each launch. That has CKPT_RESTORE_STEP
+// until its store has a new checkpoint, or every relaunch would go back again.
+func environs(store string) func() []string {
+	const name = "CKPT_RESTORE_STEP"
+	named, step := setting.StoreAndStep(os.Getenv(name))
+	if step == "" {
+		return os.Environ
+	}
+	last := func() int {
+		entries, _ := directory.Store{FS: vfs.Default, Dir: cmp.Or(named, store)}.Restorable() // The job reports a failure.
+		if len(entries) == 0 {
+			return 0
+		}
+		return entries[0].Sequence
+	}
+	// If nobody has named the store, the id lets the library see that this run has saved there.
+	before, env := last(), append(os.Environ(), setting.RunID+"="+rand.Text())
+	return func() []string {
+		if before > 0 && last() > before {
+			env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+		}
+		return env
+	}
 }

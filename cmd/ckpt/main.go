@@ -57,7 +57,8 @@ func main() {
 func execute(args []string, stdout, stderr io.Writer) exitCode {
 	root := &cobra.Command{Use: "ckpt", Long: rootHelp, SilenceErrors: true, SilenceUsage: true}
 	root.AddCommand(lsCommand(), showCommand(), verifyCommand(), diffCommand(), exportCommand(), plotCommand(),
-		duCommand(), pruneCommand(), haltCommand(), runCommand(), reportCommand(), intervalCommand())
+		duCommand(), pruneCommand(), pinCommand(), rollbackCommand(),
+		haltCommand(), runCommand(), reportCommand(), intervalCommand())
 	// Whatever fails before a command's own code runs is a mistake of usage.
 	started := false
 	for _, cmd := range root.Commands() {

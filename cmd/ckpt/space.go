@@ -63,7 +63,8 @@ func pruneCommand() *cobra.Command {
 		Use:   "prune --keep N DIR",
 		Short: "Remove old checkpoints",
 		Long: `Remove the checkpoints that are not needed to keep the N newest good ones, by the
-rule that a job applies. Given one checkpoint, remove it if that rule allows.
+rule that a job applies. Pins and milestones stay. Given one checkpoint, remove it
+if that rule allows. The store's policy does not change.
 
 It is safe beside a running job, and never touches a partial checkpoint or a file
 that the library did not write. It reads no data: run "ckpt verify" first.`,

@@ -109,7 +109,7 @@ func restoreAndFlush(all team.Team, dir string) (step int, newest bool, _ error)
 	}
 	// The nodes that are left may be too few for the job's redundancy, and nothing
 	// that a scavenger does should count against a checkpoint or prune one.
-	opts := setup.Options{Repair: true, Redundancy: "none", MaxCrashes: setup.Never, Keep: setup.Never, LocalKeep: 1 << 20}
+	opts := setup.Options{Repair: true, Redundancy: "none", MaxCrashes: setup.Never, Guest: true, LocalKeep: 1 << 20}
 	store, err := setup.Open(setup.ThisProcess(own, slog.Default()), dir, opts)
 	if err != nil {
 		return 0, false, err

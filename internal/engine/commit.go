@@ -27,6 +27,7 @@ type write struct {
 	attempt  stage.Attempt
 	transfer stage.Transfer
 	began    time.Time
+	saved    time.Time     // the manifest's time, as rank 0 has committed it
 	stall    time.Duration // how long a write in the background has held up the program
 	err      error         // the first failure, which is the same on all ranks
 }
@@ -86,11 +87,15 @@ func (e *Engine) finish(w *write) {
 		if err != nil && w.slot != nil {
 			w.slot.Abort()
 		}
+		if err == nil && w.level == e.home {
+			e.committedAtHome(w.attempt.Manifest)
+		}
 		r := Report{Event: w.attempt.Manifest.Event(), Files: summary.Files}
+		r.Time = w.attempt.Manifest.Time
 		r.Written, r.Slowest = summary.Written, summary.Slowest
 		return r, err
 	})
-	w.err = err
+	w.err, w.saved = err, report.Time
 	if err != nil {
 		w.level.Group.Forget() // the next checkpoint must not build on this one's chunks
 	}

@@ -43,7 +43,7 @@ type Level struct {
 	LayoutName string
 	// Keep is how many good checkpoints pruning leaves, or negative for all. A good one in
 	// a slower level counts too. Pruning leaves Spare older checkpoints beyond those, but
-	// the tier need keep the spares only in its slower places.
+	// the tier need keep the spares only in its slower places. Open sets the home's Keep.
 	Keep, Spare int
 }
 
@@ -72,6 +72,14 @@ type Config struct {
 	// Repair has a restore verify and repair all files of a tier that has redundancy,
 	// even those that the program does not read.
 	Repair bool
+
+	// Guest is for a command that opens a store in passing. It prunes nothing in the home, and leaves
+	// the store's policy alone.
+	Guest bool
+	// Policy is what the launch names. For the fields that are zero, it follows the store's.
+	Policy tier.Policy
+	// Run goes into each manifest.
+	Run string
 
 	Fresh       bool
 	Version     int
@@ -102,6 +110,9 @@ type Engine struct {
 	saves      *task.Runner
 	pending    *save // the background save whose outcome is yet to be reported
 	unrestored bool  // the store held checkpoints when it was opened, and none is restored
+	lineage    lineage
+	policy     tier.Policy
+	unrecorded bool // on rank 0: the store is yet to remember the policy
 	flusher    flusher
 	guard      guard
 	ticker     ticker
@@ -140,6 +151,9 @@ func Open(c Config) (*Engine, error) {
 	}
 	found, err := e.find()
 	if err != nil {
+		return nil, err
+	}
+	if err := e.settlePolicy(); err != nil {
 		return nil, err
 	}
 	e.unrestored = len(found) > 0

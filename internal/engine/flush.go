@@ -90,11 +90,14 @@ func (e *Engine) setNewest(level *Level, sequence int) {
 func (e *Engine) afterCommit(s *save) {
 	f, sequence := &e.flusher, s.attempt.Manifest.Sequence
 	e.setNewest(s.level, sequence)
+	milestone := e.lineage.startsSpan(e.policy.Milestones, s.attempt.Manifest.Step, s.saved) // which only the home keeps
+	e.lineage.descend(s.attempt.Manifest, sequence, s.saved)
 	f.behind++
 	if s.level == e.home {
 		f.behind = 0
+		return
 	}
-	if every := e.config.FlushEvery; every <= 0 || f.behind < every {
+	if every := e.config.FlushEvery; !milestone && (every <= 0 || f.behind < every) {
 		return
 	}
 	f.behind = 0
@@ -111,7 +114,7 @@ func (e *Engine) afterCommit(s *save) {
 		}
 		// A failure is logged, and Flush or Close tries the newest checkpoint again.
 		w := e.newFlush(m, err)
-		w.attempt.OnCaller, w.attempt.Leisure = f.runner.OnCaller(), e.leisure(s.interval, e.config.FlushEvery)
+		w.attempt.OnCaller, w.attempt.Leisure = f.runner.OnCaller(), e.leisure(s.interval, max(e.config.FlushEvery, 1))
 		return e.copy(w, s.level, s.slot.Source(m), s.flushLayout)
 	}})
 }

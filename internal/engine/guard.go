@@ -22,28 +22,30 @@ type guard struct {
 	loaded  int // on rank 0, the checkpoint whose load is counted, or 0
 }
 
-// admit counts the load of a checkpoint, or returns ErrSkip if the program has crashed too
-// often after loading it. It is collective.
+// admit counts the load of a checkpoint, and returns an error if the program has crashed too often
+// after loading it. That error matches errSuspect and ErrSkip. It is collective.
 func (g *guard) admit(t team.Team, sequence int) error {
 	if g.limit < 0 {
 		return nil
 	}
-	return team.OnFirst(t, func() error {
+	suspect, err := team.Decide(t, func() (bool, error) {
 		if g.loaded == sequence {
-			return nil // another tier's copy of it has been tried
+			return false, nil // another tier's copy of it has been tried
 		}
 		g.survived()
 		suspect, err := g.count(sequence)
 		if err != nil {
 			g.log.Warn("ckpt: cannot count this load", "err", err) // a full disk must not prevent a restore
 		}
-		if suspect {
-			return fmt.Errorf("%w: it crashed %d times after loading it; remove %s/%s to try again",
-				errs.ErrSkip, g.limit, g.store, tier.SuspectRecord(sequence))
-		}
-		return nil
+		return suspect, nil
 	})
+	if suspect {
+		return fmt.Errorf("%w %d times after loading it; remove %s/%s to try again", errSuspect, g.limit, g.store, tier.SuspectRecord(sequence))
+	}
+	return err
 }
+
+var errSuspect = fmt.Errorf("%w: it crashed", errs.ErrSkip)
 
 // count adds a load to the record of a checkpoint or, at the limit, sets the checkpoint aside.
 func (g *guard) count(sequence int) (suspect bool, _ error) {

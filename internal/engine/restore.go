@@ -25,26 +25,42 @@ var (
 type candidate struct {
 	Level int
 	tier.Entry
+	Abandoned bool
 }
 
 func (e *Engine) levelOf(c candidate) *Level { return e.config.Levels[c.Level] }
 
-// find lists the checkpoints of all tiers, newest first. Of two copies, the one in the
-// faster tier comes first.
-func (e *Engine) find() ([]candidate, error) {
-	return team.Decide(e.team, func() (found []candidate, _ error) {
-		// Checkpoints move to slower tiers, so in this order none is missed.
-		for i, level := range e.config.Levels {
-			entries, err := level.List()
-			if err != nil {
-				return nil, err
-			}
-			for _, entry := range entries {
-				found = append(found, candidate{i, entry})
-			}
+// list returns the checkpoints of all tiers, newest first, and their marks. Of two copies, the
+// one in the faster tier comes first. Only rank 0 calls it.
+func (e *Engine) list() (found []candidate, _ *tier.Marks, _ error) {
+	newest := 0
+	// Checkpoints move to slower tiers, so in this order none is missed.
+	for i, level := range e.config.Levels {
+		entries, err := level.List()
+		if err != nil {
+			return nil, nil, err
 		}
-		slices.SortStableFunc(found, func(a, b candidate) int { return b.Sequence - a.Sequence })
-		return found, nil
+		for _, entry := range entries {
+			found, newest = append(found, candidate{Level: i, Entry: entry}), max(newest, entry.Sequence)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b candidate) int { return b.Sequence - a.Sequence })
+	marks, err := tier.ReadMarks(e.config.Home, newest)
+	for i := range found {
+		found[i].Abandoned = marks.Abandoned(found[i].Sequence)
+	}
+	return found, marks, err
+}
+
+// find returns the list on all ranks. It comes before a job chooses the checkpoint to go on from, so
+// a writer also drops any earlier choice that no save has confirmed.
+func (e *Engine) find() ([]candidate, error) {
+	return team.Decide(e.team, func() ([]candidate, error) {
+		found, marks, err := e.list()
+		if err == nil && len(e.targets) > 0 {
+			err = marks.DropPending(e.config.Home)
+		}
+		return found, err
 	})
 }
 
@@ -56,6 +72,7 @@ func (e *Engine) Restore(load func(*vars.Reader) error) (step int, err error) {
 	}
 	e.flusher.runner.Wait()
 	e.guard.survived()
+	e.lineage = lineage{} // After a failure, the program's state comes from no checkpoint.
 	for _, t := range e.targets {
 		// The next save must be full: the checkpoint that it would build on may prove damaged.
 		t.level.Group.Forget()
@@ -96,8 +113,15 @@ func (e *Engine) restoreNewest(load func(*vars.Reader) error, passed map[int]boo
 	var rejected []error
 	var otherSteps []int
 	skipped := -1 // the program has refused this one, so its other copies are not offered
+	// Only a request for its step brings back an abandoned checkpoint, and only if no other has that step.
+	abandoned := slices.DeleteFunc(slices.Clone(found), func(c candidate) bool { return !c.Abandoned })
+	found = slices.DeleteFunc(found, func(c candidate) bool { return c.Abandoned })
+	if e.config.RestoreStep != nil {
+		found = append(found, abandoned...)
+	}
+	chosen, matched := false, false // The program has chosen to go back. A checkpoint that is not abandoned has its step.
 	for i, c := range found {
-		if c.Sequence == skipped {
+		if c.Sequence == skipped || c.Abandoned && matched {
 			continue
 		}
 		src := &source{config: &e.config, level: e.levelOf(c), sequence: c.Sequence}
@@ -106,15 +130,18 @@ func (e *Engine) restoreNewest(load func(*vars.Reader) error, passed map[int]boo
 		if unavailable {
 			err = src.unavailable
 		}
+		matched = matched || !c.Abandoned && src.manifest != nil && !errors.Is(err, errOtherStep)
 		switch {
 		case errors.Is(err, errOtherStep):
-			otherSteps = append(otherSteps, src.manifest.Step)
+			otherSteps, chosen = append(otherSteps, src.manifest.Step), true
 			continue
 		case err == nil:
 			delete(passed, c.Sequence)
+			e.lineage.descend(src.manifest, c.Sequence, src.manifest.Time)
+			e.lineage.wentBack = chosen || c.Abandoned
 			return src.manifest, nil
 		case errors.Is(err, errs.ErrSkip):
-			skipped = c.Sequence
+			skipped, chosen = c.Sequence, chosen || !errors.Is(err, errSuspect)
 		case unavailable && i+1 < len(found) && found[i+1].Sequence == c.Sequence:
 			e.log.Warn("ckpt: taking the flushed copy of a local checkpoint", "reason", err)
 			continue
@@ -130,6 +157,8 @@ func (e *Engine) restoreNewest(load func(*vars.Reader) error, passed map[int]boo
 	case e.config.RestoreStep != nil:
 		slices.Sort(otherSteps)
 		return nil, fmt.Errorf("%w: CKPT_RESTORE_STEP is %d, but the store holds the steps %v", errs.ErrMismatch, *e.config.RestoreStep, slices.Compact(otherSteps))
+	case len(abandoned) > 0:
+		return nil, errs.Corrupt("the checkpoint that the run went back to is gone, and only abandoned ones are left; CKPT_RESTORE_STEP can ask for one")
 	}
 	return nil, errEmpty
 }

@@ -27,9 +27,10 @@ func (e *Engine) prune(levels []*Level) (err error) {
 // keeps only as spares. Only rank 0 calls it.
 func (e *Engine) expired(level *Level) (expired, spare []int) {
 	// If a flush ends after this line, its checkpoint merely stays until the next pruning.
-	pinned := e.flusher.pinned()
+	flushing := e.flusher.pinned()
 	holders := map[int][]*Level{}
 	var sequences, own []int
+	marks := new(tier.Marks)
 	for _, l := range e.config.Levels[slices.Index(e.config.Levels, level):] {
 		entries, err := l.List()
 		if err != nil {
@@ -37,7 +38,7 @@ func (e *Engine) expired(level *Level) (expired, spare []int) {
 			return nil, nil
 		}
 		for _, entry := range entries {
-			if l != level && (len(own) == 0 || entry.Sequence < own[len(own)-1]) {
+			if l != level && entry.Sequence < own[len(own)-1] {
 				break // only newer checkpoints can make one of the level's expire
 			}
 			if holders[entry.Sequence] == nil {
@@ -49,16 +50,27 @@ func (e *Engine) expired(level *Level) (expired, spare []int) {
 			continue
 		}
 		own = tier.Sequences(entries)
+		if len(own) == 0 {
+			return nil, nil
+		}
 		if e.holdsNewest(level, own) {
-			break // the slower levels, whose lists may be very long, cannot change the outcome
+			break // the slower levels and the marks, whose lists may be very long, cannot change the outcome
+		}
+		if marks, err = tier.ReadMarks(e.config.Home, own[0]); err != nil {
+			e.log.Warn("ckpt: cannot prune", "err", err)
+			return nil, nil
 		}
 	}
 	slices.SortFunc(sequences, func(a, b int) int { return b - a })
+	if level == e.home {
+		return marks.Prunable(sequences, level.Keep, level.Inspect), nil
+	}
+	// Only the home keeps a checkpoint for the sake of its marks.
 	beyond := func(keep int) []int {
-		list := tier.Expired(sequences, keep, func(sequence int) (tier.Condition, error) {
-			return e.condition(level, holders[sequence], sequence)
+		list := new(tier.Marks).Prunable(sequences, keep, func(sequence int) (tier.Condition, error) {
+			return tier.Condition{Damaged: marks.Abandoned(sequence) || !e.isGood(holders[sequence], sequence)}, nil
 		})
-		return slices.DeleteFunc(list, func(n int) bool { return holders[n][0] != level || level != e.home && slices.Contains(pinned, n) })
+		return slices.DeleteFunc(list, func(n int) bool { return holders[n][0] != level || slices.Contains(flushing, n) })
 	}
 	if level.Spare == 0 {
 		return beyond(level.Keep), nil
@@ -73,29 +85,17 @@ func (e *Engine) holdsNewest(level *Level, sequences []int) bool {
 		return false
 	}
 	for age, sequence := range sequences[:min(len(sequences), level.Keep+level.Spare)] {
-		if sequence != e.flusher.newest.sequence-age {
-			return false
-		}
-		if c, err := e.condition(level, []*Level{level}, sequence); err != nil || c.Damaged {
+		if sequence != e.flusher.newest.sequence-age || !e.isGood([]*Level{level}, sequence) {
 			return false
 		}
 	}
 	return true
 }
 
-// condition tells the pruning of a level whether a checkpoint is good. Holders are the
-// levels that have a copy of it.
-func (e *Engine) condition(level *Level, holders []*Level, sequence int) (tier.Condition, error) {
-	suspect := e.config.Home.Has(tier.SuspectRecord(sequence))
-	switch {
-	case level == e.home && suspect:
-		return tier.Condition{}, tier.ErrSuspect // it stays for people to look into
-	case level == e.home:
-		return level.Inspect(sequence)
-	}
-	good := slices.ContainsFunc(holders, func(l *Level) bool {
+// isGood reports whether a restore could use a checkpoint, of which the given levels have a copy.
+func (e *Engine) isGood(holders []*Level, sequence int) bool {
+	return !e.config.Home.Has(tier.SuspectRecord(sequence)) && slices.ContainsFunc(holders, func(l *Level) bool {
 		c, err := l.Inspect(sequence)
 		return err == nil && !c.Damaged
 	})
-	return tier.Condition{Damaged: suspect || !good}, nil
 }

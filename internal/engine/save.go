@@ -129,9 +129,12 @@ func (e *Engine) prepare(c call, step int, list []vars.Var) (a stage.Attempt, _ 
 	}
 	a = e.newAttempt(&format.Manifest{
 		Version: format.BaseVersion, Step: step, Time: began, Ranks: e.team.Size(),
-		ProgramVersion: e.config.Version, Attrs: e.config.Attrs,
+		Parent: e.lineage.parent, Run: e.config.Run, ProgramVersion: e.config.Version, Attrs: e.config.Attrs,
 	})
 	if a.Manifest.Arrays, a.Sources, err = parts.Place(e.team, e.config.CheckFinite); err != nil {
+		return a, saveError(step, err)
+	}
+	if err := e.branch(); err != nil {
 		return a, saveError(step, err)
 	}
 	return a, nil

@@ -150,10 +150,11 @@ func TestEveryCrashPoint(t *testing.T) {
 
 // spareSyncs matches the syncs that no promise rests on, in the model of memfs.
 var spareSyncs = regexp.MustCompile(strings.Join([]string{
-	`\.Drain`,                            // only does Seal's work early
-	`\.publish .*/ckpt-N/manifest\.json`, // for Lustre, which ignores the sync of a directory
-	`\.publish .*/ckpt-N\.local`,         // likewise
-	`\.surveyDir `,                       // for a second crash, after a killed rebuild: TestEveryCrashPoint shows that
+	`\.Drain`,                             // only does Seal's work early
+	`\.publish .*/ckpt-N/manifest\.json`,  // for Lustre, which ignores the sync of a directory
+	`\.publish .*/ckpt-N\.local`,          // likewise
+	`\.surveyDir `,                        // for a second crash, after a killed rebuild: TestEveryCrashPoint shows that
+	`\.Put .*/run/store(/ckpt\.policy)?$`, // of the policy: TestPolicySurvivesAPowerCut shows that
 }, "|"))
 
 // numbers matches counts, and the names of attempts and stores.

@@ -28,6 +28,8 @@ type Manifest struct {
 	// Parent is the checkpoint from whose state this one's was computed or copied. It is nil after
 	// a fresh start, and in the checkpoints of the first release.
 	Parent *Parent `json:"parent,omitempty"`
+	// Run is the same for all launches of one `ckpt run` that was told to go back.
+	Run string `json:"run,omitempty"`
 	// Incremental says that later checkpoints may share this one's files.
 	Incremental bool `json:"incremental,omitempty"`
 	// ProgramVersion and Attrs are the program's own.

@@ -78,6 +78,19 @@ func Step(text string) (*int, error) {
 	return &n, err
 }
 
+// RunID is the variable by which `ckpt run` tells its launches that they belong together.
+const RunID = "CKPT_RUN_ID"
+
+// StoreAndStep splits DIR=STEP. If text is only a step, the store is empty.
+func StoreAndStep(text string) (store, step string) {
+	text = clean(text)
+	i := strings.LastIndexByte(text, '=')
+	if i <= 0 {
+		return "", text
+	}
+	return clean(text[:i]), text[i+1:]
+}
+
 // Size parses a number of bytes. 4G, 4Gi, 4GB and 4GiB all mean 2^32.
 func Size(text string) (int64, error) {
 	text = strings.ToLower(clean(text))

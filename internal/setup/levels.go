@@ -34,7 +34,7 @@ func (b *builder) openDirectory() (_ *directory.Tier, err error) {
 			return nil, err
 		}
 	}
-	level := b.addFastest(&engine.Level{Team: t, LayoutName: o.Layout, Keep: o.Keep})
+	level := b.addFastest(&engine.Level{Team: t, LayoutName: o.Layout})
 	home, err := directory.Open(directory.Config{
 		Team: t, FS: b.FS, Clock: b.Clock, Log: b.Log, Dir: b.dir, ReadOnly: o.ReadOnly,
 		Incremental: o.Incremental == On, FullEvery: o.FullEvery,

@@ -28,7 +28,8 @@ const (
 // Options are those of package ckpt, which documents them, without the communicator and
 // the logger.
 type Options struct {
-	Repair bool // as in engine.Config; it is only for the commands
+	Repair, Guest bool // as in engine.Config; they are only for the commands
+	Run           string
 
 	ReadOnly, Fresh bool
 	Version         int
@@ -36,6 +37,7 @@ type Options struct {
 
 	Layout, Compress                string
 	Keep, GroupSize, FullEvery      int
+	Milestone                       Interval
 	Buffer                          int64
 	RestoreStep                     *int
 	Watchdog                        time.Duration
@@ -106,12 +108,14 @@ func (o *Options) storeSettings() []setting.Setting {
 		setting.New("CKPT_COMPRESS", &o.Compress, CompressAuto, "auto, none or zstd",
 			setting.Or(setting.True, CompressZstd, setting.Or(setting.False, CompressNone, setting.Lower[string])),
 			setting.OneOf(CompressAuto, CompressNone, CompressZstd)),
-		setting.New("CKPT_KEEP", &o.Keep, 2, "a count of 1 or more, or all",
+		setting.New("CKPT_KEEP", &o.Keep, 0, "a count of 1 or more, or all",
 			setting.Or(append([]string{"all"}, setting.Unlimited...), Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
+		setting.New("CKPT_MILESTONE", &o.Milestone, Interval{}, "a count of steps, a duration such as 24h, or off", parseInterval, validInterval),
+		setting.New(setting.RunID, &o.Run, "", "any text", setting.Text, nil),
 		setting.New("CKPT_BUFFER", &o.Buffer, 0, "a size of 64KiB or more, such as 256MiB",
 			setting.Size, setting.AtLeast[int64](minBuffer)).DefaultFor(setting.Auto, setting.No, setting.Unlimited),
 		countSetting("CKPT_GROUP_SIZE", &o.GroupSize, 0).DefaultFor(setting.Auto),
-		setting.New("CKPT_RESTORE_STEP", &o.RestoreStep, nil, "the number of a step, or newest",
+		setting.New(restoreStepName, &o.RestoreStep, nil, "the number of a step, or newest",
 			setting.Step, nil).DefaultFor(setting.No, []string{"newest", "latest", "last"}),
 		setting.New("CKPT_WATCHDOG", &o.Watchdog, 5*time.Minute, "a duration such as 10m, or off",
 			setting.Off(Never, setting.Duration), positiveOrNever),
@@ -160,8 +164,7 @@ func (o *Options) tickSettings() []setting.Setting {
 		setting.Or(slices.Concat(setting.No, setting.Unlimited), schedule.NoDeadline, setting.Time), nil)
 	deadline.String = func() string { return "" } // clocks differ, and only rank 0's is used
 	return []setting.Setting{
-		setting.New("CKPT_INTERVAL", &o.Interval, Interval{}, "a count of steps, a duration such as 30m, auto or off", parseInterval,
-			func(i Interval) bool { return i.Steps > 0 && i.Time == 0 || i.Steps == 0 && i.Time >= Never }),
+		setting.New("CKPT_INTERVAL", &o.Interval, Interval{}, "a count of steps, a duration such as 30m, auto or off", parseInterval, validInterval),
 		mtbf("CKPT_MTBF", &o.MTBF),
 		mtbf("CKPT_NODE_MTBF", &o.NodeMTBF),
 		setting.New("CKPT_SAFETY", &o.Safety, 1, "a number from 0.1 to 100", setting.Float, func(f float64) bool { return f >= 0.1 && f <= 100 }),
@@ -172,6 +175,10 @@ func (o *Options) tickSettings() []setting.Setting {
 			setting.Off(Never, setting.Int), positiveOrNever),
 		switchSetting("CKPT_CHECK_FINITE", &o.CheckFinite, Off),
 	}
+}
+
+func validInterval(i Interval) bool {
+	return i.Steps > 0 && i.Time == 0 || i.Steps == 0 && i.Time >= Never
 }
 
 func parseInterval(text string) (Interval, error) {

@@ -24,6 +24,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/setting"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/restart"
 )
@@ -94,7 +95,8 @@ func (b *builder) open(dir string) (*engine.Engine, error) {
 	b.config = engine.Config{
 		Name: b.dir, Team: b.Team, Clock: b.Clock, Log: b.Log, Watchdog: clock.NewWatchdog(o.Watchdog, b.Log, b.Team.Rank()),
 		NewReader: restart.NewReader, Import: b.importFile, Check: b.Check, Warnings: b.Warnings, Signals: o.Signals,
-		Repair: o.Repair, Fresh: o.Fresh, Version: o.Version, Attrs: o.Attrs, Compress: compressions[o.Compress], Tiling: o.tiling(),
+		Policy: tier.Policy{Keep: o.Keep, Milestones: tier.Milestones{Steps: o.Milestone.Steps, Period: o.Milestone.Time}},
+		Guest:  o.Guest, Run: o.Run, Repair: o.Repair, Fresh: o.Fresh, Version: o.Version, Attrs: o.Attrs, Compress: compressions[o.Compress], Tiling: o.tiling(),
 		CheckFinite: o.CheckFinite == On, Buffer: o.Buffer, RestoreStep: o.RestoreStep, MaxCrashes: o.MaxCrashes, FlushEvery: o.FlushEvery,
 		Schedule: schedule.Policy{
 			Steps: o.Interval.Steps, Interval: o.Interval.Time, MTBF: o.MTBF, NodeMTBF: o.NodeMTBF, Safety: o.Safety,
@@ -134,6 +136,9 @@ func (b *builder) configure(dir string) error {
 		}
 		env := maps.Clone(b.Env)
 		maps.DeleteFunc(env, func(name, _ string) bool { return !strings.HasPrefix(strings.ToUpper(name), envPrefix) })
+		if err := b.scopeRestoreStep(env, dir); err != nil {
+			return decision{}, err
+		}
 		unknown, err := b.opts.resolve(env)
 		for _, name := range unknown {
 			b.Log.Warn("ckpt: ignoring an unknown setting", "name", name)

@@ -1,12 +1,10 @@
 package tier
 
-import (
-	"errors"
-)
-
 // Records are a store's small named files, such as a request to halt. All methods
 // are local, and safe for concurrent use.
 type Records interface {
+	// Names lists the records, and perhaps other things that the store holds.
+	Names() ([]string, error)
 	// Has reports whether a record is known to exist.
 	Has(name string) bool
 	// Get returns a record, or fs.ErrNotExist.
@@ -14,7 +12,7 @@ type Records interface {
 	// Put durably creates or replaces a record. A crash may leave a mix of the old
 	// contents and the new.
 	Put(name string, data []byte) error
-	// Delete removes a record, if it exists.
+	// Delete durably removes a record, if it exists.
 	Delete(name string) error
 }
 
@@ -35,14 +33,3 @@ func CancelHalt(r Records) error { return r.Delete(HaltRecord) }
 
 // HaltRequested reports whether the HaltRecord exists.
 func HaltRequested(r Records) bool { return r.Has(HaltRecord) }
-
-// LoadsRecord names the crash guard's count for a checkpoint. It has one byte for each
-// time that a program loaded the checkpoint and then crashed.
-func LoadsRecord(sequence int) string { return Name(sequence) + ".loads" }
-
-// SuspectRecord names the record with which the crash guard sets a checkpoint aside.
-func SuspectRecord(sequence int) string { return Name(sequence) + ".suspect" }
-
-// ErrSuspect is what to give [Expired] for a checkpoint that has a SuspectRecord, so
-// that it neither counts as kept nor expires.
-var ErrSuspect = errors.New("the crash guard has set the checkpoint aside")

@@ -1,6 +1,9 @@
 package tier
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // AbandonedAfter is how long another job's attempt must lie untouched before it is
 // deleted without proof that the job is dead.
@@ -15,37 +18,93 @@ type Condition struct {
 	Sequence, Oldest int
 }
 
-// Expired returns those of the sequence numbers, which are newest first, that are not
-// needed in order to keep the given number of good checkpoints.
-//
-// If the newest is incremental, one checkpoint that shares no file with it stays too. A
-// damaged checkpoint does not count as kept, and expires once enough newer ones are
-// good. One that inspect returns an error for does not count either, and never expires.
-func Expired(sequences []int, keep int, inspect func(sequence int) (Condition, error)) (expired []int) {
-	if len(sequences) <= keep {
-		return nil
-	}
+// A Reason says why pruning keeps a checkpoint, or that it does not.
+type Reason string
+
+// The reasons.
+const (
+	Recent    Reason = "recent"    // It is among the newest good ones.
+	Pinned    Reason = "pinned"    // It has a PinRecord.
+	Milestone Reason = "milestone" // It has a MilestoneRecord.
+	// Independent is the one that shares no file with the newest, if that is incremental.
+	Independent Reason = "independent"
+	Suspect     Reason = "suspect" // It stays for people to look into.
+	Unknown     Reason = "unknown" // It cannot be inspected, so it might be good.
+	// Outgoing is one that is damaged or abandoned. It stays until enough newer ones are good.
+	Outgoing Reason = "outgoing"
+
+	Expired  Reason = "expired"  // It is good, but not needed.
+	Replaced Reason = "replaced" // It was Outgoing.
+)
+
+// Prunes reports whether a checkpoint with this reason is to go.
+func (r Reason) Prunes() bool { return r == Expired || r == Replaced }
+
+// Judge returns the reason for each of the sequence numbers, which are newest first, so that
+// the given number of good checkpoints is kept. That may be KeepAll. Damaged, abandoned and suspect
+// ones do not count as kept. This is the one rule by which jobs and commands prune.
+func (m *Marks) Judge(sequences []int, keep int, inspect func(sequence int) (Condition, error)) []Reason {
+	reasons := make([]Reason, len(sequences))
 	var newest Condition
 	kept, independent := 0, false
-	for _, sequence := range sequences {
+	judge := func(sequence int) Reason {
+		enough := keep != KeepAll && kept >= keep
+		if m.Suspect[sequence] {
+			return Suspect
+		}
+		if enough && independent && m.holds(sequence) != "" {
+			return Expired // A long campaign has many of these, and they need no look.
+		}
 		c, err := inspect(sequence)
-		switch {
+		switch unwanted := c.Damaged || m.Abandoned(sequence); {
 		case err != nil:
-		case c.Damaged:
-			if kept >= keep {
-				expired = append(expired, sequence)
-			}
-		case kept < keep, !independent && c.Sequence < newest.Oldest:
-			if kept == 0 {
-				newest = c
-			}
-			kept++
-			independent = independent || !newest.Incremental || c.Sequence < newest.Oldest
-		default:
-			expired = append(expired, sequence)
+			return Unknown
+		case unwanted && enough:
+			return Replaced
+		case unwanted:
+			return Outgoing
+		case enough && (independent || c.Sequence >= newest.Oldest):
+			return Expired
+		}
+		if kept == 0 {
+			newest = c
+		}
+		kept++
+		independent = independent || !newest.Incremental || c.Sequence < newest.Oldest
+		if enough {
+			return Independent
+		}
+		return Recent
+	}
+	for i, sequence := range sequences {
+		reasons[i] = judge(sequence)
+		reasons[i] = cmp.Or(m.holds(sequence), reasons[i])
+	}
+	return reasons
+}
+
+// holds returns the mark that keeps a checkpoint for good, if it has one.
+func (m *Marks) holds(sequence int) Reason {
+	switch {
+	case m.Pinned[sequence]:
+		return Pinned
+	case m.Milestone[sequence]:
+		return Milestone
+	}
+	return ""
+}
+
+// Prunable returns those of the sequence numbers that [Marks.Judge] lets go.
+func (m *Marks) Prunable(sequences []int, keep int, inspect func(sequence int) (Condition, error)) (list []int) {
+	if keep == KeepAll || len(sequences) <= keep {
+		return nil
+	}
+	for i, reason := range m.Judge(sequences, keep, inspect) {
+		if reason.Prunes() {
+			list = append(list, sequences[i])
 		}
 	}
-	return expired
+	return list
 }
 
 // Sequences returns the sequence numbers of entries.

@@ -1,5 +1,5 @@
-// Package inspect lists, verifies, measures and prunes checkpoints from outside
-// a job. It needs no MPI, takes no lock, and is safe beside a running writer.
+// Package inspect lists, verifies, measures, pins and prunes checkpoints from outside
+// a job. It needs no MPI, and is safe beside a running writer. Only a rollback takes the lock.
 package inspect
 
 import (
@@ -13,6 +13,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -26,6 +27,7 @@ type Target struct {
 	// Checkpoints are the committed, local and partial ones, oldest first. One
 	// that is in a local tier and also committed here counts as committed.
 	Checkpoints []Checkpoint
+	marks       *tier.Marks
 }
 
 // A Checkpoint is a directory that may hold one. Its entry is zero if the
@@ -55,7 +57,11 @@ func Locate(fsys vfs.FS, path string) (*Target, error) {
 	if directory.IsCheckpoint(fsys, path, names) {
 		t.Single, t.Store.Dir = true, filepath.Join(path, "..")
 		t.Checkpoints = []Checkpoint{{entry, fsys, path}}
+		t.marks, _ = t.Store.Marks() // One checkpoint can be read even if the directory above it cannot.
 		return t, nil
+	}
+	if t.marks, err = t.Store.Marks(); err != nil {
+		return nil, err
 	}
 	entries, err := t.Store.Entries()
 	for _, e := range slices.Backward(entries) {
@@ -67,10 +73,11 @@ func Locate(fsys vfs.FS, path string) (*Target, error) {
 	return t, err
 }
 
-// Committed returns the committed checkpoints of any tier, oldest first, and
-// only those of a step unless that is nil. It is ErrNoCheckpoint if there are none.
+// Committed returns the committed checkpoints of any tier, and only those of a step unless
+// that is nil. The last is the one that a job would restore: the abandoned ones come first, and the
+// rest follow, oldest first. It is ErrNoCheckpoint if there are none.
 func (t *Target) Committed(step *int) ([]Checkpoint, error) {
-	var found []Checkpoint
+	var abandoned, found []Checkpoint
 	var unread error
 	for _, c := range t.Checkpoints {
 		if c.State != directory.Committed && c.State != directory.Local {
@@ -83,8 +90,13 @@ func (t *Target) Committed(step *int) ([]Checkpoint, error) {
 				continue
 			}
 		}
-		found = append(found, c)
+		if t.marks.Abandoned(c.Sequence) {
+			abandoned = append(abandoned, c)
+		} else {
+			found = append(found, c)
+		}
 	}
+	found = append(abandoned, found...)
 	switch {
 	case len(found) > 0:
 		return found, nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
@@ -57,26 +58,26 @@ func (t *Target) Expired(keep int) ([]Checkpoint, error) {
 	if t.Single && t.Checkpoints[0].Sequence == 0 {
 		return nil, fmt.Errorf("%s is not in a store, so nothing replaces it", t.Path)
 	}
-	sequences, err := t.Store.Expired(keep)
+	reasons, err := t.Store.Judge(keep)
 	if err != nil {
 		return nil, err
 	}
 	expired := slices.DeleteFunc(slices.Clone(t.Checkpoints), func(c Checkpoint) bool {
-		return c.State != directory.Committed || !slices.Contains(sequences, c.Sequence)
+		return c.State != directory.Committed || !reasons[c.Sequence].Prunes()
 	})
 	if len(expired) == 0 {
 		return nil, nil
 	}
-	return expired, checkSurvivors(t.Store, sequences)
+	return expired, checkSurvivors(t.Store, reasons)
 }
 
 // checkSurvivors returns an error if a checkpoint that is to be kept has lost a file but is
 // not marked as damaged. Pruning would otherwise remove good checkpoints in its favour.
-func checkSurvivors(store directory.Store, expired []int) error {
+func checkSurvivors(store directory.Store, reasons map[int]tier.Reason) error {
 	sequences, err := store.List()
 	for _, sequence := range sequences {
 		c := Checkpoint{directory.Entry{Sequence: sequence}, store.FS, store.Path(sequence)}
-		if slices.Contains(expired, sequence) || errors.Is(c.mark(), errs.ErrCorrupt) {
+		if reasons[sequence].Prunes() || errors.Is(c.mark(), errs.ErrCorrupt) {
 			continue
 		}
 		if src, err := c.Open(); err == nil {
@@ -89,13 +90,16 @@ func checkSurvivors(store directory.Store, expired []int) error {
 }
 
 // Remove deletes committed checkpoints, and returns those that are out of the store.
-func (t *Target) Remove(checkpoints []Checkpoint) (_ []Checkpoint, err error) {
-	var retired []int
+func (t *Target) Remove(checkpoints []Checkpoint) (removed []Checkpoint, err error) {
+	var sequences []int
 	for _, c := range checkpoints {
-		if err = t.Store.Retire(c.Entry); err != nil {
+		var retired bool
+		if retired, err = t.Store.Prune(c.Sequence); err != nil {
 			break
 		}
-		retired = append(retired, c.Sequence)
+		if retired {
+			removed, sequences = append(removed, c), append(sequences, c.Sequence)
+		}
 	}
-	return checkpoints[:len(retired)], errors.Join(err, t.Store.Erase(retired))
+	return removed, errors.Join(err, t.Store.Erase(sequences))
 }

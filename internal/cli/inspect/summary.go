@@ -51,6 +51,7 @@ type Summary struct {
 	Tier    string `json:"tier"`
 	Health  Health `json:"health"`
 	Problem string `json:"problem,omitempty"`
+	Standing
 	// Facts is nil if the manifest could not be read.
 	*Facts
 }
@@ -65,13 +66,16 @@ type Facts struct {
 	Bytes    int64     `json:"bytes"`
 	Stored   int64     `json:"stored"`
 	Ratio    float64   `json:"ratio"`
+
+	Parent *format.Parent `json:"parent,omitempty"`
 }
 
 // List summarizes the checkpoints, oldest first.
 func (t *Target) List() []Summary {
-	list := []Summary{}
+	list, standing := []Summary{}, t.standings()
 	for _, c := range t.Checkpoints {
 		if s := c.Summarize(); s.Health != Pruned && c.State != directory.Pruned {
+			s.Standing = standing(c)
 			list = append(list, s)
 		}
 	}
@@ -100,7 +104,7 @@ func (c Checkpoint) summarize(m *format.Manifest) Summary {
 	if s.Problem == "" && c.store().Has(tier.SuspectRecord(c.Sequence)) {
 		s.Health = Suspect
 	}
-	s.Facts = &Facts{m.Sequence, m.Step, m.Time, m.Ranks, m.Layout, m.Bytes, m.Stored, 1}
+	s.Facts = &Facts{m.Sequence, m.Step, m.Time, m.Ranks, m.Layout, m.Bytes, m.Stored, 1, m.Parent}
 	if m.Stored > 0 {
 		s.Ratio = float64(m.Bytes) / float64(m.Stored)
 	}

@@ -41,7 +41,9 @@ type Job struct {
 	DoneFile string
 	// Halted reports whether a halt is requested.
 	Halted func() bool
-	Logf   func(format string, args ...any)
+	// Environ, if not nil, returns the environment of a launch.
+	Environ func() []string
+	Logf    func(format string, args ...any)
 
 	signals  chan os.Signal
 	stopped  os.Signal // the first that means stop
@@ -123,6 +125,9 @@ func (j *Job) sleep(pause time.Duration) {
 func (j *Job) launch() (status int, failure string, _ error) {
 	cmd := exec.Command(j.Command[0], j.Command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if j.Environ != nil {
+		cmd.Env = j.Environ()
+	}
 	detach(cmd)
 	before := j.doneAt()
 	j.halting()

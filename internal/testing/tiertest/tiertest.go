@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -207,12 +208,17 @@ func checkRecords(r *rank, records tier.Records) {
 	const name = tier.HaltRecord
 	for _, text := range []string{"a long text", "short", ""} {
 		r.Check(records.Put(name, []byte(text)))
-		if got, err := records.Get(name); err != nil || string(got) != text || !records.Has(name) {
+		if got, err := records.Get(name); err != nil || string(got) != text || !records.Has(name) || !listed(records, name) {
 			r.Errorf("put %q, got %q, %v", text, got, err)
 		}
 	}
 	r.Check(errors.Join(records.Delete(name), records.Delete(name)))
-	if _, err := records.Get(name); !errors.Is(err, fs.ErrNotExist) || records.Has(name) {
+	if _, err := records.Get(name); !errors.Is(err, fs.ErrNotExist) || records.Has(name) || listed(records, name) {
 		r.Errorf("a deleted record gives %v", err)
 	}
+}
+
+func listed(records tier.Records, name string) bool {
+	names, err := records.Names()
+	return err == nil && slices.Contains(names, name)
 }

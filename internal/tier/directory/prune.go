@@ -12,17 +12,35 @@ import (
 	"github.com/ckpt-go/ckpt/internal/tier"
 )
 
-// Expired returns the checkpoints that a job would prune in order to keep the given
-// number of good ones.
-func (s Store) Expired(keep int) ([]int, error) {
+// Judge returns why a job that keeps the given number of good checkpoints would keep or prune
+// each of the committed ones.
+func (s Store) Judge(keep int) (map[int]tier.Reason, error) {
 	sequences, err := s.List()
-	reader := newTier(Config{FS: s.FS, Dir: s.Dir})
-	return tier.Expired(sequences, keep, func(sequence int) (tier.Condition, error) {
-		if s.Has(tier.SuspectRecord(sequence)) {
-			return tier.Condition{}, tier.ErrSuspect
-		}
-		return reader.Inspect(sequence)
-	}), err
+	if err != nil {
+		return nil, err
+	}
+	marks, err := s.Marks()
+	if err != nil {
+		return nil, err
+	}
+	reasons := make(map[int]tier.Reason, len(sequences))
+	for i, reason := range marks.Judge(sequences, keep, newTier(Config{FS: s.FS, Dir: s.Dir}).Inspect) {
+		reasons[sequences[i]] = reason
+	}
+	return reasons, nil
+}
+
+// Prune retires a committed checkpoint, unless it has been pinned since it was judged. Pinning
+// takes no lock: it puts its record, and then looks whether the checkpoint is still there. So
+// either it learns that it came too late, or its record is seen here.
+func (s Store) Prune(sequence int) (retired bool, _ error) {
+	if err := s.Retire(Entry{sequence, Committed}); err != nil {
+		return false, err
+	}
+	if !s.Has(tier.PinRecord(sequence)) {
+		return true, nil
+	}
+	return false, errors.Join(s.FS.Rename(s.PathOf(Entry{sequence, Pruned}), s.Path(sequence)), s.FS.SyncDir(s.Dir))
 }
 
 // Remove implements tier.Tier. It needs no communication.
@@ -33,7 +51,8 @@ func (t *Tier) Remove(expired, _ []int) error {
 	t.lockWhenIdle()
 	defer t.mu.Unlock()
 	for _, sequence := range expired {
-		t.warn("cannot prune", t.Retire(Entry{sequence, Committed}))
+		_, err := t.Prune(sequence)
+		t.warn("cannot prune", err)
 		delete(t.known, sequence)
 	}
 	if len(expired) > 0 || len(t.failed) > 0 || !t.tidy {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/tier"
@@ -12,6 +13,24 @@ import (
 
 // maxRecord bounds what Get reads.
 const maxRecord = 1 << 20
+
+// Names implements tier.Records.
+func (s Store) Names() ([]string, error) {
+	names, err := s.FS.ReadDir(s.Dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return names, err
+}
+
+// Marks returns what the store's records say of its checkpoints.
+func (s Store) Marks() (*tier.Marks, error) {
+	entries, err := s.Restorable()
+	if err != nil || len(entries) == 0 {
+		return new(tier.Marks), err
+	}
+	return tier.ReadMarks(s, entries[0].Sequence)
+}
 
 // Has implements tier.Records.
 func (s Store) Has(name string) bool {
@@ -42,10 +61,13 @@ func (s Store) Put(name string, data []byte) error {
 
 // Delete implements tier.Records.
 func (s Store) Delete(name string) error {
-	if err := s.FS.Remove(filepath.Join(s.Dir, name)); !errors.Is(err, fs.ErrNotExist) {
+	switch err := s.FS.Remove(filepath.Join(s.Dir, name)); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
 		return err
 	}
-	return nil
+	return s.FS.SyncDir(s.Dir)
 }
 
 func (s Store) openOrCreate(name string) (vfs.File, error) {
@@ -57,13 +79,13 @@ func (s Store) openOrCreate(name string) (vfs.File, error) {
 	return f, err
 }
 
-// deleteRecordsBeyond deletes the crash guard's records of checkpoints that were deleted
+// deleteRecordsBeyond deletes the records of checkpoints that were deleted
 // by hand, and whose sequence numbers are going to be used again.
 func (s Store) deleteRecordsBeyond(last int) error {
 	names, err := s.FS.ReadDir(s.Dir)
 	for _, name := range names {
 		e, ok := ParseName(strings.TrimSuffix(name, filepath.Ext(name)))
-		if ok && e.Sequence > last && (name == tier.LoadsRecord(e.Sequence) || name == tier.SuspectRecord(e.Sequence)) {
+		if ok && e.Sequence > last && slices.Contains(tier.RecordsOf(e.Sequence), name) {
 			err = errors.Join(err, s.Delete(name))
 		}
 	}

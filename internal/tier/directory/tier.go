@@ -102,6 +102,11 @@ func (t *Tier) openForWriting() (err error) {
 	if err := t.deleteRecordsBeyond(t.last); err != nil {
 		return err
 	}
+	marks, err := tier.ReadMarks(t, t.last)
+	if err != nil {
+		return err
+	}
+	t.last = marks.Last()
 	t.sweep()
 	return nil
 }

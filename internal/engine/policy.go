@@ -1,0 +1,171 @@
+package engine
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier"
+)
+
+// settlePolicy decides what the home keeps, from what the launch names and what the store remembers.
+// No failure of the store's records stops the job: it then keeps more. It is collective.
+func (e *Engine) settlePolicy() (err error) {
+	e.policy = tier.Policy{Keep: tier.KeepAll}
+	if !e.config.Guest {
+		e.policy, err = team.Decide(e.team, func() (tier.Policy, error) { return e.choosePolicy(), nil })
+	}
+	e.home.Keep = e.policy.Keep
+	return err
+}
+
+// choosePolicy runs on rank 0.
+func (e *Engine) choosePolicy() tier.Policy {
+	named := e.config.Policy
+	stored, err := tier.ReadPolicy(e.config.Home)
+	absent := errors.Is(err, fs.ErrNotExist)
+	if absent && named.Keep == 0 {
+		if err := e.pinArchive(); err != nil {
+			e.log.Warn("ckpt: cannot pin the older checkpoints, so this job keeps all", "err", err)
+			return named.Follow(stored)
+		}
+		stored.Keep = tier.DefaultKeep
+	}
+	policy := named.Follow(stored)
+	switch {
+	case err != nil && !absent && named.Keep == 0:
+		e.log.Warn("ckpt: cannot read the store's policy, so this job keeps all checkpoints; set CKPT_KEEP", "err", err)
+		return policy
+	case policy.Tighter(stored):
+		if steps := e.stepsLost(policy, stored); len(steps) > 0 || err == nil {
+			e.log.Warn("ckpt: CKPT_KEEP is tighter than the store's policy, and the next save removes more",
+				"keep", policy.Keep, "checkpoints", len(steps), "steps", abridge(steps))
+			e.unrecorded = true // A launch that is stopped before its first save then changes nothing.
+			return policy
+		}
+	}
+	if absent || errors.Is(err, errs.ErrCorrupt) || err == nil && policy != stored {
+		e.recordPolicy(policy)
+	}
+	return policy
+}
+
+func (e *Engine) recordPolicy(p tier.Policy) {
+	err := tier.WritePolicy(e.config.Home, p)
+	if err != nil {
+		e.log.Warn("ckpt: cannot record the store's policy", "err", err)
+	}
+	e.unrecorded = err != nil
+}
+
+// abridge returns the first and the last few of a list, as text for the log.
+func abridge(steps []int) any {
+	const few = 10
+	if len(steps) <= 2*few {
+		return steps
+	}
+	return []any{steps[:few], "...", steps[len(steps)-few:]}
+}
+
+// judgeHome returns the home's checkpoints, newest first, and what keeps each of them.
+func (e *Engine) judgeHome(keep int) ([]int, []tier.Reason, error) {
+	entries, err := e.home.List()
+	if err != nil || len(entries) == 0 {
+		return nil, nil, err
+	}
+	marks, err := tier.ReadMarks(e.config.Home, entries[0].Sequence)
+	if err != nil {
+		return nil, nil, err
+	}
+	sequences := tier.Sequences(entries)
+	return sequences, marks.Judge(sequences, keep, e.home.Inspect), nil
+}
+
+// pinArchive pins the good checkpoints that the default would not have kept, in a store that
+// remembers no policy. Someone has gone to the trouble of keeping them.
+func (e *Engine) pinArchive() error {
+	sequences, reasons, err := e.judgeHome(tier.DefaultKeep)
+	pinned := 0
+	for i, sequence := range sequences {
+		if reasons[i] != tier.Expired {
+			continue
+		}
+		if err := tier.Pin(e.config.Home, sequence, "kept before the store had a policy"); err != nil {
+			return err
+		}
+		pinned++
+	}
+	if pinned > 0 {
+		e.log.Warn("ckpt: pinned the older checkpoints, since the store has no policy yet; ckpt pin --remove lets one go", "checkpoints", pinned)
+	}
+	return err
+}
+
+// stepsLost returns the steps of the good checkpoints that the next save removes under a policy,
+// and would have kept under the one before.
+func (e *Engine) stepsLost(policy, before tier.Policy) (steps []int) {
+	afterSave := func(p tier.Policy) int { return max(p.Keep-1, tier.KeepAll) }
+	sequences, now, err := e.judgeHome(afterSave(policy))
+	_, earlier, earlierErr := e.judgeHome(afterSave(before))
+	if err != nil || earlierErr != nil || len(now) != len(earlier) {
+		return nil
+	}
+	for i, sequence := range slices.Backward(sequences) {
+		if now[i] != tier.Expired || earlier[i] == tier.Expired {
+			continue
+		}
+		if m, err := e.home.Manifest(sequence); err == nil {
+			steps = append(steps, m.Step)
+		}
+	}
+	return steps
+}
+
+// committedAtHome does the bookkeeping for a checkpoint that has reached the home, before
+// anything is pruned. Only rank 0 calls it.
+func (e *Engine) committedAtHome(m *format.Manifest) {
+	if e.unrecorded {
+		e.recordPolicy(e.policy)
+	}
+	if !e.policy.Milestones.On() {
+		return
+	}
+	first, err := e.opensSpan(m)
+	if first || err != nil { // One milestone too many costs only space.
+		err = e.config.Home.Put(tier.MilestoneRecord(m.Sequence), nil)
+	}
+	if err != nil {
+		e.log.Warn("ckpt: cannot mark a milestone", "step", m.Step, "err", err)
+	}
+}
+
+// opensSpan reports whether the span of a checkpoint still lacks a good milestone.
+func (e *Engine) opensSpan(m *format.Manifest) (bool, error) {
+	spans := e.policy.Milestones
+	span := spans.Span(m.Step, m.Time)
+	if m.Step > 0 && m.Step < spans.Steps {
+		return false, nil // That span's milestone is the initial state.
+	}
+	marks, err := tier.ReadMarks(e.config.Home, m.Sequence)
+	if err != nil {
+		return false, err
+	}
+	last := 0
+	for sequence := range marks.Milestone {
+		if sequence < m.Sequence && !marks.Abandoned(sequence) {
+			last = max(last, sequence)
+		}
+	}
+	if last == 0 {
+		return true, nil
+	}
+	previous, err := e.home.Manifest(last)
+	if err != nil {
+		return false, err
+	}
+	c, err := e.home.Inspect(last)
+	return c.Damaged || spans.Span(previous.Step, previous.Time) != span, err
+}

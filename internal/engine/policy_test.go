@@ -1,0 +1,130 @@
+package engine_test
+
+import (
+	"path"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ckpt-go/ckpt/internal/setup"
+	"github.com/ckpt-go/ckpt/internal/testing/simjob"
+	"github.com/ckpt-go/ckpt/internal/tier"
+)
+
+// launch runs a job that goes on from the store's checkpoint, if it has one, and saves some steps.
+func launch(c *simjob.Cluster, opts setup.Options, steps ...int) *simjob.Job {
+	c.T.Helper()
+	j := c.Open(simjob.Spec{Options: opts})
+	if c.Listing() != "" {
+		_, err := j.Restore()
+		c.Must(err)
+	}
+	saveSteps(j, steps...)
+	c.Must(j.Close())
+	return j
+}
+
+var policyPath = path.Join(simjob.Dir, tier.PolicyRecord)
+
+func TestLaunchFollowsTheStoresPolicy(t *testing.T) {
+	c := simjob.NewCluster(t, *seed)
+	launch(c, setup.Options{Keep: setup.Never}, 10, 20, 30)
+	if j := launch(c, setup.Options{}, 40); j.Log() != "" {
+		t.Errorf("the job has logged %s", j.Log())
+	}
+	wantListing(c, "1 2 3 4")
+
+	// A tighter one says what it removes, and counts only from its first save on.
+	wantLog(launch(c, setup.Options{Keep: 3}), `steps="[10 20]"`)
+	launch(c, setup.Options{}, 50)
+	wantListing(c, "1 2 3 4 5")
+	wantLog(launch(c, setup.Options{Keep: 3}, 60), `steps="[10 20 30]"`)
+	launch(c, setup.Options{}, 70)
+	wantListing(c, "5 6 7")
+
+	launch(c, setup.Options{Keep: 1}, 80)
+	wantListing(c, "8")
+	launch(c, setup.Options{}, 90, 100)
+	wantListing(c, "9 10")
+
+	launch(c, setup.Options{Guest: true}, 110)
+	wantListing(c, "9 10 11")
+	launch(c, setup.Options{}, 120)
+	wantListing(c, "11 12")
+}
+
+func TestPolicySurvivesAPowerCut(t *testing.T) {
+	c := simjob.NewCluster(t, *seed)
+	launch(c, setup.Options{}, 1)
+	c.Open(simjob.Spec{Options: setup.Options{Keep: setup.Never}}).Kill()
+	c = c.With(c.Disk.Synced())
+	launch(c, setup.Options{}, 2, 3)
+	wantListing(c, "1 2 3")
+}
+
+func TestStoreWithoutAPolicyHasItsArchivePinnedOnce(t *testing.T) {
+	c := simjob.NewCluster(t, *seed)
+	launch(c, setup.Options{Keep: setup.Never}, 1, 2, 3, 4, 5)
+	c.Must(c.Shell().Remove(policyPath))
+	c.Must(c.Shell().WriteFile(simjob.Dir+"/ckpt-00000002/damaged.txt", nil))
+
+	var faults trap
+	faults.fail(`0 .*\.pin`, syscall.EDQUOT)
+	j := c.Open(simjob.Spec{Hook: faults.hook, Options: setup.Options{Fresh: true}})
+	saveSteps(j, 6)
+	c.Must(j.Close())
+	wantLog(j, "keeps all")
+	wantListing(c, "1 2 3 4 5 6")
+
+	wantLog(launch(c, setup.Options{}, 7, 8), "checkpoints=3")
+	wantListing(c, "1 1.pin 3 3.pin 4 4.pin 7 8")
+	c.Must(c.Shell().Remove(simjob.Dir + "/ckpt-00000003.pin"))
+	if j := launch(c, setup.Options{}, 9); strings.Contains(j.Log(), "pinned") {
+		t.Errorf("the job has logged %s", j.Log())
+	}
+	wantListing(c, "1 1.pin 4 4.pin 8 9")
+}
+
+func TestDamagedPolicyKeepsAll(t *testing.T) {
+	c := simjob.NewCluster(t, *seed)
+	launch(c, setup.Options{Keep: 3}, 1, 2, 3)
+	c.Must(c.Shell().Flip(policyPath, 8))
+	wantLog(launch(c, setup.Options{}, 4), "cannot read the store's policy")
+	wantListing(c, "1 2 3 4")
+	launch(c, setup.Options{Keep: 3}, 5)
+	launch(c, setup.Options{}, 6)
+	wantListing(c, "4 5 6")
+}
+
+func TestMilestonesBySteps(t *testing.T) {
+	for _, opts := range []setup.Options{{}, {LocalDir: simjob.Fast, FlushEvery: setup.Never}} {
+		c := simjob.NewCluster(t, *seed)
+		first := opts
+		first.Milestone.Steps = 100
+		launch(c, first, 30, 100, 130, 160)
+		launch(c, opts, 190, 220, 250, 280)
+		opts.Milestone.Time = setup.Never
+		launch(c, opts, 310, 340)
+		opts.Milestone.Time, opts.Keep = 0, 1
+		launch(c, opts, 400)
+		if got := strings.Replace(c.Listing(), " 11.local", "", 1); got != "2 2.milestone 6 6.milestone 11" {
+			t.Errorf("with the tier %q, the store holds %s", opts.LocalDir, got)
+		}
+	}
+}
+
+func TestMilestonesByTime(t *testing.T) {
+	c := simjob.NewCluster(t, *seed)
+	c.Clock.Advance(c.Clock.Now().Truncate(24 * time.Hour).Add(25 * time.Hour).Sub(c.Clock.Now()))
+	j := c.Open(simjob.Spec{Options: setup.Options{Keep: 1}, Env: map[string]string{"CKPT_MILESTONE": " 1D "}})
+	for step := 1; step <= 7; step++ {
+		saveSteps(j, step)
+		c.Clock.Advance(8 * time.Hour)
+		if step == 4 { // The next of the same day stands in for a damaged milestone.
+			c.Must(c.Shell().WriteFile(simjob.Dir+"/ckpt-00000004/damaged.txt", nil))
+		}
+	}
+	c.Must(j.Close())
+	wantListing(c, "1 1.milestone 4 4.milestone 5 5.milestone 7 7.milestone")
+}
