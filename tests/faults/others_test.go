@@ -26,6 +26,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
+	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -211,8 +212,8 @@ func TestTwoFlushes(t *testing.T) {
 		a := stage.Attempt{Group: group, Manifest: m}
 		if attempt.Reserve(&a) == nil && vfs.WriteFile(a.FS, filepath.Join(a.Dir, m.Files[0].Name), data) == nil && attempt.Commit() == nil {
 			flushed.Store(true)
-			expired, _ := w.Expired(1)
-			check(t, w.Remove(expired, nil))
+			sequences, _ := w.Store.List()
+			check(t, w.Remove(new(tier.Marks).Prunable(sequences, 1, w.Inspect), nil))
 		} else {
 			attempt.Abort()
 		}
