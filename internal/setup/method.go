@@ -39,7 +39,7 @@ func (b *builder) chooseLayout(fsys vfs.FS, group stage.Group) (stage.Layout, er
 	noMPIIO := b.whyNoMPIIO(at)
 	writes, striping := b.chooseWrites(at, noMPIIO), b.chooseStriping(at, noMPIIO)
 	if b.Team.Rank() == 0 {
-		b.Log.Info("ckpt: store opened", "dir", b.dir, "layout", b.opts.Layout, "fs", at.FileSystem, "leaders", at.leaders,
+		b.Log.Info("ckpt: store opened", "layout", b.opts.Layout, "fs", at.FileSystem, "leaders", at.leaders,
 			"io", b.describeDirect(at), "writes", writes, "striping", striping)
 	}
 	switch b.opts.Layout {

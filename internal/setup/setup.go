@@ -88,6 +88,7 @@ func (b *builder) open(dir string) (*engine.Engine, error) {
 	if err := b.configure(dir); err != nil {
 		return nil, err
 	}
+	b.Log = storeLog(b.Log, b.dir)
 	o := &b.opts
 	if !o.ReadOnly {
 		engine.CatchSignals(b.Warnings, o.Signals)
@@ -140,10 +141,10 @@ func (b *builder) configure(dir string) error {
 			return decision{}, err
 		}
 		unknown, err := b.opts.resolve(env)
-		for _, name := range unknown {
-			b.Log.Warn("ckpt: ignoring an unknown setting", "name", name)
-		}
 		path, pathErr := vfs.Abs(dir)
+		for _, name := range unknown {
+			storeLog(b.Log, cmp.Or(path, dir)).Warn("ckpt: ignoring an unknown setting", "name", name)
+		}
 		return decision{[]byte(path), env, describe()}, cmp.Or(err, pathErr)
 	})
 	b.dir = string(first.Dir)
