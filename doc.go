@@ -28,6 +28,7 @@
 //   - [Value] is a Go value that is the same on all ranks, such as the time.
 //   - [Local] is a Go value that differs from rank to rank.
 //   - [Struct] returns one of these for each field of a struct.
+//   - [Appended] is a log or time series, which a restore brings back to its length at the save.
 //
 // # Collective and local calls
 //

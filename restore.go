@@ -3,7 +3,7 @@ package ckpt
 import (
 	"errors"
 
-	"github.com/ckpt-go/ckpt/internal/vars"
+	ivars "github.com/ckpt-go/ckpt/internal/vars"
 )
 
 // Restore loads vars from the newest good checkpoint and returns its step. The
@@ -11,12 +11,12 @@ import (
 //
 // It returns [ErrNoCheckpoint], and leaves vars alone, only if nothing was ever
 // committed. If all checkpoints were renamed or removed, that is [ErrCorrupt],
-// unless [Options.Fresh] is set. A damaged checkpoint is logged and passed over
-// for the one before.
+// unless [Options.Fresh] is set. A fresh start moves the contents of [Appended]
+// files aside. A damaged checkpoint is logged and passed over for the one before.
 // Any other error is returned, and the variables' contents are then undefined.
 // It is collective.
 func (s *Store) Restore(vars ...Var) (step int, err error) {
-	return s.RestoreFunc(func(c *Checkpoint) error { return c.Read(vars...) })
+	return s.engine().Restore(func(r *ivars.Reader) error { return r.Read(unwrap(vars)) }, unwrap(vars)...)
 }
 
 // RestoreFunc is [Store.Restore] for a program that must see what a checkpoint
@@ -30,7 +30,7 @@ func (s *Store) Restore(vars ...Var) (step int, err error) {
 // damaged, and never matches [ErrNoCheckpoint], even if it comes from another
 // store. It is collective.
 func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) {
-	return s.engine().Restore(func(r *vars.Reader) error {
+	return s.engine().Restore(func(r *ivars.Reader) error {
 		if load == nil {
 			return errors.New("the function is nil")
 		}

@@ -20,8 +20,9 @@ import (
 //   - [Blocks]: a slice of any length for each key.
 //   - [Value]: a Go value that is the same on every rank.
 //   - [Local]: a Go value that differs between ranks.
+//   - [Appended]: a file that one rank appends to.
 //
-// [Struct] builds these from the tags of a struct. The methods of a Var are
+// [Struct] builds all but the last from the tags of a struct. The methods of a Var are
 // modifiers, which return a changed copy.
 //
 // Build variables afresh for each call, so that none points to memory that an

@@ -160,7 +160,8 @@ func goDue(id C.uintptr_t, step C.int64_t, due, stop *C.int) C.int {
 //export goRestore
 func goRestore(id C.uintptr_t, list *C.ckpt_var, count C.int, step *C.int64_t) C.int {
 	return withEngine(id, func(e *engine.Engine) error {
-		restored, err := e.Restore(func(r *vars.Reader) error { return r.Read(varsOf(list, count)) })
+		state := varsOf(list, count)
+		restored, err := e.Restore(func(r *vars.Reader) error { return r.Read(state) }, state...)
 		set(step, C.int64_t(restored))
 		return err
 	})

@@ -65,8 +65,9 @@ func (e *Engine) find() ([]candidate, error) {
 }
 
 // Restore offers checkpoints to load, newest first, until it accepts one. It returns the
-// step of that checkpoint.
-func (e *Engine) Restore(load func(*vars.Reader) error) (step int, err error) {
+// step of that checkpoint. Known lists what load will read, if the caller can tell: a fresh
+// start never calls load, but must empty the files that the program appends to.
+func (e *Engine) Restore(load func(*vars.Reader) error, known ...vars.Var) (step int, err error) {
 	if err := e.enter(callRestore); err != nil {
 		return 0, err
 	}
@@ -81,13 +82,23 @@ func (e *Engine) Restore(load func(*vars.Reader) error) (step int, err error) {
 	var m *format.Manifest
 	passed := map[int]bool{}
 	empty := false
+	var offered *vars.Reader
 	for again := true; again; {
-		m, err = e.restoreNewest(load, passed)
+		m, err = e.restoreNewest(func(r *vars.Reader) error {
+			offered = r
+			return load(r)
+		}, passed)
 		again, empty = errors.Is(err, errPruned), errors.Is(err, errEmpty)
 		if empty {
 			err = e.explainAbsence()
 			again = err == nil
 		}
+	}
+	switch {
+	case err == nil:
+		err = e.rewind(offered.Outputs())
+	case empty && errors.Is(err, errs.ErrNoCheckpoint):
+		err = cmp.Or(e.rewind(vars.FreshOutputs(known)), err)
 	}
 	// An empty store adds nothing to its history, where a loop of restarts would bury the last commit.
 	if !empty {
@@ -102,6 +113,11 @@ func (e *Engine) Restore(load func(*vars.Reader) error) (step int, err error) {
 	e.unrestored = false
 	e.ticker.saved(m.Step, e.clock.Now())
 	return m.Step, nil
+}
+
+// rewind brings appended files to the state from which the program goes on.
+func (e *Engine) rewind(o vars.Outputs) error {
+	return o.Rewind(e.team, len(e.targets) > 0, e.config.Log)
 }
 
 // restoreNewest tries the checkpoints that are there now, and notes those that it passes over.
@@ -245,12 +261,12 @@ func (e *Engine) explainAbsence() error {
 	case err == nil:
 		return nil
 	case e.config.Fresh && errors.Is(err, errs.ErrCorrupt):
-		e.log.Warn("ckpt: starting afresh", "dir", e.config.Name, "reason", err)
+		e.log.Warn("ckpt: starting afresh", "reason", err)
 	case !errors.Is(err, errs.ErrNoCheckpoint):
-		e.log.Error("ckpt: restore failed", "dir", e.config.Name, "err", err)
+		e.log.Error("ckpt: restore failed", "err", err)
 		return err
 	case len(e.targets) == 0: // a read-only job has not made the directory, so its name may be mistyped
-		e.log.Warn("ckpt: there is nothing to restore", "dir", e.config.Name, "reason", err)
+		e.log.Warn("ckpt: there is nothing to restore", "reason", err)
 		return err
 	}
 	return errs.ErrNoCheckpoint

@@ -22,6 +22,9 @@ type Parts struct{ all []contribution }
 // collective, and returns the same error on every rank.
 func Agree(t team.Team, step int, list []Var) (*Parts, error) {
 	all, err := contributionsOf(list)
+	if err == nil {
+		err = syncFiles(list)
+	}
 	digest := digestOf(all)
 	same, err := team.AgreeOn(t, err, int64(step), int64(digest.Hi), int64(digest.Lo))
 	if err == nil && !same {

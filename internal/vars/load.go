@@ -129,6 +129,9 @@ func (l *load) finish() error {
 	if err == nil && l.copyIn != nil {
 		err = l.copyIn()
 	}
+	if err == nil && l.v.holdsFile() {
+		err = l.v.appended.mark[0].Check(l.v.appended.file)
+	}
 	if err != nil || l.v.codec == nil {
 		return l.v.memoryError(err)
 	}

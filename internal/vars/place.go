@@ -32,15 +32,18 @@ func (p *Parts) Place(t team.Team, checkFinite bool) ([]layout.Array, []stage.So
 	if err := checkUnique(t, p.all); err != nil {
 		return nil, nil, err
 	}
-	sums := make([]int64, 2*len(p.all)) // an Array's measure, or a list's length
+	sums := make([]int64, 2*len(p.all)) // an Array's measure, a list's length, or a file's holders
 	var counts []int64                  // the caller's elements of each list
 	for i := range p.all {
 		c, sum := &p.all[i], (*grid.Measure)(sums[2*i:])
-		if c.Kind == layout.KindArray {
+		switch {
+		case isMark(&c.Array):
+			sum[0] = int64(c.count(t.Rank()))
+		case c.Kind == layout.KindArray:
 			for _, r := range c.regions {
 				sum.Add(r.box)
 			}
-		} else {
+		default:
 			sum[0] = int64(c.count(t.Rank()))
 			counts = append(counts, sum[0])
 		}
@@ -65,6 +68,12 @@ func (p *Parts) Place(t team.Team, checkFinite bool) ([]layout.Array, []stage.So
 			out.common.Finite = c.Type
 		}
 		arrays[i] = c.Array
+		if isMark(&c.Array) {
+			if err := out.addMark(c, sums[2*i], t.Rank()); err != nil {
+				return nil, nil, err
+			}
+			continue
+		}
 		if c.Kind == layout.KindArray {
 			for _, r := range c.regions {
 				out.addRegion(r)

@@ -40,7 +40,11 @@ func (r *Reader) Read(list []Var) error {
 			err = r.zeroColumn(f)
 		}
 	}
-	return r.leave(team.Agree(r.Team, err))
+	if err := team.Agree(r.Team, err); err != nil {
+		return r.leave(err)
+	}
+	r.noteOutputs(list)
+	return nil
 }
 
 // loadsOf plans the reading of each variable that the checkpoint has. It is local.

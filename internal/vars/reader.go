@@ -35,6 +35,7 @@ type Reader struct {
 	ReaderConfig
 	stored   map[string]*storedVar
 	fallback fallback
+	outputs  Outputs
 	// failure makes all further calls fail without communication, on every rank.
 	failure error
 }

@@ -42,6 +42,8 @@ type Var struct {
 	blocks  BlockSet
 	codec   Codec // of a Value or Local
 
+	appended *appended // of an Array that stands for a file
+
 	low, high []int // the halo
 	optional  bool
 	sparse    bool
@@ -100,6 +102,8 @@ func (v *Var) check() error {
 		return errors.New("the name is reserved for SaveFiles")
 	case v.kind != layout.KindArray && (v.low != nil || v.high != nil || v.sparse):
 		return errors.New("only an Array can have a Halo or be Sparse")
+	case v.appended != nil && (v.low != nil || v.high != nil || v.sparse || v.single):
+		return errors.New("an Appended file cannot have a Halo, or be Sparse or Float32")
 	case v.kind != layout.KindLocal && v.from != nil:
 		return errors.New("only a Local can come From another rank")
 	case v.kind != layout.KindRows && v.lead != nil:
@@ -151,7 +155,7 @@ func Requests(list []Var) ([]Request, error) {
 		if err := v.check(); err != nil {
 			return nil, v.blame(err)
 		}
-		if v.kind != layout.KindArray && v.kind != layout.KindRows && v.kind != layout.KindValue {
+		if v.appended != nil || v.kind != layout.KindArray && v.kind != layout.KindRows && v.kind != layout.KindValue {
 			return nil, v.blame(errors.New("only an Array, Rows or a Value can be imported"))
 		}
 		if v.kind == layout.KindArray && v.err != nil { // without its axes, no dataset can be matched to it
