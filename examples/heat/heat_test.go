@@ -3,7 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,14 +36,25 @@ func alone(t *testing.T, args []string) []string {
 
 func lines(text string) []string { return strings.Split(strings.TrimSpace(text), "\n") }
 
+func contents(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
 func last(lines []string) string { return lines[len(lines)-1] }
 
 // The job is killed twice, and changes its layout and its number of ranks at each restart.
+// Its time series still has each step once.
 func TestSurvivesKill(t *testing.T) {
 	heat, dir := mpitest.Build(t, "."), t.TempDir()
+	series, undisturbed := filepath.Join(t.TempDir(), "peak.csv"), filepath.Join(t.TempDir(), "peak.csv")
 	start := func(layout string, lastStep int, nodes ...int) *mpitest.Job {
 		cluster := mpitest.Cluster{Nodes: nodes, Env: []string{"CKPT_LAYOUT=" + layout}}
-		return mpitest.Command(t, cluster, heat, args(dir, "-steps", fmt.Sprint(lastStep))...).Start()
+		return mpitest.Command(t, cluster, heat, args(dir, "-steps", fmt.Sprint(lastStep), "-series", series)...).Start()
 	}
 	// killAfterSave kills a rank once the job has reported a save. It returns the step
 	// of the newest checkpoint, which may be a later one.
@@ -73,13 +86,27 @@ func TestSurvivesKill(t *testing.T) {
 	job.WaitLine(fmt.Sprintf("resumed from step %d on 3 ranks", step))
 	step = killAfterSave(job, 2)
 
+	// The kill may have come just after a save, so make sure that there is something to cut.
+	if err := os.WriteFile(series, []byte(contents(t, series)+"half a li"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+
 	end := step + 30
 	job = start("node", end, 1, 1)
 	job.WaitLine(fmt.Sprintf("resumed from step %d on 2 ranks", step))
 	result, err := job.Wait()
-	got, want := last(lines(result.Stdout)), last(alone(t, args(t.TempDir(), "-steps", fmt.Sprint(end), "-every", "0")))
+	got, want := last(lines(result.Stdout)), last(alone(t, args(t.TempDir(), "-steps", fmt.Sprint(end), "-every", "0", "-series", undisturbed)))
 	if err != nil || got != want || !regexp.MustCompile(`^step \d+ checksum [0-9a-f]{16}$`).MatchString(want) {
 		t.Errorf("the restart ends with %q and error %v, and an undisturbed run with %q", got, err, want)
+	}
+	rows := lines(contents(t, series))
+	if len(rows) != 1+end || contents(t, series) != contents(t, undisturbed) {
+		t.Fatalf("after %d steps the series is\n%s\nand that of an undisturbed run\n%s", end, contents(t, series), contents(t, undisturbed))
+	}
+	for i, row := range rows[1:] {
+		if !strings.HasPrefix(row, fmt.Sprint(i+1, ",")) {
+			t.Fatalf("step %d has the row %q", i+1, row)
+		}
 	}
 }
 

@@ -2,7 +2,9 @@
 // at any time and start it again, on any number of ranks: it resumes, and ends
 // with the checksum of a run that was never interrupted.
 //
-//	mpirun -n 4 heat -dir run -n 96 -steps 400 -every 50
+//	mpirun -n 4 heat -dir run -n 96 -steps 400 -every 50 -series peak.csv
+//
+// The time series has each step once, however often the program is restarted.
 //
 // The exit status is 75 if the program has saved and stopped because of a signal or a deadline,
 // and wants to be run again. It is 0 if the program has finished or `ckpt halt` has stopped it, 1
@@ -26,6 +28,8 @@ var (
 	edge  = flag.Int("n", 96, "`cells` along each edge of the cube")
 	steps = flag.Int("steps", 400, "last time `step`")
 	every = flag.Int("every", 50, "`steps` between checkpoints; 0 leaves that to CKPT_INTERVAL or CKPT_MTBF")
+
+	series = flag.String("series", "", "CSV `file` that gets the highest temperature of each step")
 )
 
 func main() {
@@ -57,6 +61,10 @@ func run(world *mpi.Comm) (ckpt.StopReason, error) {
 	if err != nil {
 		return ckpt.Running, err
 	}
+	if err := s.openSeries(); err != nil {
+		return ckpt.Running, err
+	}
+	defer func() { _ = s.series.Close() }() // The last save has synced it.
 	store, err := ckpt.Open(*dir, ckpt.Options{Comm: world, Interval: ckpt.Interval{Steps: *every}})
 	if err != nil {
 		return ckpt.Running, err
@@ -70,10 +78,14 @@ func run(world *mpi.Comm) (ckpt.StopReason, error) {
 // state lists the variables of a checkpoint. The same list is used to save and to restore.
 func (s *solver) state() []ckpt.Var {
 	one := []int{1, 1, 1}
-	return []ckpt.Var{
+	vars := []ckpt.Var{
 		ckpt.Array("u", s.u, s.shape, s.box).Halo(one, one),
 		ckpt.Value("time", &s.time),
 	}
+	if *series != "" {
+		vars = append(vars, ckpt.Appended("series", s.series))
+	}
+	return vars
 }
 
 func solve(s *solver, store *ckpt.Store) error {
@@ -92,6 +104,9 @@ func solve(s *solver, store *ckpt.Store) error {
 			return err
 		}
 		step++
+		if err := s.record(step); err != nil {
+			return err
+		}
 		if step < *steps {
 			stop, err = store.Tick(step, s.state()...)
 		} else {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"os"
 
 	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/mpi"
@@ -22,7 +23,8 @@ type solver struct {
 	faces   []face
 	u, next []float64
 	time    float64
-	saved   int // the last step that was reported as saved
+	series  *os.File // nil on all but rank 0
+	saved   int      // the last step that was reported as saved
 }
 
 // A face is a layer of cells that is sent to one neighbour, while the halo on the opposite side of
