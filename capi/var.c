@@ -57,6 +57,10 @@ ckpt_var ckpt_text(const char *name, char **text, int64_t *length) {
 	return build((description){.kind = TEXT, .name = name, .element = CKPT_UINT8, .pointer = (void **)text, .count = length});
 }
 
+ckpt_var ckpt_appended(const char *name, int fd) {
+	return build((description){.kind = APPENDED, .name = name, .element = CKPT_UINT8, .fd = fd});
+}
+
 static ckpt_var flagged(ckpt_var v, enum flag flag) {
 	inside(&v)->flags |= flag;
 	return v;

@@ -64,6 +64,8 @@ func (d *description) build(name string) (v vars.Var, _ error) {
 		return vars.Value(name, codec), err
 	case d.kind == C.ARRAY:
 		return d.array(name, t.Native)
+	case d.kind == C.APPENDED:
+		return vars.Appended(name, borrowFile(int(d.fd))), nil
 	case d.kind == C.KEYED:
 		return d.keyed(name, t.Native)
 	}

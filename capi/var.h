@@ -2,7 +2,7 @@
 #pragma once
 #include "ckpt.h"
 
-enum kind { ARRAY = 1, ROWS, ROWS_IN, KEYED, VALUE, STRING, TEXT };
+enum kind { ARRAY = 1, ROWS, ROWS_IN, KEYED, VALUE, STRING, TEXT, APPENDED };
 
 enum flag {
 	HALO = 1 << 0,
@@ -31,6 +31,7 @@ typedef struct __attribute__((may_alias)) {
 	int64_t *count;   // of ROWS, ROWS_IN and TEXT
 	int64_t capacity; // the elements at data, for ROWS_IN, KEYED and STRING
 	const int64_t *ids;
+	int fd; // of APPENDED
 
 	int axes, old_rank;
 	int64_t shape[CKPT_MAX_AXES], offset[CKPT_MAX_AXES], size[CKPT_MAX_AXES], low[CKPT_MAX_AXES], high[CKPT_MAX_AXES];

@@ -159,6 +159,15 @@ ckpt_var ckpt_string(const char *name, char *buffer, size_t capacity);
 /* A value that is a string of *length bytes, with no terminator. A restore makes room as for ckpt_rows. */
 ckpt_var ckpt_text(const char *name, char **text, int64_t *length);
 
+/*
+ * A regular file that the program appends to, such as a log. One rank passes its descriptor, and
+ * the others pass -1. Open it without O_TRUNC. With a FILE, call fflush before each save and restore.
+ *
+ * A save syncs the file and records its length. A restore brings it back to that length, and a
+ * fresh start in ckpt_restore empties it. What is cut off goes to a new file PATH.cut-N.
+ */
+ckpt_var ckpt_appended(const char *name, int fd);
+
 /* The modifiers return a changed copy of a variable. */
 
 /*

@@ -30,6 +30,7 @@ func TestC(t *testing.T) {
 		"shared_count":       {Ranks: 2},
 		"look_first":         {Nodes: []int{1, 1}},
 		"undo":               {Ranks: 1},
+		"appended":           {Ranks: 2},
 		"files":              {Nodes: []int{1, 1}},
 		"files_without_room": {Nodes: []int{1, 1}, Shm: "32m"},
 	} {

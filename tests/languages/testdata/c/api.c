@@ -1,6 +1,7 @@
 // Usage: api CASE DIR. Each case runs on every rank, after a plain MPI_Init.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <malloc.h>
 #include <math.h>
@@ -359,6 +360,32 @@ static void undo(void) {
 	OK(ckpt_close(store));
 }
 
+static int holds(const char *name, const char *want) {
+	char path[4096], text[100] = "";
+	snprintf(path, sizeof path, "%s/%s", dir, name);
+	int fd = open(path, O_RDONLY);
+	return read(fd, text, sizeof text - 1) >= 0 && close(fd) == 0 && strcmp(text, want) == 0;
+}
+
+static void appended(void) {
+	char path[4096];
+	snprintf(path, sizeof path, "%s/log", dir);
+	ckpt_store *store = open_store(NULL);
+	int fd = rank == 0 ? open(path, O_WRONLY | O_CREAT, 0600) : -1;
+	CHECK(fd < 0 || write(fd, "old", 3) == 3);
+	FAILS(ckpt_restore(store, LIST(ckpt_appended("log", fd)), NULL), CKPT_ERR_NO_CHECKPOINT, "");
+	CHECK(fd < 0 || write(fd, "one", 3) == 3);
+	OK(ckpt_save(store, 1, LIST(ckpt_appended("log", fd))));
+	CHECK(fd < 0 || (write(fd, "lost", 4) == 4 && close(fd) == 0));
+	FAILS(ckpt_save(store, 2, LIST(ckpt_appended("log", rank == 0 ? 9999 : -1))), CKPT_ERR_SYSTEM, "descriptor 9999");
+
+	fd = rank == 1 ? open(path, O_WRONLY) : -1;
+	OK(ckpt_restore(store, LIST(ckpt_appended("log", fd)), NULL));
+	CHECK(fd < 0 || (write(fd, "two", 3) == 3 && close(fd) == 0));
+	OK(ckpt_close(store));
+	CHECK(holds("log", "onetwo") && holds("log.cut-1", "old") && holds("log.cut-2", "lost"));
+}
+
 static void *write_file(void *store) {
 	const char *path;
 	char name[40];
@@ -454,6 +481,7 @@ int main(int argc, char **argv) {
 	CASE(shared_count);
 	CASE(look_first);
 	CASE(undo);
+	CASE(appended);
 	CASE(files);
 	CASE(files_without_room);
 	return 2;
