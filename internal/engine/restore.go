@@ -96,7 +96,9 @@ func (e *Engine) Restore(load func(*vars.Reader) error, known ...vars.Var) (step
 	}
 	switch {
 	case err == nil:
-		err = e.rewind(offered.Outputs())
+		if err = e.rewind(offered.Outputs()); err != nil {
+			e.lineage = lineage{}
+		}
 	case empty && errors.Is(err, errs.ErrNoCheckpoint):
 		err = cmp.Or(e.rewind(vars.FreshOutputs(known)), err)
 	}
