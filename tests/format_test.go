@@ -133,6 +133,9 @@ var fixtureJob = mpitest.Define("write fixtures", func(r *mpitest.Rank, root str
 		}
 		testkit.Once(r, func() {
 			r.Check(errors.Join(os.Remove(filepath.Join(dir, "ckpt.lock")), os.Remove(filepath.Join(dir, "history.jsonl"))))
+			for _, path := range testkit.Glob(dir, "launch*") {
+				r.Check(os.Remove(path))
+			}
 		})
 	}
 })

@@ -23,9 +23,6 @@ func readHistory(path string) (store string, _ []format.Event, _ error) {
 		return "", nil, err
 	}
 	records, err := directory.ReadHistory(vfs.Default, store)
-	if err == nil && len(records) == 0 {
-		err = fmt.Errorf("%s has no history: no job has saved or restored there", store)
-	}
 	return store, records, err
 }
 
@@ -34,8 +31,9 @@ func reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report DIR",
 		Short: "Chart a store's history as one HTML page",
-		Long: `Chart a store's saves, flushes and restores as one self-contained HTML page, and
-flag the failures and slowdowns. With --json, the page is written only if -o is given.`,
+		Long: `Chart a store's saves, flushes and restores as one self-contained HTML page, flag
+the failures and slowdowns, and tell the story of each launch as "ckpt log" does.
+With --json, the page is written only if -o is given.`,
 		Example:           "  ckpt report run/checkpoints -o health.html\n  ckpt report --json run/checkpoints | jq .findings",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeDirs,
@@ -44,7 +42,14 @@ flag the failures and slowdowns. With --json, the page is written only if -o is 
 			if err != nil {
 				return err
 			}
-			report := health.NewReport(store, records)
+			log, err := readLaunches(args[0])
+			if err != nil {
+				return err
+			}
+			if len(records)+len(log.Launches) == 0 {
+				return fmt.Errorf("%s has no history: no job has saved or restored there", store)
+			}
+			report := health.NewReport(store, records, log.Launches)
 			if asJSON, _ := cmd.Flags().GetBool("json"); !asJSON || cmd.Flags().Changed("output") {
 				if err := writeOutput(cmd, path, report.WriteHTML); err != nil || path == toStdout {
 					return err

@@ -58,7 +58,7 @@ func execute(args []string, stdout, stderr io.Writer) exitCode {
 	root := &cobra.Command{Use: "ckpt", Long: rootHelp, SilenceErrors: true, SilenceUsage: true}
 	root.AddCommand(lsCommand(), showCommand(), verifyCommand(), diffCommand(), exportCommand(), plotCommand(),
 		duCommand(), pruneCommand(), pinCommand(), rollbackCommand(),
-		haltCommand(), runCommand(), reportCommand(), intervalCommand())
+		haltCommand(), runCommand(), logCommand(), reportCommand(), intervalCommand())
 	// Whatever fails before a command's own code runs is a mistake of usage.
 	started := false
 	for _, cmd := range root.Commands() {

@@ -77,7 +77,7 @@ func (e *Engine) meet(c call) error {
 	}
 	err := fmt.Errorf("ckpt: %w: some ranks call %v while others call %v", errs.ErrMismatch, least, greatest)
 	if least == callClose && c != callClose {
-		return errors.Join(err, e.shutDown())
+		return e.shutDown(err)
 	}
 	return err
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/schedule"
 	"github.com/ckpt-go/ckpt/internal/scratch"
 	"github.com/ckpt-go/ckpt/internal/stage"
@@ -68,6 +69,8 @@ type Config struct {
 	// Warnings and Signals are what CatchSignals was given.
 	Warnings Warnings
 	Signals  []syscall.Signal
+	// Launch, if not nil, begins the record that the calling rank is to keep of this launch.
+	Launch *format.Launch
 
 	// Repair has a restore verify and repair all files of a tier that has redundancy,
 	// even those that the program does not read.
@@ -116,6 +119,7 @@ type Engine struct {
 	flusher    flusher
 	guard      guard
 	ticker     ticker
+	recorder   *recorder
 }
 
 // A target is one place in one level.
@@ -159,6 +163,7 @@ func Open(c Config) (*Engine, error) {
 	e.unrestored = len(found) > 0
 	e.flusher.behind = e.savesSinceFlush(found)
 	e.ticker.lastSave, e.ticker.warnings = e.clock.Now(), c.Warnings
+	e.recorder = startRecorder(&c)
 	return e, nil
 }
 
@@ -189,16 +194,19 @@ func (e *Engine) Close() error {
 		e.guard.crashed()
 		e.flusher.unthrottle()
 	}
-	return errors.Join(e.enter(callClose), e.shutDown())
+	return e.shutDown(e.enter(callClose))
 }
 
-func (e *Engine) shutDown() error {
+// shutDown closes the store, and returns its own errors after the one that came before.
+func (e *Engine) shutDown(before error) error {
 	err := e.flushNewest()
 	if err == nil && !e.ticker.stopping {
 		e.confirmHalt()
 	}
 	e.guard.survived()
 	e.closed = true
+	err = errors.Join(before, err)
+	e.recorder.close(err)
 	e.config.Scratch.RemoveRestored()
 	if failure := Release(e.team, e.config.Levels, e.ticker.close()); failure != nil {
 		return errors.Join(err, fmt.Errorf("ckpt: close: %w", failure))

@@ -120,7 +120,8 @@ func (e *Engine) afterCommit(s *save) {
 }
 
 // Flush is Wait, and then brings the newest checkpoint to the home.
-func (e *Engine) Flush() error {
+func (e *Engine) Flush() (err error) {
+	defer e.returning(&err)
 	if err := e.Wait(); err != nil || len(e.targets) == 0 || e.targets[0].level == e.home {
 		return err
 	}

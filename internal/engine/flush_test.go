@@ -107,7 +107,7 @@ func TestFlushKeepsToItsRate(t *testing.T) {
 	j := c.Open(simjob.Spec{Hosts: []string{"n1", "n1"}, Cells: 1000, Options: setup.Options{LocalDir: simjob.Fast, FlushRate: 2000}})
 	saveSteps(j, 1)
 	eventually(t, "the flush", func() bool {
-		if c.Clock.Timers() > 0 {
+		if c.Clock.Timers() > 1 { // one is the heartbeat's
 			c.Clock.Advance(100 * time.Millisecond)
 		}
 		return len(stepsOf(j, "flush")) > 0

@@ -79,6 +79,8 @@ func (e *Engine) record(r Report) {
 	if e.team.Rank() != 0 {
 		return
 	}
+	r.Guest = e.recorder == nil
+	e.recorder.event(&r.Event)
 	if err := e.config.Home.Log(r.Event); err != nil {
 		e.log.Warn("ckpt: cannot add to the history", "err", err)
 	}

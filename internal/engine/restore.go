@@ -18,7 +18,7 @@ var (
 	// errPruned sends a restore back to the list, because a running job has moved on.
 	errPruned = errors.New("the checkpoint was pruned while it was read")
 	// errOtherStep passes over a checkpoint that Config.RestoreStep rules out.
-	errOtherStep = errors.New("another step")
+	errOtherStep = errors.New("CKPT_RESTORE_STEP names another step")
 )
 
 // A candidate is one tier's copy of a checkpoint.
@@ -68,6 +68,7 @@ func (e *Engine) find() ([]candidate, error) {
 // step of that checkpoint. Known lists what load will read, if the caller can tell: a fresh
 // start never calls load, but must empty the files that the program appends to.
 func (e *Engine) Restore(load func(*vars.Reader) error, known ...vars.Var) (step int, err error) {
+	defer e.returning(&err)
 	if err := e.enter(callRestore); err != nil {
 		return 0, err
 	}
@@ -152,9 +153,11 @@ func (e *Engine) restoreNewest(load func(*vars.Reader) error, passed map[int]boo
 		switch {
 		case errors.Is(err, errOtherStep):
 			otherSteps, chosen = append(otherSteps, src.manifest.Step), true
+			e.recorder.skip(c.Sequence, src.manifest, err)
 			continue
 		case err == nil:
 			delete(passed, c.Sequence)
+			e.recorder.skipAbandoned(abandoned, c)
 			e.lineage.descend(src.manifest, c.Sequence, src.manifest.Time)
 			e.lineage.wentBack = chosen || c.Abandoned
 			return src.manifest, nil
@@ -167,6 +170,7 @@ func (e *Engine) restoreNewest(load func(*vars.Reader) error, passed map[int]boo
 		if err := e.reject(c, err); err != nil {
 			return src.manifest, err
 		}
+		e.recorder.skip(c.Sequence, src.manifest, err)
 		rejected, passed[c.Sequence] = append(rejected, err), true
 	}
 	switch {
@@ -275,7 +279,8 @@ func (e *Engine) explainAbsence() error {
 }
 
 // Import loads variables from a file that another program wrote.
-func (e *Engine) Import(path string, list []vars.Var) error {
+func (e *Engine) Import(path string, list []vars.Var) (err error) {
+	defer e.returning(&err)
 	if err := e.enter(callImport); err != nil {
 		return err
 	}

@@ -25,7 +25,8 @@ type save struct {
 }
 
 // Save writes a checkpoint, and returns once it is committed.
-func (e *Engine) Save(step int, list []vars.Var) error {
+func (e *Engine) Save(step int, list []vars.Var) (err error) {
+	defer e.returning(&err)
 	a, err := e.prepare(callSave, step, list)
 	if err != nil {
 		return err
@@ -55,7 +56,8 @@ func isDiskFault(err error) bool {
 func (e *Engine) SaveAsync(step int, list []vars.Var) error { return e.saveAsync(step, list, nil) }
 
 // saveAsync is SaveAsync for a caller that may need stage.Attempt.OnCaller, as Tick does.
-func (e *Engine) saveAsync(step int, list []vars.Var, onCaller func(work func())) error {
+func (e *Engine) saveAsync(step int, list []vars.Var, onCaller func(work func())) (err error) {
+	defer e.returning(&err)
 	a, err := e.prepare(callSaveAsync, step, list)
 	if err != nil {
 		return err
@@ -80,7 +82,8 @@ func (e *Engine) saveAsync(step int, list []vars.Var, onCaller func(work func())
 
 // SaveFiles has the program write files of its own, and saves them along with the variables
 // that state returns afterwards.
-func (e *Engine) SaveFiles(step int, writeFiles func(*scratch.Files) error, state func() []vars.Var) error {
+func (e *Engine) SaveFiles(step int, writeFiles func(*scratch.Files) error, state func() []vars.Var) (err error) {
+	defer e.returning(&err)
 	if err := e.enter(callSaveFiles); err != nil {
 		return err
 	}
@@ -96,11 +99,12 @@ func (e *Engine) SaveFiles(step int, writeFiles func(*scratch.Files) error, stat
 }
 
 // Wait finishes the background save and the deletion of old checkpoints.
-func (e *Engine) Wait() error {
+func (e *Engine) Wait() (err error) {
+	defer e.returning(&err)
 	if err := e.usable(); err != nil {
 		return err
 	}
-	err := e.settle()
+	err = e.settle()
 	for _, level := range e.config.Levels {
 		<-level.Idle()
 	}

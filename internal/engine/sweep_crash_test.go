@@ -57,7 +57,7 @@ func withPowerCuts(kills []crash, all bool) iter.Seq[crash] {
 	return func(yield func(crash) bool) {
 		rng, seen := rand.New(rand.NewPCG(*seed, 0)), map[string]bool{}
 		offer := func(kill crash, how string, disk *memfs.Disk) bool {
-			key := fmt.Sprint(kill.promise, how == "", disk.Key("history.jsonl"))
+			key := fmt.Sprint(kill.promise, how == "", disk.Key("history.jsonl", "launch.json", "launches.jsonl"))
 			known := seen[key]
 			seen[key] = true
 			return known || yield(crash{what: kill.what + how, promise: kill.promise, killed: how == "", disk: disk})

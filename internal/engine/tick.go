@@ -75,7 +75,8 @@ type ticker struct {
 
 // Tick counts a step, and saves if that is due or the job must stop. It calls state only
 // when it needs the variables.
-func (e *Engine) Tick(step int, state func() []vars.Var) (stop bool, _ error) {
+func (e *Engine) Tick(step int, state func() []vars.Var) (stop bool, err error) {
+	defer e.returning(&err)
 	if err := e.usable(); err != nil {
 		return false, err
 	}
@@ -98,7 +99,8 @@ func (e *Engine) Tick(step int, state func() []vars.Var) (stop bool, _ error) {
 }
 
 // Check returns an error if any rank has a variable that no Tick could save, because it was built wrongly.
-func (e *Engine) Check(list []vars.Var) error {
+func (e *Engine) Check(list []vars.Var) (err error) {
+	defer e.returning(&err)
 	if err := e.enter(callTick); err != nil {
 		return err
 	}
@@ -109,7 +111,8 @@ func (e *Engine) Check(list []vars.Var) error {
 }
 
 // Due counts a step, and reports whether Tick would save at it.
-func (e *Engine) Due(step int) (bool, error) {
+func (e *Engine) Due(step int) (_ bool, err error) {
+	defer e.returning(&err)
 	if err := e.usable(); err != nil {
 		return false, err
 	}
@@ -151,6 +154,7 @@ func (e *Engine) countStep(step int) error {
 	if failure == nil && result != nil {
 		err = e.act(result)
 	}
+	e.recorder.step(step, t.stop)
 	if failure := t.poll.Cast(e.fillBallot); failure != nil { // after a failure of Count, Cast returns that
 		return fmt.Errorf("ckpt: tick: %w", failure)
 	}

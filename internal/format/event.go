@@ -35,6 +35,8 @@ type Event struct {
 	Slowest  string        `json:"slowest_node,omitempty"`
 	Outcome  string        `json:"outcome"`
 	Error    string        `json:"error,omitempty"`
+	Launch   int           `json:"launch,omitempty"` // the number of the launch, if that has a record
+	Guest    bool          `json:"guest,omitempty"`  // it was a command's doing, and no launch's
 }
 
 // Event returns what a manifest tells of a save, flush or restore of its checkpoint.

@@ -17,6 +17,8 @@ type Setting struct {
 	Resolve func(text string) error
 	// String returns the name and the option's value.
 	String func() string
+	// Value returns the option's value.
+	Value func() any
 }
 
 // New returns the setting for a field whose default value is otherwise. Errors for a bad value end
@@ -61,7 +63,7 @@ func New[T any](name string, field *T, otherwise T, choices string, parse func(s
 		}
 		return nil
 	}
-	return Setting{Name: name, Resolve: resolve, String: describe}
+	return Setting{Name: name, Resolve: resolve, String: describe, Value: func() any { return *field }}
 }
 
 // A mistake is a parse error whose message is more helpful than the setting's list of choices.

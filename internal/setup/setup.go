@@ -110,6 +110,7 @@ func (b *builder) open(dir string) (*engine.Engine, error) {
 		b.FS = vfs.Buffered(b.FS)
 	}
 	b.space = scratch.Config{Team: b.Team, FS: b.FS, Log: b.Log, RanksOnNode: 1}
+	settings := o.changed() // before the survey of the file system adjusts them
 	if err := b.openLevels(); err != nil {
 		return nil, err
 	}
@@ -117,6 +118,10 @@ func (b *builder) open(dir string) (*engine.Engine, error) {
 		b.space.Shared = b.dir
 	}
 	b.config.Scratch = scratch.NewSpace(b.space)
+	var err error
+	if b.config.Launch, err = b.describeLaunch(settings); err != nil {
+		return nil, err
+	}
 	return engine.Open(b.config)
 }
 

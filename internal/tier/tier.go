@@ -108,6 +108,13 @@ type Home interface {
 	Log(format.Event) error
 	// History returns the events of this job and earlier ones, oldest first.
 	History() ([]format.Event, error)
+	// NoteLaunch gives l the number of this job's launch, and replaces the record of that
+	// launch by it, unless the store is read-only. It need not be durable. Calls may come
+	// beside those of other methods, but only one at a time.
+	NoteLaunch(l *format.Launch) error
+	// Launches returns the records of the latest launches, oldest first. They are no sign
+	// that the store has ever held a checkpoint.
+	Launches() ([]format.Launch, error)
 }
 
 // A Ledger is where a home keeps the manifests of a tier that cannot keep its own,

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ckpt-go/ckpt/internal/cli/story"
 	"github.com/ckpt-go/ckpt/internal/format"
 )
 
@@ -36,22 +37,28 @@ type Report struct {
 	Failures  int       `json:"failures"`
 	Slowdowns int       `json:"slowdowns"`
 	// Stall and Duration are medians over the saves.
-	Stall    time.Duration `json:"median_stall_ns"`
-	Duration time.Duration `json:"median_duration_ns"`
-	Findings []Finding     `json:"findings"`
+	Stall    time.Duration  `json:"median_stall_ns"`
+	Duration time.Duration  `json:"median_duration_ns"`
+	Findings []Finding      `json:"findings"`
+	Launches []story.Launch `json:"launches"`
 
 	records []format.Event
 }
 
-// NewReport sums up a history that is not empty.
-func NewReport(store string, records []format.Event) *Report {
+// NewReport sums up a history and the launches, which are not both empty.
+func NewReport(store string, records []format.Event, launches []story.Launch) *Report {
 	saves := good(records, format.OpSave)
 	r := &Report{
-		Store: store, From: records[0].Time, To: records[len(records)-1].Time,
+		Store: store, Launches: launches,
 		Saves: len(saves), Flushes: len(good(records, format.OpFlush)), Restores: len(good(records, format.OpRestore)),
 		Stall:    time.Duration(median(saves, stall) * float64(time.Second)),
 		Duration: time.Duration(median(saves, duration) * float64(time.Second)),
 		Findings: Findings(records), records: records,
+	}
+	if len(records) > 0 {
+		r.From, r.To = records[0].Time, records[len(records)-1].Time
+	} else {
+		r.From, r.To = launches[0].Began, launches[len(launches)-1].Seen
 	}
 	r.Failures = len(slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return f.Kind != Failure }))
 	r.Slowdowns = len(r.Findings) - r.Failures
@@ -66,11 +73,16 @@ func (r *Report) WriteHTML(dst io.Writer) error {
 		Charts  []chart
 		Flagged []Finding
 		Latest  []format.Event
+		Stories []story.Launch
 	}{Report: r, Series: seriesOf(r.records), Flagged: slices.Clone(r.Findings), Latest: slices.Clone(latest(r.records, listedRecords))}
 	slices.Reverse(view.Flagged)
 	slices.Reverse(view.Latest)
+	view.Stories = slices.Clone(r.Launches)
+	slices.Reverse(view.Stories)
 	for _, f := range figures {
-		view.Charts = append(view.Charts, f.draw(r.records, r.Findings))
+		if len(r.records) > 0 {
+			view.Charts = append(view.Charts, f.draw(r.records, r.Findings))
+		}
 	}
 	return page.Execute(dst, view)
 }

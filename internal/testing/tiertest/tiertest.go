@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -163,7 +164,7 @@ func checkReadOnly(t *testing.T, open Opener, c *simjob.Cluster) {
 		r.once(func() {
 			r.Mark(sequence, errs.ErrCorrupt)
 			if home, ok := r.Tier.(tier.Home); ok {
-				r.Check(home.Log(format.Event{Op: format.OpRestore}))
+				r.Check(errors.Join(home.Log(format.Event{Op: format.OpRestore}), home.NoteLaunch(new(format.Launch))))
 			}
 		})
 	})
@@ -183,6 +184,7 @@ func checkHome(t *testing.T, open Opener, c *simjob.Cluster) {
 		}
 		r.once(func() {
 			checkRecords(r, home)
+			checkLaunch(r, home)
 			if err := home.Absence(); !errors.Is(err, errs.ErrNoCheckpoint) {
 				r.Errorf("a new store is empty because of %v", err)
 			}
@@ -202,6 +204,16 @@ func checkHome(t *testing.T, open Opener, c *simjob.Cluster) {
 			}
 		})
 	})
+}
+
+func checkLaunch(r *rank, home tier.Home) {
+	for _, text := range []string{strings.Repeat("long ", 1000), "short"} {
+		l := format.Launch{Error: text}
+		r.Check(home.NoteLaunch(&l))
+		if all, err := home.Launches(); err != nil || l.Number != 1 || len(all) != 1 || all[0].Number != 1 || all[0].Error != text {
+			r.Errorf("noted launch %d, and got %v, %v", l.Number, all, err)
+		}
+	}
 }
 
 func checkRecords(r *rank, records tier.Records) {

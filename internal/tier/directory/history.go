@@ -2,10 +2,12 @@ package directory
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/ckpt-go/ckpt/internal/format"
@@ -16,8 +18,9 @@ import (
 // The history is JSON, one event to a line. A full file replaces the old one.
 const (
 	HistoryPattern = "history*.jsonl" // matches both files
-	historyName    = "history.jsonl"
-	oldHistoryName = "history.old.jsonl"
+	eventLog       = "history"
+	newSuffix      = ".jsonl"
+	oldSuffix      = ".old.jsonl"
 	historyLimit   = 512 << 10
 	maxErrorText   = 2000
 )
@@ -27,6 +30,7 @@ const (
 type History struct {
 	FS    vfs.FS
 	Store string
+	name  string // of another log that is kept in the same way
 
 	mu   sync.Mutex
 	file vfs.File
@@ -36,7 +40,15 @@ type History struct {
 // Append adds an event.
 func (h *History) Append(r format.Event) error {
 	r.Error = r.Error[:min(len(r.Error), maxErrorText)]
-	line, err := json.Marshal(r)
+	return h.append(r)
+}
+
+func (h *History) path(suffix string) string {
+	return filepath.Join(h.Store, cmp.Or(h.name, eventLog)+suffix)
+}
+
+func (h *History) append(record any) error {
+	line, err := json.Marshal(record)
 	if err != nil {
 		return err
 	}
@@ -54,11 +66,11 @@ func (h *History) Append(r format.Event) error {
 	if h.size < historyLimit {
 		return nil
 	}
-	return errors.Join(h.close(), h.FS.Rename(filepath.Join(h.Store, historyName), filepath.Join(h.Store, oldHistoryName)))
+	return errors.Join(h.close(), h.FS.Rename(h.path(newSuffix), h.path(oldSuffix)))
 }
 
 func (h *History) open() error {
-	path := filepath.Join(h.Store, historyName)
+	path := h.path(newSuffix)
 	data, err := vfs.ReadFile(h.FS, path, 2*historyLimit)
 	mode := vfs.Write
 	if errors.Is(err, fs.ErrNotExist) {
@@ -89,23 +101,29 @@ func (h *History) close() error {
 
 // ReadHistory returns a store's events, oldest first. It passes over lines
 // that a crash has torn.
-func ReadHistory(fsys vfs.FS, store string) (events []format.Event, _ error) {
-	for _, name := range []string{oldHistoryName, historyName} {
-		data, err := vfs.ReadFile(fsys, filepath.Join(store, name), 2*historyLimit)
+func ReadHistory(fsys vfs.FS, store string) ([]format.Event, error) {
+	return readLog(fsys, store, eventLog, func(e format.Event) bool { return e.Op != "" })
+}
+
+func readLog[T any](fsys vfs.FS, store, name string, valid func(T) bool) (records []T, _ error) {
+	for _, suffix := range []string{oldSuffix, newSuffix} {
+		data, err := vfs.ReadFile(fsys, filepath.Join(store, name+suffix), 2*historyLimit)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		for line := range bytes.Lines(data) {
-			var r format.Event
-			if json.Unmarshal(line, &r) == nil && r.Op != "" {
-				events = append(events, r)
+			var r T
+			if json.Unmarshal(line, &r) == nil && valid(r) {
+				records = append(records, r)
 			}
 		}
 	}
-	return events, nil
+	return records, nil
 }
 
-// OwnsFile reports whether a name in a store is that of a request to halt or a history.
+// OwnsFile reports whether a name in a store is that of a request to halt, a history or a launch.
 func OwnsFile(name string) bool {
-	return name == tier.HaltRecord || name == historyName || name == oldHistoryName
+	return slices.Contains([]string{
+		tier.HaltRecord, eventLog + newSuffix, eventLog + oldSuffix, launchName, launchLog + newSuffix, launchLog + oldSuffix,
+	}, name)
 }

@@ -43,6 +43,7 @@ type Tier struct {
 	token     []byte // tells this job's attempts from those of another
 	inherited int    // the highest sequence number when the store was opened
 	history   *History
+	launch    launchFile
 	eraser    task.Runner
 
 	// A flush goes on beside the next saves, which use the ledger.
@@ -116,6 +117,9 @@ func (t *Tier) Close() error {
 	<-t.Idle()
 	if t.history != nil {
 		_ = t.history.Close() // the history only informs
+	}
+	if t.launch.file != nil {
+		_ = t.launch.file.Close() // likewise
 	}
 	if t.lock == nil {
 		return nil

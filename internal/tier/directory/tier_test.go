@@ -85,8 +85,8 @@ func TestJobWhoseStoreWasReplacedTouchesNothing(t *testing.T) {
 	old := c.Open(simjob.Spec{Options: setup.Options{Keep: 1}})
 	c.Must(errors.Join(old.Save(1), old.Wait(), c.Shell().Rename(simjob.Dir, "/run/moved")))
 	c.Must(c.Open(simjob.Spec{}).Close())
-	before := c.Disk.Key("history.jsonl")
-	if err := old.Save(2); !errors.Is(err, errs.ErrLocked) || !strings.Contains(err.Error(), "was replaced") || c.Disk.Key("history.jsonl") != before {
+	before := c.Disk.Key("history.jsonl", "launch.json")
+	if err := old.Save(2); !errors.Is(err, errs.ErrLocked) || !strings.Contains(err.Error(), "was replaced") || c.Disk.Key("history.jsonl", "launch.json") != before {
 		t.Errorf("got %v, and the store holds %s", err, c.Listing())
 	}
 }
