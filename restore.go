@@ -37,13 +37,3 @@ func (s *Store) RestoreFunc(load func(*Checkpoint) error) (step int, err error) 
 		return load(&Checkpoint{r})
 	})
 }
-
-// Import loads vars from an HDF5 or netCDF-4 file that any program wrote, such as
-// the initial state of a run. The program must import shared/hdf5, and all nodes
-// must see the file. The store's checkpoints play no part.
-//
-// Each variable is an [Array], [Rows], [RowsBy] or [Value], named by the path of
-// its dataset. Types convert as in a restore. A conversion that could lose data,
-// or a filter that is not installed, is [ErrMismatch]. After an error the
-// variables' contents are undefined. It is collective, with the same path.
-func (s *Store) Import(path string, vars ...Var) error { return s.engine().Import(path, unwrap(vars)) }

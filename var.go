@@ -160,5 +160,6 @@ func (v Var) Partial() Var { return Var{v.v.Partial()} }
 
 // Float32 stores float64 and complex128 numbers at single precision, which loses
 // digits. The checkpoint records it, and a value that would overflow fails the
-// save. It does not apply to [Value] and [Local].
+// save. It does not apply to [Value] and [Local]. On a variable of float32, it lets
+// [Store.Import] round a file's float64 numbers.
 func (v Var) Float32() Var { return Var{v.v.Float32()} }

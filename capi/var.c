@@ -95,6 +95,12 @@ ckpt_var ckpt_from(ckpt_var local, int old_rank) {
 	return flagged(local, FROM);
 }
 
+ckpt_var ckpt_record(ckpt_var var, int64_t index) {
+	inside(&var)->record = index;
+	return flagged(var, RECORD);
+}
+
+ckpt_var ckpt_unpacked(ckpt_var var) { return flagged(var, UNPACKED); }
 ckpt_var ckpt_sparse(ckpt_var array) { return flagged(array, SPARSE); }
 ckpt_var ckpt_local(ckpt_var value) { return flagged(value, LOCAL); }
 ckpt_var ckpt_optional(ckpt_var var) { return flagged(var, OPTIONAL); }

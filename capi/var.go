@@ -92,6 +92,12 @@ func (d *description) modify(v vars.Var) vars.Var {
 	if d.has(C.OPTIONAL) {
 		v = v.Optional()
 	}
+	if d.has(C.UNPACKED) {
+		v = v.Unpacked()
+	}
+	if d.has(C.RECORD) {
+		v = v.Record(int(d.record))
+	}
 	if d.has(C.PARTIAL) {
 		v = v.Partial()
 	}

@@ -16,6 +16,8 @@ enum flag {
 	PARTIAL = 1 << 8,
 	FLOAT32 = 1 << 9,
 	NO_BOX = 1 << 10, // the shape, the offset or the size was NULL
+	UNPACKED = 1 << 11,
+	RECORD = 1 << 12,
 };
 
 // MAGIC tells a variable that was built from memory that never was.
@@ -32,6 +34,7 @@ typedef struct __attribute__((may_alias)) {
 	int64_t capacity; // the elements at data, for ROWS_IN, KEYED and STRING
 	const int64_t *ids;
 	int fd; // of APPENDED
+	int64_t record;
 
 	int axes, old_rank;
 	int64_t shape[CKPT_MAX_AXES], offset[CKPT_MAX_AXES], size[CKPT_MAX_AXES], low[CKPT_MAX_AXES], high[CKPT_MAX_AXES];

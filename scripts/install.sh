@@ -39,7 +39,7 @@ if [[ ! -v HDF5 && $mpicc =~ ^(/usr)?/bin/ ]]; then
 fi
 tags=mpicc
 if [[ ${HDF5:-none} == none ]]; then
-	note "leaving out the layout hdf5 and ckpt_import; HDF5 names the pkg-config package that has them"
+	note "leaving out the layout hdf5 and the import of HDF5 files; HDF5 names the pkg-config package that has them"
 	tags+=,nohdf5
 else
 	CGO_CFLAGS="${CGO_CFLAGS:--O2 -g} $(pkg-config --cflags "$HDF5")"

@@ -124,6 +124,15 @@ func (im importer) netCDF() {
 	if time != 2.5 || model != "nemo" || title != "spin-up" {
 		im.Fatalf("got %v, %q and %q", time, model, title)
 	}
+
+	list, _, err := im.store.Inspect(im.NetCDF)
+	im.Check(err)
+	temp := list[slices.IndexFunc(list, func(a layout.Array) bool { return a.Name == "sea/temp" })]
+	f := testkit.SplitField(temp.Name, im.comm, temp.Shape[1:]...)
+	im.Check(im.store.Import(im.NetCDF, f.Var().Record(-1).Unpacked()))
+	if !slices.Equal(f.Data, h5Ramp([]int{6, 8}, f.Box, func(i int) float64 { return float64(i) })) || fmt.Sprint(temp.Axes) != "[time lat lon]" {
+		im.Fatalf("got %v along %v", f.Data, temp.Axes)
+	}
 }
 
 func (im importer) refusals() {
@@ -142,7 +151,7 @@ func (im importer) refusals() {
 		{"tracers", ckpt.Rows("tracers", &named), "field name"},
 		{"words", four("words"), "strings"},
 		{"lzf", four("lzf"), "filter 32000"},
-		{"virtual", four("virtual"), "other files"},
+		{"virtual", four("virtual"), "gone.h5"},
 		{"deep", four("deep"), "group"},
 		{"absent", four("absent"), "no dataset"},
 		{"origin", four("origin"), "shape"},

@@ -134,6 +134,8 @@ contains
     if (b%var%optional) c = c_optional(c)
     if (b%var%partial) c = c_partial(c)
     if (b%var%float32) c = c_float32(c)
+    if (b%var%unpacked) c = c_unpacked(c)
+    if (b%var%record /= 0) c = c_record(c, int(merge(b%var%record - 1, b%var%record, b%var%record > 0), c_int64_t))
     if (b%var%lead /= '') c = c_follow(c, c_loc(b%var%lead))
     if (associated(b%var%call_owner)) c = c_owner(c, c_funloc(owner_of), c_loc(b%var))
   end function

@@ -151,6 +151,15 @@ module ckpt_c
       import
       type(c_var), value :: var
     end function
+    type(c_var) function c_unpacked(var) bind(C, name='ckpt_unpacked')
+      import
+      type(c_var), value :: var
+    end function
+    type(c_var) function c_record(var, index) bind(C, name='ckpt_record')
+      import
+      type(c_var), value :: var
+      integer(c_int64_t), value :: index
+    end function
     type(c_var) function c_owner(rows, callback, context) bind(C, name='ckpt_owner')
       import
       type(c_var), value :: rows

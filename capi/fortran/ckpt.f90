@@ -27,6 +27,7 @@ module ckpt
   public :: ckpt_var, ckpt_array, ckpt_rows, ckpt_keyed, ckpt_value, ckpt_string, ckpt_text
 
   public :: ckpt_store, ckpt_open, ckpt_close, ckpt_save, ckpt_save_async, ckpt_wait, ckpt_flush, ckpt_restore, ckpt_import
+  public :: ckpt_unpacked, ckpt_record
   public :: ckpt_tick, ckpt_due, CKPT_STOP_DEADLINE, CKPT_STOP_SIGNAL, CKPT_STOP_HALT
 
   public :: ckpt_checkpoint, ckpt_attribute, ckpt_attr, ckpt_info, ckpt_restore_begin, ckpt_inquire, ckpt_inquire_at

@@ -38,6 +38,9 @@ module ckpt_variables
     type(ckpt_text), pointer :: text => null()
     logical :: has_from = .false.
     integer :: from = 0
+
+    logical :: unpacked = .false.
+    integer :: record = 0 ! which stands for the whole dataset
   end type
 
   abstract interface
@@ -75,6 +78,22 @@ contains
     v%optional = given(optional)
     v%partial = given(partial)
     v%float32 = given(float32)
+  end function
+
+  ! ckpt_import gives the variable the values that netCDF's conventions mean.
+  type(ckpt_var) function ckpt_unpacked(var) result(v)
+    type(ckpt_var), intent(in) :: var
+    v = var
+    v%unpacked = .true.
+  end function
+
+  ! ckpt_import reads one index of the dataset's slowest axis. The first is 1, and the last -1.
+  type(ckpt_var) function ckpt_record(var, index) result(v)
+    type(ckpt_var), intent(in) :: var
+    integer, intent(in) :: index
+    v = var
+    v%record = index
+    if (index == 0) call refuse(v%data, 'the first record is 1, not 0')
   end function
 
   subroutine set_name(field, name, data)

@@ -210,7 +210,10 @@ ckpt_var ckpt_optional(ckpt_var var);
 /* A restore may leave out stored cells or ids that no rank asks for. */
 ckpt_var ckpt_partial(ckpt_var var);
 
-/* Doubles are stored as floats, which loses digits. It does not apply to values. */
+/*
+ * Doubles are stored as floats, which loses digits. On a variable of floats, it lets ckpt_import
+ * round a file's doubles. It does not apply to values.
+ */
 ckpt_var ckpt_float32(ckpt_var var);
 
 /* ---- The store ---- */
@@ -287,8 +290,16 @@ int ckpt_due(ckpt_store *store, int64_t step, int *due, int *stop);
  */
 int ckpt_restore(ckpt_store *store, const ckpt_var *vars, int count, int64_t *step);
 
-/* Loads arrays, rows and values from an HDF5 or netCDF-4 file that any program wrote. It is collective. */
+/* Loads arrays, rows and values from an HDF5 or netCDF file that any program wrote. It is collective. */
 int ckpt_import(ckpt_store *store, const char *path, const ckpt_var *vars, int count);
+
+/* These two modifiers are for ckpt_import. Saves and restores ignore them. */
+
+/* The variable gets the values that netCDF's conventions mean: scaled, offset, and NaN for missing cells. */
+ckpt_var ckpt_unpacked(ckpt_var var);
+
+/* The variable is one index of the dataset's first axis, and lacks that axis. The first is 0, and the last -1. */
+ckpt_var ckpt_record(ckpt_var var, int64_t index);
 
 /* ---- Looking at a checkpoint before restoring it ---- */
 

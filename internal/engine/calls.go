@@ -21,11 +21,12 @@ const (
 	callFlush
 	callRestore
 	callImport
+	callInspect
 	callTick // only the first; later ones have a team of their own
 )
 
 func (c call) String() string {
-	return [...]string{"Close", "Save", "SaveAsync", "SaveFiles", "Flush", "Restore", "Import", "Tick"}[c]
+	return [...]string{"Close", "Save", "SaveAsync", "SaveFiles", "Flush", "Restore", "Import", "Inspect", "Tick"}[c]
 }
 
 // usable returns an error if collective calls would fail or crash. It is local.

@@ -21,6 +21,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/foreign"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/schedule"
 	"github.com/ckpt-go/ckpt/internal/scratch"
@@ -64,6 +65,8 @@ type Config struct {
 	NewReader func(t team.Team, src *fetch.Source, memory int64) (fetch.Reader, error)
 	// Import loads variables from a file that another program wrote. It is collective.
 	Import func(path string, list []vars.Var) error
+	// Inspect describes such a file. It is collective.
+	Inspect func(path string) (foreign.Listing, error)
 	// Check, if not nil, returns an error once the team can no longer be used. It is local.
 	Check func() error
 	// Warnings and Signals are what CatchSignals was given.

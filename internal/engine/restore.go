@@ -277,12 +277,3 @@ func (e *Engine) explainAbsence() error {
 	}
 	return errs.ErrNoCheckpoint
 }
-
-// Import loads variables from a file that another program wrote.
-func (e *Engine) Import(path string, list []vars.Var) (err error) {
-	defer e.returning(&err)
-	if err := e.enter(callImport); err != nil {
-		return err
-	}
-	return e.config.Import(path, list)
-}

@@ -4,35 +4,30 @@ package h5
 import "C"
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"math/bits"
+	"path"
 	"slices"
 	"strings"
 	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/foreign"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-const (
-	// readSize is the most bytes in one read, unless a chunk has more.
-	readSize = 8 << 20
-	maxText  = 1 << 30
-)
-
 // A File is any HDF5 file, open for reading.
 type File struct {
-	id     C.hid_t
-	buffer []byte
-	kept   map[string]C.hid_t // the datasets that stay open for the sake of their caches, by path
+	id      C.hid_t
+	buffer  []byte
+	kept    map[string]C.hid_t // the datasets that stay open for the sake of their caches, by path
+	catalog *catalog           // once it was needed
 }
 
 // Open opens a file without locking it, since many ranks read at once and not
 // all file systems have locks.
-func Open(path string) (*File, error) {
+func Open(path string) (foreign.File, error) {
 	f := &File{kept: map[string]C.hid_t{}}
 	return f, with(func(s *session) {
 		s.check(C.ckpt_h5_need_zstd())
@@ -55,33 +50,37 @@ func (f *File) Close() error {
 	})
 }
 
-// Contents describes a dataset.
-type Contents struct {
-	Shape []int
-	// Type is the narrowest that holds its elements, or nil if it is one string.
-	Type *layout.Type
-	Text []byte
-	// Tagged says that its bytes are an encoded Go value.
-	Tagged bool
+// List implements foreign.File.
+func (f *File) List() (names []string, attrs foreign.Attributes, _ error) {
+	err := with(func(s *session) {
+		names, attrs = f.survey(s).names, s.attributes(s.own(C.H5Oopen(f.id, name("/"), C.H5P_DEFAULT)))
+	})
+	return names, attrs, err
 }
 
-// Inspect describes the dataset at path, or returns nil if there is nothing. It
-// is ErrMismatch if the dataset cannot be read in full and without loss.
-func (f *File) Inspect(path string) (c *Contents, _ error) {
+// Inspect implements foreign.File. It knows a netCDF variable by the name that netCDF shows.
+func (f *File) Inspect(link string) (*foreign.Dataset, error) {
+	dir, base := path.Split(link)
+	d := &foreign.Dataset{Path: dir + renamed + base}
 	err := with(func(s *session) {
-		object, found := s.find(f.id, path)
+		object, found := s.find(f.id, d.Path)
+		if !found {
+			d.Path = link
+			object, found = s.find(f.id, link)
+		}
 		switch {
 		case !found || s.err != nil:
+			s.fail(foreign.ErrAbsent)
 		case C.H5Iget_type(object) != C.H5I_DATASET:
 			s.fail(errs.Mismatch("it is a group or a type, and not a dataset"))
+		case s.isBareDimension(object):
+			s.fail(foreign.ErrDimension)
 		default:
-			var err error
-			if c, err = s.inspect(object); err != nil {
-				s.fail(errs.Mismatch("%w", err))
-			}
+			d.Attrs, d.Refusal = s.attributes(object), s.inspect(object, d)
+			f.addDimensions(s, object, d)
 		}
 	})
-	return c, err
+	return d, err
 }
 
 // find opens the object at path. It goes link by link, so that it never takes damage for absence.
@@ -95,41 +94,29 @@ func (s *session) find(object C.hid_t, path string) (_ C.hid_t, found bool) {
 	return object, true
 }
 
-func (s *session) inspect(set C.hid_t) (*Contents, error) {
-	if err := s.checkStorage(s.own(C.H5Dget_create_plist(set))); err != nil {
-		return nil, err
-	}
+// inspect sets the shape and the type or text of d, and returns why it cannot be read, if so.
+func (s *session) inspect(set C.hid_t, d *foreign.Dataset) error {
+	err := s.checkStorage(set, 0)
 	space, t := s.own(C.H5Dget_space(set)), s.own(C.H5Dget_type(set))
-	if C.H5Sget_simple_extent_type(space) == C.H5S_NULL {
-		return nil, errors.New("it has no shape and no data")
+	var fill C.H5D_fill_value_t
+	s.check(C.H5Pfill_value_defined(s.own(C.H5Dget_create_plist(set)), &fill))
+	d.Shape, d.Tagged, d.Unfilled = s.shape(space), s.check(C.H5Aexists(set, name(taggedMark))) > 0, fill != C.H5D_FILL_VALUE_USER_DEFINED
+	switch n := int(C.H5Sget_simple_extent_npoints(space)); {
+	case err != nil:
+	case C.H5Sget_simple_extent_type(space) == C.H5S_NULL:
+		err = errors.New("it has no shape and no data")
+	case C.H5Tget_class(t) == C.H5T_STRING && (n == 1 || len(d.Shape) == 1 && C.H5Tget_size(t) == 1): // netCDF's classic strings are lists of characters
+		d.Text, err = s.readText(set, t, n)
+	default:
+		if d.Type, err = s.element(t); err == nil {
+			err = d.Type.Validate()
+		}
 	}
-	c := &Contents{Shape: s.shape(space), Tagged: s.check(C.H5Aexists(set, name(taggedMark))) > 0}
-	var err error
-	// netCDF's classic strings are lists of characters.
-	if n := int(C.H5Sget_simple_extent_npoints(space)); C.H5Tget_class(t) == C.H5T_STRING && (n == 1 || len(c.Shape) == 1 && C.H5Tget_size(t) == 1) {
-		c.Text, err = s.readText(set, t, n)
-	} else if c.Type, err = s.element(t); err == nil {
-		err = c.Type.Validate()
-	}
-	return c, err
+	return err
 }
 
 func (s *session) shape(space C.hid_t) []int {
 	return s.dimensions(func(dims *C.hsize_t) C.int { return C.H5Sget_simple_extent_dims(space, dims, nil) })
-}
-
-func (s *session) checkStorage(properties C.hid_t) error {
-	if C.H5Pget_layout(properties) == C.H5D_VIRTUAL || s.check(C.H5Pget_external_count(properties)) > 0 {
-		return errors.New("its data lies in other files, and HDF5 would read missing parts as zeros; copy it into one file with h5repack")
-	}
-	for i := range s.check(C.H5Pget_nfilters(properties)) {
-		var label [100]C.char
-		filter := s.check(C.H5Pget_filter2(properties, C.uint(i), nil, nil, nil, C.size_t(len(label)), &label[0], nil))
-		if C.H5Zfilter_avail(filter) <= 0 {
-			return fmt.Errorf("it needs the filter %d %q, which is not installed; set HDF5_PLUGIN_PATH to its directory", filter, C.GoString(&label[0]))
-		}
-	}
-	return nil
 }
 
 func (s *session) readText(set, t C.hid_t, count int) ([]byte, error) {
@@ -140,58 +127,60 @@ func (s *session) readText(set, t C.hid_t, count int) ([]byte, error) {
 		return []byte(C.GoString(text)), nil
 	}
 	size := int(C.H5Tget_size(t)) * count
-	if size < 0 || size > maxText {
-		return nil, errors.New("its string exceeds the limit of 1 GiB")
+	if size < 0 || size > foreign.MaxText {
+		return nil, foreign.ErrLongText
 	}
 	text := make([]byte, size+1)
 	s.readAll(unsafe.Pointer(&text[0]), set, t)
-	switch C.H5Tget_strpad(t) {
-	case C.H5T_STR_NULLTERM:
-		return text[:bytes.IndexByte(text, 0)], nil
-	case C.H5T_STR_SPACEPAD:
-		return bytes.TrimRight(text[:size], " "), nil
-	}
-	return bytes.TrimRight(text, "\x00"), nil
+	return unpad(text[:size], t), nil
 }
 
 func (s *session) readAll(dst unsafe.Pointer, set, t C.hid_t) {
 	s.check(C.H5Dread(set, t, C.H5S_ALL, C.H5S_ALL, C.H5P_DEFAULT, dst))
 }
 
-// Read calls visit with the cells of box, a part at a time, in the type that
-// Inspect gave. The box may lack the last axes of the dataset, which then lie
-// within its elements. The view is valid during the call, which must not use
-// this package.
-//
-// Onward says that the next read of the dataset will go on along the first axis. The
-// chunks in which box ends then stay in memory, and are not decompressed again.
-func (f *File) Read(path string, box layout.Box, onward bool, visit func(grid.View)) error {
+// Read implements foreign.File. If the reading goes onward, the chunks in which box ends
+// stay in memory, and are not decompressed again.
+func (f *File) Read(d *foreign.Dataset, box layout.Box, onward bool, visit func(grid.View)) error {
 	return with(func(s *session) {
-		set := f.dataset(s, path, onward)
-		element, err := s.element(s.own(C.H5Dget_type(set)))
+		set := f.dataset(s, d.Path, onward)
 		space := s.own(C.H5Dget_space(set))
-		shape, axes := s.shape(space), len(box.Size)
-		s.fail(err)
-		if axes > len(shape) {
+		written, fill := d.Shape, []byte(nil)
+		if d.Written != nil {
+			written, fill = d.Written, d.FillValue()
+		}
+		if shape := s.shape(space); !layout.Whole(written).Within(shape) {
 			s.fail(errors.New("it has changed since it was opened"))
 		}
+		axes := len(box.Size)
+		inner := layout.Whole(d.Shape[axes:])
+		widen := func(b layout.Box) layout.Box {
+			return layout.Box{Offset: slices.Concat(b.Offset, inner.Offset), Size: slices.Concat(b.Size, inner.Size)}
+		}
+		s.holdSources(set, widen(box))
 		if s.err != nil {
 			return
 		}
-		t, inner := s.datatype(element), layout.Whole(shape[axes:])
-		size := element.Size * inner.Len()
-		tiling := grid.Tiling{Region: layout.Whole(shape[:axes]), Tile: s.readingTile(set, box, size)}
+		t, size := s.datatype(d.Type), d.Type.Size*inner.Len()
+		tiling := grid.Tiling{Region: layout.Whole(d.Shape[:axes]), Tile: s.readingTile(set, box, size)}
 		for _, part := range tiling.Touching(box) {
 			f.buffer = slices.Grow(f.buffer[:0], part.Len()*size)[:part.Len()*size]
-			s.scope(func() {
-				s.read(f.buffer, set, t, space, layout.Box{Offset: slices.Concat(part.Offset, inner.Offset), Size: slices.Concat(part.Size, inner.Size)})
-			})
+			repeat(f.buffer, fill) // the library also skips cells that were never written, if they have no fill value
+			s.scope(func() { s.read(f.buffer, set, t, space, widen(part), written) })
 			if s.err != nil {
 				return
 			}
 			visit(grid.View{Data: f.buffer, Box: part, Elem: size})
 		}
 	})
+}
+
+// repeat fills dst with copies of an element, or with zeros if there is none.
+func repeat(dst, element []byte) {
+	clear(dst)
+	for n := copy(dst, element); 0 < n && n < len(dst); n *= 2 {
+		copy(dst[n:], dst[:n])
+	}
 }
 
 // dataset opens a dataset, or finds it open. Unless it is to be kept, it is closed with the session.
@@ -240,7 +229,7 @@ func (s *session) chunk(properties C.hid_t) []int {
 // tile by tile decompresses none twice.
 func (s *session) readingTile(set C.hid_t, box layout.Box, size int) []int {
 	const maxChunks = 1024 // the library takes some kilobytes for each
-	chunk, chunks := slices.Repeat([]int{1}, len(box.Size)), max(1, readSize/size)
+	chunk, chunks := slices.Repeat([]int{1}, len(box.Size)), max(1, foreign.ReadSize/size)
 	if properties := s.own(C.H5Dget_create_plist(set)); C.H5Pget_layout(properties) == C.H5D_CHUNKED {
 		copy(chunk, s.chunk(properties))
 		chunks = min(max(1, chunks/layout.Box{Size: chunk}.Len()), maxChunks)
@@ -256,10 +245,15 @@ func (s *session) readingTile(set C.hid_t, box layout.Box, size int) []int {
 	return tile
 }
 
-func (s *session) read(dst []byte, set, t, space C.hid_t, box layout.Box) {
+// read reads the cells of box that lie within the written shape into dst, which holds all of box.
+func (s *session) read(dst []byte, set, t, space C.hid_t, box layout.Box, written []int) {
+	memory, held := s.space(box.Size), box.Intersect(layout.Whole(written))
 	if len(box.Size) > 0 {
-		s.check(C.H5Sselect_hyperslab(space, C.H5S_SELECT_SET, sizes(box.Offset), nil, sizes(box.Size), nil))
+		if held.Len() == 0 {
+			return
+		}
+		s.check(C.H5Sselect_hyperslab(space, C.H5S_SELECT_SET, sizes(held.Offset), nil, sizes(held.Size), nil))
+		s.check(C.H5Sselect_hyperslab(memory, C.H5S_SELECT_SET, sizes(make([]int, len(box.Size))), nil, sizes(held.Size), nil))
 	}
-	clear(dst) // the library skips cells that were never written, if they have no fill value
-	s.check(C.H5Dread(set, t, s.space(box.Size), space, C.H5P_DEFAULT, unsafe.Pointer(&dst[0])))
+	s.check(C.H5Dread(set, t, memory, space, C.H5P_DEFAULT, unsafe.Pointer(&dst[0])))
 }

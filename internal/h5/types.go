@@ -10,6 +10,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/ckpt-go/ckpt/internal/foreign"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -89,11 +90,11 @@ func (s *session) element(t C.hid_t) (*layout.Type, error) {
 		if err != nil {
 			return nil, err
 		}
-		return Fold(item, s.dimensions(func(dims *C.hsize_t) C.int { return C.H5Tget_array_dims2(t, dims) }))
+		return foreign.Fold(item, s.dimensions(func(dims *C.hsize_t) C.int { return C.H5Tget_array_dims2(t, dims) }))
 	case C.H5T_COMPOUND:
 		return s.record(t), nil
 	case C.H5T_STRING:
-		return nil, errors.New("it holds strings, and only a single one can be read, as a Value")
+		return nil, foreign.ErrStrings
 	}
 	return nil, errors.New("its type is not a number or bool, nor an array or compound of those")
 }
@@ -149,15 +150,4 @@ func (s *session) members(t C.hid_t) []string {
 		C.H5free_memory(unsafe.Pointer(member))
 	}
 	return names
-}
-
-// Fold returns the type of an array of the given shape, as one element.
-func Fold(t *layout.Type, shape []int) (*layout.Type, error) {
-	for _, n := range slices.Backward(shape) {
-		if n < 0 || n > layout.MaxElemSize/max(t.Size, 1) {
-			return nil, fmt.Errorf("an element of shape %v exceeds the limit of %d bytes", shape, layout.MaxElemSize)
-		}
-		t = &layout.Type{Class: layout.Vector, Size: n * t.Size, Len: n, Elem: t}
-	}
-	return t, nil
 }

@@ -49,6 +49,8 @@ type Var struct {
 	sparse    bool
 	partial   bool
 	single    bool
+	unpacked  bool
+	record    *int    // of the dataset that it is imported from
 	reserved  bool    // the library made it, so it may have a reserved name
 	from      *int    // the old rank of a Local
 	lead      *string // the Rows that it follows
@@ -137,31 +139,4 @@ func (v *Var) blame(err error) error {
 		return fmt.Errorf("variable %.200q: %w", v.name, err)
 	}
 	return errs.Mismatch("variable %.200q: %w", v.name, err)
-}
-
-// A Request says how a rank means to read a dataset of a file that it imports.
-type Request struct {
-	Name     string
-	Kind     layout.Kind
-	Axes     int // of an Array
-	Optional bool
-}
-
-// Requests describes the variables of an import. It is local.
-func Requests(list []Var) ([]Request, error) {
-	requests := make([]Request, len(list))
-	for i := range list {
-		v := &list[i]
-		if err := v.check(); err != nil {
-			return nil, v.blame(err)
-		}
-		if v.appended != nil || v.kind != layout.KindArray && v.kind != layout.KindRows && v.kind != layout.KindValue {
-			return nil, v.blame(errors.New("only an Array, Rows or a Value can be imported"))
-		}
-		if v.kind == layout.KindArray && v.err != nil { // without its axes, no dataset can be matched to it
-			return nil, v.blame(v.err)
-		}
-		requests[i] = Request{Name: v.name, Kind: v.kind, Axes: len(v.shape), Optional: v.optional}
-	}
-	return requests, nil
 }

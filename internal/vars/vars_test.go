@@ -126,7 +126,7 @@ func TestBytesCountsWhatARankStores(t *testing.T) {
 
 func TestRequestsDescribeOnlyWhatCanBeImported(t *testing.T) {
 	got, err := vars.Requests(list(arrayOf("a", 0, 1), rowsOf("x", 0).Optional()))
-	want := []vars.Request{{Name: "a", Kind: layout.KindArray, Axes: 1}, {Name: "x", Kind: layout.KindRows, Optional: true}}
+	want := []vars.Request{{Name: "a", Kind: layout.KindArray, Axes: 1, Numbers: 6}, {Name: "x", Kind: layout.KindRows, Numbers: -1, Optional: true}}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v: %v", got, want, err)
 	}

@@ -3,6 +3,7 @@ package hdf5
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,7 +13,9 @@ import (
 	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/foreign"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/h5"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/internal/vars/govar"
@@ -66,12 +69,10 @@ func importByOwner(t testing.TB, path string, table [][3]int64, buffer int64) (p
 	}
 	var got [][3]int64
 	list := []vars.Var{govar.Rows("rows", &got).By(func(unsafe.Pointer) int { return 0 })}
-	requests, err := vars.Requests(list)
-	must(err)
-	f, err := openForeign(team.Solo, path, requests)
+	f, err := h5.Open(path)
 	must(err)
 	before := bytesRead(t)
-	must(errors.Join(vars.NewReader(vars.ReaderConfig{Team: team.Solo, Manifest: f.Manifest(), Source: f, Buffer: buffer}).Read(list), f.Close()))
+	must(errors.Join(foreign.Import(team.Solo, f, list, buffer, slog.Default()), f.Close()))
 	read := bytesRead(t) - before
 	if !slices.Equal(got, table) {
 		t.Error("the imported rows differ")

@@ -23,7 +23,7 @@ import (
 
 func init() {
 	setup.HDF5Layout = func(t onefile.Tuning) stage.Layout { return oneFile{Tuning: t} }
-	setup.OpenHDF5 = openForeign
+	setup.OpenHDF5 = h5.Open
 }
 
 // A oneFile is the HDF5 layout. Its file has, in order:

@@ -143,6 +143,10 @@ static void options(void) {
 	CHECK(count_files("ckpt-*/*.h5", path) == 1);
 	OK(ckpt_import(store, path, LIST(ckpt_array("u", CKPT_FLOAT64, &back, 1, AXES(ranks), AXES(ranks - 1 - rank), AXES(1)))));
 	CHECK(back == ranks - 1 - rank + 0.25);
+	float row[3];
+	ckpt_var temp = ckpt_array("temp", CKPT_FLOAT32, row, 1, AXES(3), AXES(0), AXES(3));
+	OK(ckpt_import(store, "../../shared/hdf5/testdata/imports/packed.nc", LIST(ckpt_float32(ckpt_unpacked(ckpt_record(temp, 1))))));
+	CHECK(row[0] == 273.25f && row[2] == 523);
 	OK(ckpt_close(store));
 }
 

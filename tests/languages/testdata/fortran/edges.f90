@@ -205,6 +205,8 @@ contains
 
   subroutine empty_box_and_import()
     integer, target :: u(3, 2*rank), column(3, 1)
+    double precision, target :: row(3)
+    character(*), parameter :: packed = '../../shared/hdf5/testdata/imports/packed.nc'
     integer :: i
     u = reshape([(i, i=1, 6)], shape(u))
     call ckpt_save(store, 3, [ckpt_array('u', u, [3, 2], [1, 1], shape(u))], ierr)
@@ -212,6 +214,10 @@ contains
     call ckpt_import(store, trim(argument(1))//'/import/ckpt-00000001/checkpoint.h5  ', &
                      [ckpt_array('u', column, [3, 2], [1, 1 + rank], [3, 1])], ierr)
     call check(ierr == 0 .and. all(column(:, 1) == [1, 2, 3] + 3*rank), 'import')
+    call ckpt_import(store, packed, [ckpt_unpacked(ckpt_record(ckpt_array('temp', row, [3], [1], [3]), 2))], ierr)
+    call check(ierr == 0 .and. all(nint(4*row) == [1093, 1142, 2092]), 'import of an unpacked record')
+    call ckpt_import(store, packed, [ckpt_record(ckpt_array('temp', row, [3], [1], [3]), 0)], ierr)
+    call check(index(ckpt_error(), 'first record') > 0, 'record 0')
   end subroutine
 
   ! The optimizer must keep the stores to the variables, and the loop must not leak.
