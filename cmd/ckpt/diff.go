@@ -24,6 +24,7 @@ type compared struct {
 
 func diffCommand() *cobra.Command {
 	var tolerance diff.Tolerance
+	var ids []string
 	cmd := &cobra.Command{
 		Use:   "diff A B [VARIABLE...]",
 		Short: "Compare two checkpoints by value",
@@ -31,8 +32,11 @@ func diffCommand() *cobra.Command {
 where each variable differs most. The exit code is 1 if any differs.
 
 Numbers a and b count as the same if |a - b| <= atol + rtol * max(|a|, |b|).
-A NaN equals only a NaN with the same bits.`,
-		Example:           "  ckpt diff old/checkpoints new/checkpoints\n  ckpt diff --step 400 --rtol 1e-12 old/checkpoints new/checkpoints u tracers",
+A NaN equals only a NaN with the same bits.
+
+Rows are compared in the order in which they were saved, unless --id says where
+their ids are: in a field of theirs, in another variable, or in a field of that.`,
+		Example:           "  ckpt diff old/checkpoints new/checkpoints\n  ckpt diff --step 400 --rtol 1e-12 old/checkpoints new/checkpoints u tracers\n  ckpt diff --id ID on-4-ranks on-64-ranks",
 		Args:              cobra.MinimumNArgs(2),
 		ValidArgsFunction: completeVariables(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -47,7 +51,7 @@ A NaN equals only a NaN with the same bits.`,
 			if err != nil {
 				return err
 			}
-			results, err := diff.Compare(a, b, args[2:], tolerance)
+			results, err := diff.Compare(a, b, args[2:], ids, tolerance)
 			if err != nil {
 				return first.Explain(second.Explain(err))
 			}
@@ -61,6 +65,7 @@ A NaN equals only a NaN with the same bits.`,
 	}
 	cmd.Flags().Float64Var(&tolerance.Absolute, "atol", 0, "absolute `tolerance`")
 	cmd.Flags().Float64Var(&tolerance.Relative, "rtol", 0, "relative `tolerance`")
+	cmd.Flags().StringArrayVar(&ids, "id", nil, "match rows by `ID`: FIELD, VARIABLE or VARIABLE.FIELD; ROWS=ID is for one variable")
 	return reports(takesStep(cmd))
 }
 

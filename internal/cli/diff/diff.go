@@ -5,6 +5,7 @@ package diff
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/internal/errs"
@@ -31,6 +32,8 @@ type Result struct {
 	Status Status `json:"status"`
 	// Reason says why the values could not be compared.
 	Reason string `json:"reason,omitempty"`
+	// ID names the ids by which rows were matched.
+	ID string `json:"id,omitempty"`
 	// Compared counts the elements that both sides have, and Differing those of
 	// them that are beyond the tolerance.
 	Compared  int `json:"compared"`
@@ -85,13 +88,15 @@ type Gap struct {
 }
 
 // Compare compares the named variables or, if there are none, all. The results
-// are in order of name.
-func Compare(a, b *fetch.Source, names []string, tolerance Tolerance) ([]Result, error) {
+// are in order of name. Rows to which one of ids applies are matched by id; see [findIDs].
+func Compare(a, b *fetch.Source, names, ids []string, tolerance Tolerance) ([]Result, error) {
 	wanted := func(a *layout.Array) bool { return len(names) == 0 || slices.Contains(names, a.Name) }
 	var found []string
 	var indexes [2]*window.Index
 	for i, src := range []*fetch.Source{a, b} {
-		x, err := window.Open(src, wanted)
+		x, err := window.Open(src, func(a *layout.Array) bool {
+			return wanted(a) || slices.ContainsFunc(ids, func(id string) bool { return strings.Contains(id, a.Name) })
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -109,9 +114,14 @@ func Compare(a, b *fetch.Source, names []string, tolerance Tolerance) ([]Result,
 		}
 	}
 	slices.Sort(found)
+	found = slices.Compact(found)
+	matched, err := findIDs(indexes, found, ids)
+	if err != nil {
+		return nil, err
+	}
 	results := []Result{}
-	for _, name := range slices.Compact(found) {
-		r, err := compare(name, indexes[0], indexes[1], tolerance)
+	for _, name := range found {
+		r, err := compare(name, indexes[0], indexes[1], matched[name], tolerance)
 		if err != nil {
 			return nil, err
 		}
@@ -120,7 +130,7 @@ func Compare(a, b *fetch.Source, names []string, tolerance Tolerance) ([]Result,
 	return results, nil
 }
 
-func compare(name string, inA, inB *window.Index, tolerance Tolerance) (Result, error) {
+func compare(name string, inA, inB *window.Index, ids *rowIDs, tolerance Tolerance) (Result, error) {
 	a, b := inA.Array(name, layout.PartData), inB.Array(name, layout.PartData)
 	unlike := func(format string, args ...any) (Result, error) {
 		return Result{Name: name, Status: Different, Reason: fmt.Sprintf(format, args...)}, nil
@@ -148,6 +158,10 @@ func compare(name string, inA, inB *window.Index, tolerance Tolerance) (Result, 
 			err = t.lists(a, b)
 		}
 	default:
+		if ids != nil {
+			err = t.rows(a, b, ids)
+			break
+		}
 		if !slices.Equal(a.Shape, b.Shape) {
 			return unlike("shape %v in A, %v in B", a.Shape, b.Shape)
 		}

@@ -56,7 +56,12 @@ func sameOrder(a, b *window.Array) (bool, error) {
 		layout.KindKeyed:  {layout.PartKeys},
 		layout.KindBlocks: {layout.PartKeys, layout.PartLengths},
 	}
-	for _, part := range parts[a.Kind] {
+	return sameParts(a, b, parts[a.Kind]...)
+}
+
+// sameParts reports whether two variables have equal companions.
+func sameParts(a, b *window.Array, parts ...layout.Part) (bool, error) {
+	for _, part := range parts {
 		x, errA := a.Companion(part)
 		y, errB := b.Companion(part)
 		if err := errors.Join(errA, errB); err != nil || !slices.Equal(x.Shape, y.Shape) {
@@ -115,6 +120,8 @@ func (t *tally) join(a, b *side) error {
 func (t *tally) item(key int64, n int) Place {
 	p := Place{Key: &key, kind: t.a.Kind}
 	switch t.a.Kind {
+	case layout.KindRows:
+		p.kind = layout.KindKeyed
 	case layout.KindValue:
 		p.Key = nil
 	case layout.KindBlocks:
