@@ -56,7 +56,7 @@ func main() {
 
 func execute(args []string, stdout, stderr io.Writer) exitCode {
 	root := &cobra.Command{Use: "ckpt", Long: rootHelp, SilenceErrors: true, SilenceUsage: true}
-	root.AddCommand(lsCommand(), showCommand(), verifyCommand(), diffCommand(), exportCommand(), plotCommand(),
+	root.AddCommand(lsCommand(), showCommand(), verifyCommand(), diffCommand(), cpCommand(), exportCommand(), plotCommand(),
 		duCommand(), pruneCommand(), pinCommand(), rollbackCommand(),
 		haltCommand(), runCommand(), logCommand(), reportCommand(), intervalCommand())
 	// Whatever fails before a command's own code runs is a mistake of usage.

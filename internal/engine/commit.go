@@ -22,7 +22,7 @@ import (
 // A write is one attempt to add a checkpoint to a target.
 type write struct {
 	target
-	op       string // format.OpSave or format.OpFlush
+	op       string // format.OpSave, format.OpFlush or format.OpCopy
 	slot     tier.Attempt
 	attempt  stage.Attempt
 	transfer stage.Transfer

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -10,7 +11,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
-	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/task"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -115,7 +115,7 @@ func (e *Engine) afterCommit(s *save) {
 		// A failure is logged, and Flush or Close tries the newest checkpoint again.
 		w := e.newFlush(m, err)
 		w.attempt.OnCaller, w.attempt.Leisure = f.runner.OnCaller(), e.leisure(s.interval, max(e.config.FlushEvery, 1))
-		return e.copy(w, s.level, s.slot.Source(m), s.flushLayout)
+		return e.flush(w, s.level, s.slot.Source(m), s.flushLayout)
 	}})
 }
 
@@ -165,7 +165,7 @@ func (e *Engine) flushNow(from *Level, sequence int) error {
 	}
 	w := e.newFlush(m, nil)
 	w.attempt.Awaited = func() bool { return true }
-	task.Complete(e.copy(w, from, c.Source, e.home.Layout))
+	task.Complete(e.flush(w, from, c.Source, e.home.Layout))
 	return w.err
 }
 
@@ -200,10 +200,8 @@ func (e *Engine) newFlush(original *format.Manifest, err error) *write {
 	return w
 }
 
-// copy is the one way in which a checkpoint goes from tier to tier. It starts w with the
-// chunks of src as its sources, and returns the phase that finishes it. Each rank takes a
-// part of the chunks that it can read, and each chunk is verified on its way.
-func (e *Engine) copy(w *write, from *Level, src *fetch.Source, layout stage.Layout) *task.Phase {
+// flush copies the chunks of src as they are. Each rank takes a part of those that it can read.
+func (e *Engine) flush(w *write, from *Level, src *fetch.Source, layout stage.Layout) *task.Phase {
 	t, loader := w.level.Team, &fetch.Loader{Source: src}
 	if rate := e.config.Schedule.FlushRate; rate > 0 {
 		loader.Pace = e.pacer(float64(rate) / float64(from.Group.Members().Size()))
@@ -212,17 +210,25 @@ func (e *Engine) copy(w *write, from *Level, src *fetch.Source, layout stage.Lay
 		chunks, err := src.IndexPart(t.Rank(), t.Size())
 		w.err = team.Agree(t, err)
 		for i := range chunks {
-			c := &chunks[i]
-			s := stage.Source{
-				Array: c.Array, Box: c.Box, View: grid.View{Box: c.Box, Elem: src.Manifest.Arrays[c.Array].Type.Size},
-				Load: func() ([]byte, error) { return loader.Load(c) },
-			}
-			if c.Codec != format.Raw {
-				s.Encoded, s.LoadEncoded = c, func() ([]byte, error) { return loader.LoadEncoded(c) }
-			}
-			w.attempt.Sources = append(w.attempt.Sources, s)
+			w.attempt.Sources = append(w.attempt.Sources, stage.Stored(loader, &chunks[i]))
 		}
 	}
+	return e.copy(w, layout, loader)
+}
+
+// Copy makes a checkpoint from elsewhere the newest of the home, and returns its manifest
+// there. The sources are the caller's part of the arrays of m. Copy closes their reader.
+func (e *Engine) Copy(m *format.Manifest, sources []stage.Source, reader io.Closer) (*format.Manifest, error) {
+	w := e.newFlush(m, nil)
+	w.op, w.attempt.Sources, w.attempt.Awaited = format.OpCopy, sources, func() bool { return true }
+	w.attempt.Manifest.Sequence, w.attempt.Manifest.Time = 0, w.began.UTC() // for a new number and attempt
+	task.Complete(e.copy(w, e.home.Layout, reader))
+	return w.attempt.Manifest, w.err
+}
+
+// copy is the one way in which a checkpoint goes from tier to tier. It starts w, whose sources
+// verify what they load from reader, and returns the phase that finishes it.
+func (e *Engine) copy(w *write, layout stage.Layout, reader io.Closer) *task.Phase {
 	if w.err == nil {
 		w.err = w.aim(w.target)
 	}
@@ -232,8 +238,8 @@ func (e *Engine) copy(w *write, from *Level, src *fetch.Source, layout stage.Lay
 	}
 	last := &task.Phase{Run: func() *task.Phase {
 		e.finish(w)
-		if err := loader.Close(); err != nil {
-			e.config.Log.Warn("ckpt: cannot close a local file", "err", err)
+		if err := reader.Close(); err != nil {
+			e.config.Log.Warn("ckpt: cannot close a file that was copied", "err", err)
 		}
 		e.flusher.activate(0)
 		if w.err == nil {

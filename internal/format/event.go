@@ -7,6 +7,7 @@ const (
 	OpSave    = "save"
 	OpFlush   = "flush"
 	OpRestore = "restore"
+	OpCopy    = "copy" // by ckpt cp
 )
 
 // The outcomes of events.

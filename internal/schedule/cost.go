@@ -75,7 +75,7 @@ func newCosts(p Policy, nodes int, history []format.Event) costs {
 		c.main.rate = min(c.main.rate, float64(nodes)*float64(p.FlushRate))
 	}
 	for _, e := range history {
-		if e.Outcome == format.OK {
+		if e.Outcome == format.OK && e.Op != format.OpCopy { // one process copies, so its speed is not the job's
 			c.note(e)
 		}
 	}

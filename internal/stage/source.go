@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/layout"
@@ -25,6 +26,19 @@ type Source struct {
 	Narrow *elem.Narrower
 	// Finite, if not nil, is the stored type, and makes CopyTo refuse NaN and infinities.
 	Finite *layout.Type
+}
+
+// Stored returns the source of a chunk of a checkpoint, which loader verifies as it reads it.
+func Stored(loader *fetch.Loader, c *format.Chunk) Source {
+	s := Source{
+		Array: c.Array, Box: c.Box, View: grid.View{Box: c.Box, Elem: loader.Source.Manifest.Arrays[c.Array].Type.Size},
+		Load: func() ([]byte, error) { return loader.Load(c) },
+	}
+	// HDF5's filter may have enlarged the chunk, and layouts have room only for its elements.
+	if c.Codec != format.Raw && c.Length <= c.Box.Len()*s.View.Elem {
+		s.Encoded, s.LoadEncoded = c, func() ([]byte, error) { return loader.LoadEncoded(c) }
+	}
+	return s
 }
 
 var errNotFinite = errors.New("it holds NaN or an infinity, which CKPT_CHECK_FINITE refuses")

@@ -10,6 +10,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/scratch"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -18,8 +19,8 @@ import (
 
 // The variables that store the program's own files. Both are Rows of bytes.
 const (
-	filesData    = "ckpt.files"
-	filesListing = "ckpt.files.list"
+	filesData    = format.FilesData
+	filesListing = format.FilesListing
 )
 
 func isReserved(name string) bool { return name == filesData || name == filesListing }

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ckpt-go/ckpt/internal/cli/cp"
+	"github.com/ckpt-go/ckpt/internal/cli/inspect"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/vfs"
+)
+
+type copied struct {
+	Source string `json:"source"`
+	Path   string `json:"path"`
+	Step   int    `json:"step"`
+	Layout string `json:"layout"`
+	Bytes  int64  `json:"bytes"`
+	Stored int64  `json:"stored"`
+}
+
+// A word is the value of a flag that takes one of a few.
+type word struct {
+	value   *string
+	choices []string
+}
+
+func (w word) Set(text string) error {
+	*w.value = strings.ToLower(strings.TrimSpace(text))
+	if !slices.Contains(w.choices, *w.value) {
+		return fmt.Errorf("choose one of %s", strings.Join(w.choices, ", "))
+	}
+	return nil
+}
+
+func (w word) String() string { return *w.value }
+func (w word) Type() string   { return strings.Join(w.choices, "|") }
+
+func cpCommand() *cobra.Command {
+	var changes cp.Changes
+	var step int
+	cmd := &cobra.Command{
+		Use:   "cp SOURCE DESTINATION",
+		Short: "Copy a checkpoint into a store, and change it on the way",
+		Long: `Copy a checkpoint into a new or existing store, where it becomes the newest.
+
+All that is read is verified, and the copy is whole or absent. Nothing is pruned.
+The flags that name variables can be repeated, and use the names in SOURCE.`,
+		Example: `  ckpt cp --step 400 run/checkpoints study/checkpoints
+  ckpt cp --set viscosity=2e-5 --drop tracers --set-step 0 run/checkpoints study/checkpoints
+  ckpt cp --replace u=smoothed.npy run/checkpoints run/checkpoints`,
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: completeDirs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("set-step") {
+				changes.Step = &step
+			}
+			c, err := copyCheckpoint(cmd, args[0], args[1], changes)
+			if errors.As(err, new(cp.InputError)) {
+				err = usageError{err}
+			}
+			if err != nil {
+				return err
+			}
+			return output(cmd, c, func(p page, c copied) {
+				p.line("copied %s to %s (step %d, %s, %s)", c.Source, c.Path, c.Step, c.Layout, size(c.Stored))
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.Var(word{&changes.Layout, []string{"node", "shared", "hdf5"}}, "layout", "layout of the copy (default: the source's)")
+	flags.Var(word{&changes.Compress, []string{"none", "zstd", "auto"}}, "compress", "compression of the copy (default: the source's)")
+	flags.StringArrayVar(&changes.Drop, "drop", nil, "leave out the variable `NAME`")
+	flags.StringArrayVar(&changes.Rename, "rename", nil, "rename a variable: `OLD=NEW`")
+	flags.StringArrayVar(&changes.Set, "set", nil, "set a Value, or a part such as params.Gravity[2]: `NAME=VALUE`")
+	flags.StringArrayVar(&changes.Replace, "replace", nil, "take an array's data from a file: `NAME=FILE.npy`")
+	flags.Var((*decimal)(&step), "set-step", "give the copy the step `N`")
+	return reports(takesStep(cmd))
+}
+
+func copyCheckpoint(cmd *cobra.Command, from, to string, changes cp.Changes) (copied, error) {
+	if err := checkDestination(to); err != nil {
+		return copied{}, err
+	}
+	source, src, err := openNewest(cmd, from)
+	if err != nil {
+		return copied{}, err
+	}
+	parent := src.Manifest.AsParent()
+	parent.Sequence = cmp.Or(source.Sequence, parent.Sequence) // someone may have renamed it
+	if parent.Store, err = originOf(source, to); err != nil {
+		return copied{}, err
+	}
+	plan, err := cp.Prepare(src, changes)
+	if err != nil {
+		return copied{}, source.Explain(err)
+	}
+	defer func() { _ = plan.Close() }() // its files were only read
+	advance, done := progress(cmd, plan.Bytes())
+	defer done()
+	m, err := plan.Write(to, parent, advance)
+	if err != nil {
+		return copied{}, source.Explain(err)
+	}
+	store, err := vfs.Clean(to)
+	return copied{src.Dir, directory.Store{Dir: store}.Path(m.Sequence), m.Step, m.Layout, m.Bytes, m.Stored}, err
+}
+
+// checkDestination refuses a path that is not meant for a store, as when ckpt cp is used like cp.
+func checkDestination(path string) error {
+	if path == "" {
+		return usagef("the destination's name is empty")
+	}
+	absolute, err := vfs.Abs(path)
+	if err != nil {
+		return err
+	}
+	for _, dir := range []string{absolute, filepath.Dir(absolute)} {
+		names, _ := vfs.Default.ReadDir(dir) // it need not exist
+		_, named := directory.ParseName(filepath.Base(dir))
+		_, _, unread := directory.ReadManifest(vfs.Default, dir)
+		if !directory.IsStore(names) && (named || unread == nil) {
+			return usagef("%s is the name of one checkpoint; copy into a store, which numbers its checkpoints itself", dir)
+		}
+	}
+	if _, err := storeOf(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return usageError{err}
+	}
+	return nil
+}
+
+// originOf returns the path that a copy records for its source: that of the source's store, or
+// its own if it lies in none. The path is empty if the store is the destination.
+func originOf(source inspect.Checkpoint, destination string) (string, error) {
+	path, err := vfs.Abs(source.Dir)
+	if err != nil || source.Sequence == 0 {
+		return path, err
+	}
+	from, errFrom := os.Stat(filepath.Dir(path))
+	if to, errTo := os.Stat(destination); errFrom == nil && errTo == nil && os.SameFile(from, to) {
+		return "", nil
+	}
+	return filepath.Dir(path), nil
+}
