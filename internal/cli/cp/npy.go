@@ -156,7 +156,7 @@ func typeOf(description any) (t *layout.Type, swapped []span, _ error) {
 		return structOf(fields)
 	}
 	code, _ := description.(string)
-	if len(code) >= 3 && strings.Contains("<>|=", code[:1]) {
+	if len(code) >= 3 && strings.ContainsAny(code[:1], "<>|=") {
 		size, _ := strconv.Atoi(code[2:])
 		t = &layout.Type{Class: npyClasses[code[1]], Size: size}
 	}
