@@ -51,8 +51,12 @@ func exportCommand() *cobra.Command {
 		Long: `Write a whole checkpoint as HDF5, or one variable or a slice of it as .npy or text.
 
 The output's extension gives the format: .h5 or .hdf5; .npy; .csv or .txt. Text
-is CSV with a line for each element, and goes to standard output by default.`,
+is CSV with a line for each element, and goes to standard output by default.
+
+With .xdmf or .xmf, the output is a time series for ParaView, which refers to
+all the checkpoints of a store in the HDF5 layout.`,
 		Example: `  ckpt export run/checkpoints -o state.h5
+  ckpt export run/checkpoints -o series.xdmf
   ckpt export run/checkpoints u --slice 32,:,: -o plane.npy
   ckpt export run/checkpoints tracers --slice :10`,
 		Args:              cobra.RangeArgs(1, 2),
@@ -64,6 +68,11 @@ is CSV with a line for each element, and goes to standard output by default.`,
 					return usagef("an HDF5 file takes the whole checkpoint: name no variable, slice or part")
 				}
 				return exportHDF5(cmd, args[0], path)
+			case extension == ".xdmf" || extension == ".xmf":
+				if len(args) > 1 || pick != (choice{}) || cmd.Flags().Changed("step") {
+					return usagef("an XDMF file takes all the checkpoints: name no variable, slice, part or step")
+				}
+				return exportSeries(cmd, args[0], path)
 			case len(args) == 1:
 				return usagef("name a variable, or export all with -o FILE.h5")
 			case extension == ".npy":
@@ -75,7 +84,7 @@ is CSV with a line for each element, and goes to standard output by default.`,
 					return writeOutput(cmd, path, func(w io.Writer) error { return export.CSV(w, s) })
 				})
 			}
-			return usagef("%s: the extension must be .h5, .hdf5, .npy, .csv or .txt", path)
+			return usagef("%s: the extension must be .h5, .hdf5, .xdmf, .xmf, .npy, .csv or .txt", path)
 		},
 	}
 	cmd.Flags().StringVarP(&path, "output", "o", toStdout, "`file` to write")

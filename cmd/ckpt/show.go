@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,10 +16,11 @@ import (
 )
 
 func showCommand() *cobra.Command {
-	return reports(takesStep(&cobra.Command{
+	var stats bool
+	cmd := &cobra.Command{
 		Use:               "show DIR",
 		Short:             "Describe a checkpoint's variables and files",
-		Example:           "  ckpt show run/checkpoints\n  ckpt show --step 400 --json run/checkpoints",
+		Example:           "  ckpt show run/checkpoints\n  ckpt show --stats run/checkpoints\n  ckpt show --step 400 --json run/checkpoints",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeDirs,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -25,6 +29,11 @@ func showCommand() *cobra.Command {
 				return err
 			}
 			d, err := all[len(all)-1].Describe()
+			if err == nil && stats {
+				advance, done := progress(cmd, d.Bytes)
+				err = all[len(all)-1].AddStats(d.Variables, advance)
+				done()
+			}
 			if err != nil {
 				return err
 			}
@@ -33,7 +42,9 @@ func showCommand() *cobra.Command {
 			}
 			return worst(d.Health)
 		},
-	}))
+	}
+	cmd.Flags().BoolVar(&stats, "stats", false, "read the data, and give each variable's minimum, maximum, mean and count of NaN")
+	return reports(takesStep(cmd))
 }
 
 func describeCheckpoint(p page, d inspect.Description) {
@@ -65,9 +76,47 @@ func describeCheckpoint(p page, d inspect.Description) {
 		p.row(v.Name, string(v.Kind)+when(v.Sparse, ", sparse"), shape, size(v.Bytes),
 			v.Type+when(v.Rounded, ", rounded")+when(v.Value != "", " = "+shorten(v.Value)))
 	}
+	listDescriptions(p, d.Variables)
+	listStats(p, d.Variables)
 	p.line("")
 	p.row("FILE", "SIZE", "GENERATION")
 	for _, f := range d.Files {
 		p.row(f.Name, size(f.Size), f.Generation)
+	}
+}
+
+// table returns a function that prints a row, after a heading if it is the first.
+func table(p page, heading ...any) (row func(cells ...any)) {
+	begin := sync.OnceFunc(func() {
+		p.line("")
+		p.row(heading...)
+	})
+	return func(cells ...any) {
+		begin()
+		p.row(cells...)
+	}
+}
+
+func listDescriptions(p page, variables []inspect.Variable) {
+	row := table(p, "VARIABLE", "PROPERTY", "VALUE")
+	for _, v := range variables {
+		if len(v.Axes) > 0 {
+			row(v.Name, "(axes)", strings.Join(v.Axes, ", "))
+		}
+		if len(v.Origin) > 0 {
+			row(v.Name, "(grid)", fmt.Sprintf("origin %v, spacing %v", v.Origin, v.Spacing))
+		}
+		for _, name := range slices.Sorted(maps.Keys(v.Attrs)) {
+			row(v.Name, name, shorten(v.Attrs[name]))
+		}
+	}
+}
+
+func listStats(p page, variables []inspect.Variable) {
+	row := table(p, "VARIABLE", "FIELD", "COUNT", "NAN", "MIN", "MAX", "MEAN")
+	for _, v := range variables {
+		for _, s := range v.Stats {
+			row(v.Name, cmp.Or(s.Field, "-"), s.Count, s.NaN, cmp.Or(s.Min, "-"), cmp.Or(s.Max, "-"), cmp.Or(s.Mean, "-"))
+		}
 	}
 }

@@ -34,3 +34,13 @@ hid_t ckpt_h5_driver(void);
 // ckpt_h5_create creates a file in a zeroed image, one at a time.
 hid_t ckpt_h5_create(ckpt_h5_image *image, haddr_t data_end, hid_t create, hid_t access);
 herr_t ckpt_h5_write_text(hid_t attribute, hid_t type, const char *text);
+
+// A user is an axis of a dataset, as its dimension scale lists it.
+typedef struct {
+	hobj_ref_t dataset;
+	int dimension;
+} ckpt_h5_user;
+
+// These link a dataset to a scale for each of its axes, and a scale back to its users.
+herr_t ckpt_h5_list_scales(hid_t dataset, hobj_ref_t *scales, hsize_t count);
+herr_t ckpt_h5_list_users(hid_t scale, const ckpt_h5_user *users, hsize_t count);

@@ -44,6 +44,21 @@ func (d *Dataset) Scalar() bool {
 	return d.Kind == layout.KindValue && value.Form(d.Form) != value.Tagged
 }
 
+// maxRank is the most axes of a dataset.
+const maxRank = 32
+
+// unfolded returns the element type and the shape that HDF5 sees. The axes of an element that is a
+// vector follow the array's own, since netCDF and XDMF cannot read a dataset of an array type.
+func (d *Dataset) unfolded() (t *layout.Type, shape []int) {
+	if !d.Scalar() {
+		shape = slices.Clone(d.Shape)
+	}
+	for t = d.Type; t.Class == layout.Vector && len(shape) < maxRank; t = t.Elem {
+		shape = append(shape, t.Len)
+	}
+	return t, shape
+}
+
 // Datasets names the datasets of arrays, in their order, and leaves their places
 // to the caller. It fails if HDF5 cannot hold a name.
 func Datasets(arrays []layout.Array) ([]Dataset, error) {

@@ -25,6 +25,9 @@ const DataStart = C.CKPT_H5_HEAD
 const (
 	// taggedMark is an attribute of the datasets that hold encoded Go values.
 	taggedMark = "ckpt_tagged"
+	// vectorMark tells a Value that is a vector of one element from a single number, which other
+	// programs store with the same shape.
+	vectorMark = "ckpt_vector"
 	// maxAttributeName leaves room within the 16 bits that count a name's bytes.
 	maxAttributeName = 60 << 10
 )
@@ -44,7 +47,7 @@ func Describe(m *format.Manifest, sets []Dataset, dataEnd int64) (Structure, err
 		C.free(unsafe.Pointer(image))
 	}()
 	err := with(func(s *session) {
-		b := builder{session: s, image: image}
+		b := builder{session: s, image: image, taken: namespaceOf(sets), named: map[string]bool{}}
 		b.create(dataEnd)
 		b.annotate(m)
 		for i := 0; i < len(sets) && s.err == nil; i++ {
@@ -53,6 +56,7 @@ func Describe(m *format.Manifest, sets []Dataset, dataEnd int64) (Structure, err
 				s.err = fmt.Errorf("variable %q: %w", sets[i].Name, s.err)
 			}
 		}
+		b.addScales(sets)
 	})
 	if err != nil {
 		return Structure{}, err
@@ -69,6 +73,9 @@ type builder struct {
 	file  C.hid_t
 	// These are property lists.
 	links, contiguous C.hid_t
+
+	taken namespace
+	named map[string]bool // the types that have names
 }
 
 func (b *builder) create(dataEnd int64) {
@@ -77,7 +84,9 @@ func (b *builder) create(dataEnd int64) {
 	b.check(C.H5Pset_driver(access, driver, nil))
 	// The format of 1.8 opens everywhere, and its chunk index suits sparse arrays.
 	b.check(C.H5Pset_libver_bounds(access, C.H5F_LIBVER_V18, C.H5F_LIBVER_V18))
-	b.file = b.own(C.ckpt_h5_create(b.image, C.haddr_t(dataEnd), b.creation(C.H5P_CLS_FILE_CREATE_ID_g), access))
+	root := b.creation(C.H5P_CLS_FILE_CREATE_ID_g)
+	b.check(C.H5Pset_link_creation_order(root, C.H5P_CRT_ORDER_TRACKED|C.H5P_CRT_ORDER_INDEXED)) // for nameTypes
+	b.file = b.own(C.ckpt_h5_create(b.image, C.haddr_t(dataEnd), root, access))
 
 	b.links = b.own(C.H5Pcreate(C.H5P_CLS_LINK_CREATE_ID_g))
 	b.check(C.H5Pset_create_intermediate_group(b.links, 1))
@@ -97,7 +106,7 @@ func (b *builder) annotate(m *format.Manifest) {
 	b.number(b.file, "step", m.Step)
 	b.number(b.file, "ranks", m.Ranks)
 	b.number(b.file, "version", m.ProgramVersion)
-	b.label("saved", m.Time.Format(time.RFC3339Nano))
+	b.label(b.file, "saved", m.Time.Format(time.RFC3339Nano))
 	for _, key := range slices.Sorted(maps.Keys(m.Attrs)) {
 		text := m.Attrs[key]
 		if strings.ContainsRune(text, 0) {
@@ -111,7 +120,7 @@ func (b *builder) annotate(m *format.Manifest) {
 			b.fail(fmt.Errorf("attribute %.100q: in HDF5, a name has at most %d bytes", key, maxAttributeName))
 			return
 		}
-		b.scope(func() { b.label(key, text) })
+		b.scope(func() { b.label(b.file, key, text) })
 	}
 }
 
@@ -123,18 +132,22 @@ func (b *builder) number(object C.hid_t, key string, n int) {
 	b.check(C.H5Awrite(b.attribute(object, key, C.H5T_STD_I64LE_g), C.H5T_NATIVE_INT64_g, unsafe.Pointer(new(int64(n)))))
 }
 
-func (b *builder) label(key, text string) {
+func (b *builder) label(object C.hid_t, key, text string) {
 	t := b.text(C.H5T_VARIABLE)
-	b.check(C.ckpt_h5_write_text(b.attribute(b.file, key, t), t, name(text)))
+	b.check(C.ckpt_h5_write_text(b.attribute(object, key, t), t, name(text)))
+}
+
+func (b *builder) numbers(object C.hid_t, key string, list []float64) {
+	a := b.own(C.H5Acreate2(object, name(key), C.H5T_IEEE_F64LE_g, b.space([]int{len(list)}), C.H5P_DEFAULT, C.H5P_DEFAULT))
+	b.check(C.H5Awrite(a, C.H5T_NATIVE_DOUBLE_g, unsafe.Pointer(&list[0])))
 }
 
 func (b *builder) add(d *Dataset) {
-	t, shape := b.datatype(d.Type), d.Shape
-	if d.Scalar() {
-		shape = nil
-		if value.Form(d.Form) == value.Text {
-			t = b.text(C.size_t(max(d.Len(), 1)))
-		}
+	element, shape := d.unfolded()
+	b.nameTypes(element)
+	t := b.datatype(element)
+	if d.Scalar() && value.Form(d.Form) == value.Text {
+		t = b.text(C.size_t(max(d.Len(), 1)))
 	}
 	var set C.hid_t
 	create := func(properties C.hid_t) {
@@ -146,33 +159,55 @@ func (b *builder) add(d *Dataset) {
 	case d.Tile == nil:
 		b.place(d.Offset, func() { create(b.contiguous) })
 	default:
-		create(b.chunked(d))
-		b.index(set, d)
+		inner := shape[len(d.Shape):]
+		properties, skipped := b.chunked(d, inner)
+		create(properties)
+		b.index(set, d, len(inner), skipped)
 	}
 	if value.Form(d.Form) == value.Tagged {
 		b.number(set, taggedMark, format.BaseVersion)
 	}
+	if d.Scalar() && slices.Equal(shape, []int{1}) {
+		b.number(set, vectorMark, 1)
+	}
+	if len(d.Origin) > 0 {
+		b.numbers(set, "ckpt_origin", d.Origin)
+		b.numbers(set, "ckpt_spacing", d.Spacing)
+	}
+	for _, key := range slices.Sorted(maps.Keys(d.Attrs)) {
+		b.label(set, key, d.Attrs[key])
+	}
 }
 
-func (b *builder) chunked(d *Dataset) C.hid_t {
-	list := b.creation(C.H5P_CLS_DATASET_CREATE_ID_g)
-	b.check(C.H5Pset_chunk(list, C.int(len(d.Tile)), sizes(d.Tile)))
-	if d.Filtered {
-		b.check(C.ckpt_h5_need_zstd())
-		b.check(C.H5Pset_shuffle(list))
-		b.check(C.H5Pset_filter(list, C.CKPT_H5_ZSTD, C.H5Z_FLAG_OPTIONAL, 1, new(C.uint(zstdLevel))))
+// chunked returns the properties of d, whose elements have the inner axes, and the mask of the
+// filters that its chunks skip.
+func (b *builder) chunked(d *Dataset, inner []int) (list C.hid_t, skipped C.uint32_t) {
+	list = b.creation(C.H5P_CLS_DATASET_CREATE_ID_g)
+	tile := slices.Concat(d.Tile, inner)
+	b.check(C.H5Pset_chunk(list, C.int(len(tile)), sizes(tile)))
+	if !d.Filtered {
+		return list, 0
 	}
-	return list
+	b.check(C.ckpt_h5_need_zstd())
+	b.check(C.H5Pset_shuffle(list))
+	if len(inner) > 0 {
+		// The format shuffles whole elements, but libhdf5 sets the width of the first shuffle
+		// to that of one number. A second shuffle keeps its width.
+		b.check(C.H5Pset_filter(list, C.H5Z_FILTER_SHUFFLE, C.H5Z_FLAG_OPTIONAL, 1, new(C.uint(d.Type.Size))))
+		skipped = 1
+	}
+	b.check(C.H5Pset_filter(list, C.CKPT_H5_ZSTD, C.H5Z_FLAG_OPTIONAL, 1, new(C.uint(zstdLevel))))
+	return list, skipped
 }
 
 // index enters the chunks of d. The driver drops their bytes unread, so any
 // address serves as the buffer.
-func (b *builder) index(set C.hid_t, d *Dataset) {
+func (b *builder) index(set C.hid_t, d *Dataset, innerAxes int, skipped C.uint32_t) {
 	tiling := d.Tiling()
 	for _, c := range d.Chunks {
 		b.place(c.Offset, func() {
-			origin := sizes(tiling.Box(c.Number).Offset)
-			b.check(C.H5Dwrite_chunk(set, C.H5P_DEFAULT, 0, origin, C.size_t(c.Length), unsafe.Pointer(b.image)))
+			origin := sizes(slices.Concat(tiling.Box(c.Number).Offset, make([]int, innerAxes)))
+			b.check(C.H5Dwrite_chunk(set, C.H5P_DEFAULT, skipped, origin, C.size_t(c.Length), unsafe.Pointer(b.image)))
 		})
 	}
 }

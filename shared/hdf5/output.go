@@ -10,12 +10,10 @@ import (
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/vfs"
+	"github.com/ckpt-go/ckpt/internal/xdmf"
 )
 
-const (
-	fileName = "checkpoint.h5"
-	xdmfName = "checkpoint.xdmf"
-)
+const fileName = xdmf.DataName
 
 // An output is a leader's side of the file. Rank 0's output also writes HDF5's
 // structure and the XDMF file.
@@ -56,9 +54,9 @@ func (o *output) describe(sets []h5.Dataset, dataEnd int64, extras []format.Exte
 		o.errs[0] = err
 	})
 	o.writing.Go(func() {
-		o.xdmf = xdmf(o.a.Manifest.Step, sets)
+		o.xdmf = xdmf.Describe(o.a.Manifest.Step, o.a.Manifest.Arrays)
 		if o.xdmf != nil {
-			o.errs[1] = vfs.WriteFile(o.a.FS, filepath.Join(o.a.Dir, xdmfName), o.xdmf)
+			o.errs[1] = vfs.WriteFile(o.a.FS, filepath.Join(o.a.Dir, xdmf.Name), o.xdmf)
 		}
 	})
 }
@@ -96,7 +94,7 @@ func (o *output) Annotate(m *format.Manifest) {
 	if o.xdmf != nil {
 		whole := extentOf(o.xdmf, 0)
 		whole.File = len(m.Files)
-		m.Files = append(m.Files, format.File{Name: xdmfName, Size: whole.Length, Generation: m.Sequence})
+		m.Files = append(m.Files, format.File{Name: xdmf.Name, Size: whole.Length, Generation: m.Sequence})
 		m.Extras = append(m.Extras, whole)
 	}
 }

@@ -34,6 +34,8 @@ type Variable struct {
 	Rounded bool        `json:"rounded,omitempty"`
 	Keys    *int        `json:"keys,omitempty"`  // how many ids or blocks
 	Value   string      `json:"value,omitempty"` // of a small Value
+	layout.Description
+	Stats []Stats `json:"stats,omitempty"` // set by AddStats
 }
 
 // Describe reads the manifest and the small Values. If only those cannot be
@@ -65,7 +67,7 @@ func variablesOf(m *format.Manifest) []Variable {
 		if a.Part == layout.PartData {
 			variables = append(variables, Variable{
 				Name: a.Name, Kind: a.Kind, Type: window.TypeName(&a), Shape: a.Shape, Bytes: int64(a.Len() * a.Type.Size),
-				Sparse: a.Sparse, Rounded: a.Rounded, Keys: keys[a.Name],
+				Sparse: a.Sparse, Rounded: a.Rounded, Keys: keys[a.Name], Description: a.Description,
 			})
 		}
 	}
