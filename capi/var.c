@@ -100,6 +100,22 @@ ckpt_var ckpt_record(ckpt_var var, int64_t index) {
 	return flagged(var, RECORD);
 }
 
+ckpt_var ckpt_axes(ckpt_var var, const char *const *names) {
+	inside(&var)->axis_names = names;
+	return var;
+}
+
+ckpt_var ckpt_grid(ckpt_var array, const double *origin, const double *spacing) {
+	inside(&array)->origin = origin;
+	inside(&array)->spacing = spacing;
+	return flagged(array, GRID);
+}
+
+ckpt_var ckpt_attrs(ckpt_var var, const char *const *attrs) {
+	inside(&var)->attrs = attrs;
+	return var;
+}
+
 ckpt_var ckpt_unpacked(ckpt_var var) { return flagged(var, UNPACKED); }
 ckpt_var ckpt_sparse(ckpt_var array) { return flagged(array, SPARSE); }
 ckpt_var ckpt_local(ckpt_var value) { return flagged(value, LOCAL); }

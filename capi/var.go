@@ -8,6 +8,8 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
@@ -104,7 +106,31 @@ func (d *description) modify(v vars.Var) vars.Var {
 	if d.has(C.FLOAT32) {
 		v = v.Float32()
 	}
+	if d.axis_names != nil || d.attrs != nil || d.has(C.GRID) {
+		v = v.Describe(d.describe)
+	}
 	return v
+}
+
+// describe copies the axes, the grid and the attributes out of the caller's memory.
+func (d *description) describe(to *layout.Description) error {
+	to.Axes = goStrings(d.axis_names)
+	if d.has(C.GRID) {
+		if d.kind != C.ARRAY || d.origin == nil || d.spacing == nil {
+			return errors.New("ckpt_grid needs an array, an origin and a spacing")
+		}
+		to.Origin = slices.Clone(unsafe.Slice((*float64)(d.origin), d.axes))
+		to.Spacing = slices.Clone(unsafe.Slice((*float64)(d.spacing), d.axes))
+	}
+	to.Attrs = map[string]string{}
+	for _, attr := range goStrings(d.attrs) {
+		name, text, ok := strings.Cut(attr, "=")
+		if !ok {
+			return fmt.Errorf("attribute %.200q is not of the form name=text", attr)
+		}
+		to.Attrs[name] = text
+	}
+	return nil
 }
 
 func (d *description) perAxis(numbers *[C.CKPT_MAX_AXES]C.int64_t) []int {

@@ -18,6 +18,7 @@ enum flag {
 	NO_BOX = 1 << 10, // the shape, the offset or the size was NULL
 	UNPACKED = 1 << 11,
 	RECORD = 1 << 12,
+	GRID = 1 << 13,
 };
 
 // MAGIC tells a variable that was built from memory that never was.
@@ -44,6 +45,9 @@ typedef struct __attribute__((may_alias)) {
 	void *owner_context;
 	void *(*resize)(int64_t, void *);
 	void *resize_context;
+
+	const char *const *axis_names, *const *attrs;
+	const double *origin, *spacing;
 } description;
 
 // Go cannot call a pointer to a C function.

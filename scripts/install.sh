@@ -110,7 +110,7 @@ install_fortran() (
 	"$mpicc" "${cflags[@]}" -fPIC -c "$src/inspect.c" -o "$work/inspect.o"
 	cd "$work" # where compilers write module files. Each source needs those before it.
 	layer ckpt-fortran "The Fortran module of ckpt" "$mpifc" "${fflags[@]}" inspect.o \
-		"$src"/{c.f90,elements.f90,variables.f90,generic.F90,binding.f90,store.f90,steps.f90,ckpt.f90}
+		"$src"/{c.f90,elements.f90,variables.f90,describe.f90,generic.F90,binding.f90,store.f90,steps.f90,ckpt.f90}
 	install -D -m 644 -t "$out/include" ckpt.mod
 )
 

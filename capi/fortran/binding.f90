@@ -17,6 +17,7 @@ module ckpt_bindings
     character(:), allocatable :: problem
     integer(int8), allocatable :: bools(:)
     integer(int64), allocatable :: ids(:)
+    type(c_ptr), allocatable :: labels(:) ! two lists that end with NULL: the axes and the attributes
     type(c_ptr) :: address = c_null_ptr
     integer(int64) :: count = 0, first_count = 0
   end type
@@ -116,6 +117,7 @@ contains
       c = c_allocator(c_text(name, c_loc(b%address), c_loc(b%count)), c_funloc(resize_string), c_loc(b%var))
     end select
     c = modified(c, b)
+    if (.not. reading) c = described(c, b)
   contains
     function row_major(numbers)
       integer(int64), intent(in) :: numbers(max_axes)
@@ -138,6 +140,23 @@ contains
     if (b%var%record /= 0) c = c_record(c, int(merge(b%var%record - 1, b%var%record, b%var%record > 0), c_int64_t))
     if (b%var%lead /= '') c = c_follow(c, c_loc(b%var%lead))
     if (associated(b%var%call_owner)) c = c_owner(c, c_funloc(owner_of), c_loc(b%var))
+  end function
+
+  type(c_var) function described(plain, b) result(c)
+    type(c_var), intent(in) :: plain
+    type(binding), intent(inout), target :: b
+    integer :: first, i
+    c = plain
+    if (b%var%has_grid) c = c_grid(c, c_loc(b%var%origin), c_loc(b%var%spacing))
+    if (b%var%named_axes + b%var%attrs == 0) return
+    allocate (b%labels(b%var%named_axes + b%var%attrs + 2))
+    b%labels(:) = c_null_ptr
+    first = 1
+    do i = 1, b%var%named_axes + b%var%attrs
+      b%labels(merge(i, i + 1, i <= b%var%named_axes)) = c_loc(b%var%labels(first:first))
+      first = first + index(b%var%labels(first:), c_null_char)
+    end do
+    c = c_attrs(c_axes(c, c_loc(b%labels(1))), c_loc(b%labels(b%var%named_axes + 2)))
   end function
 
   integer(c_int) function owner_of(row, context) bind(C, name='')

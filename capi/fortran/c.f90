@@ -177,6 +177,21 @@ module ckpt_c
       type(c_var), value :: rows
       type(c_ptr), value :: lead
     end function
+    type(c_var) function c_axes(var, names) bind(C, name='ckpt_axes')
+      import
+      type(c_var), value :: var
+      type(c_ptr), value :: names
+    end function
+    type(c_var) function c_grid(array, origin, spacing) bind(C, name='ckpt_grid')
+      import
+      type(c_var), value :: array
+      type(c_ptr), value :: origin, spacing
+    end function
+    type(c_var) function c_attrs(var, attrs) bind(C, name='ckpt_attrs')
+      import
+      type(c_var), value :: var
+      type(c_ptr), value :: attrs
+    end function
     type(c_var) function c_from(local, old_rank) bind(C, name='ckpt_from')
       import
       type(c_var), value :: local

@@ -14,6 +14,7 @@ module ckpt
   use ckpt_for_bool
   use ckpt_for_logical
   use ckpt_for_typed
+  use ckpt_descriptions
   use ckpt_stores
   use ckpt_steps
   implicit none
@@ -24,7 +25,7 @@ module ckpt
   public :: CKPT_ERR_SYSTEM, CKPT_ERR_RANK_FAILED, CKPT_ERR_USAGE, CKPT_ERR_OTHER
 
   public :: ckpt_type, ckpt_struct, ckpt_field, ckpt_typed, CKPT_UINT8, CKPT_UINT16, CKPT_UINT32, CKPT_UINT64
-  public :: ckpt_var, ckpt_array, ckpt_rows, ckpt_keyed, ckpt_value, ckpt_string, ckpt_text
+  public :: ckpt_var, ckpt_array, ckpt_rows, ckpt_keyed, ckpt_value, ckpt_string, ckpt_text, ckpt_describe
 
   public :: ckpt_store, ckpt_open, ckpt_close, ckpt_save, ckpt_save_async, ckpt_wait, ckpt_flush, ckpt_restore, ckpt_import
   public :: ckpt_unpacked, ckpt_record

@@ -41,6 +41,12 @@ module ckpt_variables
 
     logical :: unpacked = .false.
     integer :: record = 0 ! which stands for the whole dataset
+
+    ! The description, as C wants it. Labels has the names of the axes and then the attributes, each before a NUL.
+    character(1024) :: labels = ''
+    integer :: named_axes = 0, attrs = 0
+    logical :: has_grid = .false.
+    real(c_double), dimension(max_axes) :: origin = 0, spacing = 0
   end type
 
   abstract interface

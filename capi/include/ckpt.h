@@ -216,6 +216,18 @@ ckpt_var ckpt_partial(ckpt_var var);
  */
 ckpt_var ckpt_float32(ckpt_var var);
 
+/*
+ * These describe a variable to people and to other programs. All ranks that save it must describe it
+ * alike, and a restore ignores them. Each replaces what an earlier call has set, and only points to
+ * its arguments.
+ *
+ * Names has a name for each axis, and attrs has texts of the form "units=m/s". Both lists end with NULL.
+ * Along axis k of an array, the cell with the global index i lies at origin[k] + i * spacing[k].
+ */
+ckpt_var ckpt_axes(ckpt_var var, const char *const *names);
+ckpt_var ckpt_grid(ckpt_var array, const double *origin, const double *spacing);
+ckpt_var ckpt_attrs(ckpt_var var, const char *const *attrs);
+
 /* ---- The store ---- */
 
 typedef struct ckpt_store ckpt_store;

@@ -37,6 +37,18 @@ class Store(Case):
     def open(self, comm=None, **options):
         return ckpt.open(self.path, comm, log="off", **options)
 
+    def test_descriptions(self):
+        u = own_cell(float(rank)).describe(dims="x", origin=np.ones(1), spacing=[0.5], attrs={"units": "a=é"})
+        with self.open() as store:
+            for bad in {"dims": ("y", "x")}, {"origin": [0]}, {"attrs": {"n": 1}}, {"attrs": {"n": str(rank)}}:
+                with self.assertRaises(ckpt.MismatchError):
+                    store.save(1, {"u": u.describe(**bad)})
+            store.save(1, {"u": u, "x": ckpt.rows(np.zeros((2, 3))).describe(dims=["particle"])})
+            self.assertEqual(store.restore({"u": own_cell().describe(origin=[0, 0])})["u"], rank)
+        c = ckpt.read(self.path)
+        self.assertEqual(c.description("u"), ckpt.Description(("x",), (1,), (0.5,), {"units": "a=é"}))
+        self.assertEqual((c["u"].attrs, c["x"].dims), ({"units": "a=é"}, ("particle", "dim1_3")))
+
     def test_restore_on_fewer_ranks(self):
         u, v, heat = noise((6, 8)), noise((6, 2), np.complex64), noise((12, 2), np.float32)
         p = np.array([(i, (i, 0.1, -0.0), i % 2) for i in range(6)], PARTICLE)

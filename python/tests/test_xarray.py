@@ -25,6 +25,17 @@ class Backend(Case):
         got = {name: variable.values.item() for name, variable in ds.variables.items()}
         self.assertEqual(got, {"n.id_": 1, "n.id": 2, "n.mass_": 3, "n.mass": 4, "step": 1})
 
+    def test_descriptions(self):
+        ds = xarray.open_dataset(sample("described"), engine="ckpt")
+        got = {name: " ".join(variable.dims) for name, variable in ds.items()}
+        want = {"a": "y x", "b": "z", "u": "y x", "v": "y x_2", "w": "x_3", "ocean": "axis0", "pos": "particle dim1_3"}
+        self.assertEqual(got, {**want, "time": ""})
+        coords = {name: variable.values.tolist() for name, variable in ds.coords.items()}
+        self.assertEqual(coords, {"y": [10, 8], "x": [0.5, 0.75, 1], "x_3": [5, 6, 7], "z": [0, 1, 2, 3], "step": 1})
+        self.assertEqual((ds["u"].sel(y=8, x=1).item(), ds["u"].attrs, ds["time"].units), (5, {"units": "m/s"}, "s"))
+        renamed = xarray.open_dataset(sample("described"), engine="ckpt", dims={"u": ["lat"]})
+        self.assertEqual((renamed["u"].dims, renamed["lat"].values.tolist()), (("lat", "axis1"), [10, 8]))
+
     def test_indexing(self):
         ds = xarray.open_dataset(sample("small"), step=10, dims={"cube": ("z", "y", "x")})
         self.assertEqual(ds["step"].item(), 10)

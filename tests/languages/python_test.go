@@ -81,6 +81,7 @@ func samples(t testing.TB) []string {
 	return []string{"SAMPLES=" + once(t, "samples", func(dir string) {
 		saveSmallSample(t, filepath.Join(dir, "small"))
 		saveClashingSample(t, filepath.Join(dir, "clashing"))
+		saveDescribedSample(t, filepath.Join(dir, "described"))
 		saveLargeSample(t, filepath.Join(dir, "large"), ckpt.CompressNone)
 	})}
 }
@@ -132,6 +133,22 @@ func saveClashingSample(t testing.TB, dir string) {
 	store, err := ckpt.Open(dir, ckpt.Options{})
 	check(t, err)
 	check(t, store.Save(1, ckpt.Keyed("n", []int64{1}, []node{{2, 3}}), ckpt.Value("n.mass", &total)))
+	check(t, store.Close())
+}
+
+// saveDescribedSample saves variables whose axes agree, and others whose axes clash.
+func saveDescribedSample(t testing.TB, dir string) {
+	ramp := func(name string, shape ...int) ckpt.Var {
+		box := layout.Whole(shape)
+		return ckpt.Array(name, []int32{0, 1, 2, 3, 4, 5, 6, 7}[:box.Len()], shape, box)
+	}
+	store, err := ckpt.Open(dir, ckpt.Options{})
+	check(t, err)
+	check(t, store.Save(1, ramp("a", 2, 3).Axes("y", "x"), ramp("b", 4).Axes("z"),
+		ramp("u", 2, 3).Axes("y", "x").Grid([]float64{10, 0.5}, []float64{-2, 0.25}).Attr("units", "m/s"),
+		ramp("v", 2, 4).Axes("y", "x"), ramp("w", 3).Axes("x").Grid([]float64{5}, []float64{1}), ramp("z", 4).Axes("z"),
+		ckpt.Array[int8]("ocean", nil, []int{1 << 40}, layout.Whole([]int{0})).Sparse().Grid([]float64{0}, []float64{1}),
+		ckpt.Rows("pos", &[][3]float64{{1, 2, 3}}).Axes("particle"), ckpt.Value("time", new(2.5)).Attr("units", "s")))
 	check(t, store.Close())
 }
 

@@ -17,6 +17,7 @@ docs/python.md is the manual.
 
 from ._arrays import Array, Blocks, Keyed, Rows
 from ._checkpoint import Checkpoint, read, steps
+from ._description import Description
 from ._errors import (
     CancelledError,
     CorruptError,
@@ -40,6 +41,7 @@ __all__ = [
     "CancelledError",
     "Checkpoint",
     "CorruptError",
+    "Description",
     "Error",
     "ExistsError",
     "Info",

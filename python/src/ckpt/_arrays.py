@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._description import default_dims
 from ._errors import CorruptError
 from ._indexing import index
 from ._source import Cells
@@ -47,6 +48,15 @@ class Array:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        """The name of each axis. Those that the program has not named are called as in dim0_64."""
+        return default_dims(self.shape, self._cells.description.dims)
+
+    @property
+    def attrs(self) -> dict[str, str]:
+        return self._cells.description.attrs
 
     @property
     def sparse(self) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array, Blocks, Keyed, Parts, Rows, damage
+from ._description import Description, description_of
 from ._errors import VersionError
 from ._library import StrPath, ask, c_string, library
 from ._source import Cells, Source, open_source
@@ -79,6 +80,12 @@ class Checkpoint(Mapping[str, Any]):
             case "local":
                 return Parts(data, self._companion(data, "ends")[:], to_value)
         raise VersionError(f"checkpoint needs a newer ckpt: variable {name!r} is of the kind {kind!r}")
+
+    def description(self, name: str) -> Description:
+        """Returns the axes, the grid and the attributes that a variable of any kind was saved with."""
+        if name not in self.variables:
+            raise KeyError(name)
+        return description_of(self._stored[name, ""][1])
 
     def files(self, rank: int) -> Mapping[str, bytes]:
         """Returns the files that a rank wrote itself, by name. Each is read on demand."""

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._description import Description, description_of
 from ._library import CAxis, CSelection, Handle, StrPath, ask, c_string, check, library
 from ._types import dtype_of, fields_of, integer
 
@@ -58,12 +59,14 @@ class Cells:
     offset: int = 0  # within an element
     inner: tuple[tuple[int, int], ...] = ()  # the length and the stride of each axis within an element
     mask: bool = False  # It reads whether each cell was saved.
+    description: Description = dataclasses.field(default_factory=Description)
 
     @staticmethod
     def of(source: Source, number: int, stored: dict[str, Any]) -> "Cells":
         """Returns the cells of an array of the manifest."""
         element = dtype_of(stored["type"])
-        return Cells(source, number, tuple(stored["shape"]), stored.get("sparse", False), element)._part(element, 0)
+        shape, sparse = tuple(stored["shape"]), stored.get("sparse", False)
+        return Cells(source, number, shape, sparse, element, description=description_of(stored))._part(element, 0)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import ctypes
 import math
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import byref, c_int64, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial as bind
 from typing import Any, NamedTuple
 
@@ -33,6 +33,7 @@ class _Built(NamedTuple):
     var: CVar
     result: Callable[[], Any]  # what a restore has given it
     memory: object = None  # what it points to
+    axes: int = 0  # of an array
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,22 @@ class Var:
     data: Any
     _build: Callable[[Any, bytes, bool], _Built]  # takes the data, the name, and whether this is a restore
     _modifiers: dict[str, bool]
+    _describe: Callable[[_Built], _Built] | None = None  # only a save calls it
+
+    def describe(
+        self,
+        *,
+        dims: Sequence[str] = (),
+        origin: Sequence[float] = (),
+        spacing: Sequence[float] = (),
+        attrs: Mapping[str, str] | None = None,
+    ) -> "Var":
+        """Returns a copy that has names for its axes, a grid and attributes. A restore ignores them.
+
+        Along axis k of an array, the cell with the global index i lies at origin[k] + i * spacing[k].
+        All ranks that save the variable must describe it alike.
+        """
+        return replace(self, _describe=bind(_described, dims, origin, spacing, attrs))
 
 
 def array(
@@ -143,7 +160,7 @@ def _array(
     lib, box = library(), map(_numbers, (size if shape is None else shape, offset, size))
     var = lib.ckpt_array(name, type_of(data.dtype, data.shape[axes:]), address, axes, *box)
     var = lib.ckpt_halo(var, _numbers([low for low, _ in widths]), _numbers([high for _, high in widths]))
-    return _Built(var, lambda: data)
+    return _Built(var, lambda: data, axes=axes)
 
 
 def _rows(data: Any, name: bytes, restoring: bool) -> _Built:
@@ -219,6 +236,26 @@ def _local(old_rank: int | None, data: Any, name: bytes, restoring: bool) -> _Bu
     return built._replace(var=var if old_rank is None else lib.ckpt_from(var, integer(old_rank, 32)))
 
 
+def _strings(texts: Sequence[str]) -> ctypes.Array[ctypes.c_char_p]:
+    if not all(isinstance(text, str) and "\0" not in text for text in texts):
+        raise TypeError("its dims and its attributes must be strings without NUL")
+    return (ctypes.c_char_p * (len(texts) + 1))(*(text.encode() for text in texts))
+
+
+def _described(dims: Any, origin: Any, spacing: Any, attrs: Any, built: _Built) -> _Built:
+    lib, attrs = library(), attrs or {}
+    if not all(isinstance(name, str) and "=" not in name and isinstance(text, str) for name, text in attrs.items()):
+        raise TypeError("its attributes must be strings, under names without =")
+    names, texts = _strings([dims] if isinstance(dims, str) else dims), _strings(list(map("=".join, attrs.items())))
+    var, grid = lib.ckpt_attrs(lib.ckpt_axes(built.var, names), texts), []
+    if len(origin) or len(spacing):
+        if not len(origin) == len(spacing) == built.axes:
+            raise ValueError("only an array can have a grid, whose origin and spacing need a number for each axis")
+        grid = [(ctypes.c_double * built.axes)(*numbers) for numbers in (origin, spacing)]
+        var = lib.ckpt_grid(var, *grid)
+    return built._replace(var=var, memory=(built.memory, names, texts, grid))
+
+
 def _is_boxes(given: object) -> bool:
     return isinstance(given, list) and all(isinstance(item, Var) for item in given)
 
@@ -268,6 +305,8 @@ class Variables:
             # A time often starts as 0, and has become a float when it is saved.
             grown = type(var.data) is int and name in self._saved and self._saved[name].dtype.kind == "f"
             built = var._build(0.0 if grown else var.data, encoded, self._restoring)
+            if var._describe and not self._restoring:
+                built = var._describe(built)
             c_var = built.var
             for modifier, wanted in var._modifiers.items():
                 c_var = getattr(lib, f"ckpt_{modifier}")(c_var) if wanted else c_var

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
 from ._arrays import Array
+from ._axes import name_axes
 from ._checkpoint import read
+from ._description import default_dims
 from ._indexing import index, index_outer
 
 
@@ -30,28 +33,35 @@ class Backend(BackendEntrypoint):
         step: int | None = None,
         dims: Mapping[str, Sequence[str]] | None = None,
     ) -> xarray.Dataset:
-        """Step is as for ckpt.read. Dims gives some variables the names of their leading axes."""
+        """Step is as for ckpt.read. Dims names the leading axes of some variables, in place of any saved names."""
         c, dims = read(filename_or_obj, step), dims or {}
         dropped = {drop_variables} if isinstance(drop_variables, str) else set(drop_variables or ())
         for name, axes in dims.items():
             if len(axes) > len(c.variables[name].shape):
                 raise ValueError(f"variable {name!r} has the shape {c.variables[name].shape}, and not the axes {axes}")
+        infos = {n: v for n, v in c.variables.items() if v.kind not in ("blocks", "local") and not v.dtype.hasobject}
+        described = {name: c.description(name) for name in infos}
+        described |= {name: replace(described[name], dims=tuple(dims[name])) for name in dims if name in infos}
+        taken = set(c.variables)
+        named, coords = name_axes(infos, described, taken)
         variables: dict[str, xarray.Variable] = {}
-        coords, taken = {}, set(c.variables)
-        for name, info in c.variables.items():
-            if name in dropped or info.kind in ("blocks", "local") or info.dtype.hasobject:
+        for name, info in infos.items():
+            if name in dropped:
                 continue
-            data, leading = c[name], list(dims.get(name, ()))
+            data, leading = c[name], named[name]
             if info.kind == "keyed":
-                leading = leading or [f"{name}.index"]
+                leading = leading or (f"{name}.index",)
             elif info.kind == "rows":
-                leading = leading or [f"row_{len(data)}"]
+                leading = leading or (f"row_{len(data)}",)
             elif info.kind == "value":
                 data = np.asarray(data)
             for path, leaf in _leaves(name, data):
-                variables[name if path == name else _claim(path, taken)] = _variable(leaf, leading)
+                key = name if path == name else _claim(path, taken)
+                variables[key] = _variable(leaf, leading, described[name].attrs)
             if info.kind == "keyed":
-                coords[_claim(f"{name}.id", taken)] = _variable(c[name].ids, leading[:1])
+                coords[_claim(f"{name}.id", taken)] = _variable(c[name].ids, leading[:1], {})
+        used = {dim for variable in variables.values() for dim in variable.dims}
+        coords = {name: variable for name, variable in coords.items() if used.issuperset(variable.dims)}
         if "step" not in variables:
             coords["step"] = xarray.Variable((), c.step)
         return xarray.Dataset(variables, coords, c.attrs).drop_vars(dropped, errors="ignore")
@@ -79,10 +89,9 @@ def _leaves(name: str, data: Array | NDArray[Any]) -> Iterator[tuple[str, Array 
         yield from _leaves(f"{name}.{field}", data[field])
 
 
-def _variable(data: Array | NDArray[Any], leading: list[str]) -> xarray.Variable:
-    # A checkpoint has no names for axes. These let arrays of one shape be combined.
-    dims = [*leading, *[f"dim{axis}_{n}" for axis, n in enumerate(data.shape)][len(leading) :]]
-    return xarray.Variable(dims, indexing.LazilyIndexedArray(_Lazy(data)) if isinstance(data, Array) else data)
+def _variable(data: Array | NDArray[Any], leading: tuple[str, ...], attrs: dict[str, str]) -> xarray.Variable:
+    lazy = indexing.LazilyIndexedArray(_Lazy(data)) if isinstance(data, Array) else data
+    return xarray.Variable(default_dims(data.shape, leading), lazy, attrs)
 
 
 class _Lazy(BackendArray):
