@@ -55,6 +55,8 @@ type Dataset struct {
 	Text []byte `json:"-"`
 	// Tagged says that its bytes are an encoded Go value.
 	Tagged bool
+	// Vector says that its shape of [1] stands for a vector, and not for a single number.
+	Vector bool
 	// Written is the shape that the file holds, if that is less than Shape. The other cells
 	// have the [Dataset.FillValue].
 	Written []int

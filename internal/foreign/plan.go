@@ -88,7 +88,7 @@ func arrayOf(r vars.Request, d *Dataset, t *layout.Type, shape []int) (a layout.
 		a.Form = string(value.Tagged)
 	case isValue:
 		a.Form, a.Shape = string(value.Plain), []int{1}
-		if !slices.Equal(shape, a.Shape) {
+		if d.Vector || !slices.Equal(shape, a.Shape) {
 			a.Type, err = Fold(t, shape)
 		}
 	case t == nil || axes == 0:

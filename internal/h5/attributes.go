@@ -17,7 +17,8 @@ const maxAttribute = 16 << 20
 
 // hiddenAttributes are the bookkeeping of netCDF-4, of dimension scales and of this package.
 var hiddenAttributes = []string{
-	"DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST", "_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict", taggedMark,
+	"DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST", "_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict",
+	taggedMark, vectorMark,
 }
 
 // names returns what one of the functions in listing.h lists.

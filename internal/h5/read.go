@@ -101,6 +101,7 @@ func (s *session) inspect(set C.hid_t, d *foreign.Dataset) error {
 	var fill C.H5D_fill_value_t
 	s.check(C.H5Pfill_value_defined(s.own(C.H5Dget_create_plist(set)), &fill))
 	d.Shape, d.Tagged, d.Unfilled = s.shape(space), s.check(C.H5Aexists(set, name(taggedMark))) > 0, fill != C.H5D_FILL_VALUE_USER_DEFINED
+	d.Vector = s.check(C.H5Aexists(set, name(vectorMark))) > 0
 	switch n := int(C.H5Sget_simple_extent_npoints(space)); {
 	case err != nil:
 	case C.H5Sget_simple_extent_type(space) == C.H5S_NULL:
