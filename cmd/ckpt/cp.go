@@ -123,11 +123,13 @@ func checkDestination(path string) error {
 	if err != nil {
 		return err
 	}
-	for _, dir := range []string{absolute, filepath.Dir(absolute)} {
-		names, _ := vfs.Default.ReadDir(dir) // it need not exist
+	// A store at any depth within a checkpoint would lose its path when that one is pruned.
+	for dir, depth := absolute, 0; dir != filepath.Dir(dir); dir, depth = filepath.Dir(dir), depth+1 {
 		_, named := directory.ParseName(filepath.Base(dir))
-		_, _, unread := directory.ReadManifest(vfs.Default, dir)
-		if !directory.IsStore(names) && (named || unread == nil) {
+		if _, _, unread := directory.ReadManifest(vfs.Default, dir); unread != nil && (!named || depth > 1) {
+			continue
+		}
+		if names, _ := vfs.Default.ReadDir(dir); !directory.IsStore(names) { // it need not exist
 			return usagef("%s is the name of one checkpoint; copy into a store, which numbers its checkpoints itself", dir)
 		}
 	}

@@ -130,6 +130,7 @@ func TestCopyWithinAStore(t *testing.T) {
 	}
 	call(t, exitUsage, line("cp", store, nth(store, 1)), "one checkpoint")
 	call(t, exitUsage, line("cp", store, nth(store, 9)), "one checkpoint")
+	call(t, exitUsage, line("cp", store, filepath.Join(nth(store, 1), "study", "checkpoints")), "one checkpoint")
 	call(t, exitUsage, line("cp", store, filepath.Dir(store)), "not a store")
 
 	job, err := ckpt.Open(store, ckpt.Options{Logger: slog.New(slog.DiscardHandler)})
