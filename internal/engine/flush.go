@@ -37,16 +37,20 @@ type flusher struct {
 
 	// A checkpoint that waits for its flush, or is being read by it, is pinned: it is not
 	// pruned. Only rank 0's pins count.
-	mu      sync.Mutex
-	waiting []int
-	active  int
+	mu                  sync.Mutex
+	waiting, milestones []int
+	active              int
 }
 
-// enqueue pins a checkpoint. If more than limit wait, it drops the oldest, which the home
-// would prune at once.
-func (f *flusher) enqueue(sequence, limit int) {
+// enqueue pins a checkpoint. If more than limit wait that are no milestones, it drops the
+// oldest of them, which the home would prune at once.
+func (f *flusher) enqueue(sequence int, milestone bool, limit int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if milestone {
+		f.milestones = append(f.milestones, sequence)
+		return
+	}
 	f.waiting = append(f.waiting, sequence)
 	if limit > 0 && len(f.waiting) > limit {
 		f.waiting = f.waiting[1:]
@@ -58,15 +62,16 @@ func (f *flusher) enqueue(sequence, limit int) {
 func (f *flusher) activate(sequence int) (waiting bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	waiting, f.active = slices.Contains(f.waiting, sequence), sequence
-	f.waiting = slices.DeleteFunc(f.waiting, func(n int) bool { return n == sequence })
+	waiting, f.active = slices.Contains(f.waiting, sequence) || slices.Contains(f.milestones, sequence), sequence
+	active := func(n int) bool { return n == sequence }
+	f.waiting, f.milestones = slices.DeleteFunc(f.waiting, active), slices.DeleteFunc(f.milestones, active)
 	return waiting
 }
 
 func (f *flusher) pinned() []int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return append(slices.Clone(f.waiting), f.active)
+	return append(slices.Concat(f.waiting, f.milestones), f.active)
 }
 
 // unthrottle lifts the cap on the rate, and drops the flushes that wait, so that the job's
@@ -75,7 +80,7 @@ func (f *flusher) unthrottle() {
 	f.once.Do(func() { close(f.unthrottled) })
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.waiting = nil
+	f.waiting, f.milestones = nil, nil
 }
 
 // setNewest notes which checkpoint the program's state was last saved to or restored from.
@@ -91,6 +96,7 @@ func (e *Engine) afterCommit(s *save) {
 	f, sequence := &e.flusher, s.attempt.Manifest.Sequence
 	e.setNewest(s.level, sequence)
 	milestone := e.lineage.startsSpan(e.policy.Milestones, s.attempt.Manifest.Step, s.saved) // which only the home keeps
+	e.confirmBranch()
 	e.lineage.descend(s.attempt.Manifest, sequence, s.saved)
 	f.behind++
 	if s.level == e.home {
@@ -101,7 +107,7 @@ func (e *Engine) afterCommit(s *save) {
 		return
 	}
 	f.behind = 0
-	f.enqueue(sequence, e.home.Keep)
+	f.enqueue(sequence, milestone, e.home.Keep)
 	f.runner.Start(&task.Phase{After: e.home.Idle, Run: func() *task.Phase {
 		wanted, err := team.Announce(e.home.Team, 0, f.activate(sequence), nil)
 		if err == nil && !wanted {

@@ -73,11 +73,11 @@ func TestGoingBackAbandonsTheNewerCheckpoints(t *testing.T) {
 
 			j := goBack(c)
 			c.Must(errors.Join(j.Save(13), j.Close()))
-			wantListing(c, "1 1.pin 2 2.branch-from-00000001 3")
+			wantListing(c, "1 1.pin 2 2.rollback-to-00000001 3")
 			c.Must(c.Shell().Flip(storeOf(c).Path(3)+"/manifest.json", 50))
 			wantPeek(c, 10)
 			launch(c, setup.Options{}, 14, 15, 16)
-			wantListing(c, "1 1.pin 2.branch-from-00000001 5 6")
+			wantListing(c, "1 1.pin 2.rollback-to-00000001 5 6")
 		})
 	}
 }
@@ -180,4 +180,11 @@ func TestPinThatComesDuringPruningHolds(t *testing.T) {
 	saveSteps(j, 1, 2, 3)
 	c.Must(errors.Join(j.Close(), c.VerifyHome(0)))
 	wantListing(c, "1 1.pin 3")
+}
+
+func TestDeletingTheNewBranchBringsNoAbandonedCheckpointBack(t *testing.T) {
+	c := afterJob(t, simjob.Spec{}, 10, 22)
+	launch(c, backTo(10), 13)
+	c.Must(c.Shell().RemoveAll(storeOf(c).Path(3)))
+	wantPeek(c, 10)
 }

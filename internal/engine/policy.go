@@ -90,7 +90,7 @@ func (e *Engine) pinArchive() error {
 	sequences, reasons, err := e.judgeHome(tier.DefaultKeep)
 	pinned := 0
 	for i, sequence := range sequences {
-		if reasons[i] != tier.Expired {
+		if reasons[i] != tier.Expired && reasons[i] != tier.Unknown { // The fault may pass, and the policy stay.
 			continue
 		}
 		if err := tier.Pin(e.config.Home, sequence, "kept before the store had a policy"); err != nil {

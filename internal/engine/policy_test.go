@@ -128,3 +128,41 @@ func TestMilestonesByTime(t *testing.T) {
 	c.Must(j.Close())
 	wantListing(c, "1 1.milestone 4 4.milestone 5 5.milestone 7 7.milestone")
 }
+
+func TestArchiveThatCannotBeReadJustNowIsPinnedToo(t *testing.T) {
+	c := simjob.NewCluster(t, *seed)
+	launch(c, setup.Options{Keep: setup.Never}, 1, 2, 3)
+	c.Must(c.Shell().Remove(policyPath))
+	var faults trap
+	faults.fail(`ckpt-00000001/manifest`, syscall.EACCES)
+	c.Must(c.Open(simjob.Spec{Hook: faults.hook}).Close())
+	launch(c, setup.Options{}, 4)
+	wantListing(c, "1 1.pin 3 4")
+}
+
+func TestMilestoneWaitsForASlowFlush(t *testing.T) {
+	inBothModes(t, func(t *testing.T, c *simjob.Cluster, spec simjob.Spec) {
+		var disk trap
+		spec.Hook, spec.Options = disk.hook, setup.Options{LocalDir: simjob.Fast, Keep: 1, Milestone: setup.Interval{Steps: 10}}
+		j := c.Open(spec)
+		release := disk.hold(t, `write /run/.*dat`)
+		saveSteps(j, 5)
+		eventually(t, "the flush", func() bool { return j.Wait() == nil && disk.caught.Load() > 0 })
+		saveSteps(j, 10, 15, 20, 25)
+		release()
+		c.Must(j.Close())
+		wantListing(c, "2 2.milestone 4 4.milestone 5 5.local")
+	})
+}
+
+func TestNextLaunchMakesUpForAMilestoneThatWasNotFlushed(t *testing.T) {
+	c := simjob.NewCluster(t, *seed)
+	opts := setup.Options{LocalDir: simjob.Fast, FlushEvery: setup.Never, Keep: 1, Milestone: setup.Interval{Steps: 10}}
+	var faults trap
+	faults.fail(`write /run/.*dat`, syscall.EIO)
+	j := c.Open(simjob.Spec{Hook: faults.hook, Options: opts})
+	saveSteps(j, 10)
+	wantError(t, j.Close(), syscall.EIO)
+	wantSteps(launch(c, opts, 13, 16, 20, 23), "flush", 13, 20, 23)
+	wantSteps(launch(c, opts, 26, 29), "flush", 29)
+}

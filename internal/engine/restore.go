@@ -158,9 +158,7 @@ func (e *Engine) restoreNewest(load func(*vars.Reader) error, passed map[int]boo
 		case err == nil:
 			delete(passed, c.Sequence)
 			e.recorder.skipAbandoned(abandoned, c)
-			e.lineage.descend(src.manifest, c.Sequence, src.manifest.Time)
-			e.lineage.wentBack = chosen || c.Abandoned
-			return src.manifest, nil
+			return src.manifest, e.resume(src.manifest, c.Sequence, chosen || c.Abandoned)
 		case errors.Is(err, errs.ErrSkip):
 			skipped, chosen = c.Sequence, chosen || !errors.Is(err, errSuspect)
 		case unavailable && i+1 < len(found) && found[i+1].Sequence == c.Sequence:

@@ -149,13 +149,29 @@ func (m *Marks) GoBack(r Records, to int, tentative bool) error {
 	if err := Pin(r, to, "the run went back to it"); err != nil {
 		return err
 	}
-	next := Rollback{to, m.Last(), tentative}
-	for _, b := range m.rollbacks {
-		if b.Through == next.Through && b != next && (b.Tentative || !tentative) { // It has had no effect but on this choice.
+	return m.put(r, Rollback{to, m.Last(), tentative})
+}
+
+// Confirm makes the newest rollback final, if it is tentative. Only the store's writer may call it.
+func (m *Marks) Confirm(r Records) error {
+	if len(m.Lineage) == 0 || !m.Lineage[0].Tentative {
+		return nil
+	}
+	return m.put(r, Rollback{To: m.Lineage[0].To, Through: m.Lineage[0].Through})
+}
+
+// put records a rollback, and then deletes those that it replaces, the one that counts last.
+// So a failure leaves either the old choice or the new.
+func (m *Marks) put(r Records, next Rollback) error {
+	if err := r.Put(next.record(), nil); err != nil {
+		return err
+	}
+	for _, b := range slices.Backward(m.rollbacks) {
+		if b.Through == next.Through && b != next && (b.Tentative || !next.Tentative) {
 			if err := r.Delete(b.record()); err != nil {
 				return err
 			}
 		}
 	}
-	return r.Put(next.record(), nil)
+	return nil
 }

@@ -48,6 +48,9 @@ func TestAbandonedAreAllButTheAncestors(t *testing.T) {
 			default:
 				parents, head = append(parents, head), len(parents)
 			}
+			if event == 2 && rng.IntN(2) == 0 { // The job may die before this.
+				_ = read().Confirm(store)
+			}
 			marks := read()
 			for n, ancestor := len(parents)-1, head; n > 0; n-- {
 				if marks.Abandoned(n) == (n == ancestor) {
