@@ -72,10 +72,11 @@ func (t *Tier) beginLaunch() error {
 			return err
 		}
 	}
-	if err := t.Delete(launchName); err != nil {
+	path := filepath.Join(t.Dir, launchName)
+	if err := t.FS.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	file, err := t.FS.Open(filepath.Join(t.Dir, launchName), vfs.Create)
+	file, err := t.FS.Open(path, vfs.Create)
 	if err == nil {
 		t.launch.file = file
 	}
