@@ -51,7 +51,7 @@ func described(step int) []ckpt.Var {
 		ckpt.Rows("pos", new(fill(500, positionAt))).Axes("particle"), ckpt.Rows("mass", new(ramp(500))).Axes("particle"),
 		ckpt.Rows("nested", new(fill(200, nestedAt))).Axes("item"), ckpt.Rows("none", new([]complex128)).Axes("nobody"),
 		ckpt.Keyed("keyed", []int64{9, -4}, []float32{1, 2}).Axes("node"), ckpt.Local("seed", new([2]uint64{1, 2})),
-		ckpt.Value("time", new(2.5)).Attr("units", "s"), ckpt.Value("title", new("text")), ckpt.Value("table", &map[string]int{"a": 1}),
+		ckpt.Value("time", new(2.5)).Attr("units", "s"), ckpt.Value("title", new("eight 8s")), ckpt.Value("table", &map[string]int{"a": 1}),
 		ckpt.Value("one", new([1]int32{7})), ckpt.Value("box", new(positionAt(1))), ckpt.Value("state", new(nestedAt(3))),
 	}
 }
@@ -86,7 +86,8 @@ f = h5py.File("state.h5")
 assert f["pos"][:].shape == (500, 3) and f["pos"][3].tolist() == [3, 3 / 7, -1] and f["ocean"][8].tolist() == [1, 1 / 7, -1]
 assert f["nested"][5]["Inner"]["Pos"][1, 2] == 5 and f["!mask"][:].tolist() == [True, False] and f["flow/waves"][0] == 1j
 assert f["u"].attrs["note"] == "größe\x1b" and f["u"].dims[1][0] == f["x"] and h5py.h5ds.is_attached(f["u"].id, f["x"].id, 1)
-ds = xarray.open_dataset("state.h5", engine="netcdf4", drop_variables="title")  # netCDF 4.9.0 reads beyond a string's end.
+ds = xarray.open_dataset("state.h5", engine="netcdf4")
+assert ds.title.item() == "eight 8s"
 assert ds.u.dims == ds.a.dims == ("y", "x") and ds.u.units == "m/s" and ds.u.sel(y=8)[2] == 105
 assert ds.x.values.tolist() == (0.1 + np.arange(3) * 0.3).tolist() and ds.x_3.values.tolist() == [5, 6, 7] and "x_2" not in ds.coords
 assert ds.zonal.sel(z=8)[1] == 107 and ds.z.units == "m" and ds.pos.dims[0] == ds.mass.dims[0] == "particle"`)

@@ -33,6 +33,15 @@ type Chunk struct {
 // Bytes returns the size of all cells.
 func (d *Dataset) Bytes() int64 { return int64(d.Len() * d.Type.Size) }
 
+// Terminator returns how many zero bytes must follow the cells. A string has one, because netCDF 4.9.0
+// would read on until it finds one.
+func (d *Dataset) Terminator() int64 {
+	if d.Scalar() && value.Form(d.Form) == value.Text {
+		return 1
+	}
+	return 0
+}
+
 // Tiling returns how a chunked dataset is cut into its chunks.
 func (d *Dataset) Tiling() grid.Tiling {
 	return grid.Tiling{Region: layout.Whole(d.Shape), Tile: d.Tile}

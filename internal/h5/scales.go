@@ -190,7 +190,8 @@ func (b *builder) attach(dataset string, scales []*scale) {
 func (b *builder) object(at string) C.hid_t { return b.own(C.H5Oopen(b.file, name(at), C.H5P_DEFAULT)) }
 
 func (b *builder) reference(at string) (r C.hobj_ref_t) {
-	b.check(C.H5Rcreate(unsafe.Pointer(&r), b.file, name(at), C.H5R_OBJECT, -1))
+	into := unsafe.Pointer(&r)
+	b.check(C.H5Rcreate(into, b.file, name(at), C.H5R_OBJECT, -1))
 	return r
 }
 

@@ -146,8 +146,8 @@ func (b *builder) add(d *Dataset) {
 	element, shape := d.unfolded()
 	b.nameTypes(element)
 	t := b.datatype(element)
-	if d.Scalar() && value.Form(d.Form) == value.Text {
-		t = b.text(C.size_t(max(d.Len(), 1)))
+	if d.Terminator() > 0 {
+		t = b.text(C.size_t(d.Bytes() + d.Terminator()))
 	}
 	var set C.hid_t
 	create := func(properties C.hid_t) {

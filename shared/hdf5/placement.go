@@ -165,7 +165,7 @@ func (p *placement) place() {
 	var last *array
 	advance := func(alignment int64) {
 		if last != nil {
-			last.pad = int(vfs.RoundUp(p.end, alignment) - p.end)
+			last.pad = int(vfs.RoundUp(p.end+last.Terminator(), alignment) - p.end)
 			p.end += int64(last.pad)
 		}
 	}

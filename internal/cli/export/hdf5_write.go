@@ -68,7 +68,7 @@ func (w *hdf5Writer) place() error {
 		if d := &w.sets[i]; d.Sparse {
 			d.Tile = censuses[i].Tile(d.Array)
 		} else {
-			d.Offset = w.allocate(d.Bytes())
+			d.Offset = w.allocate(d.Bytes() + d.Terminator())
 		}
 	}
 	return nil
