@@ -2,7 +2,6 @@ package docs_test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -39,14 +38,9 @@ func TestCampaign(t *testing.T) {
 				continue
 			}
 			got = job.Run().Stdout
-		} else {
-			shell := exec.CommandContext(t.Context(), "sh", "-c", line)
-			shell.Dir, shell.Env = dir, append(os.Environ(), "PATH="+filepath.Dir(tool)+":"+os.Getenv("PATH"))
-			out, err := shell.CombinedOutput()
-			if err != nil {
-				t.Fatalf("%s: %v\n%s", line, err, out)
-			}
-			got = string(out)
+		} else { // As a job of one rank, it has the same host name as the others.
+			path := "PATH=" + filepath.Dir(tool) + ":" + os.Getenv("PATH")
+			got = mpitest.Command(t, mpitest.Cluster{Ranks: 1}, "env", "-C", dir, path, "sh", "-c", line).Run().Stdout
 		}
 		words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
 		pattern := strings.NewReplacer(` \.\.\. `, ` (.* )?`, `\.\.\.`, `.*`).Replace(regexp.QuoteMeta(words(want)))
