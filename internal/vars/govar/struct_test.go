@@ -2,6 +2,7 @@ package govar
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -79,11 +80,12 @@ func TestStructLeavesNoFieldOut(t *testing.T) {
 		Rows    []byte `ckpt:"r,rows"`
 		Inner   inner  `ckpt:"in,struct,optional"`
 	}{}
-	got, err := vars.Requests(Struct(&state))
-	want := []vars.Request{
-		{Name: "Box", Kind: layout.KindValue}, {Name: "hidden", Kind: layout.KindValue},
-		{Name: "r", Kind: layout.KindRows}, {Name: "in/N", Kind: layout.KindValue, Optional: true},
+	requests, err := vars.Requests(Struct(&state))
+	var got []string
+	for _, r := range requests {
+		got = append(got, fmt.Sprint(r.Name, " ", r.Kind, " ", r.Optional))
 	}
+	want := []string{"Box value false", "hidden value false", "r rows false", "in/N value true"}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v: %v", got, want, err)
 	}
