@@ -47,7 +47,7 @@ else
 	export CGO_CFLAGS CGO_LDFLAGS
 fi
 
-go_build() { CC=$mpicc CGO_ENABLED=1 go -C "$root" build -trimpath -buildvcs=false -tags "$tags" "$@"; }
+go_build() { CC=$mpicc CGO_ENABLED=1 go -C "$root" build -buildvcs=false -tags "$tags" "$@"; }
 
 # publish NAME DESCRIPTION installs $work/libNAME.so with its links, and NAME.pc.
 publish() {
@@ -84,7 +84,7 @@ install_commands() {
 
 install_c() {
 	cp "$root/capi/exports.map" "$work" # Go would split a path that has spaces.
-	go_build -buildmode=c-shared -o "$work/libckpt.so" \
+	go_build -trimpath -buildmode=c-shared -o "$work/libckpt.so" \
 		-ldflags "-w -extldflags '-Wl,-soname,libckpt.so.${version%%.*} -Wl,--version-script,$work/exports.map'" ./capi
 	publish ckpt "Checkpoint and restart for MPI programs"
 	install -D -m 644 -t "$out/include" "$root/capi/include/ckpt.h"
