@@ -101,8 +101,7 @@ Exit codes:
 // environs returns a function that gives the environment of each launch. That has CKPT_RESTORE_STEP
 // until its store has a new checkpoint, or every relaunch would go back again.
 func environs(store string) func() []string {
-	const name = "CKPT_RESTORE_STEP"
-	named, step := setting.StoreAndStep(os.Getenv(name))
+	named, step := setting.StoreAndStep(os.Getenv(setting.RestoreStep))
 	if step == "" {
 		return os.Environ
 	}
@@ -117,7 +116,7 @@ func environs(store string) func() []string {
 	before, env := last(), append(os.Environ(), setting.RunID+"="+rand.Text())
 	return func() []string {
 		if before > 0 && last() > before {
-			env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+			env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, setting.RestoreStep+"=") })
 		}
 		return env
 	}

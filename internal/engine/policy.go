@@ -72,15 +72,10 @@ func abridge(steps []int) any {
 
 // judgeHome returns the home's checkpoints, newest first, and what keeps each of them.
 func (e *Engine) judgeHome(keep int) ([]int, []tier.Reason, error) {
-	entries, err := e.home.List()
-	if err != nil || len(entries) == 0 {
-		return nil, nil, err
-	}
-	marks, err := tier.ReadMarks(e.config.Home, entries[0].Sequence)
+	sequences, marks, err := e.listHome()
 	if err != nil {
 		return nil, nil, err
 	}
-	sequences := tier.Sequences(entries)
 	return sequences, marks.Judge(sequences, keep, e.home.Inspect), nil
 }
 

@@ -15,7 +15,11 @@ func (e *Engine) prune(levels []*Level) (err error) {
 			continue
 		}
 		var expired, spare []int
-		if e.team.Rank() == 0 && level.Keep > 0 {
+		switch {
+		case e.team.Rank() != 0 || level.Keep <= 0:
+		case level == e.home:
+			expired = e.expiredAtHome()
+		default:
 			expired, spare = e.expired(level)
 		}
 		err = cmp.Or(err, level.Remove(expired, spare))
@@ -23,7 +27,27 @@ func (e *Engine) prune(levels []*Level) (err error) {
 	return err
 }
 
-// expired returns the checkpoints that a level need not keep at all, and those that it
+// listHome returns the home's checkpoints, newest first, and their marks. Only rank 0 calls it.
+func (e *Engine) listHome() ([]int, *tier.Marks, error) {
+	entries, err := e.home.List()
+	if err != nil || len(entries) == 0 {
+		return nil, new(tier.Marks), err
+	}
+	marks, err := tier.ReadMarks(e.config.Home, entries[0].Sequence)
+	return tier.Sequences(entries), marks, err
+}
+
+// expiredAtHome returns the checkpoints that the home need not keep. Only rank 0 calls it.
+func (e *Engine) expiredAtHome() []int {
+	sequences, marks, err := e.listHome()
+	if err != nil {
+		e.log.Warn("ckpt: cannot prune", "err", err)
+		return nil
+	}
+	return marks.Prunable(sequences, e.home.Keep, e.home.Inspect)
+}
+
+// expired returns the checkpoints that a faster level need not keep at all, and those that it
 // keeps only as spares. Only rank 0 calls it.
 func (e *Engine) expired(level *Level) (expired, spare []int) {
 	// If a flush ends after this line, its checkpoint merely stays until the next pruning.
@@ -62,9 +86,6 @@ func (e *Engine) expired(level *Level) (expired, spare []int) {
 		}
 	}
 	slices.SortFunc(sequences, func(a, b int) int { return b - a })
-	if level == e.home {
-		return marks.Prunable(sequences, level.Keep, level.Inspect), nil
-	}
 	// Only the home keeps a checkpoint for the sake of its marks.
 	beyond := func(keep int) []int {
 		list := new(tier.Marks).Prunable(sequences, keep, func(sequence int) (tier.Condition, error) {
@@ -81,7 +102,7 @@ func (e *Engine) expired(level *Level) (expired, spare []int) {
 // holdsNewest reports whether a faster level, which lists the given checkpoints, has good copies
 // of all the newest ones that it is to keep.
 func (e *Engine) holdsNewest(level *Level, sequences []int) bool {
-	if level == e.home || e.flusher.newest.level != level {
+	if e.flusher.newest.level != level {
 		return false
 	}
 	for age, sequence := range sequences[:min(len(sequences), level.Keep+level.Spare)] {

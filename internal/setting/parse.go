@@ -78,6 +78,9 @@ func Step(text string) (*int, error) {
 	return &n, err
 }
 
+// RestoreStep is the variable that makes a launch go back. `ckpt run` reads it too.
+const RestoreStep = "CKPT_RESTORE_STEP"
+
 // RunID is the variable by which `ckpt run` tells its launches that they belong together.
 const RunID = "CKPT_RUN_ID"
 

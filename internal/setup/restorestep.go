@@ -8,11 +8,9 @@ import (
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
-const restoreStepName = "CKPT_RESTORE_STEP"
-
 // scopeRestoreStep leaves in env the step that the store in dir is to go back to, if any. Only rank 0 calls it.
 func (b *builder) scopeRestoreStep(env map[string]string, dir string) error {
-	given, set := env[restoreStepName]
+	given, set := env[setting.RestoreStep]
 	if !set {
 		return nil
 	}
@@ -20,7 +18,7 @@ func (b *builder) scopeRestoreStep(env map[string]string, dir string) error {
 	if named != "" {
 		wanted, err := b.FS.Stat(named)
 		if err != nil { // A mistyped name must not let the run go on from the newest checkpoint.
-			return fmt.Errorf("%s=%q: %w", restoreStepName, given, err)
+			return fmt.Errorf("%s=%q: %w", setting.RestoreStep, given, err)
 		}
 		if own, err := b.FS.Stat(dir); err != nil || !os.SameFile(own, wanted) {
 			step = ""
@@ -30,7 +28,7 @@ func (b *builder) scopeRestoreStep(env map[string]string, dir string) error {
 		b.Log.Info("ckpt: ignoring CKPT_RESTORE_STEP, since this run has saved since it went back")
 		step = ""
 	}
-	env[restoreStepName] = step
+	env[setting.RestoreStep] = step
 	return nil
 }
 

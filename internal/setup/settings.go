@@ -115,7 +115,7 @@ func (o *Options) storeSettings() []setting.Setting {
 		setting.New("CKPT_BUFFER", &o.Buffer, 0, "a size of 64KiB or more, such as 256MiB",
 			setting.Size, setting.AtLeast[int64](minBuffer)).DefaultFor(setting.Auto, setting.No, setting.Unlimited),
 		countSetting("CKPT_GROUP_SIZE", &o.GroupSize, 0).DefaultFor(setting.Auto),
-		setting.New(restoreStepName, &o.RestoreStep, nil, "the number of a step, or newest",
+		setting.New(setting.RestoreStep, &o.RestoreStep, nil, "the number of a step, or newest",
 			setting.Step, nil).DefaultFor(setting.No, []string{"newest", "latest", "last"}),
 		setting.New("CKPT_WATCHDOG", &o.Watchdog, 5*time.Minute, "a duration such as 10m, or off",
 			setting.Off(Never, setting.Duration), positiveOrNever),
