@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/quantize"
 	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/internal/vars/govar"
 	"github.com/ckpt-go/ckpt/layout"
@@ -163,3 +164,24 @@ func (v Var) Partial() Var { return Var{v.v.Partial()} }
 // save. It does not apply to [Value] and [Local]. On a variable of float32, it lets
 // [Store.Import] round a file's float64 numbers.
 func (v Var) Float32() Var { return Var{v.v.Float32()} }
+
+// Tolerance lets a save round the floating-point numbers of an [Array], [Rows],
+// [Keyed] or [Blocks], which makes them many times smaller. Each finite number
+// comes back within bound of what was saved, and a complex one within that
+// distance. Zeros, NaN, infinities, fill values (magnitudes of 1e20 or more) and
+// all fields of other types come back bit for bit, as does a variable whose
+// numbers are all equal. Saving what was restored changes nothing more.
+//
+// A restart from rounded state is a slightly different run. The bound must be
+// positive, finite and the same on all ranks, and excludes [Var.Float32].
+func (v Var) Tolerance(bound float64) Var {
+	return Var{v.v.Tolerance(quantize.Tolerance{Bound: bound})}
+}
+
+// RelativeTolerance is [Var.Tolerance] with a bound of share times the variable's
+// range: its largest number on any rank minus its smallest, without NaN,
+// infinities and fill values. Each save finds the range anew, so each restart may
+// add an error of its own.
+func (v Var) RelativeTolerance(share float64) Var {
+	return Var{v.v.Tolerance(quantize.Tolerance{Bound: share, Relative: true})}
+}

@@ -26,24 +26,24 @@ const (
 //
 // The backlog needs no earlier measurement, so the first save of a job is no slower for it.
 type chooser struct {
-	a          *stager
-	mode       stage.Compression
-	enough     int     // the backlog that keeps the storage busy
-	gains      []*gain // by array; nil for an array that the rank has no part of
-	likely     []bool  // by array, whether it is expected to be compressed
-	affords    func() bool
-	onlyCopies bool // the program goes on as soon as its data is in the ring
+	a           *stager
+	small       bool // so little is saved that its time is mostly latency
+	mayCompress bool
+	enough      int     // the backlog that keeps the storage busy
+	gains       []*gain // by array; nil for an array that the rank has no part of
+	likely      []bool  // by array, whether it is expected to be compressed
+	affords     func() bool
+	onlyCopies  bool // the program goes on as soon as its data is in the ring
 }
 
 // newChooser returns the chooser of an attempt whose ring has the given size.
 func newChooser(a *stager, ring int) *chooser {
 	n, g := len(a.Manifest.Arrays), &a.group.gauges
-	c := &chooser{a: a, mode: a.Compress, enough: min(ring/2, foregroundBacklog), affords: sync.OnceValue(a.affordsEncoders)}
+	c := &chooser{a: a, enough: min(ring/2, foregroundBacklog), affords: sync.OnceValue(a.affordsEncoders)}
 	c.onlyCopies = a.Background && ringSize(a.Bytes()) <= ring
-	if a.Compress == stage.CompressAuto && a.Bytes() <= int64(min(a.ChunkSize(), c.enough)) {
-		c.mode = stage.CompressNone // The time of a small save is mostly latency.
-	}
-	if c.mode == stage.CompressNone {
+	c.small = a.Bytes() <= int64(min(a.ChunkSize(), c.enough))
+	c.mayCompress = a.Compresses(stage.CompressAll) || a.Compress == stage.CompressAuto && !c.small
+	if !c.mayCompress {
 		return c
 	}
 	// Only the gains of this attempt's arrays are kept, since a program may invent names as it goes.
@@ -60,17 +60,23 @@ func newChooser(a *stager, ring int) *chooser {
 	return c
 }
 
-func (c *chooser) mayCompress() bool { return c.mode != stage.CompressNone }
+// mode returns which chunks of an array to compress.
+func (c *chooser) mode(array int) stage.Compression {
+	if mode := c.a.Compression(array); mode != stage.CompressAuto || !c.small {
+		return mode
+	}
+	return stage.CompressNone
+}
 
 func (c *chooser) gainOf(array int) *gain { return c.gains[array] }
 
 // tiling returns how to cut an array into chunks. Bricks compress better, but take nearly twice as
 // long to copy. So they are not for a background save whose stall is only that copy.
 func (c *chooser) tiling(array int) stage.Tiling {
-	switch {
+	switch mode := c.mode(array); {
 	case c.a.Tiling != stage.Adaptive:
 		return c.a.Tiling
-	case c.mayCompress() && c.likely[array] && !c.onlyCopies:
+	case mode == stage.CompressAll, mode == stage.CompressAuto && c.likely[array] && !c.onlyCopies:
 		return stage.Bricks
 	}
 	return stage.Slabs
@@ -80,8 +86,8 @@ func (c *chooser) tiling(array int) stage.Tiling {
 // waits for this very chunk. Backlog is the rank's bytes that wait for the storage, and left is
 // those that it has yet to hand over.
 func (c *chooser) compresses(array int, stalled bool, backlog int, left int64) bool {
-	if c.mode != stage.CompressAuto {
-		return c.mode == stage.CompressAll
+	if mode := c.mode(array); mode != stage.CompressAuto {
+		return mode == stage.CompressAll
 	}
 	g, rate := c.gains[array], c.a.storageRate
 	if g.skip > 0 {
@@ -98,7 +104,7 @@ func (c *chooser) compresses(array int, stalled bool, backlog int, left int64) b
 
 // putsOff reports whether a background attempt would not compress now, but may do so later.
 func (c *chooser) putsOff(left int64) bool {
-	return c.mode == stage.CompressAuto && !c.free() && !c.late(left)
+	return c.a.Compress == stage.CompressAuto && !c.small && !c.free() && !c.late(left)
 }
 
 // free reports whether a background attempt can use the processor at no cost to the program.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/codec"
-	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -60,12 +59,12 @@ func (p *encoders) next(cores int) *encoder {
 // start has the encoder from next compress the data of a raw chunk, which must not change until
 // done is called. Done gets the chunk and its bytes as they are to be stored, which is raw if
 // nothing was gained. Start notes the outcome in g.
-func (p *encoders) start(e *encoder, c format.Chunk, t *layout.Type, data []byte, g *gain, done func(c format.Chunk, stored []byte)) {
+func (p *encoders) start(e *encoder, c format.Chunk, a *layout.Array, data []byte, g *gain, done func(c format.Chunk, stored []byte)) {
 	stored, took := data, time.Duration(0)
 	encode := func() {
 		began := time.Now()
 		e.packed = slices.Grow(e.packed[:0], len(data))[:len(data)]
-		if n, id := e.codec.Encode(e.packed, data, codec.Shape{Dims: c.Box.Size, Elem: t.Size, Word: elem.Word(t)}); id != format.Raw {
+		if n, id := e.codec.Encode(e.packed, data, codec.ShapeOf(a, c.Box)); id != format.Raw {
 			stored = e.packed[:n]
 			c.Codec, c.Length, c.Sum = id, n, format.Checksum(stored)
 		}

@@ -21,7 +21,7 @@ import (
 // writesInPlace reports whether the members write their own chunks. They can if their sizes are
 // known beforehand, and all see the leader's file. The answer is the same on all members.
 func (a *stager) writesInPlace() bool {
-	return a.seesFile && !a.Background && a.Compress == stage.CompressNone && a.history == nil && a.groupBytes > segmentSize
+	return a.seesFile && !a.Background && a.Uncompressed() && a.history == nil && a.groupBytes > segmentSize
 }
 
 // directoryID identifies the directory that the caller finds under the attempt's path, or is zero

@@ -48,7 +48,7 @@ func (s *stream) pack() error {
 	defer s.a.group.encoders.wait()
 	for i := range s.a.Sources {
 		src := &s.a.Sources[i]
-		if c := src.Encoded; c != nil && s.a.Compress != stage.CompressNone && s.a.Manifest.Arrays[c.Array].Type.Size*c.Box.Len() <= s.a.ChunkSize() {
+		if c := src.Encoded; c != nil && s.a.Compression(c.Array) != stage.CompressNone && s.a.Manifest.Arrays[c.Array].Type.Size*c.Box.Len() <= s.a.ChunkSize() {
 			if err := s.packEncoded(src); err != nil {
 				return err
 			}
@@ -80,7 +80,7 @@ func (s *stream) packEncoded(src *stage.Source) error {
 
 func (s *stream) packChunk(src *stage.Source, box layout.Box) error {
 	encoders, array := &s.a.group.encoders, &s.a.Manifest.Arrays[src.Array]
-	if !s.holding && s.a.Background && !s.a.Immutable && s.chooser.mayCompress() && s.restFits() {
+	if !s.holding && s.a.Background && !s.a.Immutable && s.chooser.mayCompress && s.restFits() {
 		encoders.wait()
 		s.holding = true
 	}
@@ -90,7 +90,7 @@ func (s *stream) packChunk(src *stage.Source, box layout.Box) error {
 		e := encoders.next(s.a.cores())
 		data, _, err := s.a.bytesOf(src, box, e.room)
 		if c := rawChunk(src.Array, box, data); err == nil && !s.unchanged(c) {
-			encoders.start(e, c, array.Type, data, s.chooser.gainOf(c.Array), func(c format.Chunk, stored []byte) { s.putStored(c, stored, stage.Anywhere) })
+			encoders.start(e, c, array, data, s.chooser.gainOf(c.Array), func(c format.Chunk, stored []byte) { s.putStored(c, stored, stage.Anywhere) })
 		}
 		return err
 	}
@@ -150,7 +150,7 @@ func (s *stream) release() {
 		for _, c := range chunks {
 			stored := data[c.Offset:][:c.Length]
 			if c.Codec == format.Raw && s.chooser.compresses(c.Array, false, backlog, left) {
-				encoders.start(encoders.next(s.a.cores()), c, s.a.Manifest.Arrays[c.Array].Type, stored, s.chooser.gainOf(c.Array), keep)
+				encoders.start(encoders.next(s.a.cores()), c, &s.a.Manifest.Arrays[c.Array], stored, s.chooser.gainOf(c.Array), keep)
 				yield()
 				continue
 			}

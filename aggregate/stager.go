@@ -85,7 +85,7 @@ func (a *stager) Reserve(bytes int64) (groupBytes int64, _ error) {
 	}
 	a.ring = a.group.grow(want, a.Buffer) &^ (page - 1)
 	if a.ring < least {
-		a.ring, err = least, cmp.Or(err, a.group.require(least, a.Compress == stage.CompressAll))
+		a.ring, err = least, cmp.Or(err, a.group.require(least, a.Compresses(stage.CompressAll)))
 	}
 	a.segment = max(segmentSize, a.ring/2048)
 	if int64(a.ring) < bytes {

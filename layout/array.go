@@ -53,6 +53,11 @@ type Array struct {
 	Sparse bool `json:"sparse,omitempty"`
 	// Rounded says that the program's float64 values were stored as float32.
 	Rounded bool `json:"rounded,omitempty"`
+	// Tolerance, unless it is 0, is the most by which a stored floating-point number may differ
+	// from the program's. It is absolute, even if the program gave a share of the range.
+	Tolerance float64 `json:"tolerance,omitempty"`
+	// Quantum is the number to whose multiples they were rounded, or 0 if none was rounded.
+	Quantum float64 `json:"quantum,omitempty"`
 	// Form is the encoding of a Value or Local: plain, text or tagged.
 	Form string `json:"form,omitempty"`
 	// Description is empty in a companion.
@@ -86,6 +91,8 @@ func (a *Array) Check() error {
 		return errors.New("a name is UTF-8 without NUL")
 	case a.Type == nil:
 		return errors.New("no element type")
+	case !(a.Tolerance >= 0 && finite(a.Tolerance)) || !(a.Quantum >= 0 && finite(a.Quantum)):
+		return fmt.Errorf("the tolerance %v or the quantum %v is out of range", a.Tolerance, a.Quantum)
 	case len(a.Shape) < 1 || len(a.Shape) > MaxAxes:
 		return fmt.Errorf("a shape has 1 to %d axes, not %d", MaxAxes, len(a.Shape))
 	}

@@ -22,7 +22,7 @@ type OneFile struct {
 // Begin starts to write a checkpoint. It is collective, and only the library can call it.
 func (l OneFile) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
 	// Unless it is exact, the bound on a leader's bytes can be far above what is written.
-	exact := a.Compress == stage.CompressNone && !a.Manifest.Incremental
+	exact := a.Uncompressed() && !a.Manifest.Incremental
 	bound, err := s.Reserve(a.Bytes())
 	if err != nil {
 		return nil, err

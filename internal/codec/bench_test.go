@@ -61,7 +61,7 @@ func readField(b *testing.B, field string) workload {
 	for box := range tiles.Tiles(whole, tiles.Brick(whole.Size, max(1<<20/elem, 1), 4)) {
 		brick := tiles.View{Box: box, Elem: elem, Data: make([]byte, box.Len()*elem)}
 		tiles.Copy(brick, tiles.View{Box: whole, Elem: elem, Data: data}, box)
-		w.chunks = append(w.chunks, sample{shape: Shape{box.Size, elem, word}, data: brick.Data})
+		w.chunks = append(w.chunks, sample{shape: Shape{Dims: box.Size, Elem: elem, Word: word}, data: brick.Data})
 	}
 	return w
 }

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/layout"
 )
 
 // These are the codecs, beside format.Raw. Their numbers never change.
@@ -26,6 +28,15 @@ type Shape struct {
 	Dims []int // elements along each axis; none for a single element
 	Elem int   // bytes in an element
 	Word int   // bytes in the numbers that an element mostly consists of: 1, 2, 4 or 8, dividing Elem
+
+	// Quantum, unless it is 0, is the number of which most floating-point numbers in Type are multiples.
+	Quantum float64
+	Type    *layout.Type
+}
+
+// ShapeOf returns the shape of a chunk that holds a box of a.
+func ShapeOf(a *layout.Array, box layout.Box) Shape {
+	return Shape{Dims: box.Size, Elem: a.Type.Size, Word: elem.Word(a.Type), Quantum: a.Quantum, Type: a.Type}
 }
 
 // An Encoder compresses chunks, reusing its scratch memory. The zero value is ready to use. It is

@@ -151,11 +151,11 @@ func TestRoundTrip(t *testing.T) {
 func TestWrongShapeLosesNothing(t *testing.T) {
 	var e Encoder
 	var d Decoder
-	roundTrip(t, &e, &d, nil, Shape{[]int{0}, 8, 8})
+	roundTrip(t, &e, &d, nil, Shape{Dims: []int{0}, Elem: 8, Word: 8})
 	rapid.Check(t, func(t *rapid.T) {
 		data, _ := drawChunk(t)
 		size := rapid.OneOf(rapid.IntRange(-1, 16), rapid.Int())
-		s := Shape{rapid.SliceOf(size).Draw(t, "dims"), size.Draw(t, "elem"), size.Draw(t, "word")}
+		s := Shape{Dims: rapid.SliceOf(size).Draw(t, "dims"), Elem: size.Draw(t, "elem"), Word: size.Draw(t, "word")}
 		roundTrip(t, &e, &d, data, s)
 	})
 }

@@ -45,30 +45,30 @@ func goldens() []golden {
 	coast := func(i int) bool { return i%20+i/20%12*(i/240+1)/3 > 16 }
 	grid := []int{8, 12, 20}
 	return []golden{
-		{"packed", Packed, Shape{[]int{1001}, 8, 8}, generate(1001, func(i int) int64 { return int64(i*i)<<20 + int64(hash(i)>>(24+i/30)) })},
-		{"fixed", Packed, Shape{grid, 8, 8}, generate(len(walk), func(i int) float64 { return float64(wave(i)) / math.Pi })},
-		{"masked-fixed", Packed, Shape{grid, 4, 4}, generate(len(walk), func(i int) float32 {
+		{"packed", Packed, Shape{Dims: []int{1001}, Elem: 8, Word: 8}, generate(1001, func(i int) int64 { return int64(i*i)<<20 + int64(hash(i)>>(24+i/30)) })},
+		{"fixed", Packed, Shape{Dims: grid, Elem: 8, Word: 8}, generate(len(walk), func(i int) float64 { return float64(wave(i)) / math.Pi })},
+		{"masked-fixed", Packed, Shape{Dims: grid, Elem: 4, Word: 4}, generate(len(walk), func(i int) float32 {
 			if i%20 > 16 {
 				return 0
 			}
 			return float32(wave(i)) / math.Pi
 		})},
-		{"masked", Packed, Shape{grid, 4, 4}, generate(len(walk), func(i int) float32 {
+		{"masked", Packed, Shape{Dims: grid, Elem: 4, Word: 4}, generate(len(walk), func(i int) float32 {
 			if coast(i) {
 				return -1e34
 			}
 			return float32(wave(i)) / math.Pi
 		})},
-		{"field", Planes, Shape{grid, 8, 8}, field},
-		{"structs", Planes, Shape{[]int{601}, 12, 4}, generate(601, func(i int) [3]int32 {
+		{"field", Planes, Shape{Dims: grid, Elem: 8, Word: 8}, field},
+		{"structs", Planes, Shape{Dims: []int{601}, Elem: 12, Word: 4}, generate(601, func(i int) [3]int32 {
 			return [3]int32{int32(hash(i) >> 32), int32(-i * i), int32(bell(i))}
 		})},
-		{"two-blocks", Planes, Shape{[]int{blockWords + 99}, 2, 2}, generate(blockWords+99, func(i int) int16 {
+		{"two-blocks", Planes, Shape{Dims: []int{blockWords + 99}, Elem: 2, Word: 2}, generate(blockWords+99, func(i int) int16 {
 			return int16(3*i + i/5003*777)
 		})},
-		{"bytes", Planes, Shape{[]int{2001}, 1, 1}, generate(2001, func(i int) byte { return byte(bell(i)) })},
-		{"text", Zstd, Shape{[]int{900}, 1, 1}, bytes.Repeat([]byte("checkpoint and restart, again\n"), 30)},
-		{"shuffle", Shuffle, Shape{[]int{100}, 8, 8}, field[:800]},
+		{"bytes", Planes, Shape{Dims: []int{2001}, Elem: 1, Word: 1}, generate(2001, func(i int) byte { return byte(bell(i)) })},
+		{"text", Zstd, Shape{Dims: []int{900}, Elem: 1, Word: 1}, bytes.Repeat([]byte("checkpoint and restart, again\n"), 30)},
+		{"shuffle", Shuffle, Shape{Dims: []int{100}, Elem: 8, Word: 8}, field[:800]},
 	}
 }
 
@@ -127,7 +127,7 @@ func TestPlanesHasNoColumnsOfPacked(t *testing.T) {
 func TestDocumentedExample(t *testing.T) {
 	src := []byte{2, 1, 8, 1, 1, 1, 0, 0xe8, 2, 0xff, 2, 3, 0, 0, 1, 1, 4}
 	got := make([]byte, 8)
-	err := new(Decoder).Decode(got, src, Planes, Shape{[]int{4}, 2, 2})
+	err := new(Decoder).Decode(got, src, Planes, Shape{Dims: []int{4}, Elem: 2, Word: 2})
 	if want := bytesOf([]uint16{1000, 1002, 1001, 1003}); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("got %x (error: %v), want %x", got, err, want)
 	}
@@ -137,7 +137,7 @@ func TestDocumentedPackedExample(t *testing.T) {
 	src := slices.Concat([]byte{8, 1, 48, 0x40}, bytesOf([]int64{99}), []byte{0, 0, 0, 0x35, 0x10, 1, 0, 0, 0},
 		bytesOf([]int64{5, 14, 0, 1}), []byte{0, 0, 4})
 	got := make([]byte, 48)
-	err := new(Decoder).Decode(got, src, Packed, Shape{[]int{6}, 8, 8})
+	err := new(Decoder).Decode(got, src, Packed, Shape{Dims: []int{6}, Elem: 8, Word: 8})
 	if want := bytesOf([]int64{5, 99, -2, 99, 0, 1}); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("got %x (error: %v), want %x", got, err, want)
 	}

@@ -90,7 +90,7 @@ var samples = sync.OnceValue(func() []sample {
 	rng := seeded(2)
 	heat := diffuse(16, 64, 128, 60)
 	tile := []int{16, 64, 128}
-	list := func(n, elem, word int) Shape { return Shape{[]int{n}, elem, word} }
+	list := func(n, elem, word int) Shape { return Shape{Dims: []int{n}, Elem: elem, Word: word} }
 	var walk int64
 	velocity := func(i int) float64 { return (heat[i] - 290) / math.Pi }
 	onLand := func(i int, fill float64) float64 {
@@ -100,35 +100,35 @@ var samples = sync.OnceValue(func() []sample {
 		return heat[i]
 	}
 	return []sample{
-		{"float64", Shape{tile, 8, 8}, bytesOf(heat), Packed, 1.85},
-		{"float64-cube", Shape{[]int{32, 32, 32}, 8, 8}, bytesOf(diffuse(32, 32, 32, 60)), Packed, 1.7},
+		{"float64", Shape{Dims: tile, Elem: 8, Word: 8}, bytesOf(heat), Packed, 1.85},
+		{"float64-cube", Shape{Dims: []int{32, 32, 32}, Elem: 8, Word: 8}, bytesOf(diffuse(32, 32, 32, 60)), Packed, 1.7},
 		{"float64-8KiB", list(1024, 8, 8), bytesOf(heat[:1024]), Packed, 1.5},
-		{"float64-one-element", Shape{nil, 8 * n, 8}, bytesOf(heat), Packed, 1.6},
-		{"float32", Shape{tile, 4, 4}, generate(n, func(i int) float32 { return float32(heat[i]) }), Packed, 4.6},
-		{"float32-widened", Shape{tile, 8, 8}, generate(n, func(i int) float64 { return float64(float32(heat[i])) }), Planes, 4},
-		{"complex128", Shape{[]int{8, 64, 128}, 16, 8}, generate(n/2, func(i int) complex128 { return complex(heat[i], -heat[n/2+i]) }), Packed, 1.85},
-		{"float64-vectors", Shape{[]int{16, 64, 32, 3}, 8, 8}, generate(n/4*3, func(i int) float64 { return heat[i/96*128+i%3*32+i/3%32] }), Packed, 1.75},
-		{"velocity", Shape{tile, 8, 8}, generate(n, velocity), Packed, 1.43},
-		{"velocity-float32", Shape{tile, 4, 4}, generate(n, func(i int) float32 { return float32(velocity(i)) }), Packed, 1.7},
-		{"land-NaN", Shape{tile, 4, 4}, generate(n, func(i int) float32 { return float32(onLand(i, math.NaN())) }), Packed, 3.8},
-		{"land-fill", Shape{tile, 8, 8}, generate(n, func(i int) float64 { return onLand(i, -1e34) }), Packed, 2.5},
-		{"land-structs", Shape{[]int{8, 64, 128}, 16, 8}, generate(n/2, func(i int) [2]float64 {
+		{"float64-one-element", Shape{Dims: nil, Elem: 8 * n, Word: 8}, bytesOf(heat), Packed, 1.6},
+		{"float32", Shape{Dims: tile, Elem: 4, Word: 4}, generate(n, func(i int) float32 { return float32(heat[i]) }), Packed, 4.6},
+		{"float32-widened", Shape{Dims: tile, Elem: 8, Word: 8}, generate(n, func(i int) float64 { return float64(float32(heat[i])) }), Planes, 4},
+		{"complex128", Shape{Dims: []int{8, 64, 128}, Elem: 16, Word: 8}, generate(n/2, func(i int) complex128 { return complex(heat[i], -heat[n/2+i]) }), Packed, 1.85},
+		{"float64-vectors", Shape{Dims: []int{16, 64, 32, 3}, Elem: 8, Word: 8}, generate(n/4*3, func(i int) float64 { return heat[i/96*128+i%3*32+i/3%32] }), Packed, 1.75},
+		{"velocity", Shape{Dims: tile, Elem: 8, Word: 8}, generate(n, velocity), Packed, 1.43},
+		{"velocity-float32", Shape{Dims: tile, Elem: 4, Word: 4}, generate(n, func(i int) float32 { return float32(velocity(i)) }), Packed, 1.7},
+		{"land-NaN", Shape{Dims: tile, Elem: 4, Word: 4}, generate(n, func(i int) float32 { return float32(onLand(i, math.NaN())) }), Packed, 3.8},
+		{"land-fill", Shape{Dims: tile, Elem: 8, Word: 8}, generate(n, func(i int) float64 { return onLand(i, -1e34) }), Packed, 2.5},
+		{"land-structs", Shape{Dims: []int{8, 64, 128}, Elem: 16, Word: 8}, generate(n/2, func(i int) [2]float64 {
 			return [2]float64{onLand(i, 0), velocity(i)}
 		}), Packed, 1.73},
-		{"still-gas", Shape{tile, 8, 8}, generate(n, func(i int) float64 { return max(heat[i], 300.1) }), Packed, 6.2},
+		{"still-gas", Shape{Dims: tile, Elem: 8, Word: 8}, generate(n, func(i int) float64 { return max(heat[i], 300.1) }), Packed, 6.2},
 		{"decimals", list(n, 8, 8), generate(n, func(int) float64 { return float64(rng.IntN(1000)) / 100 }), Zstd, 2.5},
-		{"uint16", Shape{tile, 2, 2}, generate(n, func(i int) uint16 { return uint16(64 * heat[i]) }), Planes, 3},
+		{"uint16", Shape{Dims: tile, Elem: 2, Word: 2}, generate(n, func(i int) uint16 { return uint16(64 * heat[i]) }), Planes, 3},
 		{"sorted-ids", list(n, 8, 8), generate(n, func(int) int64 { walk += 1 + rng.Int64N(16); return walk }), Planes, 14},
 		{"particles", list(n/2, 16, 4), generate(n/2, func(i int) particle {
 			return particle{rng.Float32(), rng.Float32(), rng.Float32(), int32(i)}
 		}), Planes, 1.5},
 		{"uniform-float64", list(n, 8, 8), generate(n, func(int) float64 { return rng.Float64() }), Planes, 1.12},
-		{"zeros", Shape{tile, 8, 8}, make([]byte, 8*n), Planes, 5000},
+		{"zeros", Shape{Dims: tile, Elem: 8, Word: 8}, make([]byte, 8*n), Planes, 5000},
 		{"text", list(8*n, 1, 1), logText(rng, 8*n), Zstd, 8},
 		{"text-8KiB", list(8192, 1, 1), logText(rng, 8192), Zstd, 6},
 		{"repeats", list(n, 8, 8), bytes.Repeat(noise(rng, 1000), 1049)[:8*n], Zstd, 100},
 		{"few-values", list(n, 8, 8), generate(n, func(int) float64 { return math.Sqrt(float64(2 + rng.IntN(50))) }), Zstd, 3},
-		{"random", Shape{tile, 8, 8}, noise(rng, 8*n), format.Raw, 1},
+		{"random", Shape{Dims: tile, Elem: 8, Word: 8}, noise(rng, 8*n), format.Raw, 1},
 		{"random-bytes", list(8*n, 1, 1), noise(rng, 8*n), format.Raw, 1},
 		{"random-8KiB", list(1024, 8, 8), noise(rng, 8192), format.Raw, 1},
 	}

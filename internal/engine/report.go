@@ -63,6 +63,15 @@ func (j *journal) add(r Report) {
 	}
 }
 
+// logTolerances says which variables of a restored checkpoint are not exact. It is local.
+func (e *Engine) logTolerances(m *format.Manifest) {
+	for i := range m.Arrays {
+		if a := &m.Arrays[i]; a.Tolerance > 0 {
+			e.log.Warn("ckpt: a variable was saved within a tolerance", "step", m.Step, "variable", a.Name, "tolerance", a.Tolerance)
+		}
+	}
+}
+
 // record completes a report, and gives it to the journal, the log and the store's history.
 // It is local.
 func (e *Engine) record(r Report) {

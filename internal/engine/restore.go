@@ -97,6 +97,7 @@ func (e *Engine) Restore(load func(*vars.Reader) error, known ...vars.Var) (step
 	}
 	switch {
 	case err == nil:
+		e.logTolerances(m)
 		if err = e.rewind(offered.Outputs()); err != nil {
 			e.lineage = lineage{}
 		}

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ckpt-go/ckpt/internal/codec"
-	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
@@ -121,7 +120,7 @@ func (w *worker) read(src *Source, f vfs.File, batch []Task, visit func(*Task, g
 	for i := range batch {
 		t := &batch[i]
 		a := &src.Manifest.Arrays[t.Array]
-		raw, err := w.decode(&t.Chunk, a.Type, w.stored[t.Offset-start:t.End()-start])
+		raw, err := w.decode(&t.Chunk, a, w.stored[t.Offset-start:t.End()-start])
 		if err != nil {
 			kind := errs.ErrCorrupt
 			if errors.Is(err, codec.ErrUnknown) {
@@ -140,7 +139,7 @@ var (
 )
 
 // decode returns the elements of a chunk, given its stored bytes and their padding.
-func (w *worker) decode(c *format.Chunk, t *layout.Type, padded []byte) ([]byte, error) {
+func (w *worker) decode(c *format.Chunk, a *layout.Array, padded []byte) ([]byte, error) {
 	stored := padded[:c.Length]
 	switch {
 	case format.Checksum(stored) != c.Sum:
@@ -150,9 +149,9 @@ func (w *worker) decode(c *format.Chunk, t *layout.Type, padded []byte) ([]byte,
 	case c.Codec == format.Raw || w.keepEncoded:
 		return stored, nil
 	}
-	n := c.Box.Len() * t.Size
+	n := c.Box.Len() * a.Type.Size
 	w.raw = slices.Grow(w.raw[:0], n)[:n]
-	if err := w.decoder.Decode(w.raw, stored, c.Codec, codec.Shape{Dims: c.Box.Size, Elem: t.Size, Word: elem.Word(t)}); err != nil {
+	if err := w.decoder.Decode(w.raw, stored, c.Codec, codec.ShapeOf(a, c.Box)); err != nil {
 		return nil, err
 	}
 	if format.Checksum(w.raw) != c.RawSum {

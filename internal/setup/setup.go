@@ -199,10 +199,8 @@ func (o *Options) tiling() stage.Tiling {
 	switch {
 	case o.Incremental == On:
 		return stage.Cubes
-	case o.Compress == CompressNone || o.Layout == LayoutHDF5:
+	case o.Layout == LayoutHDF5:
 		return stage.Slabs
-	case o.Compress == CompressAuto:
-		return stage.Adaptive
 	}
-	return stage.Bricks
+	return stage.Adaptive
 }

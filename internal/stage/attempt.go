@@ -60,6 +60,30 @@ func (a *Attempt) Bytes() (n int64) {
 	return n
 }
 
+// Compression returns which chunks of an array are compressed. A program gives up accuracy only
+// to save space, so an array with a tolerance is compressed whatever Compress says. It is local.
+func (a *Attempt) Compression(array int) Compression {
+	if a.Manifest.Arrays[array].Tolerance > 0 {
+		return CompressAll
+	}
+	return a.Compress
+}
+
+// Compresses reports whether any array's Compression is c. It is local, and the same on every rank.
+func (a *Attempt) Compresses(c Compression) bool {
+	for i := range a.Manifest.Arrays {
+		if a.Compression(i) == c {
+			return true
+		}
+	}
+	return false
+}
+
+// Uncompressed reports whether all chunks are stored as they are. It is local.
+func (a *Attempt) Uncompressed() bool {
+	return !a.Compresses(CompressAll) && !a.Compresses(CompressAuto)
+}
+
 // ChunkSize returns the most bytes in a chunk, unless one element has more. It
 // is local, and the same on every rank.
 func (a *Attempt) ChunkSize() int {

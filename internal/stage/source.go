@@ -7,6 +7,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/quantize"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -24,6 +25,8 @@ type Source struct {
 	LoadEncoded func() ([]byte, error)
 	// Narrow, if not nil, rounds the elements to the stored type.
 	Narrow *elem.Narrower
+	// Round, if not nil, rounds the numbers within their array's tolerance. It excludes Narrow.
+	Round *quantize.Rounder
 	// Finite, if not nil, is the stored type, and makes CopyTo refuse NaN and infinities.
 	Finite *layout.Type
 }
@@ -46,21 +49,28 @@ var errNotFinite = errors.New("it holds NaN or an infinity, which CKPT_CHECK_FIN
 // Run returns the memory of region, a part of the source, if it is one run that
 // can be stored as it is. Otherwise, use CopyTo.
 func (s *Source) Run(region layout.Box) ([]byte, bool) {
-	if s.Load != nil || s.Narrow != nil || s.Finite != nil {
+	if s.Load != nil || s.Narrow != nil || s.Round != nil || s.Finite != nil {
 		return nil, false
 	}
 	return s.View.Contiguous(region)
 }
 
-// CopyTo copies region, a part of the source, into a view of the stored type.
-func (s *Source) CopyTo(dst grid.View, region layout.Box) (err error) {
-	src := s.View
+// loaded returns the view with its data.
+func (s *Source) loaded() (_ grid.View, err error) {
+	view := s.View
 	if s.Load != nil {
-		if src.Data, err = s.Load(); err != nil {
-			return err
-		}
+		view.Data, err = s.Load()
 	}
-	if s.Narrow == nil && s.Finite == nil {
+	return view, err
+}
+
+// CopyTo copies region, a part of the source, into a view of the stored type.
+func (s *Source) CopyTo(dst grid.View, region layout.Box) error {
+	src, err := s.loaded()
+	if err != nil {
+		return err
+	}
+	if s.Narrow == nil && s.Round == nil && s.Finite == nil {
 		grid.Copy(dst, src, region)
 		return nil
 	}
@@ -70,6 +80,8 @@ func (s *Source) CopyTo(dst grid.View, region layout.Box) (err error) {
 			return
 		case s.Narrow != nil:
 			err = s.Narrow.Narrow(to, from)
+		case s.Round != nil:
+			s.Round.Round(to, from)
 		default:
 			copy(to, from)
 		}

@@ -49,7 +49,7 @@ func digestOf(mine []contribution) xxh3.Uint128 {
 		if types[c.Type] == nil {
 			types[c.Type], _ = json.Marshal(c.Type)
 		}
-		for _, s := range [...]string{c.Name, string(c.Kind), string(c.Part), c.Form, descriptionText(c.Description)} {
+		for _, s := range [...]string{c.Name, string(c.Kind), string(c.Part), c.Form, c.Asked.String(), descriptionText(c.Description)} {
 			text = append(append(text, s...), 0)
 		}
 		text = append(append(text, types[c.Type]...), flags[c.Sparse], flags[c.Rounded], byte(len(c.Shape)))
@@ -111,7 +111,7 @@ func union(mine, theirs []contribution, where string) (all, extra []contribution
 			if other.Kind != layout.KindArray {
 				return nil, nil, errs.Mismatch("variable %q is passed on %s but not here", other.Name, where)
 			}
-			all = append(all, contribution{Array: other.Array})
+			all = append(all, contribution{Array: other.Array, Asked: other.Asked})
 			continue
 		}
 		switch c := &mine[0]; {

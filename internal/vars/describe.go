@@ -104,9 +104,12 @@ func descriptionText(d layout.Description) string {
 	return strings.Join(parts, ", ")
 }
 
-// checkDescribedAlike compares the descriptions of two contributions to one array. The error
-// says that the other comes from where.
+// checkDescribedAlike compares the tolerances and descriptions of two contributions to one array.
+// The error says that the other comes from where.
 func (c *contribution) checkDescribedAlike(other *contribution, where string) error {
+	if c.Asked.String() != other.Asked.String() {
+		return errs.Mismatch("variable %q has %v here but %v %s", c.Name, c.Asked, other.Asked, where)
+	}
 	mine, theirs := descriptionText(c.Description), descriptionText(other.Description)
 	if mine == theirs {
 		return nil

@@ -7,6 +7,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/quantize"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -19,6 +20,8 @@ type contribution struct {
 	layout.Array
 	// Digest is the checksum of a Value, which must be the same on all ranks.
 	Digest format.Sum
+	// Asked is the tolerance that the program has given, if any. Place turns it into that of the array.
+	Asked *quantize.Tolerance
 
 	regions []region // the boxes of an Array, or the one region of a list
 	blocks  [][]byte // what Blocks have in place of a region
@@ -32,7 +35,7 @@ func (v *Var) contributions() (_ []contribution, err error) {
 	if err := cmp.Or(v.check(), v.err); err != nil {
 		return nil, err
 	}
-	c := contribution{Array: layout.Array{Name: v.name, Kind: v.kind, Sparse: v.sparse, Rounded: v.single}}
+	c := contribution{Array: layout.Array{Name: v.name, Kind: v.kind, Sparse: v.sparse, Rounded: v.single}, Asked: v.tolerance}
 	if c.Description, err = v.description(); err != nil {
 		return nil, err
 	}

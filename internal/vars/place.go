@@ -7,6 +7,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/quantize"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
@@ -27,7 +28,7 @@ const (
 // and infinities.
 //
 // It is collective, with at most two reductions however many arrays there are, and two
-// more if any has ids. Ids that are new to the process take further collectives.
+// more if any has ids or a tolerance. Ids that are new to the process take further collectives.
 func (p *Parts) Place(t team.Team, checkFinite bool) ([]layout.Array, []stage.Source, error) {
 	if err := checkUnique(t, p.all); err != nil {
 		return nil, nil, err
@@ -60,7 +61,7 @@ func (p *Parts) Place(t team.Team, checkFinite bool) ([]layout.Array, []stage.So
 	}
 	arrays := make([]layout.Array, len(p.all))
 	out := &sourceList{sources: make([]stage.Source, 0, len(p.all))}
-	suspect, dataEnd := -1, int64(0)
+	suspect, dataEnd, tolerances := -1, int64(0), map[int]quantize.Tolerance{}
 	for i := range p.all {
 		c := &p.all[i]
 		out.common = stage.Source{Array: i, Narrow: c.narrow}
@@ -68,6 +69,9 @@ func (p *Parts) Place(t team.Team, checkFinite bool) ([]layout.Array, []stage.So
 			out.common.Finite = c.Type
 		}
 		arrays[i] = c.Array
+		if c.Asked != nil {
+			tolerances[i] = *c.Asked
+		}
 		if isMark(&c.Array) {
 			if err := out.addMark(c, sums[2*i], t.Rank()); err != nil {
 				return nil, nil, err
@@ -96,7 +100,10 @@ func (p *Parts) Place(t team.Team, checkFinite bool) ([]layout.Array, []stage.So
 		}
 		offsets, counts = offsets[1:], counts[1:]
 	}
-	return arrays, out.sources, checkTiling(t, arrays, out.sources, suspect)
+	if err := checkTiling(t, arrays, out.sources, suspect); err != nil {
+		return nil, nil, err
+	}
+	return arrays, out.sources, stage.Tolerate(t, arrays, out.sources, tolerances)
 }
 
 // A sourceList collects the sources of a save. Those that cannot be staged from

@@ -22,6 +22,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/quantize"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -49,6 +50,7 @@ type Var struct {
 	sparse    bool
 	partial   bool
 	single    bool
+	tolerance *quantize.Tolerance
 	unpacked  bool
 	record    *int    // of the dataset that it is imported from
 	reserved  bool    // the library made it, so it may have a reserved name
@@ -93,6 +95,12 @@ func (v Var) Float32() Var {
 	return v
 }
 
+// Tolerance lets a save round the floating-point numbers.
+func (v Var) Tolerance(tol quantize.Tolerance) Var {
+	v.tolerance = &tol
+	return v
+}
+
 // check returns an error if v was not built, or has a modifier that its kind lacks.
 func (v *Var) check() error {
 	switch {
@@ -114,8 +122,14 @@ func (v *Var) check() error {
 		return errors.New("only Rows can have an owner")
 	case v.single && (v.kind == layout.KindValue || v.kind == layout.KindLocal):
 		return errors.New("a Value or Local is stored exactly, and cannot be Float32")
+	case v.tolerance == nil || v.err != nil:
+		return nil
+	case v.codec != nil || v.appended != nil:
+		return errors.New("only an Array, Rows, Keyed or Blocks can have a tolerance")
+	case v.single:
+		return errors.New("a variable with a tolerance cannot also be Float32, which would not keep the bound")
 	}
-	return nil
+	return v.tolerance.Check(v.element.Type)
 }
 
 // Check returns the error of the first variable that was built wrongly. It is local.

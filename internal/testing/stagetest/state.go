@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/codec"
-	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/stage"
@@ -159,7 +158,7 @@ func (c checkpoint) arrays() (arrays [][]byte, total int64, _ error) {
 			return nil, 0, err
 		}
 		view := grid.View{Data: make([]byte, chunk.Box.Len()*cellSize), Box: chunk.Box, Elem: cellSize}
-		if err := decoder.Decode(view.Data, stored, chunk.Codec, codec.Shape{Dims: chunk.Box.Size, Elem: cellSize, Word: elem.Word(a.Type)}); err != nil {
+		if err := decoder.Decode(view.Data, stored, chunk.Codec, codec.ShapeOf(a, chunk.Box)); err != nil {
 			return nil, 0, err
 		}
 		padding := c.files[chunk.File][chunk.End()-int64(chunk.Pad) : chunk.End()]

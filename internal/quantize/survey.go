@@ -1,0 +1,107 @@
+package quantize
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// An Extent sums up the numbers of a variable, without NaN, infinities and fill values.
+type Extent struct {
+	low, high float64
+	grain     float64 // the largest power of two of which all are multiples
+}
+
+func (e Extent) span() float64 { return max(e.high-e.low, 0) }
+
+// ExtentWords is the length of an extent as integers.
+const ExtentWords = 3
+
+// Append appends e as integers. The maxima of those over all ranks give the extent of the whole.
+func (e Extent) Append(words []int64) []int64 {
+	for _, x := range [ExtentWords]float64{-e.low, e.high, -e.grain} {
+		words = append(words, ordered(int64(math.Float64bits(x))))
+	}
+	return words
+}
+
+// ReadExtent is the inverse of [Extent.Append].
+func ReadExtent(words []int64) Extent {
+	number := func(i int) float64 { return math.Float64frombits(uint64(ordered(words[i]))) }
+	return Extent{low: -number(0), high: number(1), grain: -number(2)}
+}
+
+// ordered turns the bits of numbers into integers that compare as the numbers do, and back.
+func ordered(bits int64) int64 { return bits ^ bits>>63&math.MaxInt64 }
+
+// A Survey finds as much of an extent as [Tolerance.Resolve] needs. For an absolute tolerance,
+// the first few numbers mostly tell that.
+type Survey struct {
+	Extent
+	tol    Tolerance
+	floats floats
+	// fine says that the numbers are known to differ, and to have a grain below the quantum.
+	fine bool
+}
+
+// NewSurvey returns an empty survey of elements of type t.
+func NewSurvey(t *layout.Type, tol Tolerance) *Survey {
+	return &Survey{Extent: Extent{low: Fill, high: -Fill, grain: maxQuantum}, tol: tol, floats: floats{t.Size, Runs(t)}}
+}
+
+// Done reports whether more elements would make no difference.
+func (s *Survey) Done() bool { return s.fine && !s.tol.Relative }
+
+// Add takes in some elements.
+func (s *Survey) Add(data []byte) {
+	for width, run := range s.floats.in(data) {
+		for block := range slices.Chunk(run, 8<<10) {
+			switch {
+			case s.Done():
+				return
+			case width == 4:
+				add(s, view[float32](block))
+			default:
+				add(s, view[float64](block))
+			}
+		}
+	}
+}
+
+func add[F Float](s *Survey, numbers []F) {
+	s.low, s.high = widen(s.low, s.high, numbers)
+	if s.fine {
+		return
+	}
+	last := F(0)
+	for _, x := range numbers {
+		if x != last && x != 0 && math.Abs(float64(x)) < Fill {
+			s.grain = min(s.grain, grainOf(float64(x)))
+		}
+		last = x
+	}
+	// A quantum is above its bound, and a range only grows.
+	s.fine = s.span() > 0 && s.grain <= s.tol.absolute(s.Extent)
+}
+
+// widen extends a range to some numbers.
+func widen[F Float](low, high float64, numbers []F) (_, _ float64) {
+	for _, number := range numbers {
+		if x := float64(number); (x < low || x > high) && math.Abs(x) < Fill {
+			low, high = min(low, x), max(high, x)
+		}
+	}
+	return low, high
+}
+
+// grainOf returns the value of the lowest bit that is set in x, which is finite and not zero.
+func grainOf(x float64) float64 {
+	const fraction = 1<<52 - 1
+	word := math.Float64bits(math.Abs(x))
+	if word&fraction == 0 {
+		return math.Abs(x)
+	}
+	return math.Abs(x) - math.Float64frombits(word&^(1<<bits.TrailingZeros64(word)))
+}
