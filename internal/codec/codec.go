@@ -18,6 +18,8 @@ const (
 	Planes  format.Codec = 2 // byte planes of the differences between neighbours
 	Shuffle format.Codec = 3 // HDF5's shuffle filter, then one zstd frame; only decoded here
 	Packed  format.Codec = 4 // Planes, with masks, fixed point and packing; needs format version 2
+	// Quantized is for numbers that have been rounded to multiples of a quantum. It needs format version 3.
+	Quantized format.Codec = 5
 )
 
 // ErrUnknown reports a codec that this version cannot decode.
@@ -39,11 +41,18 @@ func ShapeOf(a *layout.Array, box layout.Box) Shape {
 	return Shape{Dims: box.Size, Elem: a.Type.Size, Word: elem.Word(a.Type), Quantum: a.Quantum, Type: a.Type}
 }
 
+// quantized reports whether s has a quantum, and all that the Quantized format needs for size bytes.
+func (s Shape) quantized(size int) bool {
+	return s.Quantum > 0 && s.Type != nil && s.Type.Size == s.Elem && s.Elem*layout.Box{Size: s.Dims}.Len() == size
+}
+
 // An Encoder compresses chunks, reusing its scratch memory. The zero value is ready to use. It is
 // not safe for concurrent use.
 type Encoder struct {
-	planes planesEncoder
-	zstd   zstdEncoder
+	planes    planesEncoder
+	zstd      zstdEncoder
+	quantized quantizedEncoder
+	spare     []byte
 }
 
 // Encode compresses src into dst, which has the same length, and returns the
@@ -56,8 +65,19 @@ func (e *Encoder) Encode(dst, src []byte, s Shape) (n int, id format.Codec) {
 		return 0, format.Raw
 	}
 	n, id = len(src), format.Raw
-	if size, codec := e.planes.encode(dst, src, s); size < n {
-		n, id = size, codec
+	other := dst
+	if s.quantized(len(src)) {
+		if size := e.quantized.encode(dst, src, s, &e.planes); size < n {
+			n, id, other = size, Quantized, resize(&e.spare, size)
+		}
+	}
+	if id != Quantized || e.quantized.doubtful {
+		if size, codec := e.planes.encode(other, src, s); size < n {
+			n, id = copy(dst, other[:size]), codec
+		}
+	}
+	if id == Quantized && n <= len(src)/32 { // Zstd finds repeats in any such chunk, and hardly ever wins.
+		return n, id
 	}
 	if frame, ok := e.zstd.encodeBelow(src, s, n); ok {
 		n, id = copy(dst, frame), Zstd
@@ -71,8 +91,9 @@ func (e *Encoder) Encode(dst, src []byte, s Shape) (n int, id format.Codec) {
 // A Decoder decompresses chunks, reusing its scratch memory. The zero value is ready to use. It is
 // not safe for concurrent use.
 type Decoder struct {
-	planes planesDecoder
-	zstd   zstdDecoder
+	planes    planesDecoder
+	zstd      zstdDecoder
+	quantized quantizedDecoder
 }
 
 // Decode decompresses src into dst, which must have exactly the chunk's raw size. It is safe to
@@ -87,6 +108,8 @@ func (d *Decoder) Decode(dst, src []byte, id format.Codec, s Shape) error {
 		return d.planes.decode(dst, src, 0)
 	case Packed:
 		return d.planes.decode(dst, src, columnPacked|columnFixed|columnMasked)
+	case Quantized:
+		return d.quantized.decode(dst, src, &d.planes)
 	case Shuffle:
 		return d.zstd.decodeShuffled(dst, src, s.Elem)
 	}
@@ -101,10 +124,10 @@ func decodeRaw(dst, src []byte) error {
 	return nil
 }
 
-// resize makes *buf n bytes long and returns it. The contents are undefined.
-func resize(buf *[]byte, n int) []byte {
+// resize makes *buf n entries long and returns it. The contents are undefined.
+func resize[T any](buf *[]T, n int) []T {
 	if cap(*buf) < n {
-		*buf = make([]byte, n)
+		*buf = make([]T, n)
 	}
 	*buf = (*buf)[:n]
 	return *buf

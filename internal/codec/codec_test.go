@@ -179,7 +179,7 @@ func TestWrongSizeIsAnError(t *testing.T) {
 }
 
 func TestUnknownID(t *testing.T) {
-	if err := new(Decoder).Decode(nil, nil, Packed+1, Shape{}); !errors.Is(err, ErrUnknown) {
+	if err := new(Decoder).Decode(nil, nil, Quantized+1, Shape{}); !errors.Is(err, ErrUnknown) {
 		t.Errorf("got %v, want ErrUnknown", err)
 	}
 }

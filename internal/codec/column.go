@@ -36,6 +36,21 @@ func (e *planesEncoder) encodeColumn(w *writer, column []byte, word int, lags []
 	e.encodeResiduals(w, column, word, lags, &p)
 }
 
+// encodeWords writes a column of the Packed format for use in another format.
+func (e *planesEncoder) encodeWords(w *writer, column []byte, word int, lags []int) {
+	e.work = resize(&e.columns, len(column))
+	e.encodeColumn(w, column, word, lags)
+}
+
+// decodeWords is the inverse of encodeWords.
+func (d *planesDecoder) decodeWords(column []byte, r *format.Reader, word int) {
+	if word < 4 {
+		d.decodeColumn(column, r, word, 0)
+	} else {
+		d.decodeColumn(column, r, word, columnPacked|columnFixed|columnMasked)
+	}
+}
+
 // isWide reports whether a column's words are large and many enough for the Packed format.
 func isWide(column []byte, word int) bool {
 	return word >= 4 && len(column) >= minHuffman*word

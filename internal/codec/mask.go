@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -78,9 +79,14 @@ func (e *planesEncoder) encodeMask(w *writer, m *mask, word int, lags []int) {
 	le.PutUint64(usual[:], m.usual)
 	w.bytes(columnMasked)
 	w.bytes(usual[:word]...)
-	lag, changes := bitmapLag(m.bitmap, lags), newBitmap(&e.planes, 8*len(m.bitmap))
-	copy(changes, m.bitmap)
-	xorEarlier(changes, m.bitmap, lag)
+	e.encodeBitmap(w, m.bitmap, lags)
+}
+
+// encodeBitmap writes a bitmap from newBitmap. Its bits stand for a column with the given lags.
+func (e *planesEncoder) encodeBitmap(w *writer, bitmap []byte, lags []int) {
+	lag, changes := bitmapLag(bitmap, lags), newBitmap(&e.planes, 8*len(bitmap))
+	copy(changes, bitmap)
+	xorEarlier(changes, bitmap, lag)
 	w.uvarint(lag)
 	e.encodeBytes(w, changes, []int{1}, 1)
 }
@@ -93,6 +99,9 @@ func bitsAt(bitmap []byte, at int) uint64 { return le.Uint64(bitmap[at>>3:][:8])
 
 // bitmapLag returns the lag at which the bits of a bitmap repeat best, or 0.
 func bitmapLag(bitmap []byte, lags []int) (best int) {
+	if 8*len(bitmap) <= spanBits {
+		return 0
+	}
 	changes := func(lag int) (n int) {
 		for i := range maxProbes {
 			at := probe(i, 8*len(bitmap)-spanBits)
@@ -147,21 +156,30 @@ func lagAmongOthers(bitmap []byte, lag int) int {
 
 func (d *planesDecoder) decodeMasked(column []byte, r *format.Reader, word int) {
 	words := len(column) / word
-	usual, lag, bitmap := r.Bytes(word), r.Int(), newBitmap(&d.bitmap, words)
-	d.decodeColumn(bitmap, r, 1, 0)
-	if r.Err() != nil {
-		return
-	}
-	xorEarlier(bitmap, bitmap, lag)
-	n := countBits(bitmap) * word
-	if n == 0 || marksPast(bitmap, words) {
-		r.Fail(fmt.Errorf("bitmap marks no word, or words past %d", words))
+	usual, bitmap := r.Bytes(word), newBitmap(&d.bitmap, words)
+	n := d.decodeBitmap(bitmap, r, words) * word
+	if n == 0 {
+		r.Fail(errors.New("bitmap marks no word"))
 		return
 	}
 	d.decodeColumn(column[:n], r, word, columnPacked|columnFixed)
 	if r.Err() == nil {
 		unpackWords(column, bitmap, n, load(usual, word), word)
 	}
+}
+
+// decodeBitmap fills a bitmap from newBitmap for so many words, and returns how many it marks. After
+// a failure it returns 0.
+func (d *planesDecoder) decodeBitmap(bitmap []byte, r *format.Reader, words int) int {
+	lag := r.Int()
+	d.decodeColumn(bitmap, r, 1, 0)
+	if xorEarlier(bitmap, bitmap, lag); marksPast(bitmap, words) {
+		r.Fail(fmt.Errorf("bitmap marks words past %d", words))
+	}
+	if r.Err() != nil {
+		return 0
+	}
+	return countBits(bitmap)
 }
 
 // packWords is pack for wide words. It returns the number of bytes in others.

@@ -19,3 +19,11 @@ func unpackSignedVector(_ *lanes, _ []byte) int                     { return 0 }
 func unpackRestsVector(_ *lanes, _ fixedPoint, _ []byte) int        { return 0 }
 func packWordsVector(_, _, _ []byte, _ uint64, _ int) (done, n int) { return 0, 0 }
 func unpackWordsVector(_, _ []byte, _ int, _ uint64, _ int) bool    { return false }
+
+func weighVector(_, _ []int32, _, _ int, _ []weight, _ int32) bool         { return false }
+func foldVector(_ []uint32, _ []int32, _, _ int, _ []weight, _ int) bool   { return false }
+func unfoldVector(_ []uint32, _ []int32, _, _ int, _ []weight, _ int) bool { return false }
+func addUpVector(_ []int32, _ int) bool                                    { return false }
+func dotVector(_ *[dotStep]float64, _, _ []float64) bool                   { return false }
+func packGroupsVector(_ *groupParts, _ [][groupSize]uint32) bool           { return false }
+func unpackGroupsVector(_ *groupParts, _ [][groupSize]uint32) bool         { return false }

@@ -33,3 +33,11 @@ func readNumber(r *format.Reader, limit int) int {
 	r.Fail(errors.New("a number is missing or out of range"))
 	return 1
 }
+
+func (w *writer) varint(v int32) {
+	var buf [binary.MaxVarintLen32]byte
+	w.bytes(binary.AppendVarint(buf[:0], int64(v))...)
+}
+
+// readVarint reads a signed number. It keeps the low 32 bits of a longer one.
+func readVarint(r *format.Reader) int32 { return unzigzag(uint32(r.Int())) }

@@ -20,11 +20,14 @@ const Raw Codec = 0
 
 // Version returns the lowest format version that holds chunks with the codec c.
 func (c Codec) Version() int {
-	const lastOfVersion1 = 3
-	if c <= lastOfVersion1 {
+	const lastOfVersion1, lastOfVersion2 = 3, 4
+	switch {
+	case c <= lastOfVersion1:
 		return 1
+	case c <= lastOfVersion2:
+		return 2
 	}
-	return 2
+	return 3
 }
 
 // A Chunk is the index entry of one stored box of an array.

@@ -13,7 +13,7 @@ import (
 // as possible can read it.
 const (
 	BaseVersion   = 1 // the version of a checkpoint whose codecs need no later one
-	NewestVersion = 2 // the newest version that this release reads
+	NewestVersion = 3 // the newest version that this release reads
 )
 
 // A Manifest describes one checkpoint. docs/format.md specifies its encoding.

@@ -65,11 +65,14 @@ func (tol Tolerance) Check(t *layout.Type) error {
 func (tol Tolerance) Resolve(t *layout.Type, all Extent) (bound, quantum float64) {
 	bound = tol.absolute(all)
 	quantum = quantumFor(partBound(t, bound))
-	if all.span() == 0 || quantum == 0 {
+	switch {
+	case all.span() == 0 || quantum == 0:
 		return bound, 0
+	case all.grain > bound:
+		// These numbers are coarse already, as whole ones may be. Another grid would add digits.
+		return bound, all.grain
 	}
-	// Whole numbers, for example, would only get more digits from a finer quantum.
-	return bound, max(quantum, all.grain)
+	return bound, quantum
 }
 
 func (tol Tolerance) absolute(e Extent) float64 {

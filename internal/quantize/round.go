@@ -21,38 +21,34 @@ func NewRounder(t *layout.Type, bound, quantum float64) *Rounder {
 
 // Round copies the elements of src to dst, and rounds their numbers on the way.
 func (r *Rounder) Round(dst, src []byte) {
-	copy(dst, src)
-	for width, run := range r.floats.in(dst[:len(src)]) {
-		if width == 4 {
-			round(view[float32](run), r.grid, r.bound)
-		} else {
-			round(view[float64](run), r.grid, r.bound)
-		}
+	if r.floats.dense() {
+		r.roundRun(dst, src, r.floats.runs[0].Width)
+		return
+	}
+	for width, run := range r.floats.in(dst[:copy(dst, src)]) {
+		r.roundRun(run, run, width)
+	}
+}
+
+func (r *Rounder) roundRun(dst, src []byte, width int) {
+	done := roundVector(dst, src, width, r)
+	if width == 4 {
+		round(view[float32](dst[done:]), view[float32](src[done:]), r.grid, r.bound)
+	} else {
+		round(view[float64](dst[done:]), view[float64](src[done:]), r.grid, r.bound)
 	}
 }
 
 // round is where the guarantee is kept. It replaces a number only by one that is within the bound,
 // and that it would not replace again. Every comparison fails for NaN.
-func round[F Float](numbers []F, g Grid, bound float64) {
-	for i, x := range numbers {
+func round[F float](dst, src []F, g Grid, bound float64) {
+	for i, x := range src {
 		k := g.nearest(float64(x))
 		y := F(k * g.quantum)
 		if x != 0 && math.Abs(float64(x)) < Fill && math.Abs(k) < maxMultiple &&
 			math.Abs(float64(x-y)) <= bound && F(g.nearest(float64(y))*g.quantum) == y {
-			numbers[i] = y
+			x = y
 		}
+		dst[i] = x
 	}
 }
-
-// A Grid is the multiples of a quantum.
-type Grid struct{ quantum, inverse float64 }
-
-// NewGrid returns the grid of a quantum, which is from minQuantum to maxQuantum.
-func NewGrid(quantum float64) Grid { return Grid{quantum, 1 / quantum} }
-
-// shifter is so large that adding it to a number leaves no room for a fraction.
-const shifter = 3 << 51
-
-// nearest returns how many quanta are nearest to x, if that is below 2^51. It is never -0. The
-// conversion keeps the compiler from fusing two roundings into one on some processors.
-func (g Grid) nearest(x float64) float64 { return float64(x*g.inverse) + shifter - shifter }

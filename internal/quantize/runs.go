@@ -78,10 +78,9 @@ func (f floats) in(data []byte) iter.Seq2[int, []byte] {
 	}
 }
 
-// A Float is a number that can be rounded.
-type Float interface{ float32 | float64 }
+type float interface{ float32 | float64 }
 
 // view returns p as numbers. It needs no alignment.
-func view[F Float](p []byte) []F {
+func view[F float](p []byte) []F {
 	return unsafe.Slice((*F)(unsafe.Pointer(unsafe.SliceData(p))), len(p)/int(unsafe.Sizeof(F(0))))
 }

@@ -42,7 +42,7 @@ type Survey struct {
 	Extent
 	tol    Tolerance
 	floats floats
-	// fine says that the numbers are known to differ, and to have a grain below the quantum.
+	// fine says that the numbers are known to differ, and to have a grain within the bound.
 	fine bool
 }
 
@@ -58,20 +58,21 @@ func (s *Survey) Done() bool { return s.fine && !s.tol.Relative }
 func (s *Survey) Add(data []byte) {
 	for width, run := range s.floats.in(data) {
 		for block := range slices.Chunk(run, 8<<10) {
-			switch {
-			case s.Done():
+			if s.Done() {
 				return
-			case width == 4:
-				add(s, view[float32](block))
-			default:
-				add(s, view[float64](block))
+			}
+			if done := widenVector(&s.Extent, block, width); width == 4 {
+				add(s, view[float32](block), done/4)
+			} else {
+				add(s, view[float64](block), done/8)
 			}
 		}
 	}
 }
 
-func add[F Float](s *Survey, numbers []F) {
-	s.low, s.high = widen(s.low, s.high, numbers)
+// add takes in some numbers, of which the first few are in the range already.
+func add[F float](s *Survey, numbers []F, few int) {
+	s.low, s.high = widen(s.low, s.high, numbers[few:])
 	if s.fine {
 		return
 	}
@@ -82,12 +83,11 @@ func add[F Float](s *Survey, numbers []F) {
 		}
 		last = x
 	}
-	// A quantum is above its bound, and a range only grows.
-	s.fine = s.span() > 0 && s.grain <= s.tol.absolute(s.Extent)
+	s.fine = s.span() > 0 && s.grain <= s.tol.absolute(s.Extent) // which can only grow
 }
 
 // widen extends a range to some numbers.
-func widen[F Float](low, high float64, numbers []F) (_, _ float64) {
+func widen[F float](low, high float64, numbers []F) (_, _ float64) {
 	for _, number := range numbers {
 		if x := float64(number); (x < low || x > high) && math.Abs(x) < Fill {
 			low, high = min(low, x), max(high, x)

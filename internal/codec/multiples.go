@@ -1,0 +1,217 @@
+package codec
+
+import (
+	"fmt"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/quantize"
+)
+
+// A column of multiples goes through these steps, each of which is exact:
+//
+//	numbers -> multiples of the quantum, and exceptions     multiples.go
+//	        -> differences along each row, and heads        volume.go
+//	        -> residuals under a stencil of earlier rows    stencil.go, fit.go
+//	        -> groups, coded by their width                 groups.go
+
+// These flags say which optional parts a column of multiples has.
+const (
+	hasExceptions = 1 // numbers that are no multiples, such as NaN
+	hasHighs      = 2 // the upper halves of multiples that exceed 32 bits
+)
+
+type multiplesEncoder struct {
+	volume
+	fit    fit
+	groups groupEncoder
+
+	lows, highs, sheet, heads []int32
+	residuals                 []uint32
+	regular, exceptions       []byte // the bitmap of the multiples, and the other numbers
+}
+
+// encode writes a column of numbers that has the given axes. It returns about how many of the bytes
+// that it has written are for irregular cells, which suit this format badly.
+func (e *multiplesEncoder) encode(w *writer, column []byte, word int, dims []int, g quantize.Grid, planes *planesEncoder) (irregular int) {
+	e.arrange(len(column)/word, dims)
+	e.findMultiples(column, word, g)
+	origin := e.fit.chooseOrder(&e.volume, e.lows, e.regular)
+	e.write(w)
+	w.varint(origin)
+
+	start, lags := w.n, []int{1, e.width, e.width * e.rows}
+	w.bytes(byte(min(len(e.exceptions), 1)*hasExceptions | min(len(e.highs), 1)*hasHighs))
+	headLags := []int{1, e.rows}
+	if len(e.exceptions) > 0 {
+		planes.encodeBitmap(w, e.regular, lags)
+		planes.encodeWords(w, e.exceptions, word, lags[:1])
+		headLags = headLags[:1]
+	}
+	irregular = w.n - start
+	if len(e.highs) > 0 {
+		planes.encodeWords(w, elem.Bytes(e.highs), 4, lags)
+	}
+	if len(e.runs) == 0 {
+		return irregular
+	}
+	for k := range e.order {
+		planes.encodeWords(w, elem.Bytes(e.headsOf(k)), 4, headLags)
+	}
+
+	e.takeDifferences(origin)
+	s := e.fit.stencils(&e.volume, e.sheet)
+	s.write(w, &e.volume)
+	residuals := resize(&e.residuals, e.volume.residuals()+overshoot)
+	n := 0
+	for row, runs := range e.eachRow() {
+		taps := s.of(&e.volume, row)
+		for _, r := range runs {
+			_, at, size := e.body(r)
+			fold(residuals[n:], e.sheet, at, size, taps, s.shift)
+			n += size
+		}
+	}
+	return irregular + e.groups.encode(w, residuals[:n], lags, planes)
+}
+
+// findMultiples sets the multiples, the exceptions and the runs.
+func (e *multiplesEncoder) findMultiples(column []byte, word int, g quantize.Grid) {
+	e.highs, e.exceptions, e.regular = e.highs[:0], e.exceptions[:0], newBitmap(&e.regular, e.cells)
+	g.Multiples(resize(&e.lows, e.cells+overshoot), e.regular, column, word)
+	last := uint64(0) // exception, which zero never is
+	for from, to := range stretches(e.regular, 0, e.cells, false) {
+		for i := from; i < to; i++ {
+			number := column[i*word:][:word]
+			if bits := load(number, word); bits != last {
+				if k, ok := g.Multiple(bits, word); ok {
+					e.setWide(i, k)
+					continue
+				}
+				last = bits
+			}
+			e.exceptions = append(e.exceptions, number...)
+		}
+	}
+	if len(e.exceptions) == 0 {
+		e.findRuns(nil)
+	} else {
+		e.findRuns(e.regular)
+	}
+}
+
+// setWide records a multiple that exceeds 32 bits. Differences wrap around, so those of the lower
+// halves are as small as those of the whole multiples.
+func (e *multiplesEncoder) setWide(cell int, k int64) {
+	if len(e.highs) == 0 {
+		clear(resize(&e.highs, e.cells))
+	}
+	e.lows[cell], e.highs[cell] = int32(k), int32((k-int64(int32(k)))>>32)
+	e.regular[cell/8] |= 1 << (cell % 8)
+}
+
+// differences holds the stencil of the difference of each order along a row.
+var differences = [maxRowOrder + 1][]weight{
+	{{0, 1}}, {{0, 1}, {-1, -1}}, {{0, 1}, {-1, -2}, {-2, 1}}, {{0, 1}, {-1, -3}, {-2, 3}, {-3, -1}},
+}
+
+// headsOf returns the difference of order k at cell k of each run, or 0 if the run is too short.
+func (e *multiplesEncoder) headsOf(k int) []int32 {
+	heads := resize(&e.heads, len(e.runs))
+	clear(heads)
+	for i, r := range e.runs {
+		if int(r.to-r.from) > k {
+			heads[i] = weighOne(e.lows, int(r.row)*e.width+int(r.from)+k, differences[k])
+		}
+	}
+	return heads
+}
+
+// takeDifferences fills the sheet.
+func (e *multiplesEncoder) takeDifferences(origin int32) {
+	sheet := e.newSheet(&e.sheet)
+	for row, runs := range e.eachRow() {
+		for _, r := range runs {
+			cell, at, n := e.body(r)
+			weigh(sheet[at:], e.lows, cell, n, differences[e.order], -origin)
+		}
+		e.fillGaps(sheet, row, runs)
+	}
+}
+
+type multiplesDecoder struct {
+	volume
+	stencils stencils
+	groups   groupDecoder
+
+	lows, highs, sheet  []int32
+	heads               [maxRowOrder][]int32
+	regular, exceptions []byte
+}
+
+func (d *multiplesDecoder) decode(column []byte, r *format.Reader, word int, g quantize.Grid, planes *planesDecoder) {
+	d.read(r, len(column)/word)
+	origin, flags := readVarint(r), r.Byte()
+	if flags > hasExceptions|hasHighs {
+		r.Fail(fmt.Errorf("invalid flags %#x", flags))
+	}
+	var regular []byte
+	if flags&hasExceptions != 0 && r.Err() == nil {
+		regular = newBitmap(&d.regular, d.cells)
+		if n := planes.decodeBitmap(regular, r, d.cells); n < d.cells {
+			planes.decodeWords(resize(&d.exceptions, (d.cells-n)*word), r, word)
+		} else {
+			r.Fail(fmt.Errorf("none of %d cells is an exception", n))
+		}
+	}
+	if flags&hasHighs != 0 {
+		planes.decodeWords(elem.Bytes(resize(&d.highs, d.cells)), r, 4)
+	}
+	if r.Err() != nil {
+		return
+	}
+	resize(&d.lows, d.cells+overshoot)
+	if d.findRuns(regular); len(d.runs) > 0 {
+		d.decodeLows(r, origin, planes)
+	}
+	if flags&hasHighs == 0 {
+		g.Numbers(column, d.lows, word)
+	} else {
+		for i, high := range d.highs {
+			store(column[i*word:], word, g.Number(int64(high)<<32+int64(d.lows[i]), word))
+		}
+	}
+	if regular != nil {
+		exceptions := d.exceptions
+		for from, to := range stretches(regular, 0, d.cells, false) {
+			exceptions = exceptions[copy(column[from*word:to*word], exceptions):]
+		}
+	}
+}
+
+func (d *multiplesDecoder) decodeLows(r *format.Reader, origin int32, planes *planesDecoder) {
+	for k := range d.order {
+		planes.decodeWords(elem.Bytes(resize(&d.heads[k], len(d.runs))), r, 4)
+	}
+	d.stencils.read(r, &d.volume)
+	residuals := d.groups.decode(r, d.residuals(), planes)
+	if r.Err() != nil {
+		return
+	}
+	sheet, number := d.newSheet(&d.sheet), 0
+	for row, runs := range d.eachRow() {
+		taps := d.stencils.of(&d.volume, row)
+		for _, r := range runs {
+			cell, at, n := d.body(r)
+			unfold(residuals, sheet, at, n, taps, d.stencils.shift)
+			weigh(d.lows[cell:], sheet, at, n, differences[0], origin)
+			first := row*d.width + int(r.from)
+			for k := cell - first - 1; k >= 0; k-- {
+				d.lows[first+k] = d.heads[k][number]
+				addUp(d.lows[first+k:], cell+n-first-k)
+			}
+			residuals, number = residuals[n:], number+1
+		}
+		d.fillGaps(sheet, row, runs)
+	}
+}
