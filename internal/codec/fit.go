@@ -29,7 +29,7 @@ type fit struct {
 	candidates []neighbour
 	far        neighbour // how many planes and rows the candidates go back
 	places     []int     // of the sample, in the column or in the sheet
-	values     []int32
+	windows    [][maxRowOrder + 1]int32
 
 	// series holds the values of each candidate in the sample, and last those to be predicted.
 	series   []float64
@@ -116,20 +116,31 @@ func (f *fit) chooseOrder(v *volume, multiples []int32, regular []byte) (origin 
 	if v.order = 1; len(f.places) < dotStep {
 		return 0
 	}
-	least := math.MaxInt
-	for order, difference := range differences {
-		f.values = f.values[:0]
+	// Each place has a window of cells for each series, whose differences are taken in turn.
+	f.windows = f.windows[:0]
+	for _, n := range append(f.candidates, neighbour{}) {
 		for _, at := range f.places {
-			f.values = append(f.values, weighOne(multiples, at, difference))
+			f.windows = append(f.windows, [maxRowOrder + 1]int32(multiples[at-back(n)-maxRowOrder:]))
+		}
+	}
+	least := math.MaxInt
+	for order := range maxRowOrder + 1 {
+		var few [dotStep]int32
+		for i, window := range f.windows[len(f.windows)-len(few):] {
+			few[i] = window[maxRowOrder]
 		}
 		typical := int32(0)
-		if slices.Sort(f.values); order == 0 || f.values[0] > 0 || f.values[len(f.values)-1] < 0 {
-			typical = f.values[len(f.values)/2]
+		if slices.Sort(few[:]); order == 0 || few[0] > 0 || few[len(few)-1] < 0 {
+			typical = few[len(few)/2]
 		}
-		f.gather(func(series []float64, n neighbour) {
-			for i, at := range f.places {
-				series[i] = float64(weighOne(multiples, at-back(n), difference) - typical)
+		windows := f.windows
+		f.gather(func(series []float64, _ neighbour) {
+			for i := range series {
+				w := &windows[i]
+				series[i] = float64(w[3] - typical)
+				w[3], w[2], w[1] = w[3]-w[2], w[2]-w[1], w[1]-w[0]
 			}
+			windows = windows[len(series):]
 		})
 		cost := f.cost(f.solve(func(neighbour) bool { return true }, v.cells, maxShift))
 		if cost >= least && order > 1 {

@@ -124,17 +124,13 @@ func (p *groupParts) pack(groups [][groupSize]uint32) {
 	}
 }
 
-type groupDecoder struct {
-	groupParts
-	residuals []uint32
-}
+type groupDecoder struct{ groupParts }
 
-// decode returns n residuals, and overshoot more entries.
-func (d *groupDecoder) decode(r *format.Reader, n int, planes *planesDecoder) []uint32 {
-	groups := (n + groupSize - 1) / groupSize
-	residuals := resize(&d.residuals, n+overshoot)
+// decode fills residuals, which must have room for overshoot more.
+func (d *groupDecoder) decode(residuals []uint32, r *format.Reader, planes *planesDecoder) {
+	groups := (len(residuals) + groupSize - 1) / groupSize
 	if groups == 0 {
-		return residuals
+		return
 	}
 	planes.decodeColumn(resize(&d.widths, groups), r, 1, 0)
 	var counts [256]int
@@ -162,7 +158,6 @@ func (d *groupDecoder) decode(r *format.Reader, n int, planes *planesDecoder) []
 	if d.bit = 0; r.Err() == nil {
 		d.unpack(view[[groupSize]uint32](elem.Bytes(residuals[:groups*groupSize])))
 	}
-	return residuals
 }
 
 func (p *groupParts) unpack(groups [][groupSize]uint32) {

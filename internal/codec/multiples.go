@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
@@ -26,15 +27,16 @@ type multiplesEncoder struct {
 	fit    fit
 	groups groupEncoder
 
-	lows, highs, sheet, heads []int32
-	residuals                 []uint32
-	regular, exceptions       []byte // the bitmap of the multiples, and the other numbers
+	buffer, lows, sheet, highs, heads []int32
+	regular, exceptions               []byte // the bitmap of the multiples, and the other numbers
 }
 
 // encode writes a column of numbers that has the given axes. It returns about how many of the bytes
 // that it has written are for irregular cells, which suit this format badly.
 func (e *multiplesEncoder) encode(w *writer, column []byte, word int, dims []int, g quantize.Grid, planes *planesEncoder) (irregular int) {
 	e.arrange(len(column)/word, dims)
+	var first []int32
+	first, e.sheet, e.lows = e.buffers(&e.buffer)
 	e.findMultiples(column, word, g)
 	origin := e.fit.chooseOrder(&e.volume, e.lows, e.regular)
 	e.write(w)
@@ -62,8 +64,7 @@ func (e *multiplesEncoder) encode(w *writer, column []byte, word int, dims []int
 	e.takeDifferences(origin)
 	s := e.fit.stencils(&e.volume, e.sheet)
 	s.write(w, &e.volume)
-	residuals := resize(&e.residuals, e.volume.residuals()+overshoot)
-	n := 0
+	residuals, n := view[uint32](elem.Bytes(first)), 0
 	for row, runs := range e.eachRow() {
 		taps := s.of(&e.volume, row)
 		for _, r := range runs {
@@ -78,19 +79,17 @@ func (e *multiplesEncoder) encode(w *writer, column []byte, word int, dims []int
 // findMultiples sets the multiples, the exceptions and the runs.
 func (e *multiplesEncoder) findMultiples(column []byte, word int, g quantize.Grid) {
 	e.highs, e.exceptions, e.regular = e.highs[:0], e.exceptions[:0], newBitmap(&e.regular, e.cells)
-	g.Multiples(resize(&e.lows, e.cells+overshoot), e.regular, column, word)
-	last := uint64(0) // exception, which zero never is
+	g.Multiples(e.lows, e.regular, column, word)
 	for from, to := range stretches(e.regular, 0, e.cells, false) {
-		for i := from; i < to; i++ {
-			number := column[i*word:][:word]
-			if bits := load(number, word); bits != last {
-				if k, ok := g.Multiple(bits, word); ok {
-					e.setWide(i, k)
-					continue
-				}
-				last = bits
+		for from < to {
+			rest, n := column[from*word:to*word], 1
+			if k, ok := g.Multiple(load(rest, word), word); ok {
+				e.setWide(from, k)
+			} else {
+				n = repeated(rest, word)
+				e.exceptions = append(e.exceptions, rest[:n*word]...)
 			}
-			e.exceptions = append(e.exceptions, number...)
+			from += n
 		}
 	}
 	if len(e.exceptions) == 0 {
@@ -98,6 +97,21 @@ func (e *multiplesEncoder) findMultiples(column []byte, word int, g quantize.Gri
 	} else {
 		e.findRuns(e.regular)
 	}
+}
+
+// repeated returns how many words at the start of p are the same.
+func repeated(p []byte, word int) int {
+	if first := load(p, word); len(p) == word || load(p[word:], word) != first {
+		return 1
+	}
+	if bytes.Equal(p[word:], p[:len(p)-word]) {
+		return len(p) / word
+	}
+	n := 2
+	for load(p[n*word:], word) == load(p, word) {
+		n++
+	}
+	return n
 }
 
 // setWide records a multiple that exceeds 32 bits. Differences wrap around, so those of the lower
@@ -129,13 +143,12 @@ func (e *multiplesEncoder) headsOf(k int) []int32 {
 
 // takeDifferences fills the sheet.
 func (e *multiplesEncoder) takeDifferences(origin int32) {
-	sheet := e.newSheet(&e.sheet)
 	for row, runs := range e.eachRow() {
 		for _, r := range runs {
 			cell, at, n := e.body(r)
-			weigh(sheet[at:], e.lows, cell, n, differences[e.order], -origin)
+			weigh(e.sheet[at:], e.lows, cell, n, differences[e.order], -origin)
 		}
-		e.fillGaps(sheet, row, runs)
+		e.fillGaps(e.sheet, row, runs)
 	}
 }
 
@@ -144,7 +157,7 @@ type multiplesDecoder struct {
 	stencils stencils
 	groups   groupDecoder
 
-	lows, highs, sheet  []int32
+	buffer, highs       []int32
 	heads               [maxRowOrder][]int32
 	regular, exceptions []byte
 }
@@ -170,15 +183,13 @@ func (d *multiplesDecoder) decode(column []byte, r *format.Reader, word int, g q
 	if r.Err() != nil {
 		return
 	}
-	resize(&d.lows, d.cells+overshoot)
-	if d.findRuns(regular); len(d.runs) > 0 {
-		d.decodeLows(r, origin, planes)
-	}
+	d.findRuns(regular)
+	lows := d.decodeLows(r, origin, planes)
 	if flags&hasHighs == 0 {
-		g.Numbers(column, d.lows, word)
+		g.Numbers(column, lows, word)
 	} else {
 		for i, high := range d.highs {
-			store(column[i*word:], word, g.Number(int64(high)<<32+int64(d.lows[i]), word))
+			store(column[i*word:], word, g.Number(int64(high)<<32+int64(lows[i]), word))
 		}
 	}
 	if regular != nil {
@@ -189,29 +200,34 @@ func (d *multiplesDecoder) decode(column []byte, r *format.Reader, word int, g q
 	}
 }
 
-func (d *multiplesDecoder) decodeLows(r *format.Reader, origin int32, planes *planesDecoder) {
+func (d *multiplesDecoder) decodeLows(r *format.Reader, origin int32, planes *planesDecoder) []int32 {
+	lows, sheet, last := d.buffers(&d.buffer)
+	if len(d.runs) == 0 {
+		return lows
+	}
 	for k := range d.order {
 		planes.decodeWords(elem.Bytes(resize(&d.heads[k], len(d.runs))), r, 4)
 	}
 	d.stencils.read(r, &d.volume)
-	residuals := d.groups.decode(r, d.residuals(), planes)
-	if r.Err() != nil {
-		return
+	count := d.residuals()
+	residuals, number := view[uint32](elem.Bytes(last[d.cells-count:])), 0
+	if d.groups.decode(residuals[:count], r, planes); r.Err() != nil {
+		return lows
 	}
-	sheet, number := d.newSheet(&d.sheet), 0
 	for row, runs := range d.eachRow() {
 		taps := d.stencils.of(&d.volume, row)
 		for _, r := range runs {
 			cell, at, n := d.body(r)
 			unfold(residuals, sheet, at, n, taps, d.stencils.shift)
-			weigh(d.lows[cell:], sheet, at, n, differences[0], origin)
+			weigh(lows[cell:], sheet, at, n, differences[0], origin)
 			first := row*d.width + int(r.from)
 			for k := cell - first - 1; k >= 0; k-- {
-				d.lows[first+k] = d.heads[k][number]
-				addUp(d.lows[first+k:], cell+n-first-k)
+				lows[first+k] = d.heads[k][number]
+				addUp(lows[first+k:], cell+n-first-k)
 			}
 			residuals, number = residuals[n:], number+1
 		}
 		d.fillGaps(sheet, row, runs)
 	}
+	return lows
 }

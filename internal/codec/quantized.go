@@ -26,6 +26,9 @@ const (
 	// The words of a field are its column's innermost axis, unless each gets a field of its own.
 	// It does if there are at most fewWords, and may if there are at most maxColumns.
 	fewWords = 4
+
+	// minStreamGain is the bytes that make up for the time of building a Huffman code.
+	minStreamGain = 100
 )
 
 func (f field) size() int { return f.word * f.count }
@@ -44,7 +47,7 @@ type quantizedEncoder struct {
 func (e *quantizedEncoder) encode(dst, src []byte, s Shape, planes *planesEncoder) int {
 	elem := e.divide(src, s)
 	w := writer{buf: dst}
-	planes.streams.minGain = 0
+	planes.streams.minGain = minStreamGain
 	w.bytes(le.AppendUint64(make([]byte, 0, 8), math.Float64bits(s.Quantum))...)
 	w.uvarint(len(src))
 	w.uvarint(elem)

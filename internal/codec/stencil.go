@@ -2,8 +2,8 @@ package codec
 
 import (
 	"fmt"
+	"iter"
 
-	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/format"
 )
 
@@ -136,19 +136,38 @@ func weigh(dst, src []int32, at, n int, weights []weight, bias int32) {
 	if n == 0 || weighVector(dst, src, at, n, weights, bias) {
 		return
 	}
-	dst = dst[:n]
-	setAll(dst, bias)
-	from := func(w weight) []int32 { return src[at+int(w.offset):][:len(dst)] }
+	for i, sums := range weighBlocks(src, at, n, weights, bias) {
+		copy(dst[i:], sums)
+	}
+}
+
+// weighBlocks yields the sums of weigh a block at a time, each with its index.
+func weighBlocks(src []int32, at, n int, weights []weight, bias int32) iter.Seq2[int, []int32] {
+	return func(yield func(int, []int32) bool) {
+		var block [256]int32
+		for i := 0; i < n; i += len(block) {
+			sums := block[:min(n-i, len(block))]
+			setAll(sums, bias)
+			addTerms(sums, src, at+i, weights)
+			if !yield(i, sums) {
+				return
+			}
+		}
+	}
+}
+
+func addTerms(sums, src []int32, at int, weights []weight) {
+	from := func(w weight) []int32 { return src[at+int(w.offset):][:len(sums)] }
 	for ; len(weights) >= 4; weights = weights[4:] {
 		a, b, c, d := from(weights[0]), from(weights[1]), from(weights[2]), from(weights[3])
 		fa, fb, fc, fd := weights[0].factor, weights[1].factor, weights[2].factor, weights[3].factor
-		for i := range dst {
-			dst[i] += fa*a[i] + fb*b[i] + fc*c[i] + fd*d[i]
+		for i := range sums {
+			sums[i] += fa*a[i] + fb*b[i] + fc*c[i] + fd*d[i]
 		}
 	}
 	for _, w := range weights {
 		for i, x := range from(w) {
-			dst[i] += w.factor * x
+			sums[i] += w.factor * x
 		}
 	}
 }
@@ -159,11 +178,12 @@ func fold(residuals []uint32, sheet []int32, at, n int, weights []weight, shift 
 	if n == 0 || foldVector(residuals, sheet, at, n, weights, shift) {
 		return
 	}
-	sums := view[int32](elem.Bytes(residuals))
-	weigh(sums, sheet, at, n, weights, 1<<shift>>1)
-	for i, x := range sheet[at:][:n] {
-		prediction, flip := splitSum(sums[i], shift)
-		residuals[i] = zigzag((x - prediction ^ flip) - flip)
+	for from, sums := range weighBlocks(sheet, at, n, weights, 1<<shift>>1) {
+		entries, out := sheet[at+from:][:len(sums)], residuals[from:][:len(sums)]
+		for i, sum := range sums {
+			prediction, flip := splitSum(sum, shift)
+			out[i] = zigzag(((entries[i] - prediction) ^ flip) - flip)
+		}
 	}
 }
 
@@ -172,11 +192,12 @@ func unfold(residuals []uint32, sheet []int32, at, n int, weights []weight, shif
 	if n == 0 || unfoldVector(residuals, sheet, at, n, weights, shift) {
 		return
 	}
-	row := sheet[at:][:n]
-	weigh(row, sheet, at, n, weights, 1<<shift>>1)
-	for i, u := range residuals[:n] {
-		prediction, flip := splitSum(row[i], shift)
-		row[i] = prediction + (unzigzag(u) ^ flip) - flip
+	for from, sums := range weighBlocks(sheet, at, n, weights, 1<<shift>>1) {
+		entries, in := sheet[at+from:][:len(sums)], residuals[from:][:len(sums)]
+		for i, sum := range sums {
+			prediction, flip := splitSum(sum, shift)
+			entries[i] = prediction + (unzigzag(in[i]) ^ flip) - flip
+		}
 	}
 }
 

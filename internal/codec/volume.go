@@ -69,9 +69,15 @@ func (v *volume) read(r *format.Reader, cells int) {
 // stride returns the distance between rows in the sheet.
 func (v *volume) stride() int { return v.width + 2*margin }
 
-// newSheet returns a sheet in *buf. Its contents are undefined.
-func (v *volume) newSheet(buf *[]int32) []int32 {
-	return resize(buf, v.cells/v.width*v.stride()+overshoot)
+// buffers returns room in *buf for the sheet, and for the column and the residuals in either order.
+// The sheet is to be derived from the last, and the first from the sheet. To stay in the cache, the
+// three overlap: each starts so much before its source that it overwrites only what has had its last use.
+func (v *volume) buffers(buf *[]int32) (first, sheet, last []int32) {
+	size := v.cells / v.width * v.stride()
+	behind := max(min(reach, v.planes-1)*v.rows+min(reach, v.rows-1), 1)*v.stride() + margin + overshoot
+	ahead := size - v.cells + maxRowOrder + overshoot
+	first = resize(buf, behind+size+maxRowOrder+2*overshoot)
+	return first, first[behind:], first[behind+ahead:]
 }
 
 // body returns the position of the body of a run in the column and in the sheet, and its length.

@@ -10,13 +10,25 @@ import (
 type Rounder struct {
 	floats floats
 	grid   Grid
-	bound  float64
+	// A number may be replaced if its magnitude is below the limit, and its error within the bound.
+	limit64, bound64 float64
+	limit32, bound32 float32
 }
 
 // NewRounder returns a Rounder for elements of type t, given the results of [Tolerance.Resolve].
 // The quantum must not be 0.
 func NewRounder(t *layout.Type, bound, quantum float64) *Rounder {
-	return &Rounder{floats{t.Size, Runs(t)}, NewGrid(quantum), partBound(t, bound)}
+	r := &Rounder{floats: floats{t.Size, Runs(t)}, grid: NewGrid(quantum), bound64: partBound(t, bound)}
+	r.limit64 = min(maxMultiple*quantum, Fill)
+	// A float32 of up to 2^22 quanta lies within a quarter of a quantum of the multiple that it stands
+	// for, unless it is subnormal. So it is not moved again. Larger numbers have few digits to lose.
+	if quantum >= 0x1p-126 {
+		r.limit32 = float32(min(0x1p22*quantum, Fill))
+	}
+	if r.bound32 = float32(min(r.bound64, Fill)); float64(r.bound32) > r.bound64 {
+		r.bound32 = math.Nextafter32(r.bound32, 0)
+	}
+	return r
 }
 
 // Round copies the elements of src to dst, and rounds their numbers on the way.
@@ -33,20 +45,18 @@ func (r *Rounder) Round(dst, src []byte) {
 func (r *Rounder) roundRun(dst, src []byte, width int) {
 	done := roundVector(dst, src, width, r)
 	if width == 4 {
-		round(view[float32](dst[done:]), view[float32](src[done:]), r.grid, r.bound)
+		round(view[float32](dst[done:]), view[float32](src[done:]), r.grid, r.limit32, r.bound32)
 	} else {
-		round(view[float64](dst[done:]), view[float64](src[done:]), r.grid, r.bound)
+		round(view[float64](dst[done:]), view[float64](src[done:]), r.grid, r.limit64, r.bound64)
 	}
 }
 
-// round is where the guarantee is kept. It replaces a number only by one that is within the bound,
-// and that it would not replace again. Every comparison fails for NaN.
-func round[F float](dst, src []F, g Grid, bound float64) {
+// round is where the guarantee is kept: it checks each number before it replaces it. Every
+// comparison fails for NaN.
+func round[F float](dst, src []F, g Grid, limit, bound F) {
 	for i, x := range src {
-		k := g.nearest(float64(x))
-		y := F(k * g.quantum)
-		if x != 0 && math.Abs(float64(x)) < Fill && math.Abs(k) < maxMultiple &&
-			math.Abs(float64(x-y)) <= bound && F(g.nearest(float64(y))*g.quantum) == y {
+		y := F(g.nearest(float64(x)) * g.quantum)
+		if x != 0 && x < limit && x > -limit && x-y <= bound && y-x <= bound {
 			x = y
 		}
 		dst[i] = x

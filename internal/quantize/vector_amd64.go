@@ -16,7 +16,7 @@ func roundVector(dst, src []byte, width int, r *Rounder) int {
 		return 0
 	}
 	_ = dst[size-1]
-	roundAVX2(&dst[0], &src[0], size, width, &r.grid, r.bound)
+	roundAVX2(&dst[0], &src[0], size, width, r)
 	return size
 }
 
@@ -57,7 +57,7 @@ func multiplesVector(multiples []int32, found, data []byte, width int, g *Grid) 
 }
 
 //go:noescape
-func roundAVX2(dst, src *byte, size, width int, grid *Grid, bound float64)
+func roundAVX2(dst, src *byte, size, width int, r *Rounder)
 
 //go:noescape
 func widenAVX2(lows, highs *[4]float64, data *byte, size, width int)

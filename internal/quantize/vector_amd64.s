@@ -10,79 +10,65 @@
 // GRID loads the quantum into Y15, and its inverse into Y14.
 #define GRID(p) VBROADCASTSD Grid_quantum(p), Y15; VBROADCASTSD Grid_inverse(p), Y14
 
-// LIMITS loads the mask of a magnitude into Y13, and Fill into Y12.
-#define LIMITS SPLAT($0x7fffffffffffffff, X13, Y13); SPLAT($0x4415af1d78b58c40, X12, Y12)
-
 // These comparisons fail for NaN.
-#define EQUAL $0x00
 #define DIFFERS $0x0c
 #define BELOW $0x11
 #define AT_MOST $0x12
 
-// NEAREST is Grid.nearest, with the shifter in Y11.
-#define NEAREST(x, k) VMULPD Y14, x, k; VADDPD Y11, k, k; VSUBPD Y11, k, k
+// NEAREST replaces the numbers in x by the nearest on the grid, given the shifter in Y11.
+#define NEAREST(x, y) VMULPD Y14, x, y; VADDPD Y11, y, y; VSUBPD Y11, y, y; VMULPD Y15, y, y
 
-// ALLOWED takes the numbers in Y0, their multiples in Y1 and their errors in Y3. It sets the mask Y3
-// for those that may be replaced, given maxMultiple in Y10, the bound in Y9 and zero in Y8.
-#define ALLOWED \
-	VANDPD Y13, Y3, Y3; VCMPPD AT_MOST, Y9, Y3, Y3;                    \
-	VANDPD Y13, Y1, Y4; VCMPPD BELOW, Y10, Y4, Y4; VANDPD Y4, Y3, Y3;  \
-	VANDPD Y13, Y0, Y4; VCMPPD BELOW, Y12, Y4, Y4; VANDPD Y4, Y3, Y3;  \
-	VCMPPD DIFFERS, Y8, Y0, Y4; VANDPD Y4, Y3, Y3
+// REPLACE stores the numbers in Y0, or where that is allowed those in Y1. Y13 is the mask of a
+// magnitude, Y10 the limit, Y9 the bound and Y8 zero.
+#define REPLACE(VSUB, VCMP, VBLENDV) \
+	VSUB    Y1, Y0, Y2; VPAND Y13, Y2, Y2; VCMP AT_MOST, Y9, Y2, Y2; \
+	VPAND   Y13, Y0, Y3; VCMP BELOW, Y10, Y3, Y3; VPAND Y3, Y2, Y2;  \
+	VCMP    DIFFERS, Y8, Y0, Y3; VPAND Y3, Y2, Y2;                   \
+	VBLENDV Y2, Y1, Y0, Y0; VMOVDQU Y0, (DI)(DX*1);                  \
+	PREFETCHT0 2048(SI)(DX*1); ADDQ $32, DX; CMPQ DX, CX
 
-// func roundAVX2(dst, src *byte, size, width int, grid *Grid, bound float64)
-TEXT ·roundAVX2(SB), NOSPLIT, $0-48
+// func roundAVX2(dst, src *byte, size, width int, r *Rounder)
+TEXT ·roundAVX2(SB), NOSPLIT, $0-40
 	MOVQ         dst+0(FP), DI
 	MOVQ         src+8(FP), SI
 	MOVQ         size+16(FP), CX
-	MOVQ         grid+32(FP), BX
-	GRID(BX)
-	LIMITS
+	MOVQ         r+32(FP), BX
+	LEAQ         Rounder_grid(BX), AX
+	GRID(AX)
 	SPLAT($0x4338000000000000, X11, Y11)
-	SPLAT($((1023+52-const_quantumBits)<<52), X10, Y10)
-	VBROADCASTSD bound+40(FP), Y9
-	VXORPD       Y8, Y8, Y8
+	VPXOR        Y8, Y8, Y8
+	VPCMPEQD     Y13, Y13, Y13
 	XORQ         DX, DX
 	CMPQ         width+24(FP), $4
-	JEQ          singles
+	JEQ          narrow
+	VPSRLQ       $1, Y13, Y13
+	VBROADCASTSD Rounder_limit64(BX), Y10
+	VBROADCASTSD Rounder_bound64(BX), Y9
 
 doubles:
-	// A float64 holds each multiple exactly, so it would never be replaced again.
-	VMOVUPD   (SI)(DX*1), Y0
+	VMOVUPD (SI)(DX*1), Y0
 	NEAREST(Y0, Y1)
-	VMULPD    Y15, Y1, Y2
-	VSUBPD    Y2, Y0, Y3
-	ALLOWED
-	VBLENDVPD Y3, Y2, Y0, Y0
-	VMOVUPD   Y0, (DI)(DX*1)
-	ADDQ      $32, DX
-	CMPQ      DX, CX
-	JB        doubles
+	REPLACE(VSUBPD, VCMPPD, VBLENDVPD)
+	JB      doubles
 	VZEROUPPER
 	RET
 
+narrow:
+	VPSRLD       $1, Y13, Y13
+	VBROADCASTSS Rounder_limit32(BX), Y10
+	VBROADCASTSS Rounder_bound32(BX), Y9
+
 singles:
-	VMOVUPS      (SI)(DX*1), X5
-	VCVTPS2PD    X5, Y0
-	NEAREST(Y0, Y1)
-	VMULPD       Y15, Y1, Y2
-	VCVTPD2PSY   Y2, X6
-	VSUBPS       X6, X5, X3
-	VCVTPS2PD    X3, Y3
-	ALLOWED
-	VCVTPS2PD    X6, Y2
+	VMOVUPS     (SI)(DX*1), Y0
+	VCVTPS2PD   (SI)(DX*1), Y1
+	VCVTPS2PD   16(SI)(DX*1), Y2
+	NEAREST(Y1, Y1)
 	NEAREST(Y2, Y2)
-	VMULPD       Y15, Y2, Y2
-	VCVTPD2PSY   Y2, X2
-	VCMPPS       EQUAL, X6, X2, X2
-	VEXTRACTF128 $1, Y3, X4
-	VSHUFPS      $0x88, X4, X3, X3
-	VANDPS       X2, X3, X3
-	VBLENDVPS    X3, X6, X5, X5
-	VMOVUPS      X5, (DI)(DX*1)
-	ADDQ         $16, DX
-	CMPQ         DX, CX
-	JB           singles
+	VCVTPD2PSY  Y1, X1
+	VCVTPD2PSY  Y2, X2
+	VINSERTF128 $1, X2, Y1, Y1
+	REPLACE(VSUBPS, VCMPPS, VBLENDVPS)
+	JB          singles
 	VZEROUPPER
 	RET
 
@@ -96,7 +82,8 @@ TEXT ·widenAVX2(SB), NOSPLIT, $0-40
 	MOVQ    data+16(FP), SI
 	MOVQ    size+24(FP), CX
 	ADDQ    SI, CX
-	LIMITS
+	SPLAT($0x7fffffffffffffff, X13, Y13)
+	SPLAT($0x4415af1d78b58c40, X12, Y12) // Fill
 	VMOVUPD Y12, Y2
 	VMOVUPD Y12, Y3
 	VXORPD  Y4, Y4, Y4
