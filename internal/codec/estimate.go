@@ -20,6 +20,12 @@ func probe(i, n int) int {
 	return int(at)
 }
 
+// scatter is like probe, but steps by the root of two, so that the two can place a point in a plane.
+func scatter(i, n int) int {
+	at, _ := bits.Mul64(uint64(i+1)*0x6a09e667f3bcc909, uint64(n))
+	return int(at)
+}
+
 // sampleSize returns how many of n values to look at.
 func sampleSize(n int) int { return min(max(n/128, minSample), maxSample) }
 

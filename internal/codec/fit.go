@@ -15,6 +15,7 @@ import (
 const (
 	maxCandidates = 32
 	mostTaps      = 16 // that the encoder uses
+	maxPatience   = 4
 
 	minSamples, maxSamples = 128, 512
 	dotStep                = 8 // the length of a series is a multiple of this
@@ -68,9 +69,7 @@ func (f *fit) sample(v *volume, n, skip int, place func(row, x int) (int, bool))
 		if plane < f.far.planes || y < f.far.rows || y == v.rows-1 && v.rows > 2 || int(r.to-r.from) <= skip {
 			continue
 		}
-		const rootOfTwo = 0x6a09e667f3bcc909 // does not line up with the golden ratio of probe
-		along, _ := bits.Mul64(uint64(i)*rootOfTwo, uint64(int(r.to-r.from)-skip))
-		if at, ok := place(int(r.row), int(r.from)+skip+int(along)); ok {
+		if at, ok := place(int(r.row), int(r.from)+skip+scatter(i, int(r.to-r.from)-skip)); ok {
 			f.places = append(f.places, at)
 		}
 	}
@@ -163,7 +162,7 @@ func (f *fit) cost(s solution) (cost int) {
 		}
 	}
 	for _, r := range residuals {
-		cost += int(math.Float32bits(float32(math.Abs(r)+0.5)) >> 16) // The bits grow as the logarithm does.
+		cost += int(math.Float32bits(float32(math.Abs(r)+1)) >> 16) // The bits grow as the logarithm does.
 	}
 	return cost
 }
@@ -174,7 +173,8 @@ func (f *fit) stencils(v *volume, sheet []int32) *stencils {
 	f.nominate(v, reach, true)
 	f.sample(v, min(max(v.cells/128, minSamples), maxSamples), v.order, func(row, x int) (at int, varies bool) {
 		at = row*v.stride() + margin + x
-		return at, sheet[at] != 0 || sheet[at-1] != 0 || row > 0 && sheet[at-v.stride()] != 0
+		// To go by the entry itself would favour the ones that are hard to predict.
+		return at, slices.ContainsFunc(f.candidates, func(n neighbour) bool { return sheet[at+int(v.offset(n))] != 0 })
 	})
 	var largest uint32
 	f.gather(func(series []float64, n neighbour) {
@@ -229,8 +229,10 @@ func (f *fit) solve(allowed func(neighbour) bool, cells, shift int) (s solution)
 	// Removing a share of the error saves 0.72 bits a cell for each, and chance alone removes 1/samples.
 	worthwhile := (tapBits/float64(cells)+tapBitsPerCell)/0.72 + 2/samples
 	left := f.products[target][target] + samples/32 // Errors that small are rounded away.
-	for k := 0; k < mostTaps; k++ {
-		best, gain := -1, worthwhile*left
+	// Some candidates help only together, so the search goes on a little beyond the last that paid.
+	patience, goal := min(cells/1024, maxPatience), left
+	for k := 0; k < mostTaps && k <= s.taps+patience; k++ {
+		best, gain := -1, 0.0
 		for j, i := range open {
 			if g := covariance[i] * covariance[i] / variance[i]; variance[i] > 0.5 && g > gain {
 				best, gain = j, g
@@ -241,7 +243,9 @@ func (f *fit) solve(allowed func(neighbour) bool, cells, shift int) (s solution)
 		}
 		c := open[best]
 		open, left = slices.Delete(open, best, best+1), left-gain
-		s.chosen[k], s.taps = c, k+1
+		if s.chosen[k], goal = c, goal/(1+worthwhile); left < goal {
+			s.taps, goal = k+1, left
+		}
 		lower[c][k] = math.Sqrt(variance[c])
 		lower[target][k] = covariance[c] / lower[c][k]
 		for _, i := range open {

@@ -20,12 +20,14 @@ import (
 const (
 	hasExceptions = 1 // numbers that are no multiples, such as NaN
 	hasHighs      = 2 // the upper halves of multiples that exceed 32 bits
+	hasPalette    = 4 // the few multiples that occur; excludes hasHighs
 )
 
 type multiplesEncoder struct {
 	volume
-	fit    fit
-	groups groupEncoder
+	fit     fit
+	groups  groupEncoder
+	palette palette
 
 	buffer, lows, sheet, highs, heads []int32
 	regular, exceptions               []byte // the bitmap of the multiples, and the other numbers
@@ -38,12 +40,16 @@ func (e *multiplesEncoder) encode(w *writer, column []byte, word int, dims []int
 	var first []int32
 	first, e.sheet, e.lows = e.buffers(&e.buffer)
 	e.findMultiples(column, word, g)
+	var colours []int32
+	if len(e.highs) == 0 {
+		colours = e.palette.apply(&e.volume, e.lows)
+	}
 	origin := e.fit.chooseOrder(&e.volume, e.lows, e.regular)
 	e.write(w)
 	w.varint(origin)
 
 	start, lags := w.n, []int{1, e.width, e.width * e.rows}
-	w.bytes(byte(min(len(e.exceptions), 1)*hasExceptions | min(len(e.highs), 1)*hasHighs))
+	w.bytes(byte(min(len(e.exceptions), 1)*hasExceptions | min(len(e.highs), 1)*hasHighs | min(len(colours), 1)*hasPalette))
 	headLags := []int{1, e.rows}
 	if len(e.exceptions) > 0 {
 		planes.encodeBitmap(w, e.regular, lags)
@@ -53,6 +59,10 @@ func (e *multiplesEncoder) encode(w *writer, column []byte, word int, dims []int
 	irregular = w.n - start
 	if len(e.highs) > 0 {
 		planes.encodeWords(w, elem.Bytes(e.highs), 4, lags)
+	}
+	if len(colours) > 0 {
+		w.uvarint(len(colours))
+		planes.encodeWords(w, elem.Bytes(colours), 4, lags[:1])
 	}
 	if len(e.runs) == 0 {
 		return irregular
@@ -158,6 +168,7 @@ type multiplesDecoder struct {
 	groups   groupDecoder
 
 	buffer, highs       []int32
+	colours             [maxColours]int32
 	heads               [maxRowOrder][]int32
 	regular, exceptions []byte
 }
@@ -165,7 +176,7 @@ type multiplesDecoder struct {
 func (d *multiplesDecoder) decode(column []byte, r *format.Reader, word int, g quantize.Grid, planes *planesDecoder) {
 	d.read(r, len(column)/word)
 	origin, flags := readVarint(r), r.Byte()
-	if flags > hasExceptions|hasHighs {
+	if flags > hasExceptions|hasPalette {
 		r.Fail(fmt.Errorf("invalid flags %#x", flags))
 	}
 	var regular []byte
@@ -180,11 +191,22 @@ func (d *multiplesDecoder) decode(column []byte, r *format.Reader, word int, g q
 	if flags&hasHighs != 0 {
 		planes.decodeWords(elem.Bytes(resize(&d.highs, d.cells)), r, 4)
 	}
+	colours := &d.colours
+	if flags&hasPalette != 0 {
+		n := readNumber(r, maxColours)
+		clear(colours[n:])
+		planes.decodeWords(elem.Bytes(colours[:n]), r, 4)
+	}
 	if r.Err() != nil {
 		return
 	}
 	d.findRuns(regular)
 	lows := d.decodeLows(r, origin, planes)
+	if flags&hasPalette != 0 {
+		for i, index := range lows[:d.cells] {
+			lows[i] = colours[byte(index)]
+		}
+	}
 	if flags&hasHighs == 0 {
 		g.Numbers(column, lows, word)
 	} else {

@@ -24,8 +24,8 @@ const (
 	fieldOfMultiples = 0x80
 
 	// The words of a field are its column's innermost axis, unless each gets a field of its own.
-	// It does if there are at most fewWords, and may if there are at most maxColumns.
-	fewWords = 4
+	// It does if there are at most fewWords, and may if there are at most maxFields.
+	fewWords, maxFields = 4, 32
 
 	// minStreamGain is the bytes that make up for the time of building a Huffman code.
 	minStreamGain = 100
@@ -84,7 +84,7 @@ func (e *quantizedEncoder) divide(src []byte, s Shape) (elem int) {
 		return e.divideDense(src, runs[0])
 	}
 	add := func(f field) {
-		if f.count <= 4*fewWords && len(src)/s.Elem >= minColumnWords {
+		if f.count <= maxFields && len(src)/s.Elem >= minColumnWords {
 			e.fields = append(e.fields, slices.Repeat([]field{{f.word, 1, f.multiples}}, f.count)...)
 		} else {
 			e.fields = append(e.fields, f)
@@ -109,8 +109,9 @@ func (e *quantizedEncoder) divideDense(src []byte, r quantize.Run) (elem int) {
 	fields := 1
 	for last := len(e.dims) - 1; last > 0; last-- {
 		n := e.dims[last]
-		if fields*n > maxColumns || len(src)/(fields*n*r.Width) < minColumnWords ||
-			n > fewWords && distance(src, r.Width, fields) < distance(src, r.Width, fields*n)+maxProbes {
+		words := len(src) / (fields * n * r.Width)
+		if fields*n > maxFields || words < minColumnWords || n > fewWords && (words < 16*minColumnWords ||
+			roughness(src, r.Width, fields) < roughness(src, r.Width, fields*n)+2*maxProbes) {
 			break
 		}
 		fields, e.dims = fields*n, e.dims[:last]
@@ -121,11 +122,12 @@ func (e *quantizedEncoder) divideDense(src []byte, r quantize.Run) (elem int) {
 	return fields * r.Width
 }
 
-// distance adds up the bits in maxProbes differences between words that are lag apart.
-func distance(p []byte, word, lag int) (bits int) {
+// roughness adds up the bits in maxProbes second differences between words that are lag apart.
+func roughness(p []byte, word, lag int) (bits int) {
+	lag *= word
 	for i := range maxProbes {
-		at := probe(i, len(p)/word-lag) * word
-		bits += signedBits(load(p[at+lag*word:], word)-load(p[at:], word), word)
+		at := probe(i, (len(p)-2*lag)/word) * word
+		bits += signedBits(load(p[at:], word)-2*load(p[at+lag:], word)+load(p[at+2*lag:], word), word)
 	}
 	return bits
 }
