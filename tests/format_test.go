@@ -40,10 +40,11 @@ var fixtureOptions = map[string]ckpt.Options{
 	"local-rs2":   {LocalDir: ownDisk, Redundancy: "rs:2", FlushEvery: ckpt.Never},
 }
 
-// fixtureNames lists the fixtures of each format version. Version 2 adds only a codec.
+// fixtureNames lists the fixtures of each format version. Versions 2 and 3 each add only a codec.
 var fixtureNames = map[int][]string{
 	1: {"node", "shared-zstd", "hdf5", "hdf5-zstd", "incremental", "local-xor", "local-rs2"},
 	2: {"node-zstd"},
+	3: {"node-zstd"},
 }
 
 // A fixtureState has one variable of every kind.
@@ -104,6 +105,13 @@ func waveOf(first, ranks int) ([]float32, ckpt.Var) {
 	return wave, ckpt.Array("wave", wave, []int{32 * fixtureRanks, 32}, layout.Box{Offset: []int{32 * first, 0}, Size: []int{32 * ranks, 32}})
 }
 
+// roughOf returns a wave with a tolerance, which needs format version 3. Its quantum is 2^-3.
+func roughOf(first, ranks int) ([]float32, ckpt.Var) {
+	wave, _ := waveOf(first, ranks)
+	box := layout.Box{Offset: []int{32 * first, 0}, Size: []int{32 * ranks, 32}}
+	return wave, ckpt.Array("rough", wave, []int{32 * fixtureRanks, 32}, box).Tolerance(0.0625)
+}
+
 var fixtureJob = mpitest.Define("write fixtures", func(r *mpitest.Rank, root string) {
 	rank := r.World.Rank()
 	for _, name := range fixtureNames[format.NewestVersion] {
@@ -113,10 +121,11 @@ var fixtureJob = mpitest.Define("write fixtures", func(r *mpitest.Rank, root str
 		for step := 6; step <= 7; step++ {
 			state := fixtureOf(step, rank)
 			_, wave := waveOf(rank, 1)
+			_, rough := roughOf(rank, 1)
 			r.Check(s.SaveFiles(step, func(f *ckpt.Files) error {
 				path, err := f.Path(fmt.Sprint("own/", rank))
 				return errors.Join(err, os.WriteFile(path, []byte(fmt.Sprint("of rank ", rank)), 0o600))
-			}, append(state.vars(rank, 1), ckpt.Local("rng", &state.RNG), wave)...))
+			}, append(state.vars(rank, 1), ckpt.Local("rng", &state.RNG), wave, rough)...))
 		}
 		if opts.LocalDir == "" {
 			r.Check(s.Close())
@@ -178,6 +187,10 @@ func checkFixture(t *testing.T, s *ckpt.Store, version int) {
 		clear(gotWave)
 		vars = append(vars, wave)
 	}
+	gotRough, rough := roughOf(0, fixtureRanks)
+	if version >= 3 {
+		vars = append(vars, rough)
+	}
 	var own []byte
 	step, err := s.RestoreFunc(func(c *ckpt.Checkpoint) error {
 		if c.Ranks() != fixtureRanks || c.Version() != 3 || c.Attrs()["mesh"] != "coarse" {
@@ -197,6 +210,11 @@ func checkFixture(t *testing.T, s *ckpt.Store, version int) {
 	}
 	if !slices.Equal(gotWave, wantWave) {
 		t.Errorf("the wave is %v, want %v", gotWave, wantWave)
+	}
+	for i, x := range wantWave {
+		if want := float32(math.RoundToEven(8*float64(x)) / 8); version >= 3 && gotRough[i] != want {
+			t.Fatalf("cell %d of the rough wave is %v, want %v", i, gotRough[i], want)
+		}
 	}
 }
 

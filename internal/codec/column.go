@@ -3,6 +3,7 @@ package codec
 import (
 	"slices"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/format"
 )
 
@@ -29,11 +30,16 @@ func (e *planesEncoder) encodeColumn(w *writer, column []byte, word int, lags []
 			p = e.search.choose(column, word, lags)
 		}
 	}
+	e.encodePredicted(w, column, word, lags, &p)
+}
+
+// encodePredicted writes a plain or packed column.
+func (e *planesEncoder) encodePredicted(w *writer, column []byte, word int, lags []int, p *predictor) {
 	if !p.none() {
 		p.apply(e.work[:len(column)], column, word)
 		column = e.work[:len(column)]
 	}
-	e.encodeResiduals(w, column, word, lags, &p)
+	e.encodeResiduals(w, column, word, lags, p)
 }
 
 // encodeWords writes a column of the Packed format for use in another format.
@@ -42,7 +48,14 @@ func (e *planesEncoder) encodeWords(w *writer, column []byte, word int, lags []i
 	e.encodeColumn(w, column, word, lags)
 }
 
-// decodeWords is the inverse of encodeWords.
+// encodeIntegers is a faster encodeWords for words that have no use for masks or fixed point.
+func (e *planesEncoder) encodeIntegers(w *writer, column []int32, lags []int) {
+	e.work = resize(&e.columns, 4*len(column))
+	p := e.search.choose(elem.Bytes(column), 4, lags)
+	e.encodePredicted(w, elem.Bytes(column), 4, lags, &p)
+}
+
+// decodeWords is the inverse of encodeWords and of encodeIntegers.
 func (d *planesDecoder) decodeWords(column []byte, r *format.Reader, word int) {
 	if word < 4 {
 		d.decodeColumn(column, r, word, 0)

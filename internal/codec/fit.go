@@ -17,7 +17,7 @@ const (
 	mostTaps      = 16 // that the encoder uses
 	maxPatience   = 4
 
-	minSamples, maxSamples = 128, 512
+	minSamples, maxSamples = 160, 512
 	dotStep                = 8 // the length of a series is a multiple of this
 
 	// A tap must save the bits that describe it, and some more in each cell for its time.
@@ -40,7 +40,7 @@ type fit struct {
 // nominate sets the candidates: the cells straight behind in so many rows and planes and, with
 // sideways, some beside the nearest of those.
 func (f *fit) nominate(v *volume, limit int, sideways bool) {
-	f.far, f.candidates = neighbour{planes: min(limit, v.planes/2), rows: min(limit, v.rows/2)}, f.candidates[:0]
+	f.far, f.candidates = neighbour{planes: min(limit, v.planes/2), rows: min(limit, v.rows/2)}, slices.Grow(f.candidates[:0], maxCandidates+1)
 	for z := range f.far.planes + 1 {
 		for y := -1; y <= f.far.rows; y++ {
 			side := max(margin-z-max(y, -y), 0)
@@ -58,6 +58,8 @@ func (f *fit) nominate(v *volume, limit int, sideways bool) {
 		}
 	}
 }
+
+func samplesFor(v *volume) int { return min(max(v.cells/64, minSamples), maxSamples) }
 
 // sample sets the places to up to n cells that have all candidates, and have skip cells of their run
 // before them. Place returns the position of a cell, and whether there is anything to learn from it.
@@ -101,7 +103,7 @@ func (f *fit) gather(fill func(series []float64, n neighbour)) {
 func (f *fit) chooseOrder(v *volume, multiples []int32, regular []byte) (origin int32) {
 	f.nominate(v, 2, false)
 	back := func(n neighbour) int { return (n.planes*v.rows + n.rows) * v.width }
-	f.sample(v, minSamples, maxRowOrder, func(row, x int) (at int, varies bool) {
+	f.sample(v, samplesFor(v)/4, maxRowOrder, func(row, x int) (at int, varies bool) {
 		const all = 1<<(maxRowOrder+1) - 1
 		at = row*v.width + x
 		for _, n := range f.candidates {
@@ -171,7 +173,7 @@ func (f *fit) cost(s solution) (cost int) {
 func (f *fit) stencils(v *volume, sheet []int32) *stencils {
 	s := &f.result
 	f.nominate(v, reach, true)
-	f.sample(v, min(max(v.cells/128, minSamples), maxSamples), v.order, func(row, x int) (at int, varies bool) {
+	f.sample(v, samplesFor(v), v.order, func(row, x int) (at int, varies bool) {
 		at = row*v.stride() + margin + x
 		// To go by the entry itself would favour the ones that are hard to predict.
 		return at, slices.ContainsFunc(f.candidates, func(n neighbour) bool { return sheet[at+int(v.offset(n))] != 0 })

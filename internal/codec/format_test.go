@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"encoding/binary"
 	"flag"
 	"math"
 	"os"
@@ -44,7 +45,22 @@ func goldens() []golden {
 	wave := func(i int) int64 { return int64((2*(i%20)-19)*(2*(i/20%12)-11)*(i/240+3))<<30 + int64(hash(i)>>56) }
 	coast := func(i int) bool { return i%20+i/20%12*(i/240+1)/3 > 16 }
 	grid := []int{8, 12, 20}
+	const quantum = 0x1.d8p-7
 	return []golden{
+		{"quantized", Quantized, quantizedShape[float32](quantum, grid...), generate(len(walk), func(i int) float32 {
+			if coast(i) {
+				return -1e34
+			}
+			return float32(float64(wave(i)>>30+int64(bell(i)/8)) * quantum)
+		})},
+		{"quantized-wide", Quantized, quantizedShape[float64](quantum, 2, 4, 12, 20), generate(len(walk), func(i int) float64 {
+			return float64(walk[i]>>4+1<<31) * quantum
+		})},
+		{"quantized-structs", Quantized, quantizedShape[atom](quantum, 500), generate(500, func(i int) (a atom) {
+			a.ID, a.Kind, a.Mass = int64(3*i), int32(i/100), float32(1000*(hash(i)%3))*quantum
+			a.X = [3]float64{float64(i*i+bell(i)) * quantum, float64(hash(i)>>54) * quantum, math.Inf(1)}
+			return a
+		})},
 		{"packed", Packed, Shape{Dims: []int{1001}, Elem: 8, Word: 8}, generate(1001, func(i int) int64 { return int64(i*i)<<20 + int64(hash(i)>>(24+i/30)) })},
 		{"fixed", Packed, Shape{Dims: grid, Elem: 8, Word: 8}, generate(len(walk), func(i int) float64 { return float64(wave(i)) / math.Pi })},
 		{"masked-fixed", Packed, Shape{Dims: grid, Elem: 4, Word: 4}, generate(len(walk), func(i int) float32 {
@@ -98,7 +114,7 @@ func (g golden) write(t *testing.T) {
 }
 
 func TestGolden(t *testing.T) {
-	if ids := []format.Codec{format.Raw, Zstd, Planes, Shuffle, Packed}; !slices.Equal(ids, []format.Codec{0, 1, 2, 3, 4}) {
+	if ids := []format.Codec{format.Raw, Zstd, Planes, Shuffle, Packed, Quantized}; !slices.Equal(ids, []format.Codec{0, 1, 2, 3, 4, 5}) {
 		t.Errorf("the stored ids changed to %v", ids)
 	}
 	for _, g := range goldens() {
@@ -117,7 +133,7 @@ func TestPlanesHasNoColumnsOfPacked(t *testing.T) {
 		if g.id == Packed && new(Decoder).Decode(make([]byte, len(g.data)), g.read(t), Planes, g.shape) == nil {
 			t.Errorf("%s: decoded as Planes", g.name)
 		}
-		if newer := g.id.Version() > 1; newer != (g.id == Packed) {
+		if g.id.Version() != 1+map[format.Codec]int{Packed: 1, Quantized: 2}[g.id] {
 			t.Errorf("%s: needs format version %d", g.name, g.id.Version())
 		}
 	}
@@ -213,6 +229,20 @@ func FuzzDecode(f *testing.F) {
 	}
 	var d Decoder
 	f.Fuzz(func(t *testing.T, src []byte, id uint8, size uint32, elem uint8) {
-		checkUntrusted(t, &d, src, format.Codec(id%6), int(size%(1<<19)), int(elem))
+		checkUntrusted(t, &d, src, format.Codec(id%7), int(size%(1<<19)), int(elem))
+	})
+}
+
+// FuzzDecodeQuantized spends all its time on one format, and takes the size from the chunk.
+func FuzzDecodeQuantized(f *testing.F) {
+	for _, g := range goldens() {
+		if g.id == Quantized {
+			f.Add(g.read(f))
+		}
+	}
+	var d Decoder
+	f.Fuzz(func(t *testing.T, src []byte) {
+		size, _ := binary.Uvarint(src[min(len(src), 8):])
+		checkUntrusted(t, &d, src, Quantized, int(size%(1<<19)), 0)
 	})
 }

@@ -58,17 +58,17 @@ func (e *multiplesEncoder) encode(w *writer, column []byte, word int, dims []int
 	}
 	irregular = w.n - start
 	if len(e.highs) > 0 {
-		planes.encodeWords(w, elem.Bytes(e.highs), 4, lags)
+		planes.encodeIntegers(w, e.highs, lags)
 	}
 	if len(colours) > 0 {
 		w.uvarint(len(colours))
-		planes.encodeWords(w, elem.Bytes(colours), 4, lags[:1])
+		planes.encodeIntegers(w, colours, lags[:1])
 	}
 	if len(e.runs) == 0 {
 		return irregular
 	}
 	for k := range e.order {
-		planes.encodeWords(w, elem.Bytes(e.headsOf(k)), 4, headLags)
+		planes.encodeIntegers(w, e.headsOf(k), headLags)
 	}
 
 	e.takeDifferences(origin)

@@ -111,7 +111,7 @@ func (e *quantizedEncoder) divideDense(src []byte, r quantize.Run) (elem int) {
 		n := e.dims[last]
 		words := len(src) / (fields * n * r.Width)
 		if fields*n > maxFields || words < minColumnWords || n > fewWords && (words < 16*minColumnWords ||
-			roughness(src, r.Width, fields) < roughness(src, r.Width, fields*n)+2*maxProbes) {
+			roughness(src, r.Width, fields, n) < roughness(src, r.Width, fields*n, words)+2*maxProbes) {
 			break
 		}
 		fields, e.dims = fields*n, e.dims[:last]
@@ -122,11 +122,12 @@ func (e *quantizedEncoder) divideDense(src []byte, r quantize.Run) (elem int) {
 	return fields * r.Width
 }
 
-// roughness adds up the bits in maxProbes second differences between words that are lag apart.
-func roughness(p []byte, word, lag int) (bits int) {
+// roughness adds up the bits in maxProbes second differences along an axis, whose n cells lie lag
+// words apart.
+func roughness(p []byte, word, lag, n int) (bits int) {
 	lag *= word
 	for i := range maxProbes {
-		at := probe(i, (len(p)-2*lag)/word) * word
+		at := (probe(i, len(p)/lag/n)*n + scatter(i, n-2)) * lag
 		bits += signedBits(load(p[at:], word)-2*load(p[at+lag:], word)+load(p[at+2*lag:], word), word)
 	}
 	return bits

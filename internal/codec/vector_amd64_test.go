@@ -215,3 +215,16 @@ func TestPortableEncodesRandomChunksAlike(t *testing.T) {
 		}
 	})
 }
+
+func TestPortableQuantizesAlike(t *testing.T) {
+	var e Encoder
+	var d Decoder
+	rapid.Check(t, func(r *rapid.T) {
+		data, shape := drawQuantized(r)
+		var want []byte
+		portably(t, func() { want = quantizedRoundTrip(r, &e, &d, data, shape) })
+		if got := quantizedRoundTrip(r, &e, &d, data, shape); !bytes.Equal(got, want) {
+			r.Fatal("the encodings differ")
+		}
+	})
+}

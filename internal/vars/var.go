@@ -122,8 +122,14 @@ func (v *Var) check() error {
 		return errors.New("only Rows can have an owner")
 	case v.single && (v.kind == layout.KindValue || v.kind == layout.KindLocal):
 		return errors.New("a Value or Local is stored exactly, and cannot be Float32")
-	case v.tolerance == nil || v.err != nil:
-		return nil
+	case v.tolerance != nil && v.err == nil:
+		return v.checkTolerance()
+	}
+	return nil
+}
+
+func (v *Var) checkTolerance() error {
+	switch {
 	case v.codec != nil || v.appended != nil:
 		return errors.New("only an Array, Rows, Keyed or Blocks can have a tolerance")
 	case v.single:
