@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,6 +26,8 @@ type copied struct {
 	Layout string `json:"layout"`
 	Bytes  int64  `json:"bytes"`
 	Stored int64  `json:"stored"`
+	// Tolerances has the bound of each variable of the copy that has one.
+	Tolerances map[string]float64 `json:"tolerances,omitempty"`
 }
 
 // A word is the value of a flag that takes one of a few.
@@ -53,10 +56,14 @@ func cpCommand() *cobra.Command {
 		Long: `Copy a checkpoint into a new or existing store, where it becomes the newest.
 
 All that is read is verified, and the copy is whole or absent. Nothing is pruned.
-The flags that name variables can be repeated, and use the names in SOURCE.`,
+The flags that name variables can be repeated, and use the names in SOURCE.
+
+A tolerance rounds floating-point numbers, which makes them many times smaller.
+Without a name, it is for every Array, Rows, Keyed and Blocks that can have one.`,
 		Example: `  ckpt cp --step 400 run/checkpoints study/checkpoints
   ckpt cp --set viscosity=2e-5 --drop tracers --set-step 0 run/checkpoints study/checkpoints
-  ckpt cp --replace u=smoothed.npy run/checkpoints run/checkpoints`,
+  ckpt cp --replace u=smoothed.npy run/checkpoints run/checkpoints
+  ckpt cp --relative-tolerance 1e-4 --tolerance u=1e-6 run/checkpoints archive`,
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeDirs,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -72,6 +79,12 @@ The flags that name variables can be repeated, and use the names in SOURCE.`,
 			}
 			return output(cmd, c, func(p page, c copied) {
 				p.line("copied %s to %s (step %d, %s, %s)", c.Source, c.Path, c.Step, c.Layout, size(c.Stored))
+				for _, name := range slices.Sorted(maps.Keys(c.Tolerances)) {
+					p.line("  %s: within %v", name, c.Tolerances[name])
+				}
+				if len(c.Tolerances) > 0 && c.Layout == "hdf5" && c.Stored >= c.Bytes {
+					p.line("rounding saves space in this layout only with --compress zstd")
+				}
 			})
 		},
 	}
@@ -82,6 +95,8 @@ The flags that name variables can be repeated, and use the names in SOURCE.`,
 	flags.StringArrayVar(&changes.Rename, "rename", nil, "rename a variable: `OLD=NEW`")
 	flags.StringArrayVar(&changes.Set, "set", nil, "set a Value, or a part such as params.Gravity[2]: `NAME=VALUE`")
 	flags.StringArrayVar(&changes.Replace, "replace", nil, "take an array's data from a file: `NAME=FILE.npy`")
+	flags.StringArrayVar(&changes.Tolerance, "tolerance", nil, "round numbers within an absolute bound: `[NAME=]BOUND`")
+	flags.StringArrayVar(&changes.RelativeTolerance, "relative-tolerance", nil, "round numbers within a share of their variable's range: `[NAME=]SHARE`")
 	flags.Var((*decimal)(&step), "set-step", "give the copy the step `N`")
 	return reports(takesStep(cmd))
 }
@@ -110,8 +125,14 @@ func copyCheckpoint(cmd *cobra.Command, from, to string, changes cp.Changes) (co
 	if err != nil {
 		return copied{}, source.Explain(err)
 	}
+	tolerances := map[string]float64{}
+	for _, a := range m.Arrays {
+		if a.Tolerance > 0 {
+			tolerances[a.Name] = a.Tolerance
+		}
+	}
 	store, err := vfs.Clean(to)
-	return copied{src.Dir, directory.Store{Dir: store}.Path(m.Sequence), m.Step, m.Layout, m.Bytes, m.Stored}, err
+	return copied{src.Dir, directory.Store{Dir: store}.Path(m.Sequence), m.Step, m.Layout, m.Bytes, m.Stored, tolerances}, err
 }
 
 // checkDestination refuses a path that is not meant for a store, as when ckpt cp is used like cp.

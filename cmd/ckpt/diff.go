@@ -34,9 +34,13 @@ where each variable differs most. The exit code is 1 if any differs.
 Numbers a and b count as the same if |a - b| <= atol + rtol * max(|a|, |b|).
 A NaN equals only a NaN with the same bits.
 
+With --bounds, a variable that was saved or copied with a tolerance is held to the
+bound that it records instead. Its original's zeros, fill values and integers must
+then be exact, and complex numbers are compared by their distance.
+
 Rows are compared in the order in which they were saved, unless --id says where
 their ids are: in a field of theirs, in another variable, or in a field of that.`,
-		Example:           "  ckpt diff old/checkpoints new/checkpoints\n  ckpt diff --step 400 --rtol 1e-12 old/checkpoints new/checkpoints u tracers\n  ckpt diff --id ID on-4-ranks on-64-ranks",
+		Example:           "  ckpt diff old/checkpoints new/checkpoints\n  ckpt diff --step 400 --rtol 1e-12 old/checkpoints new/checkpoints u tracers\n  ckpt diff --id ID on-4-ranks on-64-ranks\n  ckpt diff --bounds run/checkpoints archive",
 		Args:              cobra.MinimumNArgs(2),
 		ValidArgsFunction: completeVariables(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -65,6 +69,7 @@ their ids are: in a field of theirs, in another variable, or in a field of that.
 	}
 	cmd.Flags().Float64Var(&tolerance.Absolute, "atol", 0, "absolute `tolerance`")
 	cmd.Flags().Float64Var(&tolerance.Relative, "rtol", 0, "relative `tolerance`")
+	cmd.Flags().BoolVar(&tolerance.Bounds, "bounds", false, "check a rounded copy against its original, by the bounds that it records")
 	cmd.Flags().StringArrayVar(&ids, "id", nil, "match rows by `ID`: FIELD, VARIABLE or VARIABLE.FIELD; ROWS=ID is for one variable")
 	return reports(takesStep(cmd))
 }
@@ -90,6 +95,7 @@ func describeResult(p page, r diff.Result) {
 		when(r.Differing > 0, fmt.Sprintf("differs in %d of %s", r.Differing, count(r.Compared, "element"))),
 		when(r.OnlyA > 0, fmt.Sprint(r.OnlyA, " only in A")),
 		when(r.OnlyB > 0, fmt.Sprint(r.OnlyB, " only in B")),
+		when(r.Bound > 0, fmt.Sprint("with a recorded bound of ", r.Bound)),
 	}, func(text string) bool { return text == "" })
 	p.line("%s: %s", r.Name, strings.Join(findings, ", "))
 	if r.Unmatched != nil {

@@ -74,7 +74,7 @@ func describeCheckpoint(p page, d inspect.Description) {
 			shape += " in " + count(*v.Keys, "block")
 		}
 		p.row(v.Name, string(v.Kind)+when(v.Sparse, ", sparse"), shape, size(v.Bytes),
-			v.Type+when(v.Rounded, ", rounded")+when(v.Value != "", " = "+shorten(v.Value)))
+			v.Type+when(v.Rounded, ", rounded")+when(v.Tolerance > 0, fmt.Sprint(", tolerance ", v.Tolerance))+when(v.Value != "", " = "+shorten(v.Value)))
 	}
 	listDescriptions(p, d.Variables)
 	listStats(p, d.Variables)

@@ -12,6 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/quantize"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -25,6 +26,8 @@ type Changes struct {
 	Rename           []string // OLD=NEW
 	Set              []string // NAME=VALUE, NAME.Field=VALUE or NAME[2]=VALUE
 	Replace          []string // NAME=FILE.npy
+
+	Tolerance, RelativeTolerance []string // NAME=BOUND, or BOUND for all that can have one
 }
 
 // An InputError says that a change is malformed, or does not fit the checkpoint.
@@ -41,11 +44,13 @@ type Plan struct {
 	manifest  format.Manifest
 	compress  string
 	sources   []stage.Source
+	roundings []rounding
 
-	index  *window.Index // of the variables that are not copied chunk by chunk
-	loader fetch.Loader
-	slabs  slabs
-	files  []io.Closer
+	index   *window.Index // of the variables that are not copied chunk by chunk
+	loader  fetch.Loader
+	slabs   slabs
+	streams map[int]*stream // by array
+	files   []io.Closer
 
 	bytes    int64 // that are to be read
 	progress func(bytes int64)
@@ -58,12 +63,13 @@ type variable struct {
 	dropped       bool
 	settings      []string // what follows the name in each of Changes.Set
 	file          string   // that replaces its data
+	tolerance     *quantize.Tolerance
 }
 
 // Prepare checks the changes and the index of src. It writes nothing but temporary files.
 // The caller closes the plan.
 func Prepare(src *fetch.Source, changes Changes) (*Plan, error) {
-	p := &Plan{src: src, manifest: *src.Manifest, compress: changes.Compress}
+	p := &Plan{src: src, manifest: *src.Manifest, compress: changes.Compress, streams: map[int]*stream{}}
 	if err := p.prepare(changes); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
@@ -100,11 +106,14 @@ func (p *Plan) prepare(changes Changes) error {
 		return err
 	}
 	// The loader finds the chunks in the source's files, under the numbers of the copy's arrays.
-	p.loader.Source = &fetch.Source{FS: p.src.FS, Dir: p.src.Dir, Manifest: m}
+	// It has its own list of them, since it decodes with the quanta that they have before any rounding.
+	stored := *m
+	stored.Arrays = slices.Clone(m.Arrays)
+	p.loader.Source = &fetch.Source{FS: p.src.FS, Dir: p.src.Dir, Manifest: &stored}
 	p.loader.Pace = p.advance
 	for i, number := range numbers {
 		if number >= 0 {
-			if err := p.addSources(&p.src.Manifest.Arrays[i], number, chunks[number]); err != nil {
+			if err := p.addArray(&p.src.Manifest.Arrays[i], number, chunks[number]); err != nil {
 				return err
 			}
 		}
@@ -127,6 +136,9 @@ func (p *Plan) listArrays() (numbers []int, _ error) {
 			return nil, refuse("variables %q and %q would both be named %q", other, a.Name, v.name)
 		}
 		taken[v.name], a.Name = a.Name, v.name
+		if v.file != "" { // the old bound says nothing about the new numbers
+			a.Tolerance, a.Quantum = 0, 0
+		}
 		if err := a.Check(); err != nil {
 			return nil, refuse("cannot rename %q: %w", v.Name, err)
 		}
@@ -167,7 +179,21 @@ func (p *Plan) recut(a *layout.Array) bool {
 	return p.manifest.Layout == hdf5 && len(a.Shape) > 1 && !a.Sparse
 }
 
-// addSources adds the data of the copy's array with the given number, which comes from a.
+// addArray adds the data of the copy's array with the given number, which comes from a.
+func (p *Plan) addArray(a *layout.Array, number int, chunks []format.Chunk) error {
+	from, before := len(p.sources), p.bytes
+	if err := p.addSources(a, number, chunks); err != nil {
+		return err
+	}
+	if tol := p.variables[a.Name].tolerance; tol != nil && a.Part == layout.PartData {
+		p.roundings = append(p.roundings, rounding{number, *tol, from, len(p.sources)})
+		if tol.Relative {
+			p.bytes += p.bytes - before // it is first read for its range
+		}
+	}
+	return nil
+}
+
 func (p *Plan) addSources(a *layout.Array, number int, chunks []format.Chunk) error {
 	v, data := p.variables[a.Name], a.Part == layout.PartData
 	switch {
@@ -176,7 +202,8 @@ func (p *Plan) addSources(a *layout.Array, number int, chunks []format.Chunk) er
 	case data && v.file != "":
 		return p.addFile(v, number, chunks)
 	case p.recut(a):
-		p.addSlabs(number, slabsOf(a), (&stream{array: p.index.Array(a.Name, a.Part)}).read)
+		p.streams[number] = &stream{array: p.index.Array(a.Name, a.Part)}
+		p.addSlabs(number, slabsOf(a), p.streams[number].read)
 		return nil
 	}
 	p.sources = slices.Grow(p.sources, len(chunks))
@@ -198,7 +225,8 @@ func (p *Plan) advance(bytes int) {
 }
 
 // Close frees the plan.
-func (p *Plan) Close() (err error) {
+func (p *Plan) Close() error {
+	err := p.loader.Close()
 	if p.index != nil {
 		p.index.Close()
 	}

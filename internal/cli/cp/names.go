@@ -51,7 +51,7 @@ func (p *Plan) resolve(changes Changes) error {
 		}
 		v.file = rest[1:]
 	}
-	return nil
+	return p.resolveTolerances(changes)
 }
 
 func (p *Plan) drop(list string) error {

@@ -19,6 +19,9 @@ import (
 // its manifest. Calls to progress are not concurrent, and add up to Bytes.
 func (p *Plan) Write(dir string, parent *format.Parent, progress func(bytes int64)) (*format.Manifest, error) {
 	p.manifest.Parent, p.progress = parent, progress
+	if err := p.round(); err != nil {
+		return nil, err
+	}
 	process := setup.ThisProcess(team.Solo, slog.New(slog.DiscardHandler))
 	process.Env = nil // the user's settings are meant for a job
 	_, absence := process.FS.Stat(dir)

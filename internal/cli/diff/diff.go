@@ -14,7 +14,11 @@ import (
 )
 
 // A Tolerance lets numbers a and b be up to Absolute + Relative * max(|a|, |b|) apart.
-type Tolerance struct{ Absolute, Relative float64 }
+type Tolerance struct {
+	Absolute, Relative float64
+	// Bounds holds a variable that records a bound to the guarantee of that bound instead.
+	Bounds bool
+}
 
 // A Status is the verdict on one variable.
 type Status string
@@ -34,6 +38,8 @@ type Result struct {
 	Reason string `json:"reason,omitempty"`
 	// ID names the ids by which rows were matched.
 	ID string `json:"id,omitempty"`
+	// Bound is the recorded bound to which the variable was held.
+	Bound float64 `json:"bound,omitempty"`
 	// Compared counts the elements that both sides have, and Differing those of
 	// them that are beyond the tolerance.
 	Compared  int `json:"compared"`
@@ -148,6 +154,9 @@ func compare(name string, inA, inB *window.Index, ids *rowIDs, tolerance Toleran
 	t, alike := newTally(a.Array, b.Array, tolerance)
 	if !alike || a.Form != b.Form {
 		return unlike("%s in A, %s in B", window.TypeName(a.Array), window.TypeName(b.Array))
+	}
+	if tolerance.Bounds {
+		t.useBound()
 	}
 	var err error
 	switch a.Kind {

@@ -16,6 +16,7 @@ type tally struct {
 	a, b             *layout.Array
 	sameType         bool
 	leavesA, leavesB []window.Leaf // in pairs
+	partners         []int8        // of those, if there is a bound
 	largest          distance
 }
 
@@ -78,8 +79,8 @@ func (t *tally) run(a, b []byte, place func(n int) Place) {
 	at, leaf := -1, 0
 	for n := range len(a) / sizeA {
 		x, y, beyond := a[n*sizeA:], b[n*sizeB:], false
-		for i, l := range t.leavesA {
-			d := t.measure(l, t.leavesB[i], x, y)
+		for i := range t.leavesA {
+			d := t.measureLeaf(i, x, y)
 			beyond = beyond || d.beyond
 			if d.exceeds(largest) {
 				largest, at, leaf = d, n, i

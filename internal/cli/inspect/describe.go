@@ -25,15 +25,16 @@ type Description struct {
 
 // A Variable describes one variable.
 type Variable struct {
-	Name    string      `json:"name"`
-	Kind    layout.Kind `json:"kind"`
-	Type    string      `json:"type"`
-	Shape   []int       `json:"shape"` // of its data as stored
-	Bytes   int64       `json:"bytes"` // of that shape, holes included
-	Sparse  bool        `json:"sparse,omitempty"`
-	Rounded bool        `json:"rounded,omitempty"`
-	Keys    *int        `json:"keys,omitempty"`  // how many ids or blocks
-	Value   string      `json:"value,omitempty"` // of a small Value
+	Name      string      `json:"name"`
+	Kind      layout.Kind `json:"kind"`
+	Type      string      `json:"type"`
+	Shape     []int       `json:"shape"` // of its data as stored
+	Bytes     int64       `json:"bytes"` // of that shape, holes included
+	Sparse    bool        `json:"sparse,omitempty"`
+	Rounded   bool        `json:"rounded,omitempty"`
+	Tolerance float64     `json:"tolerance,omitempty"` // absolute
+	Keys      *int        `json:"keys,omitempty"`      // how many ids or blocks
+	Value     string      `json:"value,omitempty"`     // of a small Value
 	layout.Description
 	Stats []Stats `json:"stats,omitempty"` // set by AddStats
 }
@@ -67,7 +68,7 @@ func variablesOf(m *format.Manifest) []Variable {
 		if a.Part == layout.PartData {
 			variables = append(variables, Variable{
 				Name: a.Name, Kind: a.Kind, Type: window.TypeName(&a), Shape: a.Shape, Bytes: int64(a.Len() * a.Type.Size),
-				Sparse: a.Sparse, Rounded: a.Rounded, Keys: keys[a.Name], Description: a.Description,
+				Sparse: a.Sparse, Rounded: a.Rounded, Tolerance: a.Tolerance, Keys: keys[a.Name], Description: a.Description,
 			})
 		}
 	}
