@@ -170,6 +170,9 @@ func (b *builder) add(d *Dataset) {
 	if d.Scalar() && slices.Equal(shape, []int{1}) {
 		b.number(set, vectorMark, 1)
 	}
+	if d.Tolerance > 0 {
+		b.check(C.H5Awrite(b.attribute(set, "ckpt_tolerance", C.H5T_IEEE_F64LE_g), C.H5T_NATIVE_DOUBLE_g, unsafe.Pointer(new(d.Tolerance))))
+	}
 	if len(d.Origin) > 0 {
 		b.numbers(set, "ckpt_origin", d.Origin)
 		b.numbers(set, "ckpt_spacing", d.Spacing)
