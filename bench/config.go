@@ -37,6 +37,9 @@ type Config struct {
 	// Solver, if positive, is for how long a solver computes from the start of each save. The run
 	// then measures what the saves take from it, and times nothing else.
 	Solver time.Duration
+	// Tolerance or RelativeTolerance, unless it is 0, is given to every variable that ckpt saves.
+	// The other contenders stay exact.
+	Tolerance, RelativeTolerance float64
 }
 
 // The steps that Config.Skip names.
@@ -93,6 +96,7 @@ func (c Config) Validate(ranks int) error {
 		among("workload", []string{c.Workload}, Workloads()),
 		among("contender", c.Contenders, c.Choices()),
 		c.validateTiers(),
+		c.validateTolerance(),
 		among("step", c.Skip, []string{stepRestart, stepReshape, stepMemory}))
 }
 

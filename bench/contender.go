@@ -28,6 +28,7 @@ type environment struct {
 	world, node *mpi.Comm
 	dir         string // an existing directory that only this contender uses
 	state       state
+	saved       []ckpt.Var // the state's variables, as ckpt saves them
 }
 
 // A spec describes a contender that is not yet open.
@@ -43,6 +44,7 @@ type spec struct {
 	restarts   bool   // its restart is timed in each round, and not just checked after the last
 	reshapes   bool   // it can restore on another number of ranks
 	compresses bool   // it compresses, and so needs realistic values
+	tolerant   bool   // it rounds what it saves, if the run has a tolerance
 	library    bool   // it is ckpt itself, whose memory use is measured
 }
 

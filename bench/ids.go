@@ -127,7 +127,7 @@ func (j *idsJob) restore() (err error) {
 	if j.report.Restore, err = j.median(byID); err != nil {
 		return err
 	}
-	err = j.checked(dst, func() (err error) {
+	err = j.checked(dst, j.digest, func() (err error) {
 		extra, err := host.ExtraMemory(byID)
 		j.report.Memory, err = j.slowest(float64(extra), err)
 		return err
@@ -142,7 +142,7 @@ func (j *idsJob) restore() (err error) {
 func (j *idsJob) median(restore func() error) (float64, error) {
 	times := make([]float64, j.Rounds)
 	for i := range times {
-		err := j.checked(j.state, func() (err error) {
+		err := j.checked(j.state, j.digest, func() (err error) {
 			if err := j.once(j.node, func() error { return errors.Join(host.Evict(j.dir), host.Warm(32*j.IDs*j.node.Size()/j.world.Size())) }); err != nil {
 				return err
 			}

@@ -49,6 +49,9 @@ type job struct {
 	digest      int64 // of the whole state in this round
 	samples     []sample
 
+	exact         []byte // the state's memory, while rounded numbers are restored into it
+	roundedDigest int64  // of the last such numbers
+
 	readers  *mpi.Comm // the ranks of the reshaped restart; on the other ranks, those others
 	reshaped state     // nil on ranks that are not readers
 }
@@ -115,11 +118,15 @@ func (j *job) makeDir() error {
 func (j *job) makeState() (err error) {
 	ranks, rank, chosen := j.world.Size(), j.world.Rank(), j.specs()
 	j.say("preparing the %s workload in %s", j.Workload, j.dir)
-	j.state, err = workloads[j.Workload](j.Config, ranks, rank, slices.ContainsFunc(chosen, func(e spec) bool { return e.compresses }))
+	j.state, err = workloads[j.Workload](j.Config, ranks, rank, j.hasTolerance() || slices.ContainsFunc(chosen, func(e spec) bool { return e.compresses }))
 	if err := agree(j.world, err); err != nil {
 		return err
 	}
-	j.header = Report{Workload: j.Workload, Ranks: ranks, Vars: j.Vars, Rounds: j.Rounds, Solver: j.Solver.Seconds()}
+	j.saved = j.tolerant(j.state.vars())
+	j.header = Report{
+		Workload: j.Workload, Ranks: ranks, Vars: j.Vars, Rounds: j.Rounds, Solver: j.Solver.Seconds(),
+		Tolerance: j.Tolerance, RelativeTolerance: j.RelativeTolerance,
+	}
 	if j.wants(stepReshape) && slices.ContainsFunc(chosen, func(e spec) bool { return e.reshapes }) {
 		j.header.Readers = j.readerCount(ranks)
 		if rank < j.header.Readers {

@@ -33,12 +33,12 @@ func layoutSpecs(name string, layout ckpt.Layout) []spec {
 
 // librarySpec completes e, so that it runs ckpt with the given options.
 func librarySpec(e spec, opts ckpt.Options) spec {
-	e.library = true
+	e.library, e.tolerant = true, true
 	e.open = func(s environment) (contender, error) {
 		opts := opts
 		opts.Comm, opts.Keep = s.world, 1
 		store, err := openStore(s.dir, opts)
-		return &library{environment: s, store: store, vars: s.state.vars(), background: e.background}, err
+		return &library{environment: s, store: store, background: e.background}, err
 	}
 	return e
 }
@@ -54,15 +54,14 @@ func openStore(dir string, opts ckpt.Options) (*ckpt.Store, error) {
 type library struct {
 	environment
 	store      *ckpt.Store
-	vars       []ckpt.Var
 	background bool
 }
 
 func (l *library) save(step int) error {
 	if l.background {
-		return l.store.SaveAsync(step, l.vars...)
+		return l.store.SaveAsync(step, l.saved...)
 	}
-	return l.store.Save(step, l.vars...)
+	return l.store.Save(step, l.saved...)
 }
 
 func (l *library) wait() error {

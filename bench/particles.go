@@ -8,7 +8,9 @@ import (
 	"github.com/ckpt-go/ckpt"
 )
 
-func init() { workloads["particles"] = newParticles }
+const particlesWorkload = "particles"
+
+func init() { workloads[particlesWorkload] = newParticles }
 
 // A position is the first column of the particles. X runs up to the number of
 // ranks that save, and Y and Z up to 1.

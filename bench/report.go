@@ -43,6 +43,9 @@ type Report struct {
 	Solver   float64   `json:"solver_seconds,omitempty"`
 	Results  []*result `json:"results"`
 	Ratios   []ratio   `json:"ratios"`
+
+	Tolerance         float64 `json:"tolerance,omitempty"`
+	RelativeTolerance float64 `json:"relative_tolerance,omitempty"`
 }
 
 // A result holds the figures of one contender. If the contender is a peer with several settings,

@@ -45,13 +45,14 @@ func (j *job) turn(p openContender, round int) error {
 		return err
 	}
 	var err error
+	reshapes := p.reshapes && j.wants(stepReshape)
 	switch {
 	case p.restarts && j.wants(stepRestart):
 		err = j.timeRestore(p, j.world, j.state, step, restartSeconds, restartBytes)
-	case round == j.Rounds:
-		err = j.checked(j.state, func() error { return agree(j.world, p.restore(j.world, j.state, step)) })
+	case round == j.Rounds, reshapes && j.hasTolerance():
+		err = j.checkedRestart(p, j.state, func() error { return agree(j.world, p.restore(j.world, j.state, step)) })
 	}
-	if err == nil && p.reshapes && j.wants(stepReshape) {
+	if err == nil && reshapes {
 		err = j.timeRestore(p, j.readers, j.reshaped, step, reshapeSeconds, reshapeBytes)
 	}
 	return err
@@ -132,7 +133,7 @@ func (j *job) files(p openContender) (files []string, err error) {
 
 // timeRestore measures a cold restart on comm. Ranks outside it pass a nil dst.
 func (j *job) timeRestore(p openContender, comm *mpi.Comm, dst state, step int, seconds, bytes measure) error {
-	return j.checked(dst, func() error {
+	return j.checkedRestart(p, dst, func() error {
 		if err := j.once(j.node, func() error { return host.Evict(p.dir) }); err != nil {
 			return err
 		}
@@ -153,9 +154,20 @@ func (j *job) timeRestore(p openContender, comm *mpi.Comm, dst state, step int, 
 	})
 }
 
-// checked erases dst, calls restore, and returns ErrWrongData unless dst then holds this round's
-// values.
-func (j *job) checked(dst state, restore func() error) error {
+// checkedRestart returns ErrWrongData unless restore fills dst with this round's values. If p
+// rounds them, a reshaped restart must give the same as its last plain one.
+func (j *job) checkedRestart(p openContender, dst state, restore func() error) error {
+	switch {
+	case !p.tolerant || !j.hasTolerance():
+		return j.checked(dst, j.digest, restore)
+	case dst == j.state:
+		return j.checkedWithin(restore)
+	}
+	return j.checked(dst, j.roundedDigest, restore)
+}
+
+// checked erases dst, calls restore, and returns ErrWrongData unless dst then has the given digest.
+func (j *job) checked(dst state, want int64, restore func() error) error {
 	if dst != nil {
 		dst.erase()
 	}
@@ -163,7 +175,7 @@ func (j *job) checked(dst state, restore func() error) error {
 		return err
 	}
 	digest, err := j.digestOf(dst)
-	if err == nil && digest != j.digest {
+	if err == nil && digest != want {
 		return ErrWrongData
 	}
 	return err
@@ -195,7 +207,7 @@ func (j *job) measureMemory(e spec) error {
 	if err != nil {
 		return err
 	}
-	err = j.checked(j.state, func() error {
+	err = j.checkedRestart(p, j.state, func() error {
 		return sample(restoreMemory, func() error { return p.restore(j.world, j.state, 1) })
 	})
 	return errors.Join(err, j.once(j.world, func() error { return os.RemoveAll(p.dir) }))

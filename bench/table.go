@@ -58,6 +58,12 @@ func (r *Report) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %d ranks x %s, variables: %d, nodes: %d. Slowest rank, median of %d rounds.\n",
 		r.Workload, r.Ranks, humanize.IBytes(uint64(r.Bytes)/uint64(r.Ranks)), r.Vars, r.Nodes, r.Rounds)
+	if r.Tolerance > 0 {
+		fmt.Fprintf(&b, "Only ckpt rounds the numbers, within %v.\n", r.Tolerance)
+	}
+	if r.RelativeTolerance > 0 {
+		fmt.Fprintf(&b, "Only ckpt rounds the numbers, within %v of their range.\n", r.RelativeTolerance)
+	}
 	if r.Readers > 0 {
 		fmt.Fprintf(&b, "The reshaped restart is on %d ranks.\n", r.Readers)
 	}

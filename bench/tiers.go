@@ -64,7 +64,7 @@ func (c Config) tierSpecs() (all []spec) {
 		for _, name := range c.Schemes {
 			scheme, _ := nodelocal.ParseScheme(name) // Validate reports it
 			for _, suffix := range []string{"", "-async"} {
-				e := spec{name: fmt.Sprintf("tier%d-%s%s", i+1, name, suffix), byDefault: true, background: suffix != "", nodes: scheme.Parity + 1}
+				e := spec{name: fmt.Sprintf("tier%d-%s%s", i+1, name, suffix), byDefault: true, tolerant: true, background: suffix != "", nodes: scheme.Parity + 1}
 				e.open = func(s environment) (contender, error) { return openTiered(s, dir, name, e.background) }
 				all = append(all, e)
 			}
@@ -82,7 +82,7 @@ type tiered struct {
 func openTiered(s environment, dir, scheme string, background bool) (contender, error) {
 	run, name := filepath.Base(filepath.Dir(s.dir)), filepath.Base(s.dir)
 	t := &tiered{
-		library: library{environment: s, vars: s.state.vars(), background: background},
+		library: library{environment: s, background: background},
 		local:   dir + "/" + run + "-" + strings.ReplaceAll(name, ":", ""), // a colon would separate tiers
 	}
 	// Check that the tier exists, because the store would create a missing one, and would skip one

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: lint-python.sh
 #
-# Runs the pinned ruff and mypy of conda.sh on the Python package and its example.
+# Runs the pinned ruff and mypy of conda.sh on the Python package, its example and the scripts.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,6 +10,6 @@ if ! command -v micromamba >/dev/null; then
 	exit 0
 fi
 bin=$(scripts/conda.sh pylint)/bin
-"$bin/ruff" check --no-cache --config python/pyproject.toml python examples/python
-"$bin/ruff" format --no-cache --config python/pyproject.toml --diff python examples/python
-"$bin/mypy" --cache-dir bin/.mypy-cache --config-file python/pyproject.toml python/src/ckpt examples/python
+"$bin/ruff" check --no-cache --config python/pyproject.toml python examples/python scripts
+"$bin/ruff" format --no-cache --config python/pyproject.toml --diff python examples/python scripts
+"$bin/mypy" --cache-dir bin/.mypy-cache --config-file python/pyproject.toml python/src/ckpt examples/python scripts

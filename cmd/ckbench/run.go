@@ -60,6 +60,8 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 	f.StringVar(&c.Field.Path, "field", "", "`file` of little-endian numbers to fill the state with; it selects the raw workload")
 	f.StringVar(&o.shape, "shape", "", "`sizes` of that file's row-major array, such as 16x128x128")
 	f.StringVar(&c.Field.Type, "type", "float64", "`type` of its numbers: float32 or float64")
+	f.Float64Var(&c.Tolerance, "tolerance", 0, "let ckpt round the numbers within this absolute `bound`; the other contenders stay exact")
+	f.Float64Var(&c.RelativeTolerance, "relative-tolerance", 0, "the same, as a `share` of each variable's range")
 	f.DurationVar(&c.Solver, "solver", 0, "measure what saves take from a solver that computes for this `time` from the start of each")
 	f.StringVar(&o.size, "size", "128MiB", "`bytes` per rank over all variables; K, M and G are powers of 1024")
 	f.IntVar(&c.Vars, "vars", 1, "number of variables")
@@ -82,6 +84,9 @@ func (o *runOptions) configs(cmd *cobra.Command, ranks int) ([]bench.Config, err
 	}
 	if (c.Field.Path == "") != (o.shape == "") {
 		return nil, usage(errors.New("--field and --shape need each other"))
+	}
+	if f := cmd.Flags(); f.Changed("tolerance") && c.Tolerance == 0 || f.Changed("relative-tolerance") && c.RelativeTolerance == 0 {
+		return nil, usage(errors.New("a tolerance must be positive and finite, not 0"))
 	}
 	c.Field.Type = clean(c.Field.Type)
 	for _, word := range strings.FieldsFunc(clean(o.shape), func(r rune) bool { return strings.ContainsRune("x, ", r) }) {
