@@ -114,7 +114,8 @@ func (f *fit) chooseOrder(v *volume, multiples []int32, regular []byte) (origin 
 		}
 		return at, varies || multiples[at-maxRowOrder] != multiples[at]
 	})
-	if v.order = 1; len(f.places) < dotStep {
+	v.order = 1
+	if len(f.places) < dotStep {
 		return 0
 	}
 	// Each place has a window of cells for each series, whose differences are taken in turn.
@@ -131,7 +132,8 @@ func (f *fit) chooseOrder(v *volume, multiples []int32, regular []byte) (origin 
 			few[i] = window[maxRowOrder]
 		}
 		typical := int32(0)
-		if slices.Sort(few[:]); order == 0 || few[0] > 0 || few[len(few)-1] < 0 {
+		slices.Sort(few[:])
+		if order == 0 || few[0] > 0 || few[len(few)-1] < 0 {
 			typical = few[len(few)/2]
 		}
 		windows := f.windows
@@ -245,7 +247,8 @@ func (f *fit) solve(allowed func(neighbour) bool, cells, shift int) (s solution)
 		}
 		c := open[best]
 		open, left = slices.Delete(open, best, best+1), left-gain
-		if s.chosen[k], goal = c, goal/(1+worthwhile); left < goal {
+		s.chosen[k], goal = c, goal/(1+worthwhile)
+		if left < goal {
 			s.taps, goal = k+1, left
 		}
 		lower[c][k] = math.Sqrt(variance[c])

@@ -104,7 +104,8 @@ func (p *groupParts) pack(groups [][groupSize]uint32) {
 			all |= u
 		}
 		width := bits.Len32(all)
-		if p.widths[i] = byte(width); width == 0 {
+		p.widths[i] = byte(width)
+		if width == 0 {
 			continue
 		}
 		f, tops := groupForms[width], uint64(0)
@@ -155,7 +156,8 @@ func (d *groupDecoder) decode(residuals []uint32, r *format.Reader, planes *plan
 	}
 	rows := (lowBits + 31) / 32
 	copy(elem.Bytes(resize(&d.rows, rows+2)), r.Bytes(rows*groupSize*4))
-	if d.bit = 0; r.Err() == nil {
+	d.bit = 0
+	if r.Err() == nil {
 		d.unpack(view[[groupSize]uint32](elem.Bytes(residuals[:groups*groupSize])))
 	}
 }

@@ -173,7 +173,8 @@ func (d *planesDecoder) decodeMasked(column []byte, r *format.Reader, word int) 
 func (d *planesDecoder) decodeBitmap(bitmap []byte, r *format.Reader, words int) int {
 	lag := r.Int()
 	d.decodeColumn(bitmap, r, 1, 0)
-	if xorEarlier(bitmap, bitmap, lag); marksPast(bitmap, words) {
+	xorEarlier(bitmap, bitmap, lag)
+	if marksPast(bitmap, words) {
 		r.Fail(fmt.Errorf("bitmap marks words past %d", words))
 	}
 	if r.Err() != nil {

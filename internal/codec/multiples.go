@@ -233,7 +233,8 @@ func (d *multiplesDecoder) decodeLows(r *format.Reader, origin int32, planes *pl
 	d.stencils.read(r, &d.volume)
 	count := d.residuals()
 	residuals, number := view[uint32](elem.Bytes(last[d.cells-count:])), 0
-	if d.groups.decode(residuals[:count], r, planes); r.Err() != nil {
+	d.groups.decode(residuals[:count], r, planes)
+	if r.Err() != nil {
 		return lows
 	}
 	for row, runs := range d.eachRow() {

@@ -38,7 +38,8 @@ func (p *palette) add(colour int32) bool {
 
 // sparse reports whether the colours so far leave most of their range empty.
 func (p *palette) sparse() bool {
-	if slices.Sort(p.colours); len(p.colours) < 2 {
+	slices.Sort(p.colours)
+	if len(p.colours) < 2 {
 		return false
 	}
 	gaps := 0

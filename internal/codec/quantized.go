@@ -95,7 +95,8 @@ func (e *quantizedEncoder) divide(src []byte, s Shape) (elem int) {
 			word := min(gap&-gap, 4) // Two int32 are worse off as one word than an int64 is as two.
 			add(field{word: word, count: gap / word})
 		}
-		if elem = r.End(); r.Count > 0 {
+		elem = r.End()
+		if r.Count > 0 {
 			add(field{r.Width, r.Count, true})
 		}
 	}
@@ -164,7 +165,8 @@ func (d *quantizedDecoder) decode(dst, src []byte, planes *planesDecoder) error 
 			r.Fail(fmt.Errorf("invalid field of kind %#x", first))
 			break
 		}
-		if f.count = readNumber(r, (elem-offset)/f.word); r.Err() != nil {
+		f.count = readNumber(r, (elem-offset)/f.word)
+		if r.Err() != nil {
 			break
 		}
 		column := dst

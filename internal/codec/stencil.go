@@ -102,7 +102,8 @@ func (s *stencils) write(w *writer, v *volume) {
 }
 
 func (s *stencils) read(r *format.Reader, v *volume) {
-	if s.shift = r.Int(); s.shift > maxShift {
+	s.shift = r.Int()
+	if s.shift > maxShift {
 		r.Fail(fmt.Errorf("a stencil has the shift %d", s.shift))
 	}
 	for class := range s.weights {

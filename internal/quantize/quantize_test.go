@@ -190,7 +190,8 @@ func TestWhatGainsNothingStaysExact(t *testing.T) {
 func TestAnAbsoluteToleranceNeedsFewNumbers(t *testing.T) {
 	for _, relative := range []bool{false, true} {
 		s := NewSurvey(elem.Float64, Tolerance{1e-3, relative})
-		if s.Add(elem.Bytes([]float64{0.1, 0.7})); s.Done() == relative {
+		s.Add(elem.Bytes([]float64{0.1, 0.7}))
+		if s.Done() == relative {
 			t.Errorf("relative: %v, done: %v", relative, s.Done())
 		}
 	}

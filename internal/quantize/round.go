@@ -25,7 +25,8 @@ func NewRounder(t *layout.Type, bound, quantum float64) *Rounder {
 	if quantum >= 0x1p-126 {
 		r.limit32 = float32(min(0x1p22*quantum, Fill))
 	}
-	if r.bound32 = float32(min(r.bound64, Fill)); float64(r.bound32) > r.bound64 {
+	r.bound32 = float32(min(r.bound64, Fill))
+	if float64(r.bound32) > r.bound64 {
 		r.bound32 = math.Nextafter32(r.bound32, 0)
 	}
 	return r

@@ -31,7 +31,8 @@ func appendRuns(runs []Run, t *layout.Type, offset int) []Run {
 		if len(inner) == 0 || t.Len == 0 {
 			return runs
 		}
-		if r = inner[0]; r.Width*r.Count == t.Elem.Size {
+		r = inner[0]
+		if r.Width*r.Count == t.Elem.Size {
 			r = Run{offset, r.Width, r.Count * t.Len}
 			break
 		}

@@ -40,8 +40,8 @@ func Tolerate(t team.Team, arrays []layout.Array, sources []Source, tolerances m
 	for k, i := range order {
 		a := &arrays[i]
 		bound, quantum := tolerances[i].Resolve(a.Type, quantize.ReadExtent(extents[k*quantize.ExtentWords:]))
-		if a.Tolerance > 0 && quantum <= a.Quantum {
-			continue // A finer grid would add error, and save nothing.
+		if a.Tolerance > 0 && (quantum <= a.Quantum || quantum > 2*bound) {
+			continue // The numbers are at least as coarse as this bound would make them.
 		}
 		a.Tolerance, a.Quantum = min(a.Tolerance+bound, math.MaxFloat64), quantum
 		if quantum > 0 {
