@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/quantize"
 	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -79,6 +81,9 @@ func (f *field) variable(prefix string) (v vars.Var) {
 	for _, attr := range f.attrs {
 		v = v.Attr(attr[0], attr[1])
 	}
+	if f.tolerance != nil {
+		v = v.Tolerance(*f.tolerance)
+	}
 	for _, name := range f.modifiers {
 		v = modifiers[name](v)
 	}
@@ -103,6 +108,7 @@ type field struct {
 	kind      layout.Kind
 	value     reflect.Value // which can be set, and has a type that suits the kind
 	modifiers []string
+	tolerance *quantize.Tolerance
 
 	shape, low, high []int
 	box              layout.Box
@@ -164,6 +170,10 @@ func (f *field) apply(options string, s reflect.Value, members []elem.Member) er
 			f.attrs = append(f.attrs, [2]string{key, name})
 		case refers && strings.HasPrefix(key, "attr."):
 			f.attrs = append(f.attrs, [2]string{attr, name})
+		case key == "tolerance" || key == "relative_tolerance":
+			if err := f.tolerate(name, key != "tolerance"); err != nil {
+				return fmt.Errorf("%s=%s: %w", key, name, err)
+			}
 		case refers:
 			keys, names = append(keys, key), append(names, name)
 		case isKind && f.kind != "":
@@ -174,7 +184,7 @@ func (f *field) apply(options string, s reflect.Value, members []elem.Member) er
 			f.modifiers = append(f.modifiers, key)
 		case key != "":
 			return fmt.Errorf("unknown option %q: the kinds are value, local, array, rows, keyed, blocks and struct, "+
-				"and the modifiers optional, partial, sparse and float32", option)
+				"and the modifiers optional, partial, sparse, float32, tolerance= and relative_tolerance=", option)
 		}
 	}
 	f.kind = cmp.Or(f.kind, layout.KindValue)
@@ -186,6 +196,19 @@ func (f *field) apply(options string, s reflect.Value, members []elem.Member) er
 			return fmt.Errorf("%s=%s: %w", key, names[i], err)
 		}
 	}
+	return nil
+}
+
+// tolerate gives f the tolerance whose bound is in text.
+func (f *field) tolerate(text string, relative bool) error {
+	bound, err := strconv.ParseFloat(text, 64)
+	switch {
+	case err != nil:
+		return errors.New("it needs a number, such as 1e-6")
+	case f.tolerance != nil:
+		return errors.New("the field has a tolerance already")
+	}
+	f.tolerance = &quantize.Tolerance{Bound: bound, Relative: relative}
 	return nil
 }
 
@@ -201,7 +224,7 @@ func (f *field) checkKind(keys []string) error {
 			return fmt.Errorf("blocks needs a map[int64][]T, not %v", t)
 		}
 	case kindStruct:
-		if slices.ContainsFunc(f.modifiers, func(name string) bool { return name != "optional" }) || f.axes != nil || f.attrs != nil {
+		if slices.ContainsFunc(f.modifiers, func(name string) bool { return name != "optional" }) || f.axes != nil || f.attrs != nil || f.tolerance != nil {
 			return errors.New("the only modifier of a struct is optional")
 		}
 	}

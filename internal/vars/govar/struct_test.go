@@ -56,6 +56,18 @@ func TestStructRefusesWhatItCannotSave(t *testing.T) {
 		"the only modifier of a struct is optional": Struct(&struct {
 			A struct{} `ckpt:",struct,partial"`
 		}{}),
+		"tolerance=tiny: it needs a number": Struct(&struct {
+			A []float64 `ckpt:",rows,tolerance=tiny"`
+		}{}),
+		"positive and finite, not 0": Struct(&struct {
+			A []float64 `ckpt:",rows,relative_tolerance=0"`
+		}{}),
+		"has a tolerance already": Struct(&struct {
+			A []float64 `ckpt:",rows,tolerance=1,relative_tolerance=1"`
+		}{}),
+		"A: the only modifier of a struct": Struct(&struct {
+			A struct{} `ckpt:",struct,tolerance=1"`
+		}{}),
 		"the owner function is nil": Struct(&struct {
 			A []int          `ckpt:",rows,owner=B"`
 			B func(*int) int `ckpt:"-"`
