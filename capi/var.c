@@ -100,6 +100,14 @@ ckpt_var ckpt_record(ckpt_var var, int64_t index) {
 	return flagged(var, RECORD);
 }
 
+ckpt_var ckpt_tolerance(ckpt_var var, double bound) {
+	inside(&var)->tolerance = bound;
+	inside(&var)->flags &= ~RELATIVE;
+	return flagged(var, TOLERANCE);
+}
+
+ckpt_var ckpt_relative_tolerance(ckpt_var var, double share) { return flagged(ckpt_tolerance(var, share), RELATIVE); }
+
 ckpt_var ckpt_axes(ckpt_var var, const char *const *names) {
 	inside(&var)->axis_names = names;
 	return var;

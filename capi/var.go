@@ -13,6 +13,7 @@ import (
 	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/quantize"
 	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -105,6 +106,9 @@ func (d *description) modify(v vars.Var) vars.Var {
 	}
 	if d.has(C.FLOAT32) {
 		v = v.Float32()
+	}
+	if d.has(C.TOLERANCE) {
+		v = v.Tolerance(quantize.Tolerance{Bound: float64(d.tolerance), Relative: d.has(C.RELATIVE)})
 	}
 	if d.axis_names != nil || d.attrs != nil || d.has(C.GRID) {
 		v = v.Describe(d.describe)

@@ -19,6 +19,8 @@ enum flag {
 	UNPACKED = 1 << 11,
 	RECORD = 1 << 12,
 	GRID = 1 << 13,
+	TOLERANCE = 1 << 14,
+	RELATIVE = 1 << 15, // the tolerance is a share of the range
 };
 
 // MAGIC tells a variable that was built from memory that never was.
@@ -48,6 +50,8 @@ typedef struct __attribute__((may_alias)) {
 
 	const char *const *axis_names, *const *attrs;
 	const double *origin, *spacing;
+
+	double tolerance;
 } description;
 
 // Go cannot call a pointer to a C function.

@@ -136,6 +136,8 @@ contains
     if (b%var%optional) c = c_optional(c)
     if (b%var%partial) c = c_partial(c)
     if (b%var%float32) c = c_float32(c)
+    if (b%var%accuracy == absolute) c = c_tolerance(c, b%var%tolerance)
+    if (b%var%accuracy == relative) c = c_relative_tolerance(c, b%var%tolerance)
     if (b%var%unpacked) c = c_unpacked(c)
     if (b%var%record /= 0) c = c_record(c, int(merge(b%var%record - 1, b%var%record, b%var%record > 0), c_int64_t))
     if (b%var%lead /= '') c = c_follow(c, c_loc(b%var%lead))

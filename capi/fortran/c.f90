@@ -151,6 +151,16 @@ module ckpt_c
       import
       type(c_var), value :: var
     end function
+    type(c_var) function c_tolerance(var, bound) bind(C, name='ckpt_tolerance')
+      import
+      type(c_var), value :: var
+      real(c_double), value :: bound
+    end function
+    type(c_var) function c_relative_tolerance(var, share) bind(C, name='ckpt_relative_tolerance')
+      import
+      type(c_var), value :: var
+      real(c_double), value :: share
+    end function
     type(c_var) function c_unpacked(var) bind(C, name='ckpt_unpacked')
       import
       type(c_var), value :: var

@@ -26,6 +26,7 @@ module ckpt
 
   public :: ckpt_type, ckpt_struct, ckpt_field, ckpt_typed, CKPT_UINT8, CKPT_UINT16, CKPT_UINT32, CKPT_UINT64
   public :: ckpt_var, ckpt_array, ckpt_rows, ckpt_keyed, ckpt_value, ckpt_string, ckpt_text, ckpt_describe
+  public :: ckpt_tolerance, ckpt_relative_tolerance
 
   public :: ckpt_store, ckpt_open, ckpt_close, ckpt_save, ckpt_save_async, ckpt_wait, ckpt_flush, ckpt_restore, ckpt_import
   public :: ckpt_unpacked, ckpt_record

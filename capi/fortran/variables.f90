@@ -11,6 +11,10 @@ module ckpt_variables
     enumerator :: unbuilt, array_kind, rows_kind, keyed_kind, value_kind, string_kind
   end enum
 
+  enum, bind(C)
+    enumerator :: exact, absolute, relative
+  end enum
+
   ! Holds a string of deferred length, which a restore can then reallocate. Fortran has no pointer
   ! to an allocatable itself.
   type :: ckpt_text
@@ -39,6 +43,9 @@ module ckpt_variables
     logical :: has_from = .false.
     integer :: from = 0
 
+    integer :: accuracy = exact
+    real(c_double) :: tolerance = 0
+
     logical :: unpacked = .false.
     integer :: record = 0 ! which stands for the whole dataset
 
@@ -63,6 +70,16 @@ module ckpt_variables
   ! is saved without its trailing blanks, and a ckpt_text exactly.
   interface ckpt_string
     module procedure fixed_string, deferred_string
+  end interface
+
+  ! A save may round each finite floating-point number of a variable by up to a bound.
+  interface ckpt_tolerance
+    module procedure tolerance32, tolerance64
+  end interface
+
+  ! The same, with a share of the variable's range over all ranks.
+  interface ckpt_relative_tolerance
+    module procedure relative_tolerance32, relative_tolerance64
   end interface
 
 contains
@@ -100,6 +117,33 @@ contains
     v = var
     v%record = index
     if (index == 0) call refuse(v%data, 'the first record is 1, not 0')
+  end function
+
+  type(ckpt_var) function tolerance64(var, bound) result(v)
+    type(ckpt_var), intent(in) :: var
+    real(c_double), intent(in) :: bound
+    v = var
+    v%accuracy = absolute
+    v%tolerance = bound
+  end function
+
+  type(ckpt_var) function tolerance32(var, bound) result(v)
+    type(ckpt_var), intent(in) :: var
+    real(c_float), intent(in) :: bound
+    v = tolerance64(var, real(bound, c_double))
+  end function
+
+  type(ckpt_var) function relative_tolerance64(var, share) result(v)
+    type(ckpt_var), intent(in) :: var
+    real(c_double), intent(in) :: share
+    v = tolerance64(var, share)
+    v%accuracy = relative
+  end function
+
+  type(ckpt_var) function relative_tolerance32(var, share) result(v)
+    type(ckpt_var), intent(in) :: var
+    real(c_float), intent(in) :: share
+    v = relative_tolerance64(var, real(share, c_double))
   end function
 
   subroutine set_name(field, name, data)

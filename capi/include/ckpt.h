@@ -217,6 +217,14 @@ ckpt_var ckpt_partial(ckpt_var var);
 ckpt_var ckpt_float32(ckpt_var var);
 
 /*
+ * A save may round each finite floating-point number by up to bound, or by a share of the variable's
+ * range over all ranks. All ranks give the same positive number, and the last call counts. They do
+ * not apply to values, and exclude ckpt_float32. docs/tolerance.md has the guarantee.
+ */
+ckpt_var ckpt_tolerance(ckpt_var var, double bound);
+ckpt_var ckpt_relative_tolerance(ckpt_var var, double share);
+
+/*
  * These describe a variable to people and to other programs. All ranks that save it must describe it
  * alike, and a restore ignores them. Each replaces what an earlier call has set, and only points to
  * its arguments.

@@ -103,6 +103,30 @@ class Store(Case):
             store.save(1, {"s": ckpt.array(np.full(1, 0.1), [6], [2 * rank], sparse=True, float32=True)})
         self.assert_same(ckpt.read(self.path)["s"][:], np.array([0.1, 0] * 3, np.float32))
 
+    def test_tolerances(self):
+        u, p = np.linspace(0.125, 8.125, 30), np.zeros(2, PARTICLE)
+        mine, p["id"], p["pos"] = u[10 * rank :][:10], 7, rank + 0.125
+        state = {
+            "u": ckpt.array(mine, [30], [10 * rank], tolerance=np.float32(0.25)),
+            "k": ckpt.keyed(np.arange(10) + 10 * rank, mine, relative_tolerance=1 / 64),
+            "p": ckpt.rows(p, tolerance=1),
+            "exact": ckpt.rows(mine),
+        }
+        with self.open() as store:
+            for bad in 0, -1, np.nan, True, "0.5", [0.5], 1j, 0.25:
+                with self.assertRaisesRegex(ckpt.MismatchError, "tolerance"):
+                    store.save(1, {"x": ckpt.rows(mine, tolerance=bad if rank == 1 else 0.5)})
+            with self.assertRaisesRegex(ckpt.MismatchError, "both"):
+                store.save(1, {"x": ckpt.rows(mine, tolerance=1, relative_tolerance=1)})
+            store.save(1, state)
+        c = ckpt.read(self.path)
+        self.assertEqual([c.description(name).tolerance for name in state], [0.25, 0.125, 1, 0])
+        self.assertEqual([x.tolerance for x in (c["k"], c["p"], c["p"]["pos"], c["p"]["id"])], [0.125, 1, 1, 0])
+        for name in "u", "k":
+            self.assertTrue(0 < abs(c[name][:] - u).max() <= c[name].tolerance, name)
+        self.assert_same(c["p"]["id"][:], np.full(6, 7))
+        self.assert_same(c["exact"][:], u)
+
     def test_a_record_array_may_have_a_field_called_mask(self):
         cells = np.ones(2, [("mask", "?")])
         with self.open() as store:

@@ -25,6 +25,11 @@ class Backend(Case):
         got = {name: variable.values.item() for name, variable in ds.variables.items()}
         self.assertEqual(got, {"n.id_": 1, "n.id": 2, "n.mass_": 3, "n.mass": 4, "step": 1})
 
+    def test_tolerance(self):
+        ds = xarray.open_dataset(sample("rounded"), engine="ckpt")
+        self.assertEqual((ds["p.X"].attrs, ds["p.ID"].attrs), ({"units": "m", "ckpt_tolerance": 0.25}, {"units": "m"}))
+        self.assert_same(ds["p.X"].values, np.arange(1000.0))
+
     def test_descriptions(self):
         ds = xarray.open_dataset(sample("described"), engine="ckpt")
         got = {name: " ".join(variable.dims) for name, variable in ds.items()}

@@ -103,6 +103,11 @@ func TestFortranRowsValuesAndFiles(t *testing.T) {
 	expectNumbered(t, c, "x", "", shape, func(v int) [3]float64 { return [3]float64{0.1 * float64(v), -0.5 * float64(v), float64(v)} })
 	expectNumbered(t, c, "marked", "bool", shape, func(v int) bool { return v%2 == 0 })
 	expectNumbered(t, c, "flow", "", shape, func(v int) [2]float32 { return [2]float32{-0.5 * float32(v), float32(v)} })
+	for _, a := range c.Arrays() {
+		if want := map[string]float64{"absolute": 0.25, "relative": 2}[a.Name]; a.Part == layout.PartData && a.Tolerance != want {
+			t.Errorf("%s has the tolerance %v, want %v", a.Name, a.Tolerance, want)
+		}
+	}
 	var matrix [2][3]int32
 	check(t, restart.ReadValue(&matrix, c, "matrix"))
 	if matrix != [2][3]int32{{1, 2, 3}, {4, 5, 6}} {

@@ -82,6 +82,7 @@ func samples(t testing.TB) []string {
 		saveSmallSample(t, filepath.Join(dir, "small"))
 		saveClashingSample(t, filepath.Join(dir, "clashing"))
 		saveDescribedSample(t, filepath.Join(dir, "described"))
+		saveRoundedSample(t, filepath.Join(dir, "rounded"))
 		saveLargeSample(t, filepath.Join(dir, "large"), ckpt.CompressNone)
 	})}
 }
@@ -149,6 +150,22 @@ func saveDescribedSample(t testing.TB, dir string) {
 		ramp("v", 2, 4).Axes("y", "x"), ramp("w", 3).Axes("x").Grid([]float64{5}, []float64{1}), ramp("z", 4).Axes("z"),
 		ckpt.Array[int8]("ocean", nil, []int{1 << 40}, layout.Whole([]int{0})).Sparse().Grid([]float64{0}, []float64{1}),
 		ckpt.Rows("pos", &[][3]float64{{1, 2, 3}}).Axes("particle"), ckpt.Value("time", new(2.5)).Attr("units", "s")))
+	check(t, store.Close())
+}
+
+// saveRoundedSample saves 1,000 rows with a tolerance.
+func saveRoundedSample(t testing.TB, dir string) {
+	type row struct {
+		X  float64
+		ID int64
+	}
+	rows := make([]row, 1000)
+	for i := range rows {
+		rows[i] = row{float64(i) + 0.125, int64(i)}
+	}
+	store, err := ckpt.Open(dir, ckpt.Options{})
+	check(t, err)
+	check(t, store.Save(1, ckpt.Rows("p", &rows).Tolerance(0.25).Attr("units", "m")))
 	check(t, store.Close())
 }
 

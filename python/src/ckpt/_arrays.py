@@ -59,6 +59,11 @@ class Array:
         return self._cells.description.attrs
 
     @property
+    def tolerance(self) -> float:
+        """The most by which a floating-point number may differ from the program's, or 0 if all are exact."""
+        return self._cells.description.tolerance if _holds_floats(self.dtype) else 0.0
+
+    @property
     def sparse(self) -> bool:
         """Whether the array may have holes, which read as zero."""
         return self._cells.sparse
@@ -98,6 +103,10 @@ class Array:
 
     def __repr__(self) -> str:
         return f"<ckpt.{type(self).__name__} {self.name!r}: {self.dtype} {self.shape}>"
+
+
+def _holds_floats(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "fc" or any(_holds_floats(dtype[name].base) for name in dtype.names or ())
 
 
 def damage(array: Array, problem: str) -> CorruptError:

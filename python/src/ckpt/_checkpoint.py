@@ -82,7 +82,7 @@ class Checkpoint(Mapping[str, Any]):
         raise VersionError(f"checkpoint needs a newer ckpt: variable {name!r} is of the kind {kind!r}")
 
     def description(self, name: str) -> Description:
-        """Returns the axes, the grid and the attributes that a variable of any kind was saved with."""
+        """Returns the axes, the grid, the attributes and the tolerance that a variable of any kind was saved with."""
         if name not in self.variables:
             raise KeyError(name)
         return description_of(self._stored[name, ""][1])

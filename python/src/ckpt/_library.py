@@ -89,6 +89,7 @@ _SAVING: dict[str, tuple[Any, ...]] = {
     "attrs": (CVar, CVar, _P),
     "from": (CVar, CVar, c_int),
     **dict.fromkeys(("sparse", "local", "optional", "partial", "float32"), (CVar, CVar)),
+    **dict.fromkeys(("tolerance", "relative_tolerance"), (CVar, CVar, c_double)),
     "open_handle": (c_int, c_int32, c_char_p, _P, _P),
     **dict.fromkeys(("close", "wait", "flush"), (c_int, _P)),
     **dict.fromkeys(("save", "save_async"), (c_int, _P, c_int64, _P, c_int)),

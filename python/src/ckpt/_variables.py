@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ctypes import byref, c_int64, c_void_p
 from dataclasses import dataclass, replace
 from functools import partial as bind
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -45,12 +45,15 @@ class Var:
     optional: A restore leaves the variable as it is if the checkpoint lacks it.
     partial: A restore may leave out stored cells or ids that no rank asks for.
     float32: Numbers of double precision are stored at single precision.
+    tolerance: A save may round each finite floating-point number by up to this much.
+    relative_tolerance: The same, as a share of the variable's range over all ranks.
     """
 
     data: Any
     _build: Callable[[Any, bytes, bool], _Built]  # takes the data, the name, and whether this is a restore
     _modifiers: dict[str, bool]
     _describe: Callable[[_Built], _Built] | None = None  # only a save calls it
+    _tolerances: tuple[float | None, float | None] = (None, None)  # absolute and relative
 
     def describe(
         self,
@@ -78,6 +81,8 @@ def array(
     optional: bool = False,
     partial: bool = False,
     float32: bool = False,
+    tolerance: float | None = None,
+    relative_tolerance: float | None = None,
 ) -> Var:
     """The caller's box of a global array, which begins at offset. A restore fills data in place.
 
@@ -86,25 +91,40 @@ def array(
     or has for each axis a number or a pair (before, after). The boxes of a sparse array may leave holes.
     """
     modifiers = {"sparse": sparse, "optional": optional, "partial": partial, "float32": float32}
-    return Var(data, bind(_array, shape, offset, halo), modifiers)
+    return Var(data, bind(_array, shape, offset, halo), modifiers, _tolerances=(tolerance, relative_tolerance))
 
 
-def rows(data: NDArray[Any], *, optional: bool = False, float32: bool = False) -> Var:
+def rows(
+    data: NDArray[Any],
+    *,
+    optional: bool = False,
+    float32: bool = False,
+    tolerance: float | None = None,
+    relative_tolerance: float | None = None,
+) -> Var:
     """A list along the first axis, whose length varies by rank and step. A restore returns a new array.
 
     That has the rank's own rows or, on another number of ranks, an even part of all.
     """
-    return Var(data, _rows, {"optional": optional, "float32": float32})
+    return Var(data, _rows, {"optional": optional, "float32": float32}, _tolerances=(tolerance, relative_tolerance))
 
 
 def keyed(
-    ids: ArrayLike, data: NDArray[Any], *, optional: bool = False, partial: bool = False, float32: bool = False
+    ids: ArrayLike,
+    data: NDArray[Any],
+    *,
+    optional: bool = False,
+    partial: bool = False,
+    float32: bool = False,
+    tolerance: float | None = None,
+    relative_tolerance: float | None = None,
 ) -> Var:
     """One value for each global id: data[i] belongs to ids[i]. A restore fills data in place.
 
     Each id is saved by one rank, once. At a restore, several ranks may ask for it.
     """
-    return Var(data, bind(_keyed, ids), {"optional": optional, "partial": partial, "float32": float32})
+    modifiers = {"optional": optional, "partial": partial, "float32": float32}
+    return Var(data, bind(_keyed, ids), modifiers, _tolerances=(tolerance, relative_tolerance))
 
 
 def value(data: Value, *, optional: bool = False) -> Var:
@@ -256,6 +276,17 @@ def _described(dims: Any, origin: Any, spacing: Any, attrs: Any, built: _Built) 
     return built._replace(var=var, memory=(built.memory, names, texts, grid))
 
 
+def _tolerating(var: CVar, bound: Any, share: Any) -> CVar:
+    if bound is None and share is None:
+        return var
+    if bound is not None and share is not None:
+        raise ValueError("it cannot have both a tolerance and a relative tolerance")
+    modify, number = (library().ckpt_tolerance, bound) if share is None else (library().ckpt_relative_tolerance, share)
+    if np.ndim(number) or np.asarray(number).dtype.kind not in "iuf":  # True would be a bound of 1.
+        raise TypeError(f"a tolerance is a real number, not {number!r}")
+    return cast("CVar", modify(var, float(number)))
+
+
 def _is_boxes(given: object) -> bool:
     return isinstance(given, list) and all(isinstance(item, Var) for item in given)
 
@@ -307,7 +338,7 @@ class Variables:
             built = var._build(0.0 if grown else var.data, encoded, self._restoring)
             if var._describe and not self._restoring:
                 built = var._describe(built)
-            c_var = built.var
+            c_var = _tolerating(built.var, *var._tolerances)
             for modifier, wanted in var._modifiers.items():
                 c_var = getattr(lib, f"ckpt_{modifier}")(c_var) if wanted else c_var
             self._vars.append(c_var)

@@ -89,7 +89,9 @@ def _leaves(name: str, data: Array | NDArray[Any]) -> Iterator[tuple[str, Array 
         yield from _leaves(f"{name}.{field}", data[field])
 
 
-def _variable(data: Array | NDArray[Any], leading: tuple[str, ...], attrs: dict[str, str]) -> xarray.Variable:
+def _variable(data: Array | NDArray[Any], leading: tuple[str, ...], attrs: dict[str, Any]) -> xarray.Variable:
+    if isinstance(data, Array) and data.tolerance:
+        attrs = attrs | {"ckpt_tolerance": data.tolerance}
     lazy = indexing.LazilyIndexedArray(_Lazy(data)) if isinstance(data, Array) else data
     return xarray.Variable(default_dims(data.shape, leading), lazy, attrs)
 

@@ -206,9 +206,12 @@ static void save_kinds(void) {
 	padded.a = 1, padded.b = 2;
 	char name[8], *text = "a\0b";
 	sprintf(name, "r%d", rank);
+	FAILS(ckpt_save(store, 1, LIST(ckpt_tolerance(ckpt_keyed("k", CKPT_FLOAT64, ids, speeds, count), rank))), CKPT_ERR_MISMATCH, "positive and finite");
 	OK(ckpt_save(store, 1, LIST(
 		ckpt_rows_in("atoms", type, atoms, 200, &count), ckpt_follow(ckpt_rows_in("speeds", CKPT_FLOAT64, speeds, 200, &count), "atoms"),
 		ckpt_float32(ckpt_keyed("by id", CKPT_FLOAT64, ids, speeds, count)),
+		ckpt_tolerance(ckpt_relative_tolerance(ckpt_keyed("absolute", CKPT_FLOAT64, ids, speeds, count), 0.5), 0.25),
+		ckpt_relative_tolerance(ckpt_keyed("relative", CKPT_FLOAT64, ids, speeds, count), 0.001), // of about 1200
 		ckpt_sparse(ckpt_array("holes", CKPT_INT32, &rank, 1, AXES(6), AXES(2 * rank), AXES(1))),
 		ckpt_value("padded", ckpt_struct(sizeof padded, (ckpt_field[]){{"a", 0, CKPT_INT8, 0}, {"b", 8, CKPT_INT64, 0}}, 2), &padded),
 		ckpt_local(ckpt_string("name", name, sizeof name)), ckpt_text("text", &text, &length))));
@@ -226,7 +229,7 @@ static void *no_room(int64_t count, void *context) { return (void)count, context
 static void restore_kinds(void) {
 	ckpt_store *store = open_store(NULL);
 	struct atom *atoms = NULL;
-	double speeds[150], by_id[2];
+	double speeds[150], by_id[2], absolute[2], relative[2];
 	int64_t count = 0, speed_count = 0, length = 0, ids[] = {2199, 1000 + rank};
 	int32_t holes[6] = {-1, -1, -1, -1, -1, -1}, absent = 5;
 	char name[3], *text = NULL;
@@ -242,6 +245,7 @@ static void restore_kinds(void) {
 	OK(ckpt_restore(store, LIST(
 		lead, ckpt_follow(ckpt_rows_in("speeds", CKPT_FLOAT64, speeds, 150, &speed_count), "atoms"),
 		ckpt_partial(ckpt_keyed("by id", CKPT_FLOAT64, ids, by_id, 2)),
+		ckpt_partial(ckpt_keyed("absolute", CKPT_FLOAT64, ids, absolute, 2)), ckpt_partial(ckpt_keyed("relative", CKPT_FLOAT64, ids, relative, 2)),
 		ckpt_sparse(ckpt_array("holes", CKPT_INT32, holes, 1, AXES(6), AXES(0), AXES(6))),
 		ckpt_optional(ckpt_value("absent", CKPT_INT32, &absent)),
 		ckpt_from(ckpt_local(ckpt_string("name", name, sizeof name)), 2 - rank), ckpt_text("text", &text, &length)), NULL));
@@ -251,6 +255,10 @@ static void restore_kinds(void) {
 		CHECK(atoms[i].id == id && atoms[i].charge == (double)(id % 1000) / 2 && atoms[i].spin == 0 && speeds[i] == (double)id + 0.1);
 	}
 	CHECK(by_id[0] == (float)2199.1 && by_id[1] == (float)(1000.1 + rank) && absent == 5);
+	for (int i = 0; i < 2; i++) {
+		double error = fabs(relative[i] - (ids[i] + 0.1));
+		CHECK(absolute[i] == ids[i] && error > 0.001 && error <= 1.199);
+	}
 	CHECK(memcmp(holes, (int32_t[]){0, -1, 1, -1, 2, -1}, sizeof holes) == 0);
 	CHECK(strcmp(name, rank == 0 ? "r2" : "r1") == 0 && length == 3 && memcmp(text, "a\0b", 3) == 0);
 	free(atoms);

@@ -37,6 +37,7 @@ program lists
   logical, allocatable, target :: marked(:)
   integer, allocatable, target :: ids(:)
   real(real64), allocatable, target :: flow(:, :)
+  real(real64), target :: rough(total), coarse(total)
   integer, target :: n = 0, seed(2), matrix(3, 2)
   integer(int64), target :: atom_count = 0
   character(12), target :: word
@@ -64,6 +65,8 @@ contains
     state = [ckpt_rows('x', x, n, owner=by_height), ckpt_rows('marked', marked, n, follow='x  '), &
              ckpt_rows('atoms', ckpt_typed(atoms, c_loc(atoms), atom_type), atom_count, owner=by_id), &
              ckpt_keyed('flow', ids, flow, partial=.true., float32=.true.), ckpt_value('matrix   ', matrix), &
+             ckpt_tolerance(ckpt_rows('absolute', rough, n, follow='x'), 0.25), &
+             ckpt_relative_tolerance(ckpt_rows('relative', coarse, n, follow='x'), 0.125_real64), &
              ckpt_string('word', word), ckpt_string('exact', exact), ckpt_string('empty', empty), &
              ckpt_value('seed', seed, local=.true., from=mod(rank + 1, 2)), &
              ckpt_string('own', own, local=.true., from=mod(rank + 1, 2))]
@@ -81,6 +84,8 @@ contains
     marked(:n) = mod(ids, 2) == 0
     atoms(:n) = [(atom(i, 0.1_real64*i), i=first, last)]
     flow = x(2:, :n)
+    rough(:n) = ids + 0.125_real64
+    coarse(:n) = min(ids, 17) + 0.25_real64 ! whose range is 16
     matrix = reshape([1, 2, 3, 4, 5, 6], [3, 2])
     seed = [rank, 42]
     word = ' two words'
@@ -125,6 +130,8 @@ contains
     call check(n == size(mine) .and. all(same(x, positions(mine))) .and. all(marked .eqv. mod(mine, 2) == 0), 'the rows')
     call check(atom_count == n .and. all(atoms(:n)%id == mine) .and. all(same(atoms(:n)%charge, 0.1_real64*mine)), 'the atoms')
     call check(all(same(flow(1, :), -0.5_real64*ids)) .and. all(same(flow(2, :), 1.0_real64*ids)), 'the keyed data')
+    call check(all(same(rough(:n), 1.0_real64*mine)), 'the tolerance')
+    call check(all(same(coarse(:n), 4.0_real64*nint((min(mine, 17) + 0.25)/4))), 'the relative tolerance')
     call check(all(pack(matrix, .true.) == [1, 2, 3, 4, 5, 6]) .and. all(seed == [mod(rank + 1, 2), 42]), 'the values')
     call check(word == ' two words' .and. exact%chars//'.' == 'a'//achar(0)//'b  .' .and. allocated(empty%chars), 'the strings')
     call check(len(empty%chars) == 0 .and. own%chars//'.' == repeat('r', 3 + seed(1))//'.', 'the lengths')
