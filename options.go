@@ -21,8 +21,9 @@ const (
 	LayoutHDF5   Layout = "hdf5"   // one HDF5 file; import _ "github.com/ckpt-go/ckpt/shared/hdf5"
 )
 
-// A Compression says which chunks are compressed. Compression is always lossless, and any
-// setting restores what another has saved.
+// A Compression says which chunks are compressed. It loses nothing, and any setting restores
+// what another has saved. A variable with a [Var.Tolerance] is compressed whatever the setting,
+// except in [LayoutHDF5].
 type Compression string
 
 // The compressions.

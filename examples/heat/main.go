@@ -4,7 +4,8 @@
 //
 //	mpirun -n 4 heat -dir run -n 96 -steps 400 -every 50 -series peak.csv
 //
-// The time series has each step once, however often the program is restarted.
+// The time series has each step once, however often the program is restarted. With
+// -tolerance, checkpoints are smaller, but a restart changes the result a little.
 //
 // The exit status is 75 if the program has saved and stopped because of a signal or a deadline,
 // and wants to be run again. It is 0 if the program has finished or `ckpt halt` has stopped it, 1
@@ -30,6 +31,7 @@ var (
 	every = flag.Int("every", 50, "`steps` between checkpoints; 0 leaves that to CKPT_INTERVAL or CKPT_MTBF")
 
 	series = flag.String("series", "", "CSV `file` that gets the highest temperature of each step")
+	bound  = flag.Float64("tolerance", 0, "`bound` within which checkpoints hold the temperature; 0 is exact")
 )
 
 func main() {
@@ -81,6 +83,9 @@ func (s *solver) state() []ckpt.Var {
 	vars := []ckpt.Var{
 		ckpt.Array("u", s.u, s.shape, s.box).Halo(one, one),
 		ckpt.Value("time", &s.time),
+	}
+	if *bound != 0 {
+		vars[0] = vars[0].Tolerance(*bound)
 	}
 	if *series != "" {
 		vars = append(vars, ckpt.Appended("series", s.series))
