@@ -66,7 +66,7 @@ func (tol Tolerance) Resolve(t *layout.Type, all Extent) (bound, quantum float64
 	bound = tol.absolute(all)
 	quantum = quantumFor(partBound(t, bound))
 	switch {
-	case all.span() == 0 || quantum == 0:
+	case !all.varies() || quantum == 0:
 		return bound, 0
 	case all.grain > bound:
 		// These numbers are coarse already, as whole ones may be. Another grid would add digits.

@@ -160,7 +160,7 @@ func TestOnlyFloatsOfAStructChange(t *testing.T) {
 		t.Errorf("got the runs %v, want %v", got, want)
 	}
 	id := int64(math.Float64bits(1.3))
-	got, _, _ := saved(Tolerance{Bound: 0.708}, []body{{ID: id, X: [2]float64{1.1, -2.2}, Z: 0.3 + 3.3i, Parts: [2]part{{7, 4.4}, {-1, 5.9}}, Spin: 6.1}})
+	got, _, _ := saved(Tolerance{Bound: 0.708}, []body{{ID: id, X: [2]float64{1.1, -2.2}, Z: 0.3 + 3.3i, Parts: [2]part{{7, 4.4}, {-1, 5.9}}, Spin: 6.1}, {}})
 	if want := (body{ID: id, X: [2]float64{1, -2}, Z: 3i, Parts: [2]part{{7, 4}, {-1, 6}}, Spin: 6}); got[0] != want {
 		t.Errorf("got %v, want %v", got[0], want)
 	}
@@ -184,6 +184,16 @@ func TestWhatGainsNothingStaysExact(t *testing.T) {
 				t.Errorf("%s: got %v with %v", name, got, &tol)
 			}
 		}
+	}
+}
+
+func TestAConstantOfSeveralNumbersStaysExact(t *testing.T) {
+	z, land := complex(math.Pi, 2.1), complex(-1e34, math.NaN())
+	if got, _, _ := saved(Tolerance{Bound: 0.01}, []complex128{land, z}, nil, []complex128{z, z}); !same(got, []complex128{land, z, z, z}) {
+		t.Errorf("got %v", got)
+	}
+	if got, _, _ := saved(Tolerance{Bound: 0.01}, []complex128{z, z}, []complex128{-z}); got[0] == z {
+		t.Error("ranks with different constants were taken for one")
 	}
 }
 

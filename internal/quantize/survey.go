@@ -1,9 +1,12 @@
 package quantize
 
 import (
+	"bytes"
 	"math"
 	"math/bits"
 	"slices"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -12,16 +15,21 @@ import (
 type Extent struct {
 	low, high float64
 	grain     float64 // the largest power of two of which all are multiples
+	// These are the least and the greatest hash of an element. They tell a constant such as π+2i,
+	// whose numbers differ, from a variable that has a range.
+	lowHash, highHash float64
 }
+
+func (e Extent) varies() bool { return e.span() > 0 && e.lowHash < e.highHash }
 
 func (e Extent) span() float64 { return max(e.high-e.low, 0) }
 
 // ExtentWords is the length of an extent as integers.
-const ExtentWords = 3
+const ExtentWords = 5
 
 // Append appends e as integers. The maxima of those over all ranks give the extent of the whole.
 func (e Extent) Append(words []int64) []int64 {
-	for _, x := range [ExtentWords]float64{-e.low, e.high, -e.grain} {
+	for _, x := range [ExtentWords]float64{-e.low, e.high, -e.grain, -e.lowHash, e.highHash} {
 		words = append(words, ordered(int64(math.Float64bits(x))))
 	}
 	return words
@@ -30,7 +38,7 @@ func (e Extent) Append(words []int64) []int64 {
 // ReadExtent is the inverse of [Extent.Append].
 func ReadExtent(words []int64) Extent {
 	number := func(i int) float64 { return math.Float64frombits(uint64(ordered(words[i]))) }
-	return Extent{low: -number(0), high: number(1), grain: -number(2)}
+	return Extent{low: -number(0), high: number(1), grain: -number(2), lowHash: -number(3), highHash: number(4)}
 }
 
 // ordered turns the bits of numbers into integers that compare as the numbers do, and back.
@@ -48,7 +56,8 @@ type Survey struct {
 
 // NewSurvey returns an empty survey of elements of type t.
 func NewSurvey(t *layout.Type, tol Tolerance) *Survey {
-	return &Survey{Extent: Extent{low: Fill, high: -Fill, grain: maxQuantum}, tol: tol, floats: floats{t.Size, Runs(t)}}
+	empty := Extent{low: Fill, high: -Fill, grain: maxQuantum, lowHash: Fill, highHash: -Fill}
+	return &Survey{Extent: empty, tol: tol, floats: floats{t.Size, Runs(t)}}
 }
 
 // Done reports whether more elements would make no difference.
@@ -56,6 +65,7 @@ func (s *Survey) Done() bool { return s.fine && !s.tol.Relative }
 
 // Add takes in some elements.
 func (s *Survey) Add(data []byte) {
+	s.addHashes(data)
 	for width, run := range s.floats.in(data) {
 		for block := range slices.Chunk(run, 8<<10) {
 			if s.Done() {
@@ -66,6 +76,29 @@ func (s *Survey) Add(data []byte) {
 			} else {
 				add(s, view[float64](block), done/8)
 			}
+		}
+	}
+}
+
+// addHashes looks at elements until two are known to differ. It passes over those without any data.
+func (s *Survey) addHashes(data []byte) {
+	size := s.floats.size
+	if s.lowHash >= s.highHash && len(data) > size && bytes.Equal(data[size:], data[:len(data)-size]) {
+		data = data[:size]
+	}
+	for ; len(data) > 0 && s.lowHash >= s.highHash; data = data[size:] {
+		hash, low, high := uint64(0), Fill, -Fill
+		for _, r := range s.floats.runs {
+			run := data[r.Offset:r.End()]
+			hash = xxh3.HashSeed(run, hash)
+			if r.Width == 4 {
+				low, high = widen(low, high, view[float32](run))
+			} else {
+				low, high = widen(low, high, view[float64](run))
+			}
+		}
+		if low <= high {
+			s.lowHash, s.highHash = min(s.lowHash, float64(hash>>11)), max(s.highHash, float64(hash>>11))
 		}
 	}
 }
@@ -83,7 +116,7 @@ func add[F float](s *Survey, numbers []F, few int) {
 		}
 		last = x
 	}
-	s.fine = s.span() > 0 && s.grain <= s.tol.absolute(s.Extent) // which can only grow
+	s.fine = s.varies() && s.grain <= s.tol.absolute(s.Extent) // which can only grow
 }
 
 // widen extends a range to some numbers.
