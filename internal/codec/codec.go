@@ -71,15 +71,13 @@ func (e *Encoder) Encode(dst, src []byte, s Shape) (n int, id format.Codec) {
 			n, id, other = size, Quantized, resize(&e.spare, size)
 		}
 	}
-	if id != Quantized || e.quantized.doubtful {
+	wellQuantized := id == Quantized && !e.quantized.doubtful
+	if !wellQuantized {
 		if size, codec := e.planes.encode(other, src, s); size < n {
 			n, id = copy(dst, other[:size]), codec
 		}
 	}
-	if id == Quantized && n <= len(src)/32 { // Zstd finds repeats in any such chunk, and hardly ever wins.
-		return n, id
-	}
-	if frame, ok := e.zstd.encodeBelow(src, s, n); ok {
+	if frame, ok := e.zstd.encodeBelow(src, s, n, wellQuantized); ok {
 		n, id = copy(dst, frame), Zstd
 	}
 	if id == format.Raw {

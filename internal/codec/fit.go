@@ -20,8 +20,8 @@ const (
 	minSamples, maxSamples = 160, 512
 	dotStep                = 8 // the length of a series is a multiple of this
 
-	// A tap must save the bits that describe it, and some more in each cell for its time.
-	tapBits, tapBitsPerCell = 24, 0.004
+	// A tap must save the bits that describe it, and for its time a share of what the cells cost.
+	tapBits, tapShare = 24, 0.003
 )
 
 // A fit finds how to predict a volume from a sample of its cells.
@@ -65,9 +65,9 @@ func samplesFor(v *volume) int { return min(max(v.cells/64, minSamples), maxSamp
 // before them. Place returns the position of a cell, and whether there is anything to learn from it.
 func (f *fit) sample(v *volume, n, skip int, place func(row, x int) (int, bool)) {
 	f.places = f.places[:0]
-	for i := 0; i < 8*n && len(f.places) < n && len(v.runs) > 0; i++ {
+	for i := 0; i < 4*n && len(f.places) < n && len(v.runs) > 0; i++ {
 		r := v.runs[probe(i, len(v.runs))]
-		plane, y := int(r.row/int32(v.rows)%int32(v.planes)), int(r.row%int32(v.rows))
+		plane, y := v.position(int(r.row))
 		if plane < f.far.planes || y < f.far.rows || y == v.rows-1 && v.rows > 2 || int(r.to-r.from) <= skip {
 			continue
 		}
@@ -171,14 +171,17 @@ func (f *fit) cost(s solution) (cost int) {
 	return cost
 }
 
-// stencils returns those for a sheet. They are valid until the next call.
-func (f *fit) stencils(v *volume, sheet []int32) *stencils {
+// stencils sets the result to those for a sheet.
+func (f *fit) stencils(v *volume, sheet []int32) {
 	s := &f.result
 	f.nominate(v, reach, true)
-	f.sample(v, samplesFor(v), v.order, func(row, x int) (at int, varies bool) {
+	f.sample(v, samplesFor(v)*min(len(f.candidates), 1), v.order, func(row, x int) (at int, varies bool) {
 		at = row*v.stride() + margin + x
 		// To go by the entry itself would favour the ones that are hard to predict.
-		return at, slices.ContainsFunc(f.candidates, func(n neighbour) bool { return sheet[at+int(v.offset(n))] != 0 })
+		for i := 0; i < len(f.candidates) && !varies; i += 3 {
+			varies = sheet[at+int(v.offset(f.candidates[i]))] != 0
+		}
+		return at, varies
 	})
 	var largest uint32
 	f.gather(func(series []float64, n neighbour) {
@@ -199,12 +202,9 @@ func (f *fit) stencils(v *volume, sheet []int32) *stencils {
 		}
 		best := f.solve(func(n neighbour) bool { return v.has(class, n) }, cells, s.shift)
 		for k, candidate := range best.chosen[:best.taps] {
-			n := f.candidates[candidate]
-			s.neighbours[class] = append(s.neighbours[class], n)
-			s.weights[class] = append(s.weights[class], weight{v.offset(n), best.factors[k]})
+			s.add(v, class, f.candidates[candidate], best.factors[k])
 		}
 	}
-	return s
 }
 
 // A solution is some of the candidates, with their factors.
@@ -231,7 +231,7 @@ func (f *fit) solve(allowed func(neighbour) bool, cells, shift int) (s solution)
 		}
 	}
 	// Removing a share of the error saves 0.72 bits a cell for each, and chance alone removes 1/samples.
-	worthwhile := (tapBits/float64(cells)+tapBitsPerCell)/0.72 + 2/samples
+	worthwhile := tapBits/float64(cells)/0.72 + 2/samples
 	left := f.products[target][target] + samples/32 // Errors that small are rounded away.
 	// Some candidates help only together, so the search goes on a little beyond the last that paid.
 	patience, goal := min(cells/1024, maxPatience), left
@@ -247,7 +247,9 @@ func (f *fit) solve(allowed func(neighbour) bool, cells, shift int) (s solution)
 		}
 		c := open[best]
 		open, left = slices.Delete(open, best, best+1), left-gain
-		s.chosen[k], goal = c, goal/(1+worthwhile)
+		_, log := math.Frexp(left / samples)
+		bitsPerCell := max(float64(log)/2+2, 1)
+		s.chosen[k], goal = c, goal/(1+worthwhile+float64(tapShare/0.72*bitsPerCell))
 		if left < goal {
 			s.taps, goal = k+1, left
 		}

@@ -56,6 +56,9 @@ func goldens() []golden {
 		{"quantized-wide", Quantized, quantizedShape[float64](quantum, 2, 4, 12, 20), generate(len(walk), func(i int) float64 {
 			return float64(walk[i]>>4+1<<31) * quantum
 		})},
+		{"quantized-steps", Quantized, quantizedShape[float64](quantum, grid...), generate(len(walk), func(i int) float64 {
+			return float64(hash(i%20/4+i/20%12/2*5+i/720*30)>>50) * quantum
+		})},
 		{"quantized-structs", Quantized, quantizedShape[atom](quantum, 500), generate(500, func(i int) (a atom) {
 			a.ID, a.Kind, a.Mass = int64(3*i), int32(i/100), float32(1000*(hash(i)%3))*quantum
 			a.X = [3]float64{float64(i*i+bell(i)) * quantum, float64(hash(i)>>54) * quantum, math.Inf(1)}

@@ -20,16 +20,24 @@ const (
 
 // A groupForm tells how the groups of one width are stored. The assembly knows its layout.
 type groupForm struct {
-	stream  uint8 // from 1 to topBits, or 0 if the group is all zeros
-	topBits uint8 // that each residual takes in the stream: 0, 1, 2 or 4
-	lowBits uint8
-	_       uint8
+	stream   uint32 // from 1 to topBits, or 0 if the group is all zeros
+	topBits  uint32 // that each residual takes in the stream: 0, 1, 2 or 4
+	lowBits  uint32
+	topMask  uint32
+	lowMask  uint32
+	_        [3]uint32
+	position [groupSize / 2]uint32 // of each top within its half of the group
 }
 
 var groupForms = func() (forms [33]groupForm) {
-	for width := range uint8(len(forms)) {
-		stream := min(width, topBits)
-		forms[width] = groupForm{stream: stream, topBits: [...]uint8{0, 1, 2, 4, 4}[stream], lowBits: width - stream}
+	for width := range uint32(len(forms)) {
+		f := &forms[width]
+		f.stream = min(width, topBits)
+		f.topBits, f.lowBits = [...]uint32{0, 1, 2, 4, 4}[f.stream], width-f.stream
+		f.topMask, f.lowMask = 1<<f.topBits-1, 1<<f.lowBits-1
+		for k := range f.position {
+			f.position[k] = uint32(k) * f.topBits
+		}
 	}
 	return forms
 }()
@@ -47,13 +55,9 @@ const groupSlack = 8
 
 type groupEncoder struct{ groupParts }
 
-// encode writes residuals, which must have room for overshoot more. The lags are those of their axes.
-// It returns about how many bytes went to groups that are wide for the sake of few residuals.
-func (e *groupEncoder) encode(w *writer, residuals []uint32, lags []int, planes *planesEncoder) (wasted int) {
+// encode writes at least one residual, which must have room for overshoot more. The lags are those of their axes.
+func (e *groupEncoder) encode(w *writer, residuals []uint32, lags []int, planes *planesEncoder) {
 	n := (len(residuals) + groupSize - 1) / groupSize
-	if n == 0 {
-		return 0
-	}
 	clear(residuals[len(residuals) : n*groupSize])
 	groups := view[[groupSize]uint32](elem.Bytes(residuals[:n*groupSize]))
 	room := n*groupSize/2 + groupSlack
@@ -64,7 +68,6 @@ func (e *groupEncoder) encode(w *writer, residuals []uint32, lags []int, planes 
 		e.at[stream] = stream * room
 	}
 	e.pack(groups)
-	wasted = wastedBytes(groups, e.widths)
 	planes.encodeBytes(w, e.widths, lags, groupSize)
 	for stream := 1; stream <= topBits; stream++ {
 		for block := range slices.Chunk(e.tops[stream*room:e.at[stream]], blockWords) {
@@ -72,26 +75,6 @@ func (e *groupEncoder) encode(w *writer, residuals []uint32, lags []int, planes 
 		}
 	}
 	w.bytes(elem.Bytes(e.rows[:(e.bit+31)/32])...)
-	return wasted
-}
-
-// wastedBytes estimates the size of the wide groups that are mostly zeros, as they are where a
-// field is constant between jumps.
-func wastedBytes(groups [][groupSize]uint32, widths []byte) (bits int) {
-	step := len(groups)/256 | 1
-	for i := 0; i < len(groups); i += step {
-		if widths[i] < topBits {
-			continue
-		}
-		zeros := 0
-		for _, u := range groups[i] {
-			zeros += int((uint64(u) - 1) >> 63)
-		}
-		if zeros > groupSize/2 {
-			bits += groupSize * int(widths[i]-2)
-		}
-	}
-	return bits * step / 8
 }
 
 func (p *groupParts) pack(groups [][groupSize]uint32) {
@@ -108,14 +91,14 @@ func (p *groupParts) pack(groups [][groupSize]uint32) {
 		if width == 0 {
 			continue
 		}
-		f, tops := groupForms[width], uint64(0)
+		f, tops := &groupForms[width], uint64(0)
 		for k := groupSize - 1; k >= 0; k-- {
 			tops = tops<<(f.topBits&63) | uint64(g[k]>>(f.lowBits&31))
 		}
 		le.PutUint64(p.tops[p.at[f.stream]:], tops)
 		p.at[f.stream] += int(f.topBits) * groupSize / 8
 		if f.lowBits > 0 {
-			row, next, mask := &p.rows[p.bit/32], &p.rows[p.bit/32+1], uint32(1)<<f.lowBits-1
+			row, next, mask := &p.rows[p.bit/32], &p.rows[p.bit/32+1], f.lowMask
 			for k, u := range g {
 				both := uint64(u&mask) << (p.bit & 31)
 				row[k], next[k] = row[k]|uint32(both), uint32(both>>32)
@@ -130,9 +113,6 @@ type groupDecoder struct{ groupParts }
 // decode fills residuals, which must have room for overshoot more.
 func (d *groupDecoder) decode(residuals []uint32, r *format.Reader, planes *planesDecoder) {
 	groups := (len(residuals) + groupSize - 1) / groupSize
-	if groups == 0 {
-		return
-	}
 	planes.decodeColumn(resize(&d.widths, groups), r, 1, 0)
 	var counts [256]int
 	for _, width := range d.widths {
@@ -140,7 +120,8 @@ func (d *groupDecoder) decode(residuals []uint32, r *format.Reader, planes *plan
 	}
 	var sizes [topBits + 1]int
 	valid, lowBits := 0, 0
-	for width, f := range groupForms {
+	for width := range groupForms {
+		f := &groupForms[width]
 		sizes[f.stream] += counts[width] * int(f.topBits) * groupSize / 8
 		valid, lowBits = valid+counts[width], lowBits+counts[width]*int(f.lowBits)
 	}
@@ -167,14 +148,14 @@ func (p *groupParts) unpack(groups [][groupSize]uint32) {
 		return
 	}
 	for i, width := range p.widths {
-		g, f := &groups[i], groupForms[width]
-		tops, mask := le.Uint64(p.tops[p.at[f.stream]:]), uint32(1)<<f.topBits-1
+		g, f := &groups[i], &groupForms[width]
+		tops, mask := le.Uint64(p.tops[p.at[f.stream]:]), f.topMask
 		p.at[f.stream] += int(f.topBits) * groupSize / 8
 		for k := range g {
 			g[k], tops = uint32(tops)&mask, tops>>(f.topBits&63)
 		}
 		if f.lowBits > 0 {
-			row, next, mask := &p.rows[p.bit/32], &p.rows[p.bit/32+1], uint32(1)<<f.lowBits-1
+			row, next, mask := &p.rows[p.bit/32], &p.rows[p.bit/32+1], f.lowMask
 			for k := range g {
 				g[k] = g[k]<<(f.lowBits&31) | uint32((uint64(next[k])<<32|uint64(row[k]))>>(p.bit&31))&mask
 			}

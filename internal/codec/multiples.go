@@ -21,6 +21,7 @@ const (
 	hasExceptions = 1 // numbers that are no multiples, such as NaN
 	hasHighs      = 2 // the upper halves of multiples that exceed 32 bits
 	hasPalette    = 4 // the few multiples that occur; excludes hasHighs
+	hasNoGroups   = 8 // the residuals are a column of Packed, which suits a few large ones
 )
 
 type multiplesEncoder struct {
@@ -34,7 +35,7 @@ type multiplesEncoder struct {
 }
 
 // encode writes a column of numbers that has the given axes. It returns about how many of the bytes
-// that it has written are for irregular cells, which suit this format badly.
+// that it has written are for exceptions or jumps, which suit this format badly.
 func (e *multiplesEncoder) encode(w *writer, column []byte, word int, dims []int, g quantize.Grid, planes *planesEncoder) (irregular int) {
 	e.arrange(len(column)/word, dims)
 	var first []int32
@@ -44,12 +45,18 @@ func (e *multiplesEncoder) encode(w *writer, column []byte, word int, dims []int
 	if len(e.highs) == 0 {
 		colours = e.palette.apply(&e.volume, e.lows)
 	}
-	origin := e.fit.chooseOrder(&e.volume, e.lows, e.regular)
+	stepped, origin := e.isStepped(), int32(0)
+	flags := byte(min(len(e.exceptions), 1)*hasExceptions | min(len(e.highs), 1)*hasHighs | min(len(colours), 1)*hasPalette)
+	if stepped {
+		e.order, flags = 1, flags|hasNoGroups
+	} else {
+		origin = e.fit.chooseOrder(&e.volume, e.lows, e.regular)
+	}
 	e.write(w)
 	w.varint(origin)
 
 	start, lags := w.n, []int{1, e.width, e.width * e.rows}
-	w.bytes(byte(min(len(e.exceptions), 1)*hasExceptions | min(len(e.highs), 1)*hasHighs | min(len(colours), 1)*hasPalette))
+	w.bytes(flags)
 	headLags := []int{1, e.rows}
 	if len(e.exceptions) > 0 {
 		planes.encodeBitmap(w, e.regular, lags)
@@ -72,7 +79,12 @@ func (e *multiplesEncoder) encode(w *writer, column []byte, word int, dims []int
 	}
 
 	e.takeDifferences(origin)
-	s := e.fit.stencils(&e.volume, e.sheet)
+	s := &e.fit.result
+	if stepped {
+		s.setLorenzo(&e.volume)
+	} else {
+		e.fit.stencils(&e.volume, e.sheet)
+	}
 	s.write(w, &e.volume)
 	residuals, n := view[uint32](elem.Bytes(first)), 0
 	for row, runs := range e.eachRow() {
@@ -83,7 +95,35 @@ func (e *multiplesEncoder) encode(w *writer, column []byte, word int, dims []int
 			n += size
 		}
 	}
-	return irregular + e.groups.encode(w, residuals[:n], lags, planes)
+	if n == 0 {
+		return irregular
+	}
+	if stepped {
+		planes.encodeIntegers(w, first[:n], nil)
+		return w.n - start
+	}
+	e.groups.encode(w, residuals[:n], lags, planes)
+	return irregular
+}
+
+// isStepped reports whether a sample of the column is mostly constant between large jumps. A fitted
+// stencil would smear each jump over its neighbours, and the jump would widen whole groups.
+func (e *multiplesEncoder) isStepped() bool {
+	balance := 0
+	for i := range 2 * minProbes * min(len(e.runs), 1) {
+		cells := e.cellsOf(e.lows, e.runs[probe(i, len(e.runs))])
+		cells = cells[scatter(i, len(cells)):]
+		for x := 1; x < min(len(cells)-2, 256); x++ {
+			if jump := cells[x] - cells[x-1]; jump != 0 {
+				if zigzag(jump) > 6 && (cells[x] == cells[x+1] || cells[x+1] == cells[x+2]) {
+					balance += 2
+				}
+				balance--
+				break
+			}
+		}
+	}
+	return balance > 0
 }
 
 // findMultiples sets the multiples, the exceptions and the runs.
@@ -176,7 +216,7 @@ type multiplesDecoder struct {
 func (d *multiplesDecoder) decode(column []byte, r *format.Reader, word int, g quantize.Grid, planes *planesDecoder) {
 	d.read(r, len(column)/word)
 	origin, flags := readVarint(r), r.Byte()
-	if flags > hasExceptions|hasPalette {
+	if flags&^hasNoGroups > hasExceptions|hasPalette {
 		r.Fail(fmt.Errorf("invalid flags %#x", flags))
 	}
 	var regular []byte
@@ -201,7 +241,7 @@ func (d *multiplesDecoder) decode(column []byte, r *format.Reader, word int, g q
 		return
 	}
 	d.findRuns(regular)
-	lows := d.decodeLows(r, origin, planes)
+	lows := d.decodeLows(r, origin, flags, planes)
 	if flags&hasPalette != 0 {
 		for i, index := range lows[:d.cells] {
 			lows[i] = colours[byte(index)]
@@ -222,7 +262,7 @@ func (d *multiplesDecoder) decode(column []byte, r *format.Reader, word int, g q
 	}
 }
 
-func (d *multiplesDecoder) decodeLows(r *format.Reader, origin int32, planes *planesDecoder) []int32 {
+func (d *multiplesDecoder) decodeLows(r *format.Reader, origin int32, flags byte, planes *planesDecoder) []int32 {
 	lows, sheet, last := d.buffers(&d.buffer)
 	if len(d.runs) == 0 {
 		return lows
@@ -233,7 +273,13 @@ func (d *multiplesDecoder) decodeLows(r *format.Reader, origin int32, planes *pl
 	d.stencils.read(r, &d.volume)
 	count := d.residuals()
 	residuals, number := view[uint32](elem.Bytes(last[d.cells-count:])), 0
-	d.groups.decode(residuals[:count], r, planes)
+	switch {
+	case count == 0:
+	case flags&hasNoGroups != 0:
+		planes.decodeWords(elem.Bytes(residuals[:count]), r, 4)
+	default:
+		d.groups.decode(residuals[:count], r, planes)
+	}
 	if r.Err() != nil {
 		return lows
 	}

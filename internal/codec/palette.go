@@ -57,17 +57,16 @@ func (p *palette) apply(v *volume, multiples []int32) (colours []int32) {
 	if len(v.runs) == 0 {
 		return nil
 	}
-	cellsOf := func(r run) []int32 { return multiples[int(r.row)*v.width:][r.from:r.to] }
 	p.colours, p.slots = p.colours[:0], [len(p.slots)]slot{}
 	for i := range maxColours {
-		cells := cellsOf(v.runs[probe(i, len(v.runs))])
+		cells := v.cellsOf(multiples, v.runs[probe(i, len(v.runs))])
 		p.add(cells[scatter(i, len(cells))])
 	}
 	if len(p.colours) > maxColours/2 || !p.sparse() {
 		return nil
 	}
 	for _, r := range v.runs {
-		cells := cellsOf(r)
+		cells := v.cellsOf(multiples, r)
 		for i, k := range cells {
 			if (i == 0 || k != cells[i-1]) && !p.add(k) {
 				return nil
@@ -81,7 +80,7 @@ func (p *palette) apply(v *volume, multiples []int32) (colours []int32) {
 		p.slotOf(colour).index = uint8(i)
 	}
 	for _, r := range v.runs {
-		cells := cellsOf(r)
+		cells := v.cellsOf(multiples, r)
 		for i, k := range cells {
 			cells[i] = int32(p.slotOf(k).index)
 		}

@@ -2,7 +2,10 @@
 
 package codec
 
-import "unsafe"
+import (
+	"slices"
+	"unsafe"
+)
 
 // These functions do all of their kernel's work, or return false. The assembly checks no bounds.
 // They check those that follow from their arguments, and rely on volume.has for a stencil's offsets.
@@ -57,7 +60,13 @@ func dotVector(sums *[dotStep]float64, a, b []float64) bool {
 func packGroupsVector(p *groupParts, groups [][groupSize]uint32) bool {
 	if useAVX2 {
 		_, _ = p.widths[len(groups)-1], p.rows[len(groups)+1]
-		packGroupsAVX2(p, groups, &groupForms)
+		// The kernel reads each group twice, so it gets a tile at a time.
+		widths := p.widths
+		for tile := range slices.Chunk(groups, tileBytes/(4*groupSize)) {
+			packGroupsAVX2(p, tile, &groupForms)
+			p.widths = p.widths[len(tile):]
+		}
+		p.widths = widths
 	}
 	return useAVX2
 }

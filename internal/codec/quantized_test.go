@@ -36,7 +36,7 @@ type spectrum struct {
 
 // drawQuantized draws a chunk whose floating-point numbers are mostly multiples of its quantum. They
 // follow a random walk, so that every order, stencil and width turns up, and may have exceptions, exceed
-// 32 bits or take few values.
+// 32 bits, take few values or move in steps.
 func drawQuantized(t *rapid.T) ([]byte, Shape) {
 	s := rapid.SampledFrom([]Shape{
 		quantizedShape[float64](0), quantizedShape[float32](0), quantizedShape[float64](0), quantizedShape[float32](0),
@@ -54,6 +54,7 @@ func drawQuantized(t *rapid.T) ([]byte, Shape) {
 	smoothing := rapid.SliceOfN(rapid.SampledFrom(strides), 0, 6).Draw(t, "smoothing")
 	offset := rapid.SampledFrom([]int64{0, 0, 12345, -1 << 31, 1 << 40}).Draw(t, "offset")
 	colours := rapid.SampledFrom([]int64{0, 0, 0, 3, 100, 257}).Draw(t, "colours")
+	step := rapid.SampledFrom([]int{1, 1, 1, 7}).Draw(t, "step")
 	gaps := rapid.SampledFrom([]int{0, 0, 2, 30, 1000, cells}).Draw(t, "length of gaps")
 	data, walk, g := make([]byte, cells*s.Elem), make([]int64, cells), quantize.NewGrid(s.Quantum)
 	if s.Type.Class == layout.Struct {
@@ -71,7 +72,8 @@ func drawQuantized(t *rapid.T) ([]byte, Shape) {
 					walk[i] += walk[i-stride]
 				}
 			}
-			for i, k := range walk {
+			for i := range walk {
+				k := walk[i/step*step]
 				if colours > 0 {
 					k = max(k, -k) % colours * 1001
 				}
@@ -146,6 +148,8 @@ func TestRoundedFields(t *testing.T) {
 		"far from zero": {func(i int) float64 { return 1e6 + wave(i) }, [2]float64{65, 24}},
 		"whole numbers": {func(i int) float64 { return math.Round(40 * wave(i)) }, [2]float64{55, 55}},
 		"materials":     {func(i int) float64 { return levels[int(2*wave(i)+2.5)] }, [2]float64{190, 190}},
+		"tiles":         {func(i int) float64 { return math.Sin(float64(i % 100 * (i % 100))) }, [2]float64{300, 300}},
+		"patches":       {func(i int) float64 { return math.Sin(float64(i%64/9*1000 + i/64%32/5*10 + i/2048/6)) }, [2]float64{140, 140}},
 		"table":         {func(int) float64 { return levels[rng.IntN(len(levels))] }, [2]float64{22, 22}},
 		"sparks":        {func(int) float64 { return rng.NormFloat64() * float64(rng.IntN(50)/49) }, [2]float64{0, 0}},
 	} {

@@ -35,7 +35,7 @@ func neighbourOf(code byte) neighbour {
 
 // classOf returns the class of a row.
 func (v *volume) classOf(row int) int {
-	plane, y := row/v.rows%v.planes, row%v.rows
+	plane, y := v.position(row)
 	if y == v.rows-1 && y >= reach {
 		return min(plane, reach)*rowClasses + rowClasses - 1
 	}
@@ -87,6 +87,23 @@ type stencils struct {
 }
 
 func (s *stencils) of(v *volume, row int) []weight { return s.weights[v.classOf(row)] }
+
+// setLorenzo sets stencils that are exact wherever a sheet is constant along one of its outer axes.
+func (s *stencils) setLorenzo(v *volume) {
+	s.shift = 0
+	for class := range classes {
+		s.neighbours[class], s.weights[class] = s.neighbours[class][:0], s.weights[class][:0]
+		for _, n := range [...]neighbour{{0, 1, 0}, {1, 0, 0}, {1, 1, 0}} {
+			if v.has(class, n) {
+				s.add(v, class, n, int32(1-2*n.planes*n.rows))
+			}
+		}
+	}
+}
+
+func (s *stencils) add(v *volume, class int, n neighbour, factor int32) {
+	s.neighbours[class], s.weights[class] = append(s.neighbours[class], n), append(s.weights[class], weight{v.offset(n), factor})
+}
 
 func (s *stencils) write(w *writer, v *volume) {
 	w.uvarint(s.shift)

@@ -66,6 +66,15 @@ func (v *volume) read(r *format.Reader, cells int) {
 	}
 }
 
+// position returns the plane of a row within its stack, and its place within that plane.
+func (v *volume) position(row int) (plane, y int) {
+	plane, y = int(uint32(row)/uint32(v.rows)), int(uint32(row)%uint32(v.rows)) // 32 bits divide faster
+	if plane >= v.planes {
+		plane = int(uint32(plane) % uint32(v.planes))
+	}
+	return plane, y
+}
+
 // stride returns the distance between rows in the sheet.
 func (v *volume) stride() int { return v.width + 2*margin }
 
@@ -84,6 +93,11 @@ func (v *volume) buffers(buf *[]int32) (first, sheet, last []int32) {
 func (v *volume) body(r run) (cell, at, n int) {
 	x := min(int(r.from)+v.order, int(r.to))
 	return int(r.row)*v.width + x, int(r.row)*v.stride() + margin + x, int(r.to) - x
+}
+
+// cellsOf returns the part of a column that a run covers.
+func (v *volume) cellsOf(column []int32, r run) []int32 {
+	return column[int(r.row)*v.width:][r.from:r.to]
 }
 
 // residuals returns the number of cells in all bodies.

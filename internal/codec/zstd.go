@@ -25,16 +25,16 @@ type zstdEncoder struct {
 
 // encodeBelow compresses src, and reports whether the frame is shorter than limit. The frame is
 // valid until the next call. Zstd's search for repeats is slow and seldom helps with numbers, so
-// encodeBelow gives up early if a sample compresses badly.
-func (z *zstdEncoder) encodeBelow(src []byte, s Shape, limit int) (frame []byte, ok bool) {
-	if limit <= len(src)/256 || !z.promising(src, s, limit) {
+// encodeBelow gives up early if a sample compresses badly, and sooner still if src is well quantized.
+func (z *zstdEncoder) encodeBelow(src []byte, s Shape, limit int, wellQuantized bool) (frame []byte, ok bool) {
+	if limit <= len(src)/256 || !z.promising(src, s, limit, wellQuantized) {
 		return nil, false
 	}
 	frame = z.encode(src)
 	return frame, len(frame) < limit
 }
 
-func (z *zstdEncoder) promising(src []byte, s Shape, limit int) bool {
+func (z *zstdEncoder) promising(src []byte, s Shape, limit int, wellQuantized bool) bool {
 	const pieces = 2
 	piece := max(len(src)/64&^7, 512)
 	if len(src) <= pieces*piece {
@@ -45,13 +45,37 @@ func (z *zstdEncoder) promising(src []byte, s Shape, limit int) bool {
 		start := (len(src) - piece) / (pieces + 1) * (i + 1) &^ 7
 		z.sample = append(z.sample, src[start:start+piece]...)
 	}
-	if (s.Word == 4 || s.Word == 8) && !repeatsPay(z.sample, s) {
+	switch {
+	case s.Quantum > 0 && stretchesRepeat(z.sample):
+		if !wellQuantized {
+			return true // The field is constant in patches, which a short sample does no justice.
+		}
+	case wellQuantized, (s.Word == 4 || s.Word == 8) && !repeatsPay(z.sample, s):
 		return false
 	}
 	ratio := float64(len(z.encode(z.sample))) / float64(len(z.sample))
 	// The whole chunk has more history to match against, so the sample may be a little worse than
 	// the limit.
 	return ratio < 0.95 && ratio < 1.25*float64(limit)/float64(len(src))
+}
+
+// stretchesRepeat reports whether most changes in p end 64 bytes that have occurred before. Single
+// rounded numbers always recur, so only such stretches let zstd beat the Quantized format.
+func stretchesRepeat(p []byte) bool {
+	var seen [1 << 12]uint16
+	var hash, last uint64
+	balance := 0
+	for _, word := range view[uint64](p) {
+		hash = hash<<8 ^ (word^word>>32)*0x9e3779b97f4a7c15>>8*0xbf58476d1ce4e5b9
+		if word != last {
+			slot, tag := &seen[hash>>52], uint16(hash>>36)
+			if *slot == tag {
+				balance += 2
+			}
+			*slot, last, balance = tag, word, balance-1
+		}
+	}
+	return balance > 0
 }
 
 // repeatsPay reports whether zstd may gain more from the repeats in a sample of wide words than
