@@ -29,6 +29,8 @@ const (
 	maxMultiple = 1 << (52 - quantumBits)
 	// Between these limits, neither a quantum's inverse nor its multiples overflow.
 	minQuantum, maxQuantum = 0x1p-1000, 0x1p70
+	// minQuantum32 is the least whose multiples are not subnormal as float32.
+	minQuantum32 = 0x1p-126
 )
 
 // A Tolerance is the accuracy that a program asks for.
@@ -64,13 +66,17 @@ func (tol Tolerance) Check(t *layout.Type) error {
 // all its numbers. The quantum is 0 if the numbers are to stay exact.
 func (tol Tolerance) Resolve(t *layout.Type, all Extent) (bound, quantum float64) {
 	bound = tol.absolute(all)
-	quantum = quantumFor(partBound(t, bound))
+	part := partBound(t, bound)
+	quantum = quantumFor(part)
 	switch {
 	case !all.varies() || quantum == 0:
 		return bound, 0
-	case all.grain > bound:
+	case all.grain > part:
 		// These numbers are coarse already, as whole ones may be. Another grid would add digits.
 		return bound, all.grain
+	case all.magnitude() > safeMagnitude(t, part):
+		// The multiples of a power of two are exact. A second save finds them coarse already.
+		return bound, powerOfTwo(quantum)
 	}
 	return bound, quantum
 }
@@ -89,6 +95,24 @@ func quantumFor(bound float64) float64 {
 	}
 	const spare = 1<<(53-quantumBits) - 1
 	return math.Float64frombits(math.Float64bits(min(2*bound, maxQuantum)) &^ spare)
+}
+
+// powerOfTwo returns the largest that does not exceed x.
+func powerOfTwo(x float64) float64 { return math.Ldexp(1, math.Ilogb(x)) }
+
+// safeMagnitude returns the magnitude up to which the usual quantum suits a type that is all float32.
+// Beyond it, multiples lose digits in that type, and so many numbers miss the bound and stay as they are
+// that they cost more than a finer grid. It is itself a multiple, so no number is rounded across it.
+func safeMagnitude(t *layout.Type, bound float64) float64 {
+	quantum, f := quantumFor(bound), floats{t.Size, Runs(t)}
+	if f.dense() && f.runs[0].Width == 4 && quantum >= minQuantum32 {
+		for ulp := powerOfTwo(quantum) / (1 << quantumBits); ulp < quantum/2; ulp *= 2 {
+			if served := 2*math.Floor(bound/ulp) + 1; served*ulp < quantum { // by each multiple
+				return float64(float32(math.Floor(ulp*0x1p23/quantum) * quantum))
+			}
+		}
+	}
+	return math.Inf(1)
 }
 
 // partBound returns the bound for each floating-point number in t. That of a complex number is

@@ -113,6 +113,32 @@ func TestEveryFloat32NearAPowerOfTwoRoundsOnce(t *testing.T) {
 	}
 }
 
+// Near the precision of float32, the quantum depends on the magnitude, which rounding must not tip.
+func TestFloat32NearItsPrecisionLandsOnTheGrid(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		tol := Tolerance{Bound: math.Ldexp(1+float64(rapid.IntRange(0, 999).Draw(t, "fraction"))/1000, -13)}
+		top := min(safeMagnitude(elem.Float32, tol.Bound), 512) * rapid.SampledFrom([]float64{1, 1, -1, 1.5, -3}).Draw(t, "factor")
+		last := math.Float32bits(float32(top)) + uint32(rapid.IntRange(-40, 40).Draw(t, "steps"))
+		numbers := slices.Repeat([]float32{1e-9, 0.3}, 2000) // more than a survey takes at once
+		for i := range uint32(200) {
+			numbers = append(numbers, math.Float32frombits(last-i))
+		}
+		got, _, quantum := saved(tol, numbers)
+		for _, y := range got {
+			if _, ok := NewGrid(quantum).Multiple(uint64(math.Float32bits(y)), 4); !ok && math.Abs(float64(y)) < 0x1p22*quantum {
+				t.Fatalf("%v is no multiple of %v", y, quantum)
+			}
+		}
+		cut := rapid.IntRange(0, len(numbers)).Draw(t, "cut")
+		if other, _, _ := saved(tol, numbers[:cut], numbers[cut:]); !same(other, got) {
+			t.Fatal("two ranks round otherwise than one")
+		}
+		if again, _, _ := saved(tol, got); !same(again, got) {
+			t.Fatal("a second save changed the numbers")
+		}
+	})
+}
+
 func TestTheBoundIsUsed(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	for range 200 {

@@ -20,9 +20,14 @@ type Rounder struct {
 func NewRounder(t *layout.Type, bound, quantum float64) *Rounder {
 	r := &Rounder{floats: floats{t.Size, Runs(t)}, grid: NewGrid(quantum), bound64: partBound(t, bound)}
 	r.limit64 = min(maxMultiple*quantum, Fill)
-	// A float32 of up to 2^22 quanta lies within a quarter of a quantum of the multiple that it stands
-	// for, unless it is subnormal. So it is not moved again. Larger numbers have few digits to lose.
-	if quantum >= 0x1p-126 {
+	switch {
+	case quantum < minQuantum32: // No float32 is rounded.
+	case quantum == powerOfTwo(quantum):
+		// These multiples are exact, and every larger float32 is one.
+		r.limit32 = float32(min(0x1p23*quantum, Fill))
+	default:
+		// A float32 of up to 2^22 quanta lies within a quarter of a quantum of the multiple that it
+		// stands for, so it is not moved again. Larger numbers have few digits to lose.
 		r.limit32 = float32(min(0x1p22*quantum, Fill))
 	}
 	r.bound32 = float32(min(r.bound64, Fill))

@@ -24,6 +24,8 @@ func (e Extent) varies() bool { return e.span() > 0 && e.lowHash < e.highHash }
 
 func (e Extent) span() float64 { return max(e.high-e.low, 0) }
 
+func (e Extent) magnitude() float64 { return max(e.high, -e.low) }
+
 // ExtentWords is the length of an extent as integers.
 const ExtentWords = 5
 
@@ -45,11 +47,13 @@ func ReadExtent(words []int64) Extent {
 func ordered(bits int64) int64 { return bits ^ bits>>63&math.MaxInt64 }
 
 // A Survey finds as much of an extent as [Tolerance.Resolve] needs. For an absolute tolerance,
-// the first few numbers mostly tell that.
+// the first few numbers mostly tell that, unless they are float32.
 type Survey struct {
 	Extent
 	tol    Tolerance
 	floats floats
+	share  float64 // of the bound, for each number
+	safe   float64 // the safeMagnitude of an absolute tolerance
 	// fine says that the numbers are known to differ, and to have a grain within the bound.
 	fine bool
 }
@@ -57,11 +61,16 @@ type Survey struct {
 // NewSurvey returns an empty survey of elements of type t.
 func NewSurvey(t *layout.Type, tol Tolerance) *Survey {
 	empty := Extent{low: Fill, high: -Fill, grain: maxQuantum, lowHash: Fill, highHash: -Fill}
-	return &Survey{Extent: empty, tol: tol, floats: floats{t.Size, Runs(t)}}
+	return &Survey{
+		Extent: empty, tol: tol, floats: floats{t.Size, Runs(t)},
+		share: partBound(t, 1), safe: safeMagnitude(t, partBound(t, tol.Bound)),
+	}
 }
 
 // Done reports whether more elements would make no difference.
-func (s *Survey) Done() bool { return s.fine && !s.tol.Relative }
+func (s *Survey) Done() bool {
+	return s.fine && !s.tol.Relative && (s.safe >= Fill || s.magnitude() > s.safe)
+}
 
 // Add takes in some elements.
 func (s *Survey) Add(data []byte) {
@@ -116,7 +125,7 @@ func add[F float](s *Survey, numbers []F, few int) {
 		}
 		last = x
 	}
-	s.fine = s.varies() && s.grain <= s.tol.absolute(s.Extent) // which can only grow
+	s.fine = s.varies() && s.grain <= s.tol.absolute(s.Extent)*s.share // which can only grow
 }
 
 // widen extends a range to some numbers.
