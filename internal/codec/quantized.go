@@ -1,12 +1,14 @@
 package codec
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/quantize"
+	"github.com/ckpt-go/ckpt/layout"
 )
 
 // The Quantized format is for floating-point numbers that are mostly multiples of one quantum. It
@@ -51,7 +53,7 @@ func (e *quantizedEncoder) encode(dst, src []byte, s Shape, planes *planesEncode
 	w.bytes(le.AppendUint64(make([]byte, 0, 8), math.Float64bits(s.Quantum))...)
 	w.uvarint(len(src))
 	w.uvarint(elem)
-	offset, irregular := 0, 0
+	offset, irregular, tooFine := 0, 0, false
 	for _, f := range e.fields {
 		column := src
 		if len(e.fields) > 1 {
@@ -64,6 +66,7 @@ func (e *quantizedEncoder) encode(dst, src []byte, s Shape, planes *planesEncode
 			w.bytes(byte(f.word) | fieldOfMultiples)
 			w.uvarint(f.count)
 			irregular += e.multiples.encode(&w, column, f.word, dims, quantize.NewGrid(s.Quantum), planes)
+			tooFine = tooFine || f.word == 4 && lacksDigits(view[float32](column), s.Quantum)
 			continue
 		}
 		w.bytes(byte(f.word))
@@ -72,8 +75,30 @@ func (e *quantizedEncoder) encode(dst, src []byte, s Shape, planes *planesEncode
 		planes.encodeWords(&w, column, f.word, newGrid(Shape{Dims: dims, Elem: f.word, Word: f.word}, len(column), lags[:0]).lags)
 	}
 	// Headers count in a small result, and a large one suggests that the quantum is of little use.
-	e.doubtful = irregular > w.n/4 || w.n < 512*len(e.fields) || w.n > len(src)/4*3
+	e.doubtful = tooFine || irregular > w.n/4 || w.n < 512*len(e.fields) || w.n > changingBytes(src, elem)/4*3
 	return w.n
+}
+
+// lacksDigits reports whether a sample has numbers whose last digit is worth several quanta.
+func lacksDigits(numbers []float32, quantum float64) bool {
+	for i := range minProbes {
+		if x := math.Abs(float64(numbers[probe(i, len(numbers))])); x >= 0x1p24*quantum && x < quantize.Fill {
+			return true
+		}
+	}
+	return false
+}
+
+// changingBytes estimates the size of the elements that differ from the one before. A mask makes
+// the others all but free.
+func changingBytes(src []byte, elem int) int {
+	probes, changing := min(len(src)/elem-1, maxProbes), 0
+	for i := range probes {
+		if pair := src[probe(i, len(src)/elem-1)*elem:][:2*elem]; !bytes.Equal(pair[:elem], pair[elem:]) {
+			changing++
+		}
+	}
+	return len(src) / (probes + 1) * (changing + 1)
 }
 
 // divide sets the fields and the axes, and returns the size of the elements that they describe.
@@ -90,15 +115,25 @@ func (e *quantizedEncoder) divide(src []byte, s Shape) (elem int) {
 			e.fields = append(e.fields, f)
 		}
 	}
-	for _, r := range append(runs, quantize.Run{Offset: s.Elem}) {
-		if gap := r.Offset - elem; gap > 0 {
-			word := min(gap&-gap, 4) // Two int32 are worse off as one word than an int64 is as two.
-			add(field{word: word, count: gap / word})
+	longs := quantize.RunsOf(s.Type, func(t *layout.Type) bool { return t.Size == 8 && (t.Class == layout.Int || t.Class == layout.Uint) })
+	for elem < s.Elem {
+		gap := s.Elem - elem
+		for _, next := range [...][]quantize.Run{runs, longs} {
+			if len(next) > 0 {
+				gap = min(gap, next[0].Offset-elem)
+			}
 		}
-		elem = r.End()
-		if r.Count > 0 {
-			add(field{r.Width, r.Count, true})
+		var f field
+		switch word := min(gap&-gap, 4); {
+		case gap > 0:
+			f = field{word: word, count: gap / word}
+		case len(runs) > 0 && runs[0].Offset == elem:
+			f, runs = field{runs[0].Width, runs[0].Count, true}, runs[1:]
+		default:
+			f, longs = field{word: 8, count: longs[0].Count}, longs[1:]
 		}
+		add(f)
+		elem += f.size()
 	}
 	return elem
 }

@@ -168,6 +168,35 @@ func TestRoundedFields(t *testing.T) {
 	}
 }
 
+// checkNoLarger checks that a tolerance does not make some elements larger, give or take a percent.
+func checkNoLarger[T any](t *testing.T, name string, share float64, at func(i int) T) {
+	t.Helper()
+	s, data := quantizedShape[T](0, 16, 32, 64), generate(16*32*64, at)
+	lossless, _ := roundTrip(t, new(Encoder), new(Decoder), data, s)
+	rounder, quantum := rounderFor(s.Type, data, quantize.Tolerance{Bound: share, Relative: true})
+	rounder.Round(data, data)
+	s.Quantum = quantum
+	if stored, _ := roundTrip(t, new(Encoder), new(Decoder), data, s); len(stored) > len(lossless)+len(lossless)/100 {
+		t.Errorf("%s: %d bytes with a tolerance, and %d without", name, len(stored), len(lossless))
+	}
+}
+
+func TestAwkwardFieldsAreNoLargerWithATolerance(t *testing.T) {
+	type tracer struct {
+		Key  int64
+		Kind int32
+		Age  float32
+	}
+	rng := seeded(3)
+	wave := func(i int) float64 {
+		return math.Sin(float64(i%64)/9+1) * math.Cos(float64(i/64%32)/11) * math.Sin(float64(i/2048)/7+1)
+	}
+	checkNoLarger(t, "wide keys", 1e-3, func(i int) tracer { return tracer{int64(i) * 0x123456789, 1, float32(i/1000) / 10} })
+	checkNoLarger(t, "near its precision", 1e-6, func(i int) float32 { return float32(280 + 40*wave(i)) })
+	checkNoLarger(t, "below its precision", 1e-9, func(i int) float32 { return float32(wave(i)) })
+	checkNoLarger(t, "rain", 1e-6, func(i int) float32 { return float32(max(wave(i)-0.6+rng.NormFloat64()/50, 0)) })
+}
+
 func TestShortInnerAxesBecomeFieldsIfTheyDiffer(t *testing.T) {
 	for name, c := range map[string]struct {
 		at     func(i int) float64

@@ -7,7 +7,7 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// A Run is floating-point numbers of one width that lie end to end in an element.
+// A Run is numbers of one width that lie end to end in an element.
 type Run struct {
 	Offset int // in bytes
 	Width  int // 4 or 8
@@ -17,17 +17,25 @@ type Run struct {
 // End returns the offset after r.
 func (r Run) End() int { return r.Offset + r.Width*r.Count }
 
-// Runs returns the longest runs of t, in order. A complex number counts as two.
-func Runs(t *layout.Type) []Run { return appendRuns(nil, t, 0) }
+// Runs returns the longest runs of floating-point numbers in t, in order. A complex number counts as two.
+func Runs(t *layout.Type) []Run {
+	return RunsOf(t, func(t *layout.Type) bool { return t.Class == layout.Float || t.Class == layout.Complex })
+}
 
-func appendRuns(runs []Run, t *layout.Type, offset int) []Run {
+// RunsOf is [Runs] for the scalars that are wanted.
+func RunsOf(t *layout.Type, wanted func(*layout.Type) bool) []Run {
+	return appendRuns(nil, t, 0, wanted)
+}
+
+func appendRuns(runs []Run, t *layout.Type, offset int, wanted func(*layout.Type) bool) []Run {
 	r := Run{offset, t.Size, 1}
-	switch t.Class {
-	case layout.Float:
-	case layout.Complex:
-		r = Run{offset, t.Size / 2, 2}
-	case layout.Vector:
-		inner := Runs(t.Elem)
+	switch {
+	case wanted(t):
+		if t.Class == layout.Complex {
+			r = Run{offset, t.Size / 2, 2}
+		}
+	case t.Class == layout.Vector:
+		inner := RunsOf(t.Elem, wanted)
 		if len(inner) == 0 || t.Len == 0 {
 			return runs
 		}
@@ -37,12 +45,12 @@ func appendRuns(runs []Run, t *layout.Type, offset int) []Run {
 			break
 		}
 		for i := range t.Len {
-			runs = appendRuns(runs, t.Elem, offset+i*t.Elem.Size)
+			runs = appendRuns(runs, t.Elem, offset+i*t.Elem.Size, wanted)
 		}
 		return runs
 	default:
 		for _, f := range t.Fields {
-			runs = appendRuns(runs, f.Type, offset+f.Offset)
+			runs = appendRuns(runs, f.Type, offset+f.Offset, wanted)
 		}
 		return runs
 	}
