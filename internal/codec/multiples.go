@@ -244,7 +244,7 @@ func (d *multiplesDecoder) decode(column []byte, r *format.Reader, word int, g q
 	lows := d.decodeLows(r, origin, flags, planes)
 	if flags&hasPalette != 0 {
 		for i, index := range lows[:d.cells] {
-			lows[i] = colours[byte(index)]
+			lows[i] = colours[uint32(index)%maxColours]
 		}
 	}
 	if flags&hasHighs == 0 {

@@ -53,7 +53,7 @@ func drawQuantized(t *rapid.T) ([]byte, Shape) {
 	spread := math.Ldexp(1, rapid.SampledFrom([]int{0, -2, 2, 5, 12, 24, 33}).Draw(t, "log spread"))
 	smoothing := rapid.SliceOfN(rapid.SampledFrom(strides), 0, 6).Draw(t, "smoothing")
 	offset := rapid.SampledFrom([]int64{0, 0, 12345, -1 << 31, 1 << 40}).Draw(t, "offset")
-	colours := rapid.SampledFrom([]int64{0, 0, 0, 3, 100, 257}).Draw(t, "colours")
+	colours := rapid.SampledFrom([]int64{0, 0, 0, 3, 100, 5000}).Draw(t, "colours")
 	step := rapid.SampledFrom([]int{1, 1, 1, 7}).Draw(t, "step")
 	gaps := rapid.SampledFrom([]int{0, 0, 2, 30, 1000, cells}).Draw(t, "length of gaps")
 	data, walk, g := make([]byte, cells*s.Elem), make([]int64, cells), quantize.NewGrid(s.Quantum)
@@ -147,6 +147,7 @@ func TestRoundedFields(t *testing.T) {
 		"coast":         {func(i int) float64 { return [...]float64{wave(i), -1e34}[min(int(wave(n-1-i)+0.9), 1)] }, [2]float64{45, 9.3}},
 		"far from zero": {func(i int) float64 { return 1e6 + wave(i) }, [2]float64{65, 24}},
 		"whole numbers": {func(i int) float64 { return math.Round(40 * wave(i)) }, [2]float64{55, 55}},
+		"decimals":      {func(i int) float64 { return math.Round(300*wave(i))/100 + 20 }, [2]float64{47, 47}},
 		"materials":     {func(i int) float64 { return levels[int(2*wave(i)+2.5)] }, [2]float64{190, 190}},
 		"tiles":         {func(i int) float64 { return math.Sin(float64(i % 100 * (i % 100))) }, [2]float64{300, 300}},
 		"patches":       {func(i int) float64 { return math.Sin(float64(i%64/9*1000 + i/64%32/5*10 + i/2048/6)) }, [2]float64{140, 140}},
