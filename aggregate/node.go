@@ -7,7 +7,6 @@
 package aggregate
 
 import (
-	"fmt"
 	"path/filepath"
 
 	"github.com/ckpt-go/ckpt/internal/format"
@@ -26,8 +25,7 @@ func (NodeFiles) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 	}
 	var out stage.Output
 	if a.Group.Leads() {
-		name := fmt.Sprintf("node-%05d.%d.dat", a.Group.Leaders().Rank(), a.Manifest.Sequence)
-		out = &nodeFile{a: a, name: name, bound: bound}
+		out = &nodeFile{a: a, name: format.NodeFile(a.Group.Leaders().Rank(), a.Manifest.Sequence), bound: bound}
 	}
 	return s.Pack(out), nil
 }

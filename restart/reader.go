@@ -16,6 +16,8 @@ import (
 const (
 	readWorkers    = 3
 	readRequest    = 2 << 20
+	distantWorkers = 4
+	distantRequest = 8 << 20
 	messageBuffers = 6
 	messageSize    = 1 << 20
 )
@@ -59,6 +61,9 @@ func NewReader(t team.Team, src *fetch.Source, memory int64) (fetch.Reader, erro
 		}
 	}
 	workers, request, buffers := readWorkers, readRequest, messageBuffers
+	if src.Distant() {
+		workers, request = distantWorkers, distantRequest
+	}
 	if memory > 0 {
 		workers = min(max(int(memory>>22), 1), workers)
 		request = min(int(memory)/2/workers, request)

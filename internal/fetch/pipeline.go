@@ -18,6 +18,9 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
+// distantGap is how many unwanted bytes cost a distant source less than another request.
+const distantGap = 512 << 10
+
 // A Pipeline reads chunks with several requests in flight, so that the disk
 // works while the cores verify and decode. It keeps its buffers between runs.
 type Pipeline struct {
@@ -90,10 +93,13 @@ func (p *Pipeline) Run(tasks []Task, visit func(worker int, task *Task, chunk gr
 
 // firstBatch returns the leading tasks whose chunks lie close enough for one read.
 func (p *Pipeline) firstBatch(tasks []Task) []Task {
-	start, end := pageOf(tasks[0].Offset), tasks[0].End()
+	start, end, gap := pageOf(tasks[0].Offset), tasks[0].End(), int64(vfs.NodePageSize)
+	if p.src.Distant() {
+		gap = distantGap
+	}
 	for n := 1; n < len(tasks); n++ {
 		next := &tasks[n]
-		if next.File != tasks[0].File || next.Offset > end+int64(vfs.NodePageSize) || next.End()-start > int64(p.request) {
+		if next.File != tasks[0].File || next.Offset > end+gap || next.End()-start > int64(p.request) {
 			return tasks[:n]
 		}
 		end = max(end, next.End())

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"path/filepath"
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
@@ -38,8 +37,11 @@ func (s *Source) Path(file int) string {
 	if path, elsewhere := s.Paths[file]; elsewhere {
 		return path
 	}
-	return filepath.Join(s.Dir, s.Manifest.Files[file].Name)
+	return vfs.Join(s.Dir, s.Manifest.Files[file].Name)
 }
+
+// Distant reports whether a request costs far more than on a file system, in time or in money.
+func (s *Source) Distant() bool { return vfs.IsURL(s.Dir) }
 
 // classify turns err into ErrCorrupt if it shows damage, from which a restore falls back
 // to an older checkpoint. Any other I/O error may be temporary, and so ends the restore.

@@ -8,18 +8,20 @@ import (
 	"github.com/ckpt-go/ckpt/internal/engine"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/tier/home"
 	"github.com/ckpt-go/ckpt/internal/tier/nodelocal"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
 // openLevels opens the store's tiers, from the home to the fastest. Each level is added
 // before it is complete, so that engine.Release finds it after a failure. It is collective.
 func (b *builder) openLevels() error {
-	home, err := b.openDirectory()
+	opened, err := b.openHome()
 	if err != nil {
 		return err
 	}
-	b.config.Home = home
-	return b.openNodeLocal(home.NewLedger())
+	b.config.Home = opened
+	return b.openNodeLocal(opened.NewLedger())
 }
 
 func (b *builder) addFastest(level *engine.Level) *engine.Level {
@@ -27,24 +29,29 @@ func (b *builder) addFastest(level *engine.Level) *engine.Level {
 	return level
 }
 
-func (b *builder) openDirectory() (_ *directory.Tier, err error) {
+func (b *builder) openHome() (_ home.Tier, err error) {
 	o, t := &b.opts, b.Team
+	if vfs.IsURL(b.dir) && !o.ReadOnly {
+		if err := o.checkForBucket(); err != nil {
+			return nil, err
+		}
+	}
 	if o.LocalDir != none && !o.ReadOnly {
 		if t, err = t.Split(0); err != nil { // for flushes, which go on beside the saves
 			return nil, err
 		}
 	}
 	level := b.addFastest(&engine.Level{Team: t, LayoutName: o.Layout})
-	home, err := directory.Open(directory.Config{
+	opened, err := home.Open(directory.Config{
 		Team: t, FS: b.FS, Clock: b.Clock, Log: b.Log, Dir: b.dir, ReadOnly: o.ReadOnly,
 		Incremental: o.Incremental == On, FullEvery: o.FullEvery,
 	})
 	if err != nil {
 		return nil, err
 	}
-	level.Tier = home
+	level.Tier = opened
 	if o.ReadOnly {
-		return home, nil
+		return opened, nil
 	}
 	if level.Group, err = aggregate.NewGroup(t, o.GroupSize); err != nil {
 		return nil, err
@@ -52,8 +59,8 @@ func (b *builder) openDirectory() (_ *directory.Tier, err error) {
 	if err := level.Group.MapRings(); err != nil {
 		return nil, err
 	}
-	level.Layout, err = b.chooseLayout(home.FS, level.Group)
-	return home, err
+	level.Layout, err = b.chooseLayout(level.Group)
+	return opened, err
 }
 
 func (b *builder) openNodeLocal(ledger tier.Ledger) (err error) {

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -12,6 +13,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/onefile"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/tier/bucket"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/shared"
@@ -31,8 +33,14 @@ type survey struct {
 }
 
 // chooseLayout returns the layout of the main directory, and logs how it will write. It is collective.
-func (b *builder) chooseLayout(fsys vfs.FS, group stage.Group) (stage.Layout, error) {
-	at, err := b.survey(fsys, group)
+func (b *builder) chooseLayout(group stage.Group) (stage.Layout, error) {
+	if vfs.IsURL(b.dir) {
+		if b.Team.Rank() == 0 {
+			b.Log.Info("ckpt: store opened", "layout", b.opts.Layout, "fs", vfs.S3, "leaders", group.Leaders().Size())
+		}
+		return bucket.Objects{Dial: bucket.Dial}, nil
+	}
+	at, err := b.survey(b.FS, group)
 	if err != nil {
 		return nil, err
 	}
@@ -81,6 +89,20 @@ func (b *builder) survey(fsys vfs.FS, group stage.Group) (survey, error) {
 	}
 	at.leaders, at.aggregationForced = int(counts[leaders]), counts[forced] > 0
 	return at, err
+}
+
+// checkForBucket refuses the settings that need a file system.
+func (o *Options) checkForBucket() error {
+	changed := o.changed()
+	if o.StripeCount == Never {
+		delete(changed, "CKPT_STRIPE_COUNT")
+	}
+	for _, name := range []string{"CKPT_LAYOUT", "CKPT_COLLECTIVE", "CKPT_STRIPE_SIZE", "CKPT_STRIPE_COUNT", "CKPT_HINTS"} {
+		if value, set := changed[name]; set {
+			return fmt.Errorf("%w: %s=%s is for files that many nodes write, and a bucket has an object for each node", errors.ErrUnsupported, name, value)
+		}
+	}
+	return nil
 }
 
 // whyNoMPIIO returns what keeps MPI-IO from so much as creating a file, or "".

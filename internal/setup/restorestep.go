@@ -2,10 +2,10 @@ package setup
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/ckpt-go/ckpt/internal/setting"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
 // scopeRestoreStep leaves in env the step that the store in dir is to go back to, if any. Only rank 0 calls it.
@@ -20,7 +20,7 @@ func (b *builder) scopeRestoreStep(env map[string]string, dir string) error {
 		if err != nil { // A mistyped name must not let the run go on from the newest checkpoint.
 			return fmt.Errorf("%s=%q: %w", setting.RestoreStep, given, err)
 		}
-		if own, err := b.FS.Stat(dir); err != nil || !os.SameFile(own, wanted) {
+		if own, err := b.FS.Stat(dir); err != nil || !vfs.SameFile(own, wanted) {
 			step = ""
 		}
 	}

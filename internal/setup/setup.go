@@ -10,7 +10,6 @@ import (
 	"maps"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -114,7 +113,7 @@ func (b *builder) open(dir string) (*engine.Engine, error) {
 	if err := b.openLevels(); err != nil {
 		return nil, err
 	}
-	if !o.ReadOnly {
+	if !o.ReadOnly && !vfs.IsURL(b.dir) {
 		b.space.Shared = b.dir
 	}
 	b.config.Scratch = scratch.NewSpace(b.space)
@@ -134,7 +133,7 @@ func (b *builder) configure(dir string) error {
 		Options []string
 	}
 	describe := func() []string {
-		return append(b.opts.describe(), fmt.Sprintf("the directory %q", filepath.Clean(dir)))
+		return append(b.opts.describe(), fmt.Sprintf("the directory %q", vfs.Join(dir)))
 	}
 	first, err := team.Decide(b.Team, func() (decision, error) {
 		if err := checkDirName(dir); err != nil {
@@ -165,18 +164,18 @@ func (b *builder) configure(dir string) error {
 	return team.Agree(b.Team, err)
 }
 
-// An S3 address may have one slash, because filepath.Join leaves only one of the two.
-var s3Address, anyAddress = regexp.MustCompile(`^(?i)s3:/`), regexp.MustCompile(`^(?i)[a-z][a-z0-9+.-]+://`)
+var anyAddress = regexp.MustCompile(`^(?i)([a-z][a-z0-9+.-]+)://`)
 
 // checkDirName refuses a name that would become a directory that nobody meant.
 func checkDirName(dir string) error {
 	switch {
 	case dir == "":
 		return errors.New("the directory's name is empty")
-	case s3Address.MatchString(dir):
-		return fmt.Errorf(`%w: %s needs the program to import _ "github.com/ckpt-go/ckpt/s3"`, errors.ErrUnsupported, dir)
-	case anyAddress.MatchString(dir):
-		return fmt.Errorf("%w: %s: a store is named by a path, not a URL", errors.ErrUnsupported, dir)
+	case vfs.IsURL(dir):
+		_, err := vfs.Clean(dir)
+		return err
+	case anyAddress.MatchString(dir): // The rest may hold a password.
+		return fmt.Errorf("%w: a store is named by a path or an s3:// URL, and not by %s", errors.ErrUnsupported, anyAddress.FindString(dir))
 	}
 	return nil
 }

@@ -10,8 +10,15 @@ import (
 
 // Clean is like filepath.Clean, but it resolves the symbolic links before a "..", as the kernel
 // does. Simply removing a link together with the ".." after it would lead to a different
-// directory.
+// directory. It also gives a URL its usual form, or refuses it if the program cannot reach buckets.
 func Clean(path string) (string, error) {
+	if IsURL(path) {
+		url, err := cleanURL(path)
+		if err == nil && Buckets == nil {
+			return "", fmt.Errorf("%s: %w", url, errNoBuckets)
+		}
+		return url, err
+	}
 	i := strings.LastIndex(path+"/", "/../")
 	if i < 0 {
 		return filepath.Clean(path), nil
@@ -24,7 +31,7 @@ func Clean(path string) (string, error) {
 // Abs is like filepath.Abs, but it cleans the path with [Clean], because the working directory is
 // often reached through a symbolic link.
 func Abs(path string) (string, error) {
-	if filepath.IsAbs(path) {
+	if filepath.IsAbs(path) || IsURL(path) {
 		return Clean(path)
 	}
 	dir, err := os.Getwd()

@@ -15,8 +15,8 @@ import (
 	"github.com/ckpt-go/ckpt/internal/memory"
 )
 
-// Default is the file system that stores and readers use. Only tests replace it.
-var Default FS = OS{}
+// Default is the file system that stores and readers use, for paths and for URLs. Only tests replace it.
+var Default FS = routed{OS{}}
 
 // These are the limits on the page size of any node. All ranks must compute the same layout for a
 // file, so they use these constants for it and never NodePageSize.

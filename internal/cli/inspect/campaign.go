@@ -10,6 +10,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/tier/home"
 )
 
 // Pin keeps a checkpoint from being pruned, under a label that replaces any earlier one.
@@ -53,13 +54,13 @@ func (c Checkpoint) Rollback() (err error) {
 	if err := c.inMain(); err != nil {
 		return err
 	}
-	home, err := directory.Open(directory.Config{
+	store, err := home.Open(directory.Config{
 		Team: team.Solo, FS: c.FS, Clock: clock.System{}, Log: slog.New(slog.DiscardHandler), Dir: c.store().Dir,
 	})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, home.Close()) }()
+	defer func() { err = errors.Join(err, store.Close()) }()
 	src, err := c.Open()
 	if err == nil {
 		err = errors.Join(c.mark(), checkFiles(src))
@@ -67,14 +68,14 @@ func (c Checkpoint) Rollback() (err error) {
 	if err != nil {
 		return err
 	}
-	if home.Has(tier.SuspectRecord(c.Sequence)) {
+	if store.Has(tier.SuspectRecord(c.Sequence)) {
 		return fmt.Errorf("the crash guard has set %s aside; remove %s first", c.Dir, tier.SuspectRecord(c.Sequence))
 	}
-	marks, err := home.Marks()
+	marks, err := store.Marks()
 	if err != nil {
 		return err
 	}
-	return marks.GoBack(home, c.Sequence, false)
+	return marks.GoBack(store, c.Sequence, false)
 }
 
 // A Standing is a checkpoint's place in its store's campaign.

@@ -9,6 +9,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/tier/home"
 )
 
 // Usage is the space that committed checkpoints take, manifests included.
@@ -91,15 +92,19 @@ func checkSurvivors(store directory.Store, reasons map[int]tier.Reason) error {
 
 // Remove deletes committed checkpoints, and returns those that are out of the store.
 func (t *Target) Remove(checkpoints []Checkpoint) (removed []Checkpoint, err error) {
+	store, err := home.PrunerOf(t.Store)
+	if err != nil {
+		return nil, err
+	}
 	var sequences []int
 	for _, c := range checkpoints {
 		var retired bool
-		if retired, err = t.Store.Prune(c.Sequence); err != nil {
+		if retired, err = store.Prune(c.Sequence); err != nil {
 			break
 		}
 		if retired {
 			removed, sequences = append(removed, c), append(sequences, c.Sequence)
 		}
 	}
-	return removed, errors.Join(err, t.Store.Erase(sequences))
+	return removed, errors.Join(err, store.Erase(sequences))
 }

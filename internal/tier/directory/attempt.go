@@ -49,16 +49,17 @@ func (at *attempt) Reserve(a *stage.Attempt) error {
 	last, oldest, saves := a.Group.Span()
 	r, err := team.Decide(t.config.Team, func() (reservation, error) {
 		t.lockWhenIdle() // the attempt may need the space that is being freed
-		defer t.mu.Unlock()
 		reserve := t.reserveNew
 		if m.Sequence > 0 {
 			reserve = t.reserveCopy
 		}
-		if err := reserve(m); err != nil {
+		err := reserve(m)
+		t.mu.Unlock()
+		if err != nil {
 			return reservation{}, err
 		}
 		at.manifest = m
-		full := saves == 0 || saves >= t.config.FullEvery || last >= m.Sequence || !t.sound(last, oldest)
+		full := saves == 0 || saves >= t.config.FullEvery || last >= m.Sequence || !tier.Sound(t, last, oldest)
 		return reservation{m.Sequence, m.Attempt, full}, nil
 	})
 	if err != nil {
@@ -70,21 +71,6 @@ func (at *attempt) Reserve(a *stage.Attempt) error {
 		a.Group.Forget()
 	}
 	return a.Group.Link(a, t.Path(last))
-}
-
-// sound reports whether the checkpoint numbered last exists, and neither it nor any since
-// the one numbered oldest is known to be damaged. Only then may a new one share its files.
-func (t *Tier) sound(last, oldest int) bool {
-	sequences, err := t.Store.List()
-	for _, sequence := range sequences {
-		if sequence < oldest {
-			break
-		}
-		if c, err := t.inspect(sequence); err != nil || c.Damaged {
-			return false
-		}
-	}
-	return err == nil && slices.Contains(sequences, last)
 }
 
 // reserveNew gives m the next sequence number, and creates the directory of its attempt.

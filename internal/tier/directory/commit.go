@@ -59,7 +59,7 @@ func (at *attempt) Commit() error {
 		t.known[m.Sequence] = tier.Condition{Damaged: true} // it may have its name, and not be durable
 		return err
 	}
-	t.known[m.Sequence] = conditionOf(m)
+	t.known[m.Sequence] = tier.ConditionOf(m)
 	delete(t.active, m.Sequence)
 	return nil
 }

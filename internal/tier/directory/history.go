@@ -99,6 +99,9 @@ func (h *History) close() error {
 	return f.Close()
 }
 
+// History implements tier.Home.
+func (s Store) History() ([]format.Event, error) { return ReadHistory(s.FS, s.Dir) }
+
 // ReadHistory returns a store's events, oldest first. It passes over lines
 // that a crash has torn.
 func ReadHistory(fsys vfs.FS, store string) ([]format.Event, error) {

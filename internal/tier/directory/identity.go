@@ -49,9 +49,9 @@ func (s Store) Identity() (string, error) {
 // Identity implements tier.Ledger. If the job writes the store, it first gives a new
 // store, or a copy of one, an identity of its own.
 func (l *ledger) Identity() (string, error) {
-	t := l.home
+	t := l.store
 	old, err := t.Identity()
-	if err != nil || t.lock == nil {
+	if err != nil || !l.writes {
 		return old, err
 	}
 	whereabouts, err := t.FS.Whereabouts(t.Dir)
@@ -72,6 +72,6 @@ func (l *ledger) Identity() (string, error) {
 		return id, err
 	}
 	// A full disk must not prevent a restore, and the next job comes to the same identity.
-	t.warn("cannot record the identity of a copied store", err)
+	l.warn("cannot record the identity of a copied store", err)
 	return id, nil
 }

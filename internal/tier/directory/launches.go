@@ -22,29 +22,61 @@ const (
 	launchLog  = "launches"
 )
 
-// NoteLaunch implements tier.Home.
-func (t *Tier) NoteLaunch(l *format.Launch) error {
-	if t.lock == nil {
+// A Journal writes the history and the record of a launch. The nil Journal, which is that of a
+// read-only store, writes nothing.
+type Journal struct {
+	store   Store
+	history History
+	launch  launchFile
+}
+
+// NewJournal returns the journal of a job that writes a store.
+func NewJournal(s Store) *Journal {
+	return &Journal{store: s, history: History{FS: s.FS, Store: s.Dir}}
+}
+
+// Log implements tier.Home.
+func (j *Journal) Log(e format.Event) error {
+	if j == nil {
 		return nil
 	}
-	if t.launch.file == nil {
-		if err := t.beginLaunch(); err != nil {
+	return j.history.Append(e)
+}
+
+// Close closes the files. They only inform, so it ignores a failure.
+func (j *Journal) Close() {
+	if j == nil {
+		return
+	}
+	_ = j.history.Close()
+	if j.launch.file != nil {
+		_ = j.launch.file.Close()
+	}
+}
+
+// NoteLaunch implements tier.Home.
+func (j *Journal) NoteLaunch(l *format.Launch) error {
+	if j == nil {
+		return nil
+	}
+	if j.launch.file == nil {
+		if err := j.beginLaunch(); err != nil {
 			return err
 		}
 	}
-	l.Number = t.launch.number
+	l.Number = j.launch.number
 	line, err := json.Marshal(l)
 	if err != nil {
 		return err
 	}
-	if !t.launch.locked {
-		t.launch.locked = t.launch.file.Lock() == nil // without it, readers go by the heartbeat
+	if !j.launch.locked {
+		j.launch.locked = j.launch.file.Lock() == nil // without it, readers go by the heartbeat
 	}
-	t.launch.size = max(t.launch.size, vfs.RoundUp(len(line)+1, vfs.PageSize))
-	page := bytes.Repeat([]byte{' '}, t.launch.size)
+	j.launch.size = max(j.launch.size, vfs.RoundUp(len(line)+1, vfs.PageSize))
+	page := bytes.Repeat([]byte{' '}, j.launch.size)
 	copy(page, append(line, '\n'))
-	err = vfs.WriteFull(t.launch.file, page, 0)
-	t.launch.file.StartSync(0, 0) // or a client of a network file system would keep it to itself
+	err = vfs.WriteFull(j.launch.file, page, 0)
+	j.launch.file.StartSync(0, 0) // or a client of a network file system would keep it to itself
 	return err
 }
 
@@ -57,28 +89,28 @@ type launchFile struct {
 
 // beginLaunch moves the record of the launch before to the log. This launch gets a new
 // file, which neither that launch nor a lock that has outlived it can reach.
-func (t *Tier) beginLaunch() error {
-	launches, logged, err := t.launches()
+func (j *Journal) beginLaunch() error {
+	launches, logged, err := j.store.launches()
 	if err != nil {
 		return err
 	}
-	t.launch.number = 1
+	j.launch.number = 1
 	if len(launches) > 0 {
-		t.launch.number += launches[len(launches)-1].Number
+		j.launch.number += launches[len(launches)-1].Number
 	}
 	if len(launches) > logged {
-		log := History{FS: t.FS, Store: t.Dir, name: launchLog}
+		log := History{FS: j.store.FS, Store: j.store.Dir, name: launchLog}
 		if err := errors.Join(log.append(launches[logged]), log.Close()); err != nil {
 			return err
 		}
 	}
-	path := filepath.Join(t.Dir, launchName)
-	if err := t.FS.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	path := filepath.Join(j.store.Dir, launchName)
+	if err := j.store.FS.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	file, err := t.FS.Open(path, vfs.Create)
+	file, err := j.store.FS.Open(path, vfs.Create)
 	if err == nil {
-		t.launch.file = file
+		j.launch.file = file
 	}
 	return err
 }

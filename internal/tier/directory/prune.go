@@ -153,6 +153,9 @@ func (s Store) Retire(e Entry) error {
 var ownFile = regexp.MustCompile(`^(manifest\.json|damaged\.txt|node-\d+\.\d+\.dat|checkpoint\.xdmf|` +
 	`(shared\.\d+\.dat|checkpoint\.h5)(\.locktest\.\d+|-[-\d]+\.lock)?|\.(shared\.\d+\.dat|checkpoint\.h5)\.shfp\..*)$`)
 
+// OwnsCheckpointFile reports whether the library may have written a file of that name in a checkpoint.
+func OwnsCheckpointFile(name string) bool { return ownFile.MatchString(name) }
+
 // Erase deletes retired directories. A file that the library did not write
 // stays, and so does its directory.
 func (s Store) Erase(sequences []int) error { return s.eraseBut(sequences, 0) }

@@ -79,6 +79,24 @@ func (s Store) openOrCreate(name string) (vfs.File, error) {
 	return f, err
 }
 
+// LastSequence returns the highest sequence number that a new checkpoint must not have. It is for a
+// writer that has just opened the store.
+func (s Store) LastSequence() (int, error) {
+	entries, err := s.Entries()
+	if err != nil {
+		return 0, err
+	}
+	return s.lastSequence(append(entries, Entry{})[0].Sequence)
+}
+
+func (s Store) lastSequence(newest int) (int, error) {
+	if err := s.deleteRecordsBeyond(newest); err != nil {
+		return 0, err
+	}
+	marks, err := tier.ReadMarks(s, newest)
+	return marks.Last(), err
+}
+
 // deleteRecordsBeyond deletes the records of checkpoints that were deleted
 // by hand, and whose sequence numbers are going to be used again.
 func (s Store) deleteRecordsBeyond(last int) error {

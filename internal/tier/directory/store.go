@@ -64,7 +64,7 @@ type Store struct {
 func (s Store) Path(sequence int) string { return s.PathOf(Entry{sequence, Committed}) }
 
 // PathOf returns the directory of an entry.
-func (s Store) PathOf(e Entry) string { return filepath.Join(s.Dir, e.Name()) }
+func (s Store) PathOf(e Entry) string { return vfs.Join(s.Dir, e.Name()) }
 
 // Entries lists the checkpoint directories in every state, newest first. A store
 // that does not exist has none, unless it has vanished under its writer.
@@ -135,6 +135,17 @@ func (s Store) List() ([]int, error) {
 	return sequences, err
 }
 
+// Listed returns the entries in one state as a tier lists them.
+func (s Store) Listed(state State) (list []tier.Entry, _ error) {
+	entries, err := s.Entries()
+	for _, e := range entries {
+		if e.State == state {
+			list = append(list, tier.Entry{Sequence: e.Sequence, Name: s.PathOf(e)})
+		}
+	}
+	return list, err
+}
+
 // Restorable returns the committed checkpoints and those of the ledger, newest first.
 // Where a checkpoint is in both, the ledger's entry comes first.
 func (s Store) Restorable() ([]Entry, error) {
@@ -154,7 +165,7 @@ func (s Store) Manifest(e Entry) (*format.Manifest, []byte, error) {
 
 // ReadManifest returns the manifest in a checkpoint's directory, and its bytes.
 func ReadManifest(fsys vfs.FS, dir string) (*format.Manifest, []byte, error) {
-	return readManifest(fsys, filepath.Join(dir, ManifestName), false)
+	return readManifest(fsys, vfs.Join(dir, ManifestName), false)
 }
 
 func readManifest(fsys vfs.FS, path string, local bool) (*format.Manifest, []byte, error) {
@@ -182,6 +193,14 @@ func MarkDamaged(fsys vfs.FS, dir string, cause error) error {
 		return err
 	}
 	return fsys.SyncDir(dir)
+}
+
+// ClearDamage removes the mark of MarkDamaged, if there is one.
+func ClearDamage(fsys vfs.FS, dir string) error {
+	if err := fsys.Remove(filepath.Join(dir, damagedName)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 // Damage returns the mark of MarkDamaged, if there is one.

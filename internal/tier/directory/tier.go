@@ -3,9 +3,7 @@ package directory
 import (
 	"crypto/rand"
 	"errors"
-	"io/fs"
 	"log/slog"
-	"path/filepath"
 	"sync"
 
 	"github.com/ckpt-go/ckpt/internal/clock"
@@ -35,15 +33,14 @@ type Config struct {
 // A Tier is a directory that a job has open. It implements tier.Home.
 type Tier struct {
 	Store
-	config Config
+	*Journal // nil unless this is rank 0 of a job that writes the store
+	config   Config
 
 	// These are set only on rank 0, and only if the job writes the store.
 	lock      *lock
 	fence     *fence // which is also the Store's FS
 	token     []byte // tells this job's attempts from those of another
 	inherited int    // the highest sequence number when the store was opened
-	history   *History
-	launch    launchFile
 	eraser    task.Runner
 
 	// A flush goes on beside the next saves, which use the ledger.
@@ -92,22 +89,17 @@ func (t *Tier) openForWriting() (err error) {
 		return err
 	}
 	t.FS, t.locked, t.token = t.fence, true, []byte(rand.Text())
-	t.history = &History{FS: t.FS, Store: t.Dir}
+	t.Journal = NewJournal(t.Store)
 	entries, err := t.Entries()
 	if err != nil {
 		return err
 	}
 	if len(entries) > 0 {
-		t.inherited, t.last = entries[0].Sequence, entries[0].Sequence
+		t.inherited = entries[0].Sequence
 	}
-	if err := t.deleteRecordsBeyond(t.last); err != nil {
+	if t.last, err = t.lastSequence(t.inherited); err != nil {
 		return err
 	}
-	marks, err := tier.ReadMarks(t, t.last)
-	if err != nil {
-		return err
-	}
-	t.last = marks.Last()
 	t.sweep()
 	return nil
 }
@@ -115,12 +107,7 @@ func (t *Tier) openForWriting() (err error) {
 // Close implements tier.Tier.
 func (t *Tier) Close() error {
 	<-t.Idle()
-	if t.history != nil {
-		_ = t.history.Close() // the history only informs
-	}
-	if t.launch.file != nil {
-		_ = t.launch.file.Close() // likewise
-	}
+	t.Journal.Close()
 	if t.lock == nil {
 		return nil
 	}
@@ -131,17 +118,7 @@ func (t *Tier) Close() error {
 func (t *Tier) Places() []string { return []string{format.MainTier} }
 
 // List implements tier.Catalog.
-func (t *Tier) List() ([]tier.Entry, error) { return t.list(Committed) }
-
-func (t *Tier) list(state State) (list []tier.Entry, _ error) {
-	entries, err := t.Entries()
-	for _, e := range entries {
-		if e.State == state {
-			list = append(list, tier.Entry{Sequence: e.Sequence, Name: t.PathOf(e)})
-		}
-	}
-	return list, err
-}
+func (t *Tier) List() ([]tier.Entry, error) { return t.Listed(Committed) }
 
 // Manifest implements tier.Catalog.
 func (t *Tier) Manifest(sequence int) (*format.Manifest, error) {
@@ -162,13 +139,9 @@ func (t *Tier) loadManifest(sequence int) (*format.Manifest, error) {
 	case errors.Is(err, errs.ErrCorrupt):
 		delete(t.known, sequence)
 	case err == nil && !t.known[sequence].Damaged:
-		t.known[sequence] = conditionOf(m)
+		t.known[sequence] = tier.ConditionOf(m)
 	}
 	return m, err
-}
-
-func conditionOf(m *format.Manifest) tier.Condition {
-	return tier.Condition{Incremental: m.Incremental, Sequence: m.Sequence, Oldest: m.Oldest()}
 }
 
 // Inspect implements tier.Catalog.
@@ -203,9 +176,7 @@ func (t *Tier) Mark(sequence int, damage error) {
 		t.warn("cannot mark a damaged checkpoint", MarkDamaged(t.FS, t.Path(sequence), damage))
 	case t.failed[sequence] != exclusive: // a checkpoint whose commit failed may be whole and yet not durable
 		delete(t.known, sequence)
-		if err := t.FS.Remove(filepath.Join(t.Path(sequence), damagedName)); !errors.Is(err, fs.ErrNotExist) {
-			t.warn("cannot clear a mark of damage", err)
-		}
+		t.warn("cannot clear a mark of damage", ClearDamage(t.FS, t.Path(sequence)))
 	}
 }
 
@@ -217,17 +188,6 @@ func (t *Tier) Open(sequence int, m *format.Manifest, _ bool) (*tier.Checkpoint,
 func (t *Tier) source(m *format.Manifest, sequence int) *fetch.Source {
 	return &fetch.Source{FS: t.FS, Dir: t.Path(sequence), Manifest: m}
 }
-
-// Log implements tier.Home.
-func (t *Tier) Log(e format.Event) error {
-	if t.history == nil {
-		return nil
-	}
-	return t.history.Append(e)
-}
-
-// History implements tier.Home.
-func (t *Tier) History() ([]format.Event, error) { return ReadHistory(t.FS, t.Dir) }
 
 // warn logs a failure that costs only space or time.
 func (t *Tier) warn(what string, err error) {
