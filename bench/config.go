@@ -34,6 +34,9 @@ type Config struct {
 	Readers    int      // ranks of the reshaped restart; 0 means three quarters, and at least 2
 	Tiers      []string // node-local directories, each of which adds contenders
 	Schemes    []string // the redundancy schemes to measure in each of the Tiers
+	// Bucket, unless it is empty, is an s3:// URL that adds contenders. The run creates, and later removes,
+	// a folder there. Rclone is the program of that name, if it is to be one of them.
+	Bucket, Rclone string
 	// Solver, if positive, is for how long a solver computes from the start of each save. The run
 	// then measures what the saves take from it, and times nothing else.
 	Solver time.Duration
@@ -58,10 +61,10 @@ func Workloads() []string { return slices.Sorted(maps.Keys(workloads)) }
 // Contenders lists the names of the contenders in this build.
 func Contenders() []string { return Config{}.Choices() }
 
-// Choices lists the contenders in this build, and those that the tiers of c add.
+// Choices lists the contenders in this build, and those that the tiers and the bucket of c add.
 func (c Config) Choices() []string {
 	var names []string
-	for _, e := range slices.Concat(specs, c.tierSpecs()) {
+	for _, e := range slices.Concat(specs, c.tierSpecs(), c.bucketSpecs()) {
 		names = append(names, e.name)
 	}
 	return names
@@ -96,6 +99,7 @@ func (c Config) Validate(ranks int) error {
 		among("workload", []string{c.Workload}, Workloads()),
 		among("contender", c.Contenders, c.Choices()),
 		c.validateTiers(),
+		c.validateBucket(),
 		c.validateTolerance(),
 		among("step", c.Skip, []string{stepRestart, stepReshape, stepMemory}))
 }
@@ -128,7 +132,7 @@ func (c Config) readerCount(ranks int) int {
 // specs returns the contenders that c names, or else the default ones that can run its workload.
 func (c Config) specs() []spec {
 	var chosen []spec
-	for _, e := range slices.Concat(specs, c.tierSpecs()) {
+	for _, e := range slices.Concat(specs, c.tierSpecs(), c.bucketSpecs()) {
 		if slices.Contains(c.Contenders, e.name) || len(c.Contenders) == 0 && e.byDefault && e.suits(c.Workload) {
 			chosen = append(chosen, e)
 		}

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/libc"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
@@ -162,7 +163,15 @@ func (j *job) close() error {
 	}
 	return errors.Join(agree(j.world, err),
 		j.once(j.world, func() error { return os.RemoveAll(j.dir) }),
+		j.once(j.world, j.emptyBucket),
 		j.readers.Free(), j.node.Free())
+}
+
+func (j *job) emptyBucket() error {
+	if j.Bucket == "" {
+		return nil
+	}
+	return removeObjects(vfs.Join(j.Bucket, filepath.Base(j.dir)))
 }
 
 // once calls do on the first rank of each group, and returns any rank's error on all ranks of the

@@ -87,9 +87,9 @@ type comparison struct {
 }
 
 var comparisons = []comparison{
-	{durableSeconds, durableSeconds, []string{"posix", "mpiio", "phdf5", "adios2", "fio"}},
+	{durableSeconds, durableSeconds, []string{"posix", "mpiio", "phdf5", "adios2", "fio", "rclone"}},
 	{stallSeconds, stallSeconds, []string{"copy", "adios2-async"}},
-	{restartSeconds, restartSeconds, []string{"posix", "mpiio", "phdf5", "adios2"}},
+	{restartSeconds, restartSeconds, []string{"posix", "mpiio", "phdf5", "adios2", "rclone"}},
 	{reshapeSeconds, restartSeconds, []string{"posix"}},
 }
 
@@ -104,7 +104,8 @@ func (r *Report) summarize() {
 	r.Ratios = []ratio{}
 	for _, c := range comparisons {
 		for _, res := range r.Results {
-			ours := res.isTier() || slices.ContainsFunc(specs, func(e spec) bool { return e.library && e.name == res.Contender })
+			ours := res.isTier() || strings.HasPrefix(res.Contender, "s3") ||
+				slices.ContainsFunc(specs, func(e spec) bool { return e.library && e.name == res.Contender })
 			if !ours || res.Median[c.measure] == 0 {
 				continue
 			}

@@ -50,7 +50,7 @@ func (j *job) turn(p openContender, round int) error {
 	case p.restarts && j.wants(stepRestart):
 		err = j.timeRestore(p, j.world, j.state, step, restartSeconds, restartBytes)
 	case round == j.Rounds, reshapes && j.hasTolerance():
-		err = j.checkedRestart(p, j.state, func() error { return agree(j.world, p.restore(j.world, j.state, step)) })
+		err = j.checkedRestart(p, j.state, func() error { return j.complete(p, j.state, step, p.restore(j.world, j.state, step)) })
 	}
 	if err == nil && reshapes {
 		err = j.timeRestore(p, j.readers, j.reshaped, step, reshapeSeconds, reshapeBytes)
@@ -70,6 +70,9 @@ func (j *job) prepare() error {
 
 func (j *job) timeSave(p openContender, step int) error {
 	before, err := j.files(p)
+	if c, copies := p.contender.(copier); copies && err == nil {
+		err = agree(j.world, c.writeFiles(step))
+	}
 	if err != nil {
 		return err
 	}
@@ -148,10 +151,19 @@ func (j *job) timeRestore(p openContender, comm *mpi.Comm, dst state, step int, 
 		}
 		took := time.Since(start)
 		after, errAfter := host.BytesRead()
-		return errors.Join(agree(j.world, errors.Join(err, errBefore, errAfter)),
+		return errors.Join(j.complete(p, dst, step, errors.Join(err, errBefore, errAfter)),
 			j.record(p, seconds, mpi.Max, took.Seconds()),
 			j.record(p, bytes, mpi.Sum, float64(after-before)))
 	})
+}
+
+// complete ends a restore whose outcome on the calling rank is err.
+func (j *job) complete(p openContender, dst state, step int, err error) error {
+	err = agree(j.world, err)
+	if c, copies := p.contender.(copier); copies && err == nil {
+		return agree(j.world, c.readFiles(dst, step))
+	}
+	return err
 }
 
 // checkedRestart returns ErrWrongData unless restore fills dst with this round's values. If p

@@ -56,6 +56,8 @@ type runOptions struct {
 func (o *runOptions) addFlags(cmd *cobra.Command) {
 	f, c := cmd.Flags(), &o.config
 	f.StringVar(&c.Dir, "dir", ".", "existing `directory` on the file system to measure")
+	f.StringVar(&c.Bucket, "bucket", "", "s3:// `URL` under which the contenders s3, s3-none and s3-async save")
+	f.StringVar(&c.Rclone, "rclone", "", "the `program` rclone, to copy the same bytes to that bucket and back")
 	f.StringVar(&c.Workload, "workload", "field", "`name` of the workload: "+strings.Join(bench.Workloads(), ", "))
 	f.StringVar(&c.Field.Path, "field", "", "`file` of little-endian numbers to fill the state with; it selects the raw workload")
 	f.StringVar(&o.shape, "shape", "", "`sizes` of that file's row-major array, such as 16x128x128")
