@@ -8,7 +8,7 @@ GOTEST = go test -count=1 -timeout 20m $(TESTFLAGS)
 MPIS = ompio romio mpich openmpi5
 
 .PHONY: help build install demo test test-modes test-large test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi test-cross
-.PHONY: test-cluster test-slurm test-nfs test-memory test-container test-sweeps soak test-all lint bench clean
+.PHONY: test-cluster test-slurm test-nfs test-memory test-s3 test-container test-sweeps soak test-all lint bench clean
 .PHONY: build-deps test-deps mpich-deps cluster-deps guest-deps
 # Jobs compete for cores, and installations for apt's lock.
 .NOTPARALLEL:
@@ -68,6 +68,10 @@ test-nfs: test-deps guest-deps ## Run jobs on the kernel's NFS 3 and 4.2, in a u
 test-memory: test-deps guest-deps ## Run jobs under real limits on memory, in the same guest
 	$(GOTEST) ./tests/memory -guest
 
+test-s3: test-deps ## Run the tests that need an S3 server, on MinIO (needs micromamba)
+	scripts/with-minio.sh $(GOTEST) -run 'S3|Bucket' $(TESTFLAGS) \
+		$$(grep -rl --include='*_test.go' testing/s3test . | xargs dirname | sort -u)
+
 test-cross: test-deps ## Compile the readers for Windows and macOS, which make test only type-checks
 	$(GOTEST) ./tests/portability -run OtherSystems -crossbuild
 
@@ -83,7 +87,7 @@ test-sweeps: test-deps ## Try every case of each fault sweep
 soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restart
 	$(GOTEST) ./tests/faults -timeout 0 -run Soak -kills $(KILLS) -v
 
-test-all: lint demo test-cluster test-nfs test-memory test test-modes test-large test-race test-mpis test-abi test-cross test-container test-sweeps soak ## Run everything (needs root)
+test-all: lint demo test-cluster test-nfs test-memory test-s3 test test-modes test-large test-race test-mpis test-abi test-cross test-container test-sweeps soak ## Run everything (needs root)
 
 lint: build-deps ## Run go vet and the linters, and check that the API stays compatible
 	go vet $(PKGS)

@@ -80,6 +80,7 @@ start_head() {
 	mount -n -t tmpfs -o "size=$shm" tmpfs /dev/shm
 	hostname head
 	ip link set lo up
+	[[ ! -v CLUSTER_UPLINK ]] || "$CLUSTER_UPLINK" # to the server of with-minio.sh
 
 	local k address=$subnet.254
 	((${#hosts[@]})) || address=127.0.0.1
@@ -113,6 +114,7 @@ start_node() {
 		addr add $subnet.$1/24 dev eth0
 		link set eth0 up
 	END
+	[[ ! -v CLUSTER_UPLINK ]] || nsenter -t "$pid" --net "$CLUSTER_UPLINK"
 }
 
 start_nodes() {
