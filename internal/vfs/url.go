@@ -57,7 +57,10 @@ var Buckets FS
 // errNoBuckets is the error for a URL while Buckets is nil.
 var errNoBuckets = fmt.Errorf(`%w: an s3:// URL needs the program to import _ "github.com/ckpt-go/ckpt/s3"`, errors.ErrUnsupported)
 
-// routed is a file system that passes URLs to Buckets. While that is nil, [Clean] refuses them.
+// Routed returns a file system that passes URLs to Buckets, and all other paths to local. While
+// Buckets is nil, [Clean] refuses URLs.
+func Routed(local FS) FS { return routed{local} }
+
 type routed struct{ local FS }
 
 func (r routed) of(path string) FS {

@@ -16,7 +16,7 @@ import (
 )
 
 // Default is the file system that stores and readers use, for paths and for URLs. Only tests replace it.
-var Default FS = routed{OS{}}
+var Default = Routed(OS{})
 
 // These are the limits on the page size of any node. All ranks must compute the same layout for a
 // file, so they use these constants for it and never NodePageSize.

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -19,8 +20,11 @@ import (
 	_ "github.com/ckpt-go/ckpt/s3" // so that vfs.Default takes URLs
 )
 
-// Endpoint is the server's URL, or empty if there is none. Secret is its secret key.
-var Endpoint, Secret = os.Getenv("S3TEST_ENDPOINT"), os.Getenv("AWS_SECRET_ACCESS_KEY")
+// The server's URL, which is empty if there is none, and its secret key.
+var (
+	Endpoint = os.Getenv("S3TEST_ENDPOINT")
+	Secret   = os.Getenv("AWS_SECRET_ACCESS_KEY")
+)
 
 var (
 	ctx     = context.Background()
@@ -80,9 +84,8 @@ func Get(t testing.TB, url string) []byte {
 	c, bucket, key := locate(t, url)
 	body, _, _, err := c.GetObject(ctx, bucket, key, minio.GetObjectOptions{})
 	check(t, err)
-	defer body.Close()
 	data, err := io.ReadAll(body)
-	check(t, err)
+	check(t, errors.Join(err, body.Close()))
 	return data
 }
 

@@ -130,7 +130,7 @@ func (j *Job) Dead() bool {
 func (j *Job) Open() error {
 	j.T.Helper()
 	return j.Do(func(r *Rank) (err error) {
-		var fsys vfs.FS = r.process
+		fsys := vfs.Routed(r.process)
 		if id := r.ID; j.Spec.Hook != nil {
 			fsys = faultfs.Wrap(fsys, func(op *faultfs.Op, run func() error) error { return j.Spec.Hook(id, op, run) })
 		}

@@ -140,7 +140,8 @@ func (f FS) Stat(url string) (fs.FileInfo, error) {
 		if first, ok := p.original(); ok && errors.Is(err, fs.ErrNotExist) {
 			o, err = p.Head(first.key)
 		}
-		if found.size = o.Size; !errors.Is(err, fs.ErrNotExist) || fileName.MatchString(path.Base(p.key)) {
+		found.size = o.Size
+		if !errors.Is(err, fs.ErrNotExist) || fileName.MatchString(path.Base(p.key)) {
 			return found, failure("stat", url, err)
 		}
 	}
