@@ -26,7 +26,8 @@ func (s *Store) engine() *engine.Engine {
 }
 
 // Open opens the store in dir, which all nodes must see, and creates it if
-// needed. It fails with [ErrLocked] while another job writes there. It is
+// needed. If the program imports package s3, dir may be a URL such as
+// s3://bucket/run. Open fails with [ErrLocked] while another job writes there. It is
 // collective over opts.Comm.
 func Open(dir string, opts Options) (*Store, error) {
 	process := setup.ThisProcess(team.Solo, cmp.Or(opts.Logger, slog.Default()))
