@@ -17,6 +17,7 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -65,10 +66,23 @@ func codeOf(err error) C.int {
 			return s.code
 		}
 	}
-	if _, ok := errors.AsType[syscall.Errno](err); ok {
+	if errnoOf(err) != 0 {
 		return C.CKPT_ERR_SYSTEM
 	}
 	return C.CKPT_ERR_OTHER
+}
+
+// errnoOf returns the number of an error, or 0. What a bucket lacks or refuses has that of a file.
+func errnoOf(err error) syscall.Errno {
+	switch errno, ok := errors.AsType[syscall.Errno](err); {
+	case ok:
+		return errno
+	case errors.Is(err, fs.ErrNotExist):
+		return syscall.ENOENT
+	case errors.Is(err, fs.ErrPermission):
+		return syscall.EACCES
+	}
+	return 0
 }
 
 // withoutGo rewords the advice in the engine's errors that only a Go program could follow.
@@ -88,10 +102,9 @@ func call(body func() error) (code C.int) {
 		}
 		code = codeOf(err)
 		if err != nil {
-			errno, _ := errors.AsType[syscall.Errno](err)
 			text := C.CString(withoutGo.Replace(err.Error()))
 			defer C.free(unsafe.Pointer(text))
-			C.host_fail(text, C.int(errno))
+			C.host_fail(text, C.int(errnoOf(err)))
 		}
 	}()
 	err = body()

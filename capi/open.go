@@ -2,10 +2,7 @@
 
 package main
 
-/*
-#include "host.h"
-extern char **environ;
-*/
+// #include "host.h"
 import "C"
 
 import (
@@ -17,11 +14,9 @@ import (
 	"log/slog"
 	"maps"
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
-	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/setting"
 	"github.com/ckpt-go/ckpt/internal/setup"
@@ -87,36 +82,6 @@ func goOpen(handle C.int32_t, dir *C.char, list **C.char, id *C.uintptr_t) C.int
 		}
 		return err
 	})
-}
-
-// goStrings returns the strings of a list that is NULL or ends with NULL.
-func goStrings(list **C.char) (all []string) {
-	for ; list != nil && *list != nil; list = (**C.char)(unsafe.Add(unsafe.Pointer(list), unsafe.Sizeof(list))) {
-		all = append(all, C.GoString(*list))
-	}
-	return all
-}
-
-// copyEnvironment brings Go's copy of the environment, which dates from the loading of the
-// library, up to date.
-func copyEnvironment() (err error) {
-	current := map[string]string{}
-	for _, entry := range slices.Backward(goStrings(C.environ)) { // the first of a name counts
-		name, value, _ := strings.Cut(entry, "=")
-		current[name] = value
-	}
-	for _, entry := range os.Environ() {
-		name, _, _ := strings.Cut(entry, "=")
-		if _, set := current[name]; !set {
-			err = cmp.Or(err, os.Unsetenv(name))
-		}
-	}
-	for name, value := range current {
-		if name != "" && os.Getenv(name) != value {
-			err = cmp.Or(err, os.Setenv(name, value))
-		}
-	}
-	return err
 }
 
 // options are those of ckpt_open.

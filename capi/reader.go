@@ -28,13 +28,17 @@ func reply(text **C.char, result any, err error) error {
 func bytesAt(p unsafe.Pointer, n C.int64_t) []byte { return unsafe.Slice((*byte)(p), n) }
 
 //export goReaderOpen
-func goReaderOpen(path *C.char, step *C.int64_t, handle *C.uintptr_t, text **C.char) C.int {
+func goReaderOpen(given *C.char, step *C.int64_t, handle *C.uintptr_t, text **C.char) C.int {
 	return call(func() error {
 		var wanted *int
 		if step != nil {
 			wanted = new(int(*step))
 		}
-		c, err := slicer.Open(C.GoString(path), wanted)
+		path, err := readerPath(given)
+		if err != nil {
+			return err
+		}
+		c, err := slicer.Open(path, wanted)
 		if err != nil {
 			return err
 		}
@@ -48,9 +52,13 @@ func goReaderOpen(path *C.char, step *C.int64_t, handle *C.uintptr_t, text **C.c
 }
 
 //export goReaderReopen
-func goReaderReopen(dir, attempt *C.char, handle *C.uintptr_t) C.int {
+func goReaderReopen(given, attempt *C.char, handle *C.uintptr_t) C.int {
 	return call(func() error {
-		c, err := slicer.Reopen(C.GoString(dir), C.GoString(attempt))
+		path, err := readerPath(given)
+		if err != nil {
+			return err
+		}
+		c, err := slicer.Reopen(path, C.GoString(attempt))
 		if err == nil {
 			*handle = C.uintptr_t(cgo.NewHandle(c))
 		}
@@ -59,9 +67,13 @@ func goReaderReopen(dir, attempt *C.char, handle *C.uintptr_t) C.int {
 }
 
 //export goReaderSteps
-func goReaderSteps(path *C.char, text **C.char) C.int {
+func goReaderSteps(given *C.char, text **C.char) C.int {
 	return call(func() error {
-		steps, err := slicer.Steps(C.GoString(path))
+		path, err := readerPath(given)
+		if err != nil {
+			return err
+		}
+		steps, err := slicer.Steps(path)
 		return reply(text, steps, err)
 	})
 }

@@ -9,6 +9,9 @@
 // The package also holds the reader that a job's restore runs on all its ranks. A
 // [Checkpoint] runs that reader in one process, so it checks all that it reads against the
 // same checksums, and converts types by the same rules.
+//
+// A directory may be a URL such as s3://bucket/run, if the program imports
+// [github.com/ckpt-go/ckpt/s3].
 package restart
 
 import (
@@ -65,8 +68,12 @@ func Open(dir string) (*Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	names, _ := vfs.Default.ReadDir(dir) // If this fails, a later step reports why.
-	if !directory.IsCheckpoint(vfs.Default, dir, names) {
+	names, err := vfs.Default.ReadDir(dir)
+	if err != nil { // A checkpoint can be read even if it cannot be listed.
+		if _, absent := vfs.Default.Stat(vfs.Join(dir, directory.ManifestName)); absent != nil {
+			return nil, err
+		}
+	} else if !directory.IsCheckpoint(dir, names) {
 		dirs, err := List(dir)
 		if err != nil {
 			return nil, err

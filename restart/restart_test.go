@@ -175,3 +175,13 @@ func TestWorkingDirectoryWithoutItsManifestIsDamaged(t *testing.T) {
 	_, err := restart.Open(".")
 	wantError(t, err, restart.ErrCorrupt, "manifest.json")
 }
+
+func TestURLNeedsAnImport(t *testing.T) {
+	_, openErr := restart.Open("s3://bucket/run")
+	_, listErr := restart.List("s3://bucket/run")
+	for _, err := range []error{openErr, listErr} {
+		if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), `import _ "github.com/ckpt-go/ckpt/s3"`) {
+			t.Errorf("got %v", err)
+		}
+	}
+}

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "compat.h"
@@ -16,6 +17,8 @@ bool format_path(char *path, const char *format, ...) {
 
 bool absolute_path(char *path, const char *base, const char *name) {
 	char cwd[PATH_MAX], whole[PATH_MAX], *rest, *end = path;
+	if (strncasecmp(name, "s3://", 5) == 0)
+		return fail("SCR and VeloC programs need a directory, and cannot use an s3:// URL");
 	if (name[0] == '/')
 		base = "";
 	if (base == NULL && (base = getcwd(cwd, sizeof cwd)) == NULL)

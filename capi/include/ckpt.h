@@ -242,7 +242,8 @@ typedef struct ckpt_store ckpt_store;
 
 /*
  * Opens the store in dir, which all nodes must see, and creates it if needed. It is collective
- * over comm, which it duplicates. After an error *store is NULL.
+ * over comm, which it duplicates. After an error *store is NULL. Dir may be a URL,
+ * s3://bucket/prefix, whose server and credentials are in each rank's AWS_ variables.
  *
  * Options is NULL, or a list of "name=value" that ends with NULL. All ranks pass the same list.
  * Each CKPT_ setting of docs/settings.md is an option, as in "keep=3" or "CKPT_LAYOUT=shared",

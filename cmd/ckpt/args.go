@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -54,6 +55,26 @@ func (d *decimal) Set(text string) error {
 
 func (d *decimal) String() string { return strconv.Itoa(int(*d)) }
 func (*decimal) Type() string     { return "int" }
+
+// A localFile is the value of a flag that names a file, which cannot lie in a bucket.
+type localFile string
+
+func (f *localFile) Set(path string) error {
+	if vfs.IsURL(path) {
+		return errors.New("it must be a local file, and not a URL")
+	}
+	*f = localFile(path)
+	return nil
+}
+
+func (f *localFile) String() string { return string(*f) }
+func (*localFile) Type() string     { return "string" }
+
+// takesOutput adds the --output flag to a command.
+func takesOutput(cmd *cobra.Command, path *string, usual string) {
+	*path = usual
+	cmd.Flags().VarP((*localFile)(path), "output", "o", "`file` to write")
+}
 
 // takesStep adds the --step flag to a command. The function committed reads it.
 func takesStep(cmd *cobra.Command) *cobra.Command {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -78,13 +77,13 @@ rollback to it brings it back. Stop the job first.`,
 			if err != nil {
 				return err
 			}
-			if filepath.Clean(c.Dir) != filepath.Clean(args[0]) && !cmd.Flags().Changed("step") {
+			if vfs.Join(c.Dir) != vfs.Join(args[0]) && !cmd.Flags().Changed("step") {
 				return usagef("say which checkpoint to go back to with --step")
 			}
 			if err := c.Rollback(); err != nil {
 				return err
 			}
-			store, err := inspect.Locate(vfs.Default, filepath.Join(c.Dir, ".."))
+			store, err := inspect.Locate(vfs.Default, vfs.Join(c.Dir, ".."))
 			if err != nil {
 				return err
 			}

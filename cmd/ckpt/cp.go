@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -89,7 +88,7 @@ Without a name, it is for every Array, Rows, Keyed and Blocks that can have one.
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(word{&changes.Layout, []string{"node", "shared", "hdf5"}}, "layout", "layout of the copy (default: the source's)")
+	flags.Var(word{&changes.Layout, []string{"node", "shared", "hdf5"}}, "layout", "layout of the copy (default: the source's, or node in a bucket)")
 	flags.Var(word{&changes.Compress, []string{"none", "zstd", "auto"}}, "compress", "compression of the copy (default: the source's)")
 	flags.StringArrayVar(&changes.Drop, "drop", nil, "leave out the variable `NAME`")
 	flags.StringArrayVar(&changes.Rename, "rename", nil, "rename a variable: `OLD=NEW`")
@@ -104,6 +103,11 @@ Without a name, it is for every Array, Rows, Keyed and Blocks that can have one.
 func copyCheckpoint(cmd *cobra.Command, from, to string, changes cp.Changes) (copied, error) {
 	if err := checkDestination(to); err != nil {
 		return copied{}, err
+	}
+	if vfs.IsURL(to) {
+		if changes.Layout = cmp.Or(changes.Layout, "node"); changes.Layout != "node" {
+			return copied{}, usagef("a bucket takes only the layout node, and not %s", changes.Layout)
+		}
 	}
 	source, src, err := openNewest(cmd, from)
 	if err != nil {
@@ -145,7 +149,7 @@ func checkDestination(path string) error {
 		return err
 	}
 	// A store at any depth within a checkpoint would lose its path when that one is pruned.
-	for dir, depth := absolute, 0; dir != filepath.Dir(dir); dir, depth = filepath.Dir(dir), depth+1 {
+	for dir, depth := absolute, 0; dir != vfs.Dir(dir); dir, depth = vfs.Dir(dir), depth+1 {
 		_, named := directory.ParseName(filepath.Base(dir))
 		if _, _, unread := directory.ReadManifest(vfs.Default, dir); unread != nil && (!named || depth > 1) {
 			continue
@@ -154,10 +158,14 @@ func checkDestination(path string) error {
 			return usagef("%s is the name of one checkpoint; copy into a store, which numbers its checkpoints itself", dir)
 		}
 	}
-	if _, err := storeOf(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	switch _, err := storeOf(path); {
+	case err == nil || errors.Is(err, fs.ErrNotExist):
+		return nil
+	case vfs.IsURL(path) && errors.As(err, new(*fs.PathError)): // The server has failed or refused.
+		return err
+	default:
 		return usageError{err}
 	}
-	return nil
 }
 
 // originOf returns the path that a copy records for its source: that of the source's store, or
@@ -167,9 +175,9 @@ func originOf(source inspect.Checkpoint, destination string) (string, error) {
 	if err != nil || source.Sequence == 0 {
 		return path, err
 	}
-	from, errFrom := os.Stat(filepath.Dir(path))
-	if to, errTo := os.Stat(destination); errFrom == nil && errTo == nil && os.SameFile(from, to) {
+	from, errFrom := vfs.Default.Stat(vfs.Dir(path))
+	if to, errTo := vfs.Default.Stat(destination); errFrom == nil && errTo == nil && vfs.SameFile(from, to) {
 		return "", nil
 	}
-	return filepath.Dir(path), nil
+	return vfs.Dir(path), nil
 }

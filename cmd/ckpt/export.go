@@ -87,7 +87,7 @@ all the checkpoints of a store in the HDF5 layout.`,
 			return usagef("%s: the extension must be .h5, .hdf5, .xdmf, .xmf, .npy, .csv or .txt", path)
 		},
 	}
-	cmd.Flags().StringVarP(&path, "output", "o", toStdout, "`file` to write")
+	takesOutput(cmd, &path, toStdout)
 	cmd.Flags().StringVar(&pick.slice, "slice", "", sliceHelp)
 	cmd.Flags().StringVar(&pick.part, "part", "", "export the variable's keys, lengths or ends in place of its data")
 	return takesStep(cmd)
@@ -128,7 +128,7 @@ leading ones. Holes, NaN and infinities are grey.`,
 			})
 		},
 	}
-	cmd.Flags().StringVarP(&path, "output", "o", "plot.png", "`file` to write")
+	takesOutput(cmd, &path, "plot.png")
 	cmd.Flags().StringVar(&pick.slice, "slice", "", sliceHelp)
 	cmd.Flags().StringVar(&plot.Field, "field", "", "`number` to draw in a struct, array or complex element, such as Pos[0] or real")
 	cmd.Flags().Float64Var(&plot.Min, "min", plot.Min, "low end of the colour bar; NaN takes the data's")

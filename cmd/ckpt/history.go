@@ -60,7 +60,7 @@ With --json, the page is written only if -o is given.`,
 			})
 		},
 	}
-	cmd.Flags().StringVarP(&path, "output", "o", "ckpt-report.html", "`file` to write")
+	takesOutput(cmd, &path, "ckpt-report.html")
 	return reports(cmd)
 }
 

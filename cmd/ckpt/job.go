@@ -80,6 +80,9 @@ Exit codes:
 			if job.Retries < 0 || job.Backoff < 0 {
 				return usagef("--retries and --backoff are at least 0")
 			}
+			if _, _, err := vfs.SplitURL(store); vfs.IsURL(store) && err != nil {
+				return usageError{err}
+			}
 			job.Command, job.MaxBackoff = args, max(job.MaxBackoff, job.Backoff)
 			job.Halted = func() bool { return store != "" && tier.HaltRequested(directory.Store{FS: vfs.Default, Dir: store}) }
 			job.Environ = environs(store)
@@ -94,7 +97,7 @@ Exit codes:
 	flags.DurationVar(&job.Backoff, "backoff", 5*time.Second, "first pause, which then doubles")
 	flags.DurationVar(&job.MaxBackoff, "max-backoff", 5*time.Minute, "where the doubling stops")
 	flags.IntSliceVar(&job.Final, "final", nil, "exit `statuses` that are not worth a relaunch")
-	flags.StringVar(&job.DoneFile, "done-file", "", "`file` that the program writes when it ends in good order")
+	flags.Var((*localFile)(&job.DoneFile), "done-file", "`file` that the program writes when it ends in good order")
 	return cmd
 }
 

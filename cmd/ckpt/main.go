@@ -35,7 +35,8 @@ const (
 const rootHelp = `Inspect, check, export and manage checkpoints.
 
 DIR is a store, or the directory of one checkpoint. Where a command needs one
-checkpoint, a store stands for its newest.
+checkpoint, a store stands for its newest. It may be a URL, s3://bucket/prefix,
+whose server and credentials are in the usual AWS_ variables.
 
 Exit codes:
   0  success

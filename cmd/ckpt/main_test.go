@@ -116,10 +116,18 @@ func TestHelpAndCompletion(t *testing.T) {
 	call(t, 0, line("__complete", "export", save(t, ckpt.Rows("tracers", &[]int{1})), "tr"), "tracers\n")
 }
 
-func TestImportsNoMPI(t *testing.T) {
-	imports, err := exec.Command("go", "list", "-deps", ".").Output()
-	check(t, err)
-	if strings.Contains(string(imports), "ckpt/mpi\n") {
-		t.Error("the command imports MPI")
+func TestNoNeedlessImports(t *testing.T) {
+	for dir, banned := range map[string][]string{
+		".":             {"ckpt/mpi\n"},
+		"../../restart": {"ckpt/mpi\n", "minio", "net/http\n"},
+		"../..":         {"ckpt/internal/h5\n", "minio", "net/http\n"},
+	} {
+		imports, err := exec.Command("go", "list", "-deps", dir).Output()
+		check(t, err)
+		for _, name := range banned {
+			if strings.Contains(string(imports), name) {
+				t.Errorf("the package in %s imports %q", dir, name)
+			}
+		}
 	}
 }

@@ -18,6 +18,9 @@ func exportSeries(cmd *cobra.Command, dir, path string) error {
 	if err != nil {
 		return err
 	}
+	if vfs.IsURL(dir) {
+		return usagef("a time series refers to the checkpoints' files, which must lie in a directory; copy them there with ckpt cp --layout hdf5")
+	}
 	history, err := target.Timeline()
 	if err != nil {
 		return err

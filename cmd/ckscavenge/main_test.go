@@ -10,6 +10,7 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/testing/s3test"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -95,4 +96,21 @@ func TestMarkedCopyIsFlushedAgain(t *testing.T) {
 	check(t, errors.Join(testkit.Flip(testkit.Glob(flushed, "*.dat")[0], 99), directory.MarkDamaged(vfs.OS{}, flushed, ckpt.ErrCorrupt)))
 	wantOutcome(t, dir, 0, "step 2 is in")
 	wantFlushed(t, dir, 2)
+}
+
+func TestScavengeIntoABucket(t *testing.T) {
+	url, u := s3test.URL(t), field()
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	t.Setenv("CKPT_LOCAL_DIR", t.TempDir())
+	wantOutcome(t, url, exitFailed, url+" holds no checkpoint")
+	s, err := ckpt.Open(url, ckpt.Options{})
+	check(t, err)
+	check(t, errors.Join(s.Save(1, u.At(1).Var()), s.Save(2, u.At(2).Var()), s.Close()))
+	for _, key := range s3test.Keys(t, url+"/ckpt-00000002") {
+		s3test.Delete(t, url+"/ckpt-00000002/"+key)
+	}
+	wantOutcome(t, url+"/", 0, "step 2 is in "+url)
+	wantFlushed(t, url, 2)
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+	wantOutcome(t, url, exitFailed, "SignatureDoesNotMatch")
 }

@@ -51,6 +51,14 @@ func Join(dir string, names ...string) string {
 	return filepath.Join(dir, rest)
 }
 
+// Dir is filepath.Dir for a clean path that may be a URL. Nothing lies above a bucket.
+func Dir(name string) string {
+	if IsURL(name) {
+		return Join(name, "..")
+	}
+	return filepath.Dir(name)
+}
+
 // Buckets is the file system of all URLs. It is nil unless the program imports package s3.
 var Buckets FS
 

@@ -78,12 +78,19 @@ func Steps(path string) ([]int, error) {
 	if errors.Is(failure, errs.ErrNoCheckpoint) {
 		return steps, nil
 	}
-	for _, c := range found {
-		src, err := c.Open()
-		if err == nil {
-			steps = append(steps, src.Manifest.Step)
+	type opened struct {
+		src *fetch.Source
+		err error
+	}
+	open := func(c inspect.Checkpoint) (o opened) {
+		o.src, o.err = c.Open()
+		return o
+	}
+	for _, o := range inspect.Survey(found, open) {
+		if o.err == nil {
+			steps = append(steps, o.src.Manifest.Step)
 		}
-		failure = cmp.Or(err, failure)
+		failure = cmp.Or(o.err, failure)
 	}
 	if len(steps) == 0 {
 		return nil, failure

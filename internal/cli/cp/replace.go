@@ -12,6 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -57,6 +58,9 @@ func (p *Plan) addFile(v *variable, number int, chunks []format.Chunk) error {
 func (p *Plan) openFile(v *variable) (*replacement, error) {
 	if window.Opaque(v.Array) {
 		return nil, fmt.Errorf("the variable holds a %s, not numbers", window.TypeName(v.Array))
+	}
+	if vfs.IsURL(v.file) {
+		return nil, errors.New("it is a URL, and must be a local file")
 	}
 	info, err := os.Stat(v.file)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -51,7 +50,7 @@ func removeUnused(fsys vfs.FS, dir string) {
 		return
 	}
 	for _, name := range names {
-		_ = fsys.Remove(filepath.Join(dir, name))
+		_ = fsys.Remove(vfs.Join(dir, name))
 	}
 	_ = fsys.Remove(dir)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/errs"
@@ -31,7 +32,11 @@ func (c Checkpoint) Pin(label string) error {
 func (c Checkpoint) Unpin() error {
 	store := c.store()
 	pin, milestone := tier.PinRecord(c.Sequence), tier.MilestoneRecord(c.Sequence)
-	if !store.Has(pin) && !store.Has(milestone) {
+	names, err := store.Names()
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(names, pin) && !slices.Contains(names, milestone) {
 		return errs.Mismatch("%s is neither pinned nor a milestone", c.Dir)
 	}
 	return errors.Join(store.Delete(pin), store.Delete(milestone))
@@ -68,12 +73,12 @@ func (c Checkpoint) Rollback() (err error) {
 	if err != nil {
 		return err
 	}
-	if store.Has(tier.SuspectRecord(c.Sequence)) {
-		return fmt.Errorf("the crash guard has set %s aside; remove %s first", c.Dir, tier.SuspectRecord(c.Sequence))
-	}
 	marks, err := store.Marks()
 	if err != nil {
 		return err
+	}
+	if marks.Suspect[c.Sequence] {
+		return fmt.Errorf("the crash guard has set %s aside; remove %s first", c.Dir, tier.SuspectRecord(c.Sequence))
 	}
 	return marks.GoBack(store, c.Sequence, false)
 }
@@ -87,9 +92,9 @@ type Standing struct {
 }
 
 // standings returns the standing of the target's checkpoints, as far as the store can be read.
-func (t *Target) standings() func(Checkpoint) Standing {
+func (t *Target) standings(known map[int]tier.Condition) func(Checkpoint) Standing {
 	policy, _ := tier.ReadPolicy(t.Store) // Without one, a launch keeps or pins them all.
-	reasons, _ := t.Store.Judge(policy.Keep)
+	reasons, _ := t.Store.Judge(policy.Keep, known)
 	return func(c Checkpoint) (s Standing) {
 		s.Abandoned = t.marks.Abandoned(c.Sequence)
 		if c.State == directory.Committed {

@@ -36,6 +36,8 @@ type Checkpoint struct {
 	directory.Entry
 	FS  vfs.FS
 	Dir string
+	// What the listing of its store has shown: an entry in the ledger, and the crash guard's mark.
+	inLedger, suspect bool
 }
 
 // Locate finds the checkpoints at a path.
@@ -54,45 +56,72 @@ func Locate(fsys vfs.FS, path string) (*Target, error) {
 		return nil, err
 	}
 	t := &Target{Path: path, Store: directory.Store{FS: fsys, Dir: path}}
-	if directory.IsCheckpoint(fsys, path, names) {
-		t.Single, t.Store.Dir = true, filepath.Join(path, "..")
-		t.Checkpoints = []Checkpoint{{entry, fsys, path}}
-		t.marks, _ = t.Store.Marks() // One checkpoint can be read even if the directory above it cannot.
-		return t, nil
+	if t.Single = directory.IsCheckpoint(path, names); t.Single {
+		t.Store.Dir = vfs.Join(path, "..")
+		names, _ = fsys.ReadDir(t.Store.Dir) // One checkpoint can be read even if the directory above it cannot.
 	}
-	if t.marks, err = t.Store.Marks(); err != nil {
+	listed := directory.Store{FS: listing{fsys, names}, Dir: t.Store.Dir}
+	entries, err := listed.Entries()
+	if t.marks, _ = listed.Marks(); err != nil && !t.Single { // Both have the same error.
 		return nil, err
 	}
-	entries, err := t.Store.Entries()
+	has := make(map[directory.Entry]bool, len(entries))
+	for _, e := range entries {
+		has[e] = true
+	}
+	add := func(e directory.Entry, dir string) {
+		inLedger := has[directory.Entry{Sequence: e.Sequence, State: directory.Local}]
+		t.Checkpoints = append(t.Checkpoints, Checkpoint{e, fsys, dir, inLedger, t.marks.Suspect[e.Sequence]})
+	}
+	if t.Single {
+		add(entry, path)
+		return t, nil
+	}
 	for _, e := range slices.Backward(entries) {
-		flushed := e.State == directory.Local && slices.Contains(entries, directory.Entry{Sequence: e.Sequence})
-		if e.State != directory.Pruned && !flushed {
-			t.Checkpoints = append(t.Checkpoints, Checkpoint{e, fsys, t.Store.PathOf(e)})
+		if flushed := e.State == directory.Local && has[directory.Entry{Sequence: e.Sequence}]; e.State != directory.Pruned && !flushed {
+			add(e, t.Store.PathOf(e))
 		}
 	}
-	return t, err
+	return t, nil
 }
+
+// A listing answers for a store with the names that have been read already.
+type listing struct {
+	vfs.FS
+	names []string
+}
+
+func (l listing) ReadDir(string) ([]string, error) { return l.names, nil }
 
 // Committed returns the committed checkpoints of any tier, and only those of a step unless
 // that is nil. The last is the one that a job would restore: the abandoned ones come first, and the
 // rest follow, oldest first. It is ErrNoCheckpoint if there are none.
 func (t *Target) Committed(step *int) ([]Checkpoint, error) {
 	var abandoned, found []Checkpoint
-	var unread error
-	for _, c := range t.Checkpoints {
-		if c.State != directory.Committed && c.State != directory.Local {
-			continue
+	var unread, failure error
+	all := slices.DeleteFunc(slices.Clone(t.Checkpoints), func(c Checkpoint) bool {
+		return c.State != directory.Committed && c.State != directory.Local
+	})
+	choose := func(c Checkpoint) error {
+		if step == nil {
+			return nil
 		}
-		if step != nil {
-			m, err := c.Manifest()
+		m, err := c.Manifest()
+		if err == nil && m.Step != *step {
+			return errOtherStep
+		}
+		return err
+	}
+	for c, err := range Survey(all, choose) {
+		switch {
+		case errors.Is(err, errOtherStep):
+		case healthOf(err) == Unreadable:
+			failure = err
+		case err != nil:
 			unread = errors.Join(unread, err)
-			if err != nil || m.Step != *step {
-				continue
-			}
-		}
-		if t.marks.Abandoned(c.Sequence) {
+		case t.marks.Abandoned(c.Sequence):
 			abandoned = append(abandoned, c)
-		} else {
+		default:
 			found = append(found, c)
 		}
 	}
@@ -100,6 +129,8 @@ func (t *Target) Committed(step *int) ([]Checkpoint, error) {
 	switch {
 	case len(found) > 0:
 		return found, nil
+	case failure != nil: // That one may have the step.
+		return nil, failure
 	case step != nil:
 		return nil, errors.Join(fmt.Errorf("%s: %w of step %d", t.Path, errs.ErrNoCheckpoint, *step), unread)
 	}
@@ -133,12 +164,13 @@ func (c Checkpoint) source(m *format.Manifest) *fetch.Source {
 }
 
 func (c Checkpoint) store() directory.Store {
-	return directory.Store{FS: c.FS, Dir: filepath.Join(c.Dir, "..")}
+	return directory.Store{FS: c.FS, Dir: vfs.Join(c.Dir, "..")}
 }
 
 var (
-	errPruned = errors.New("was pruned while it was being read")
-	errLocal  = errors.New("lies only on the nodes' own storage; ckscavenge must bring it here first")
+	errOtherStep = errors.New("has another step")
+	errPruned    = errors.New("was pruned while it was being read")
+	errLocal     = errors.New("lies only on the nodes' own storage; ckscavenge must bring it here first")
 )
 
 // Explain returns err, unless the checkpoint has been pruned meanwhile. It then reports
@@ -155,6 +187,6 @@ func (c Checkpoint) gone() bool {
 		return false
 	}
 	// A link that leads nowhere is still listed, and was not pruned.
-	names, _ := c.FS.ReadDir(filepath.Dir(c.Dir))
+	names, _ := c.FS.ReadDir(vfs.Dir(c.Dir))
 	return !slices.Contains(names, filepath.Base(c.Dir))
 }

@@ -28,9 +28,20 @@ func (t *Target) Usage() Usage {
 	// A checkpoint shares files only from its own last full save on, so those
 	// of earlier generations can be forgotten.
 	seen := map[format.File]bool{}
-	for _, c := range t.Checkpoints {
-		m, data, err := directory.ReadManifest(c.FS, c.Dir)
-		if err != nil || c.State != directory.Committed {
+	type manifest struct {
+		*format.Manifest
+		bytes int
+	}
+	read := func(c Checkpoint) manifest {
+		if c.State == directory.Committed {
+			if m, data, err := directory.ReadManifest(c.FS, c.Dir); err == nil {
+				return manifest{m, len(data)}
+			}
+		}
+		return manifest{}
+	}
+	for c, m := range Survey(t.Checkpoints, read) {
+		if m.Manifest == nil {
 			if c.State != directory.Local && !c.gone() {
 				u.Uncounted = append(u.Uncounted, c.Dir)
 			}
@@ -41,7 +52,7 @@ func (t *Target) Usage() Usage {
 		}
 		u.Checkpoints++
 		u.Files++
-		u.Bytes += int64(len(data))
+		u.Bytes += int64(m.bytes)
 		for _, f := range m.Files {
 			if !seen[f] {
 				seen[f] = true
@@ -59,7 +70,7 @@ func (t *Target) Expired(keep int) ([]Checkpoint, error) {
 	if t.Single && t.Checkpoints[0].Sequence == 0 {
 		return nil, fmt.Errorf("%s is not in a store, so nothing replaces it", t.Path)
 	}
-	reasons, err := t.Store.Judge(keep)
+	reasons, err := t.Store.Judge(keep, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +88,7 @@ func (t *Target) Expired(keep int) ([]Checkpoint, error) {
 func checkSurvivors(store directory.Store, reasons map[int]tier.Reason) error {
 	sequences, err := store.List()
 	for _, sequence := range sequences {
-		c := Checkpoint{directory.Entry{Sequence: sequence}, store.FS, store.Path(sequence)}
+		c := Checkpoint{Entry: directory.Entry{Sequence: sequence}, FS: home.Listed(store.FS, store.Dir), Dir: store.Path(sequence)}
 		if reasons[sequence].Prunes() || errors.Is(c.mark(), errs.ErrCorrupt) {
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/tier/home"
 )
 
 // Health is what is known of a checkpoint's condition.
@@ -54,6 +55,8 @@ type Summary struct {
 	Standing
 	// Facts is nil if the manifest could not be read.
 	*Facts
+
+	condition *tier.Condition // if all that it rests on could be read
 }
 
 // Facts are the main figures of a manifest.
@@ -72,19 +75,28 @@ type Facts struct {
 
 // List summarizes the checkpoints, oldest first.
 func (t *Target) List() []Summary {
-	list, standing := []Summary{}, t.standings()
-	for _, c := range t.Checkpoints {
-		if s := c.Summarize(); s.Health != Pruned && c.State != directory.Pruned {
-			s.Standing = standing(c)
-			list = append(list, s)
+	list, listed, known := []Summary{}, []Checkpoint{}, map[int]tier.Condition{}
+	for c, s := range Survey(t.Checkpoints, Checkpoint.summary) {
+		if s.Health == Pruned || c.State == directory.Pruned {
+			continue
 		}
+		list, listed = append(list, s), append(listed, c)
+		if s.condition != nil && c.State == directory.Committed {
+			known[c.Sequence] = *s.condition
+		}
+	}
+	i := 0
+	for _, standing := range Survey(listed, t.standings(known)) {
+		list[i].Standing = standing
+		i++
 	}
 	return list
 }
 
-// Summarize judges a checkpoint by its manifest, the sizes of its files and any
+// summary judges a checkpoint by its manifest, the sizes of its files and any
 // mark of damage. It reads no data.
-func (c Checkpoint) Summarize() Summary {
+func (c Checkpoint) summary() Summary {
+	c.FS = home.Listed(c.FS, c.Dir)
 	if c.State == directory.Partial {
 		return c.judge(Partial, nil)
 	}
@@ -98,10 +110,15 @@ func (c Checkpoint) Summarize() Summary {
 func (c Checkpoint) summarize(m *format.Manifest) Summary {
 	s := c.judge(Local, nil)
 	if m.Local == nil {
-		err := c.Explain(cmp.Or(c.mark(), checkFiles(c.source(m))))
+		mark := c.mark()
+		err := c.Explain(cmp.Or(mark, checkFiles(c.source(m))))
 		s = c.judge(healthOf(err), err)
+		if healthOf(mark) != Unreadable {
+			s.condition = new(tier.ConditionOf(m))
+			s.condition.Damaged = mark != nil
+		}
 	}
-	if s.Problem == "" && c.store().Has(tier.SuspectRecord(c.Sequence)) {
+	if s.Problem == "" && c.suspect {
 		s.Health = Suspect
 	}
 	s.Facts = &Facts{m.Sequence, m.Step, m.Time, m.Ranks, m.Layout, m.Bytes, m.Stored, 1, m.Parent}
@@ -122,8 +139,10 @@ func (c Checkpoint) judge(health Health, cause error) Summary {
 // tiers says where the checkpoint lies, as in "$TMPDIR (xor), main".
 func (c Checkpoint) tiers() string {
 	var tiers []string
-	if m, _, err := c.store().Manifest(directory.Entry{Sequence: c.Sequence, State: directory.Local}); err == nil {
-		tiers = append(tiers, fmt.Sprintf("%s (%s)", m.Local.Tier, m.Local.Scheme))
+	if c.inLedger {
+		if m, _, err := c.store().Manifest(directory.Entry{Sequence: c.Sequence, State: directory.Local}); err == nil {
+			tiers = append(tiers, fmt.Sprintf("%s (%s)", m.Local.Tier, m.Local.Scheme))
+		}
 	}
 	if c.State != directory.Local {
 		tiers = append(tiers, format.MainTier)

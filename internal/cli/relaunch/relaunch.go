@@ -150,12 +150,20 @@ func (j *Job) launch() (status int, failure string, _ error) {
 func (j *Job) wait(cmd *exec.Cmd) error {
 	ended := make(chan error)
 	go func() { ended <- cmd.Wait() }()
+	var halted chan bool // while a look is under way, which in a bucket may take too long to keep a signal waiting
 	for poll := time.Tick(haltPoll); ; {
 		select {
 		case err := <-ended:
 			return err
 		case <-poll:
-			j.halting()
+			if halted == nil {
+				halted = make(chan bool, 1)
+				go func(answer chan<- bool) { answer <- j.Halted() }(halted)
+			}
+		case seen := <-halted:
+			if halted = nil; seen {
+				j.haltSeen = time.Now()
+			}
 		case s := <-j.signals:
 			forward(cmd, s)
 			if j.stopped == nil && !slices.Contains(warnings, s) {

@@ -126,7 +126,7 @@ func (p place) original() (_ place, ok bool) {
 }
 
 // fileName matches the names that a store gives to files, and which are therefore no folders.
-var fileName = regexp.MustCompile(`^(manifest\.json|damaged\.txt|node-\d+\.\d+\.dat|ckpt-\d+\.[a-z]+|(history|launches)(\.old)?\.jsonl|launch\.json)$`)
+var fileName = regexp.MustCompile(`^(manifest\.json|damaged\.txt|node-\d+\.\d+\.dat|ckpt-\d+\.[a-z]+|(history|launches)(\.old)?\.jsonl|launch\.json|ckpt\.halt)$`)
 
 // Stat implements vfs.FS.
 func (f FS) Stat(url string) (fs.FileInfo, error) {

@@ -22,11 +22,10 @@ func IsStore(names []string) bool {
 
 // IsCheckpoint reports whether dir, which holds the given names, is one checkpoint rather
 // than a store. It recognizes a checkpoint that has been renamed or has lost its manifest.
-func IsCheckpoint(fsys vfs.FS, dir string, names []string) bool {
+func IsCheckpoint(dir string, names []string) bool {
 	absolute, _ := vfs.Abs(dir) // Without a name, the manifest decides.
 	_, named := ParseName(filepath.Base(absolute))
-	_, err := fsys.Stat(filepath.Join(dir, ManifestName))
-	return !IsStore(names) && (named || slices.Contains(names, ManifestName) || !errors.Is(err, fs.ErrNotExist))
+	return !IsStore(names) && (named || slices.Contains(names, ManifestName))
 }
 
 // Absence explains why a store has nothing to restore. It is ErrNoCheckpoint only
@@ -48,20 +47,20 @@ func (s Store) explainAbsence() error {
 	if err != nil {
 		return err
 	}
-	anew := fmt.Sprintf("delete %s, or set Options.Fresh", filepath.Join(s.Dir, HistoryPattern))
+	anew := fmt.Sprintf("delete %s, or set Options.Fresh", vfs.Join(s.Dir, HistoryPattern))
 	var newest *format.Manifest
 	var newestName string
 	for _, name := range names {
 		if _, own := ParseName(name); own {
 			continue
 		}
-		if m, _, err := ReadManifest(s.FS, filepath.Join(s.Dir, name)); err == nil && (newest == nil || m.Time.After(newest.Time)) {
+		if m, _, err := ReadManifest(s.FS, vfs.Join(s.Dir, name)); err == nil && (newest == nil || m.Time.After(newest.Time)) {
 			newest, newestName = m, name
 		}
 	}
 	if newest != nil {
 		return errs.Corrupt("every checkpoint has been renamed, and the newest, of step %d, is %s; to restore it, rename it to %s; "+
-			"to start anew, move them out of the store and %s", newest.Step, filepath.Join(s.Dir, newestName), Entry{newest.Sequence, Committed}.Name(), anew)
+			"to start anew, move them out of the store and %s", newest.Step, vfs.Join(s.Dir, newestName), Entry{newest.Sequence, Committed}.Name(), anew)
 	}
 	records, err := ReadHistory(s.FS, s.Dir)
 	if err != nil {

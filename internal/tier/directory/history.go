@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -44,7 +43,7 @@ func (h *History) Append(r format.Event) error {
 }
 
 func (h *History) path(suffix string) string {
-	return filepath.Join(h.Store, cmp.Or(h.name, eventLog)+suffix)
+	return vfs.Join(h.Store, cmp.Or(h.name, eventLog)+suffix)
 }
 
 func (h *History) append(record any) error {
@@ -110,7 +109,7 @@ func ReadHistory(fsys vfs.FS, store string) ([]format.Event, error) {
 
 func readLog[T any](fsys vfs.FS, store, name string, valid func(T) bool) (records []T, _ error) {
 	for _, suffix := range []string{oldSuffix, newSuffix} {
-		data, err := vfs.ReadFile(fsys, filepath.Join(store, name+suffix), 2*historyLimit)
+		data, err := vfs.ReadFile(fsys, vfs.Join(store, name+suffix), 2*historyLimit)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}

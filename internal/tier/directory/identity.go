@@ -6,7 +6,6 @@ import (
 	"encoding/base32"
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -27,7 +26,7 @@ var validIdentity = regexp.MustCompile(`^[A-Z2-7]{26}$`)
 
 // Identity returns the identity that the store was last written under, or "" if it has none.
 func (s Store) Identity() (string, error) {
-	data, err := vfs.ReadFile(s.FS, filepath.Join(s.Dir, identityName), 1<<10)
+	data, err := vfs.ReadFile(s.FS, vfs.Join(s.Dir, identityName), 1<<10)
 	if id := strings.TrimSpace(string(data)); err == nil && validIdentity.MatchString(id) {
 		return id, nil
 	}
@@ -63,7 +62,7 @@ func (l *ledger) Identity() (string, error) {
 	if id == old {
 		return id, nil
 	}
-	path := filepath.Join(t.Dir, identityName)
+	path := vfs.Join(t.Dir, identityName)
 	_ = t.FS.Remove(path) // if it stays, creating it fails
 	if err = vfs.WriteFile(t.FS, path, []byte(id+"\n")); err == nil {
 		err = t.FS.SyncDir(t.Dir)

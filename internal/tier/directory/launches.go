@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -104,7 +103,7 @@ func (j *Journal) beginLaunch() error {
 			return err
 		}
 	}
-	path := filepath.Join(j.store.Dir, launchName)
+	path := vfs.Join(j.store.Dir, launchName)
 	if err := j.store.FS.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -165,7 +164,7 @@ func (s Store) latestLaunch() (format.Launch, error) {
 // host can see. It fails where there are no locks. It leaves the writer's lock alone, since
 // to try that one could turn a job away.
 func (s Store) LaunchLocked() (bool, error) {
-	path := filepath.Join(s.Dir, launchName)
+	path := vfs.Join(s.Dir, launchName)
 	f, err := s.FS.Open(path, vfs.Write) // NFS locks only such a file
 	if err != nil {
 		f, err = s.FS.Open(path, vfs.Read)

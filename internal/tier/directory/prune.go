@@ -13,8 +13,8 @@ import (
 )
 
 // Judge returns why a job that keeps the given number of good checkpoints would keep or prune
-// each of the committed ones.
-func (s Store) Judge(keep int) (map[int]tier.Reason, error) {
+// each of the committed ones. It does not inspect those whose condition is known.
+func (s Store) Judge(keep int, known map[int]tier.Condition) (map[int]tier.Reason, error) {
 	sequences, err := s.List()
 	if err != nil {
 		return nil, err
@@ -23,8 +23,15 @@ func (s Store) Judge(keep int) (map[int]tier.Reason, error) {
 	if err != nil {
 		return nil, err
 	}
+	t := newTier(Config{FS: s.FS, Dir: s.Dir})
+	inspect := func(sequence int) (tier.Condition, error) {
+		if c, ok := known[sequence]; ok {
+			return c, nil
+		}
+		return t.Inspect(sequence)
+	}
 	reasons := make(map[int]tier.Reason, len(sequences))
-	for i, reason := range marks.Judge(sequences, keep, newTier(Config{FS: s.FS, Dir: s.Dir}).Inspect) {
+	for i, reason := range marks.Judge(sequences, keep, inspect) {
 		reasons[sequences[i]] = reason
 	}
 	return reasons, nil

@@ -34,13 +34,13 @@ func (s Store) Marks() (*tier.Marks, error) {
 
 // Has implements tier.Records.
 func (s Store) Has(name string) bool {
-	_, err := s.FS.Stat(filepath.Join(s.Dir, name))
+	_, err := s.FS.Stat(vfs.Join(s.Dir, name))
 	return err == nil
 }
 
 // Get implements tier.Records.
 func (s Store) Get(name string) ([]byte, error) {
-	return vfs.ReadFile(s.FS, filepath.Join(s.Dir, name), maxRecord)
+	return vfs.ReadFile(s.FS, vfs.Join(s.Dir, name), maxRecord)
 }
 
 // Put implements tier.Records.
@@ -61,7 +61,7 @@ func (s Store) Put(name string, data []byte) error {
 
 // Delete implements tier.Records.
 func (s Store) Delete(name string) error {
-	switch err := s.FS.Remove(filepath.Join(s.Dir, name)); {
+	switch err := s.FS.Remove(vfs.Join(s.Dir, name)); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:
@@ -71,7 +71,7 @@ func (s Store) Delete(name string) error {
 }
 
 func (s Store) openOrCreate(name string) (vfs.File, error) {
-	path := filepath.Join(s.Dir, name)
+	path := vfs.Join(s.Dir, name)
 	f, err := s.FS.Open(path, vfs.Create)
 	if errors.Is(err, fs.ErrExist) {
 		return s.FS.Open(path, vfs.Write)

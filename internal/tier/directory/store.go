@@ -188,7 +188,7 @@ func readManifest(fsys vfs.FS, path string, local bool) (*format.Manifest, []byt
 // MarkDamaged records in a checkpoint's directory why it is damaged. A marked
 // checkpoint does not count as kept, and no later one shares its files.
 func MarkDamaged(fsys vfs.FS, dir string, cause error) error {
-	err := vfs.WriteFile(fsys, filepath.Join(dir, damagedName), []byte(cause.Error()+"\n"))
+	err := vfs.WriteFile(fsys, vfs.Join(dir, damagedName), []byte(cause.Error()+"\n"))
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
@@ -197,7 +197,7 @@ func MarkDamaged(fsys vfs.FS, dir string, cause error) error {
 
 // ClearDamage removes the mark of MarkDamaged, if there is one.
 func ClearDamage(fsys vfs.FS, dir string) error {
-	if err := fsys.Remove(filepath.Join(dir, damagedName)); !errors.Is(err, fs.ErrNotExist) {
+	if err := fsys.Remove(vfs.Join(dir, damagedName)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
@@ -205,7 +205,7 @@ func ClearDamage(fsys vfs.FS, dir string) error {
 
 // Damage returns the mark of MarkDamaged, if there is one.
 func Damage(fsys vfs.FS, dir string) (cause string, marked bool, _ error) {
-	data, err := vfs.ReadFile(fsys, filepath.Join(dir, damagedName), 1<<20)
+	data, err := vfs.ReadFile(fsys, vfs.Join(dir, damagedName), 1<<20)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", false, nil
 	}

@@ -33,6 +33,15 @@ func orNil(t Tier, err error) (Tier, error) {
 	return t, nil
 }
 
+// Listed returns the file system that is cheapest for one look at the sizes of a checkpoint's files,
+// given that of a path in its store.
+func Listed(fsys vfs.FS, path string) vfs.FS {
+	if vfs.IsURL(path) {
+		return bucket.FS{Dial: bucket.Dial}.Listed()
+	}
+	return fsys
+}
+
 // A Pruner removes checkpoints without a lock or a lease.
 type Pruner interface {
 	// Prune takes a committed checkpoint out of the store, unless it is pinned.

@@ -24,7 +24,7 @@ _FILES, _LISTING = "ckpt.files", "ckpt.files.list"
 def read(path: StrPath, step: int | None = None) -> "Checkpoint":
     """Opens the checkpoint in a directory or, if that is a store, its newest one, or its newest of a step.
 
-    It reads only the manifest, and never falls back to an older checkpoint.
+    It reads only the manifest, and never falls back to an older checkpoint. The path may be an s3:// URL.
     """
     return Checkpoint(*open_source(path, step))
 
@@ -40,7 +40,8 @@ class Checkpoint(Mapping[str, Any]):
     Each variable is an Array, Rows, a Keyed, Blocks, a value or, for a local, the sequence of the ranks' values.
     """
 
-    path: Path
+    path: Path | str
+    """The checkpoint's directory or, as a str, its URL."""
     step: int
     ranks: int
     """The number of ranks that saved."""

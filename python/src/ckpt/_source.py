@@ -26,7 +26,7 @@ class Source:
     A failure while unpickling would kill a worker of multiprocessing.Pool, and hang the pool.
     """
 
-    def __init__(self, path: Path, attempt: str, handle: Handle | None = None) -> None:
+    def __init__(self, path: Path | str, attempt: str, handle: Handle | None = None) -> None:
         self.path, self.attempt, self._handle = path, attempt, handle
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -44,7 +44,8 @@ def open_source(path: StrPath, step: int | None) -> tuple[Source, dict[str, Any]
     """Returns a checkpoint and its manifest."""
     handle, wanted = Handle(), None if step is None else byref(c_int64(integer(step)))
     manifest = ask(library().ckpt_reader_open, c_string(path), wanted, byref(handle))
-    return Source(Path(os.fsdecode(base64.b64decode(manifest["dir"]))), manifest["attempt"], handle), manifest
+    found = os.fsdecode(base64.b64decode(manifest["dir"]))  # A Path would drop one of a URL's slashes.
+    return Source(found if found.startswith("s3://") else Path(found), manifest["attempt"], handle), manifest
 
 
 @dataclasses.dataclass(frozen=True)

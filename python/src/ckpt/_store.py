@@ -31,7 +31,7 @@ _PATIENCE = 10.0  # the seconds for which a rank that has failed waits for the o
 def open(
     path: StrPath, comm: "MPI.Comm | None" = None, *, attrs: Mapping[str, str] | None = None, **options: object
 ) -> "Store":
-    """Opens the store in a directory that all nodes see, and creates it if needed.
+    """Opens the store in a directory that all nodes see, or at an s3:// URL, and creates it if needed.
 
     It is collective over comm, by default MPI.COMM_WORLD. Each CKPT_ setting is an option, such as keep=3 or
     interval="20m", and so are read_only, fresh, version and log. Attrs are stored in each checkpoint.

@@ -477,6 +477,14 @@ static void files_without_room(void) {
 	OK(ckpt_close(store));
 }
 
+// The job starts with a wrong secret, and sets the right one after the library was loaded.
+static void late_credentials(void) {
+	ckpt_store *store;
+	CHECK(ckpt_open(MPI_COMM_WORLD, dir, NULL, &store) != 0 && strstr(ckpt_error(), "SignatureDoesNotMatch") != NULL);
+	CHECK(setenv("AWS_SECRET_ACCESS_KEY", getenv("RIGHT_SECRET"), 1) == 0);
+	save_kinds();
+}
+
 int main(int argc, char **argv) {
 	ckpt_store *store;
 	FAILS(ckpt_open(MPI_COMM_WORLD, argv[2], NULL, &store), CKPT_ERR_USAGE, "running MPI");
@@ -496,5 +504,6 @@ int main(int argc, char **argv) {
 	CASE(appended);
 	CASE(files);
 	CASE(files_without_room);
+	CASE(late_credentials);
 	return 2;
 }
