@@ -86,6 +86,9 @@ type Options struct {
 	// for launches that name none.
 	Keep      int      // CKPT_KEEP
 	Milestone Interval // CKPT_MILESTONE
+	// Archive names a second store, by its path or URL, to which each milestone is copied in
+	// the background. "none" turns that off.
+	Archive string // CKPT_ARCHIVE
 	// Buffer caps each rank's staging memory, in bytes.
 	Buffer int64 // CKPT_BUFFER
 	// GroupSize is the most ranks that one leader writes for.
@@ -154,7 +157,7 @@ func (o *Options) internal() setup.Options {
 	return setup.Options{
 		ReadOnly: o.ReadOnly, Fresh: o.Fresh, Version: o.Version, Attrs: maps.Clone(o.Attrs),
 		Layout: string(o.Layout), Compress: string(o.Compress), Keep: o.Keep, Milestone: setup.Interval(o.Milestone),
-		Buffer: o.Buffer, GroupSize: o.GroupSize,
+		Archive: o.Archive, Buffer: o.Buffer, GroupSize: o.GroupSize,
 		RestoreStep: o.RestoreStep, Watchdog: o.Watchdog, Incremental: setup.Switch(o.Incremental), FullEvery: o.FullEvery,
 		Direct: setup.Switch(o.Direct), Collective: setup.Switch(o.Collective),
 		StripeSize: o.StripeSize, StripeCount: o.StripeCount, Hints: maps.Clone(o.Hints),

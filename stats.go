@@ -6,12 +6,12 @@ import (
 	"github.com/ckpt-go/ckpt/internal/engine"
 )
 
-// Stats are the figures of one save, flush or restore. The same go to the log and
+// Stats are the figures of one save, flush, restore or copy to the archive. The same go to the log and
 // to the store's history, which `ckpt report` charts.
 type Stats struct {
-	Op   string // "save", "flush" or "restore"
+	Op   string // "save", "flush", "restore" or "archive"
 	Step int
-	Tier string // "main", or an entry of [Options.LocalDir]
+	Tier string // "main", "archive", or an entry of [Options.LocalDir]
 	// Bytes is the size of the state of all ranks, Stored its size on disk, and
 	// Written the part of that which an incremental save did not find unchanged.
 	Bytes, Stored, Written int64
@@ -34,8 +34,8 @@ func (s Stats) Ratio() float64 { return float64(max(s.Bytes, 1)) / float64(max(s
 // Stats returns the figures of the last save that was committed. It is local.
 func (s *Store) Stats() Stats { return statsOf(s.engine().LastSave()) }
 
-// History returns the figures of the last 100 saves, flushes and restores since
-// Open, failed ones too, oldest first. It is local.
+// History returns the figures of the last 100 saves, flushes, restores and copies to the archive
+// since Open, failed ones too, oldest first. It is local.
 func (s *Store) History() (history []Stats) {
 	for _, r := range s.engine().Reports() {
 		history = append(history, statsOf(r))

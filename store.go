@@ -56,8 +56,9 @@ func checkMPI() error {
 }
 
 // Close finishes background work, returns its error, and releases the store. With
-// a local tier, it first brings the newest checkpoint to the main directory. Call it
-// before MPI is finalized. Further calls do nothing.
+// a local tier, it first brings the newest checkpoint to the main directory. It then waits
+// until [Options.Archive] holds all milestones, unless the job stops for a deadline or a
+// signal. Call it before MPI is finalized. Further calls do nothing.
 //
 // Close is collective. If some ranks save, restore or flush instead, both their call
 // and Close return [ErrMismatch], and the store closes on all ranks.

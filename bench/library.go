@@ -44,9 +44,11 @@ func librarySpec(e spec, opts ckpt.Options) spec {
 }
 
 // openStore opens a store that has no local tier, unless opts names one. A tier from the
-// environment would be measured in place of dir, and would keep data after the run.
+// environment would be measured in place of dir, and would keep data after the run. An archive
+// would keep it for good.
 func openStore(dir string, opts ckpt.Options) (*ckpt.Store, error) {
 	opts.LocalDir, opts.Redundancy = cmp.Or(opts.LocalDir, "none"), cmp.Or(opts.Redundancy, "none")
+	opts.Archive = "none"
 	return ckpt.Open(dir, opts)
 }
 

@@ -22,7 +22,7 @@ import (
 // A write is one attempt to add a checkpoint to a target.
 type write struct {
 	target
-	op       string // format.OpSave, format.OpFlush or format.OpCopy
+	op       string // format.OpSave, OpFlush, OpArchive or OpCopy
 	slot     tier.Attempt
 	attempt  stage.Attempt
 	transfer stage.Transfer
@@ -30,6 +30,8 @@ type write struct {
 	saved    time.Time     // the manifest's time, as rank 0 has committed it
 	stall    time.Duration // how long a write in the background has held up the program
 	err      error         // the first failure, which is the same on all ranks
+	// interrupted, if not nil, reports whether the write was told to end. Its failure is then no news.
+	interrupted func() bool
 }
 
 // newAttempt returns an attempt that has no destination and no sources yet. It is local.
@@ -80,21 +82,24 @@ func (e *Engine) finish(w *write) {
 		summary, err = w.transfer.Finish()
 		err = w.slot.Seal(err)
 	}
-	report, err := team.Decide(w.level.Team, func() (Report, error) {
+	type outcome struct {
+		Report
+		Milestone bool
+	}
+	o, err := team.Decide(w.level.Team, func() (outcome, error) {
 		if err == nil {
 			err = w.slot.Commit()
 		}
 		if err != nil && w.slot != nil {
 			w.slot.Abort()
 		}
-		if err == nil && w.level == e.home {
-			e.committedAtHome(w.attempt.Manifest)
-		}
+		milestone := err == nil && w.level == e.home && e.committedAtHome(w.attempt.Manifest)
 		r := Report{Event: w.attempt.Manifest.Event(), Files: summary.Files}
 		r.Time = w.attempt.Manifest.Time
 		r.Written, r.Slowest = summary.Written, summary.Slowest
-		return r, err
+		return outcome{r, milestone}, err
 	})
+	report := o.Report
 	w.err, w.saved = err, report.Time
 	if err != nil {
 		w.level.Group.Forget() // the next checkpoint must not build on this one's chunks
@@ -104,7 +109,12 @@ func (e *Engine) finish(w *write) {
 	if !w.attempt.Background {
 		report.Stall = report.Duration
 	}
-	e.record(report)
+	if err == nil || w.interrupted == nil || !w.interrupted() {
+		e.record(report)
+	}
+	if o.Milestone {
+		e.archiveSoon()
+	}
 }
 
 func (e *Engine) since(t time.Time) time.Duration { return e.clock.Now().Sub(t) }

@@ -1,6 +1,6 @@
 // Package engine is the life cycle of checkpoints:
 //
-//	save:    reserve -> write -> commit -> flush onward -> retain
+//	save:    reserve -> write -> commit -> flush onward -> retain -> archive
 //	restore: find -> read -> fall back
 //
 // It works on an ordered list of tiers, and never asks which kind a tier is. It uses no
@@ -52,10 +52,11 @@ type Level struct {
 // A Config is all that an engine depends on. Options in package ckpt documents the
 // settings among it. A count that is negative turns its feature off.
 type Config struct {
-	Name   string // of the store, for messages
-	Team   team.Team
-	Levels []*Level  // fastest first
-	Home   tier.Home // the tier of the last level
+	Name    string // of the store, for messages
+	Team    team.Team
+	Levels  []*Level  // fastest first
+	Home    tier.Home // the tier of the last level
+	Archive *Archive  // may be nil
 
 	Clock    clock.Clock
 	Log      *slog.Logger // of the calling rank
@@ -120,6 +121,7 @@ type Engine struct {
 	policy     tier.Policy
 	unrecorded bool // on rank 0: the store is yet to remember the policy
 	flusher    flusher
+	archiver   archiver
 	guard      guard
 	ticker     ticker
 	recorder   *recorder
@@ -151,6 +153,10 @@ func Open(c Config) (*Engine, error) {
 	}
 	e.saves = e.caller.NewRunner(e.team)
 	e.flusher.runner, e.flusher.unthrottled = e.caller.NewRunner(e.home.Team), make(chan struct{})
+	e.archiver.runner = new(task.Runner)
+	if c.Archive != nil {
+		e.archiver.Archive, e.archiver.runner, e.archiver.compared = c.Archive, e.caller.NewRunner(c.Archive.Team), map[int]bool{}
+	}
 	e.guard = guard{records: c.Home, store: c.Name, log: e.log, limit: c.MaxCrashes}
 	if len(e.targets) == 0 {
 		e.guard.limit = -1
@@ -167,6 +173,7 @@ func Open(c Config) (*Engine, error) {
 	e.flusher.behind = e.savesSinceFlush(found)
 	e.ticker.lastSave, e.ticker.warnings = e.clock.Now(), c.Warnings
 	e.recorder = startRecorder(&c)
+	e.archiveSoon()
 	return e, nil
 }
 
@@ -182,7 +189,7 @@ func (e *Engine) savesSinceFlush(found []candidate) int {
 	return found[0].Sequence
 }
 
-// Close finishes background work, flushes the newest checkpoint, and releases the store.
+// Close finishes background work, flushes the newest checkpoint, completes the archive, and releases the store.
 func (e *Engine) Close() error {
 	if e != nil && e.closed {
 		return nil
@@ -196,6 +203,7 @@ func (e *Engine) Close() error {
 	if e.team.Probe() {
 		e.guard.crashed()
 		e.flusher.unthrottle()
+		e.archiver.interrupted.Store(true)
 	}
 	return e.shutDown(e.enter(callClose))
 }
@@ -208,18 +216,24 @@ func (e *Engine) shutDown(before error) error {
 	}
 	e.guard.survived()
 	e.closed = true
-	err = errors.Join(before, err)
+	released := make(chan struct{})
+	defer close(released)
+	err = errors.Join(before, err, e.finishArchive(released))
 	e.recorder.close(err)
 	e.config.Scratch.RemoveRestored()
-	if failure := Release(e.team, e.config.Levels, e.ticker.close()); failure != nil {
+	if failure := Release(e.team, &e.config, e.ticker.close()); failure != nil {
 		return errors.Join(err, fmt.Errorf("ckpt: close: %w", failure))
 	}
 	return err
 }
 
-// Release closes levels, whose tiers and groups may still be nil, and frees the store's
-// team. It returns err or any other failure on all ranks. It is collective.
-func Release(t team.Team, levels []*Level, err error) error {
+// Release closes the levels and the archive of c, whose tiers and groups may still be nil, and frees
+// the store's team. It returns err or any other failure on all ranks. It is collective.
+func Release(t team.Team, c *Config, err error) error {
+	levels := c.Levels
+	if c.Archive != nil {
+		levels = append(slices.Clip(levels), &c.Archive.Level)
+	}
 	for _, level := range levels {
 		if level.Group != nil {
 			err = errors.Join(err, level.Group.Close())

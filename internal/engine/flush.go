@@ -121,7 +121,7 @@ func (e *Engine) afterCommit(s *save) {
 		// A failure is logged, and Flush or Close tries the newest checkpoint again.
 		w := e.newFlush(m, err)
 		w.attempt.OnCaller, w.attempt.Leisure = f.runner.OnCaller(), e.leisure(s.interval, max(e.config.FlushEvery, 1))
-		return e.flush(w, s.level, s.slot.Source(m), s.flushLayout)
+		return e.flushHome(w, s.level, s.slot.Source(m), s.flushLayout)
 	}})
 }
 
@@ -171,7 +171,7 @@ func (e *Engine) flushNow(from *Level, sequence int) error {
 	}
 	w := e.newFlush(m, nil)
 	w.attempt.Awaited = func() bool { return true }
-	task.Complete(e.flush(w, from, c.Source, e.home.Layout))
+	task.Complete(e.flushHome(w, from, c.Source, e.home.Layout))
 	return w.err
 }
 
@@ -206,20 +206,31 @@ func (e *Engine) newFlush(original *format.Manifest, err error) *write {
 	return w
 }
 
-// flush copies the chunks of src as they are. Each rank takes a part of those that it can read.
-func (e *Engine) flush(w *write, from *Level, src *fetch.Source, layout stage.Layout) *task.Phase {
-	t, loader := w.level.Team, &fetch.Loader{Source: src}
+// flushHome copies a faster level's checkpoint to the home, and then unpins it and prunes the home.
+func (e *Engine) flushHome(w *write, from *Level, src *fetch.Source, layout stage.Layout) *task.Phase {
+	loader := &fetch.Loader{Source: src}
 	if rate := e.config.Schedule.FlushRate; rate > 0 {
 		loader.Pace = e.pacer(float64(rate) / float64(from.Group.Members().Size()))
 	}
-	if w.err == nil {
-		chunks, err := src.IndexPart(t.Rank(), t.Size())
+	return e.flush(w, loader, layout, func() *task.Phase {
+		e.flusher.activate(0)
+		if w.err == nil {
+			w.err = e.prune([]*Level{e.home})
+		}
+		return nil
+	})
+}
+
+// flush copies the chunks of the loader's source as they are. Each rank takes a part of those that it can read.
+func (e *Engine) flush(w *write, loader *fetch.Loader, layout stage.Layout, then func() *task.Phase) *task.Phase {
+	if t := w.level.Team; w.err == nil {
+		chunks, err := loader.Source.IndexPart(t.Rank(), t.Size())
 		w.err = team.Agree(t, err)
 		for i := range chunks {
 			w.attempt.Sources = append(w.attempt.Sources, stage.Stored(loader, &chunks[i]))
 		}
 	}
-	return e.copy(w, layout, loader)
+	return e.copy(w, layout, loader, then)
 }
 
 // Copy makes a checkpoint from elsewhere the newest of the home, and returns its manifest
@@ -228,13 +239,16 @@ func (e *Engine) Copy(m *format.Manifest, sources []stage.Source, reader io.Clos
 	w := e.newFlush(m, nil)
 	w.op, w.attempt.Sources, w.attempt.Awaited = format.OpCopy, sources, func() bool { return true }
 	w.attempt.Manifest.Sequence, w.attempt.Manifest.Time = 0, w.began.UTC() // for a new number and attempt
-	task.Complete(e.copy(w, e.home.Layout, reader))
+	task.Complete(e.copy(w, e.home.Layout, reader, func() *task.Phase { return nil }))
+	if w.err == nil {
+		w.err = e.prune([]*Level{e.home})
+	}
 	return w.attempt.Manifest, w.err
 }
 
 // copy is the one way in which a checkpoint goes from tier to tier. It starts w, whose sources
-// verify what they load from reader, and returns the phase that finishes it.
-func (e *Engine) copy(w *write, layout stage.Layout, reader io.Closer) *task.Phase {
+// verify what they load from reader, and returns the phase that finishes it and calls then.
+func (e *Engine) copy(w *write, layout stage.Layout, reader io.Closer, then func() *task.Phase) *task.Phase {
 	if w.err == nil {
 		w.err = w.aim(w.target)
 	}
@@ -247,11 +261,7 @@ func (e *Engine) copy(w *write, layout stage.Layout, reader io.Closer) *task.Pha
 		if err := reader.Close(); err != nil {
 			e.config.Log.Warn("ckpt: cannot close a file that was copied", "err", err)
 		}
-		e.flusher.activate(0)
-		if w.err == nil {
-			w.err = e.prune([]*Level{w.level})
-		}
-		return nil
+		return then()
 	}}
 	if w.err == nil {
 		last.After = w.transfer.Written
@@ -260,9 +270,9 @@ func (e *Engine) copy(w *write, layout stage.Layout, reader io.Closer) *task.Pha
 }
 
 // pacer returns a function that sleeps, so that the bytes it is told of pass at the given rate.
-func (e *Engine) pacer(bytesPerSecond float64) func(bytes int) {
+func (e *Engine) pacer(bytesPerSecond float64) func(bytes int) error {
 	next := e.clock.Now()
-	return func(bytes int) {
+	return func(bytes int) error {
 		next = next.Add(time.Duration(float64(bytes) / bytesPerSecond * float64(time.Second)))
 		if wait := -e.since(next); wait > 0 {
 			select {
@@ -270,5 +280,6 @@ func (e *Engine) pacer(bytesPerSecond float64) func(bytes int) {
 			case <-e.flusher.unthrottled:
 			}
 		}
+		return nil
 	}
 }

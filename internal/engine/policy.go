@@ -28,7 +28,7 @@ func (e *Engine) choosePolicy() tier.Policy {
 	stored, err := tier.ReadPolicy(e.config.Home)
 	absent := errors.Is(err, fs.ErrNotExist)
 	if absent && named.Keep == 0 {
-		if err := e.pinArchive(); err != nil {
+		if err := e.pinOlder(); err != nil {
 			e.log.Warn("ckpt: cannot pin the older checkpoints, so this job keeps all", "err", err)
 			return named.Follow(stored)
 		}
@@ -79,9 +79,9 @@ func (e *Engine) judgeHome(keep int) ([]int, []tier.Reason, error) {
 	return sequences, marks.Judge(sequences, keep, e.home.Inspect), nil
 }
 
-// pinArchive pins the good checkpoints that the default would not have kept, in a store that
+// pinOlder pins the good checkpoints that the default would not have kept, in a store that
 // remembers no policy. Someone has gone to the trouble of keeping them.
-func (e *Engine) pinArchive() error {
+func (e *Engine) pinOlder() error {
 	sequences, reasons, err := e.judgeHome(tier.DefaultKeep)
 	pinned := 0
 	for i, sequence := range sequences {
@@ -120,21 +120,21 @@ func (e *Engine) stepsLost(policy, before tier.Policy) (steps []int) {
 }
 
 // committedAtHome does the bookkeeping for a checkpoint that has reached the home, before
-// anything is pruned. Only rank 0 calls it.
-func (e *Engine) committedAtHome(m *format.Manifest) {
+// anything is pruned. It reports whether that is a milestone. Only rank 0 calls it.
+func (e *Engine) committedAtHome(m *format.Manifest) (milestone bool) {
 	if e.unrecorded {
 		e.recordPolicy(e.policy)
 	}
 	if !e.policy.Milestones.On() {
-		return
+		return false
 	}
-	first, err := e.opensSpan(m)
-	if first || err != nil { // One milestone too many costs only space.
-		err = e.config.Home.Put(tier.MilestoneRecord(m.Sequence), nil)
+	if first, err := e.opensSpan(m); !first && err == nil { // One milestone too many costs only space.
+		return false
 	}
-	if err != nil {
+	if err := e.config.Home.Put(tier.MilestoneRecord(m.Sequence), nil); err != nil {
 		e.log.Warn("ckpt: cannot mark a milestone", "step", m.Step, "err", err)
 	}
+	return true
 }
 
 // opensSpan reports whether the span of a checkpoint still lacks a good milestone.

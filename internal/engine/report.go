@@ -8,7 +8,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/format"
 )
 
-// A Report tells how one save, flush or restore went.
+// A Report tells how one save, flush, restore or copy to the archive went.
 type Report struct {
 	format.Event
 	Files   int   // the data files that were created

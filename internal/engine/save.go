@@ -204,10 +204,11 @@ func (e *Engine) settle() error {
 }
 
 // conclude returns the outcome of a finished save, which may be nil, and lets the flushes
-// do what needs the program's goroutine.
+// and the archive do what needs the program's goroutine.
 func (e *Engine) conclude(s *save) error {
 	e.caller.Serve()
 	e.flusher.runner.Advance()
+	e.archiver.advance()
 	switch {
 	case s == nil:
 	case s.err != nil:

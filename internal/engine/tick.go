@@ -32,12 +32,13 @@ func (r StopReason) String() string {
 
 // These are the fields of a ballot. For each, the highest value of any rank wins.
 const (
-	voteStop          = iota // a StopReason
-	voteDue                  // a save is due by rank 0's clock
-	voteSaveNotReady         // the rank has no background save whose data is already written
-	voteFlushNotReady        // the next step of a flush would wait
-	voteFewestSaves          // the saves that a rank had begun when it voted, negated
-	voteOwnBytes             // the size of a rank's state
+	voteStop            = iota // a StopReason
+	voteDue                    // a save is due by rank 0's clock
+	voteSaveNotReady           // the rank has no background save whose data is already written
+	voteFlushNotReady          // the next step of a flush would wait
+	voteArchiveNotReady        // likewise for the archive
+	voteFewestSaves            // the saves that a rank had begun when it voted, negated
+	voteOwnBytes               // the size of a rank's state
 	voteFields
 )
 
@@ -154,6 +155,9 @@ func (e *Engine) countStep(step int) error {
 	if failure == nil && result != nil {
 		err = e.act(result)
 	}
+	if t.stop == StopDeadline || t.stop == StopSignal {
+		e.archiver.interrupted.Store(true)
+	}
 	e.recorder.step(step, t.stop)
 	if failure := t.poll.Cast(e.fillBallot); failure != nil { // after a failure of Count, Cast returns that
 		return fmt.Errorf("ckpt: tick: %w", failure)
@@ -251,6 +255,9 @@ func (e *Engine) fillBallot(ballot []int64) {
 	if !e.flusher.runner.Ready() {
 		ballot[voteFlushNotReady] = 1
 	}
+	if !e.archiver.runner.Ready() {
+		ballot[voteArchiveNotReady] = 1
+	}
 	if t.timetable != nil {
 		var reports []Report
 		reports, t.noted = e.journal.after(t.noted)
@@ -290,6 +297,9 @@ func (e *Engine) act(result []int64) (err error) {
 	}
 	if result[voteFlushNotReady] == 0 {
 		e.flusher.runner.Advance()
+	}
+	if result[voteArchiveNotReady] == 0 {
+		e.archiver.advance()
 	}
 	return err
 }

@@ -169,8 +169,8 @@ func (w *worker) decode(c *format.Chunk, a *layout.Array, padded []byte) ([]byte
 // A Loader reads single chunks on demand. One goroutine uses it at a time.
 type Loader struct {
 	Source *Source
-	// Pace, if not nil, is told of each read before it is made.
-	Pace func(bytes int)
+	// Pace, if not nil, is told of each read before it is made, and may refuse it.
+	Pace func(bytes int) error
 
 	worker worker
 	file   vfs.File
@@ -201,7 +201,9 @@ func (l *Loader) load(c *format.Chunk, encoded bool) ([]byte, error) {
 		l.file, l.number = f, c.File
 	}
 	if l.Pace != nil {
-		l.Pace(c.Length)
+		if err := l.Pace(c.Length); err != nil {
+			return nil, err
+		}
 	}
 	err := l.worker.read(l.Source, l.file, []Task{{Chunk: *c}}, func(_ *Task, chunk grid.View) { l.last, l.raw = c, chunk.Data })
 	return l.raw, err

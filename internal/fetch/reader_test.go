@@ -248,7 +248,10 @@ func TestUnknownCodecNeedsANewerRelease(t *testing.T) {
 func TestLoaderReadsEachChunkOnceAndVerifiesIt(t *testing.T) {
 	f, _ := square(t, 30, 20)
 	paced, stored := 0, 0
-	loader := fetch.Loader{Source: f.source(f), Pace: func(bytes int) { paced += bytes }}
+	loader := fetch.Loader{Source: f.source(f), Pace: func(bytes int) error {
+		paced += bytes
+		return nil
+	}}
 	for i, c := range f.chunks {
 		stored += c.Length
 		for range 2 {

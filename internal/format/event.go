@@ -8,6 +8,7 @@ const (
 	OpFlush   = "flush"
 	OpRestore = "restore"
 	OpCopy    = "copy" // by ckpt cp
+	OpArchive = "archive"
 )
 
 // The outcomes of events.
@@ -19,6 +20,9 @@ const (
 // MainTier is what events call the store's own directory. A node-local directory is
 // called by its entry in CKPT_LOCAL_DIR.
 const MainTier = "main"
+
+// ArchiveTier is what events call the store that CKPT_ARCHIVE names.
+const ArchiveTier = "archive"
 
 // An Event is one save, flush or restore, as a store's history records it.
 type Event struct {

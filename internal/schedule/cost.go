@@ -75,11 +75,17 @@ func newCosts(p Policy, nodes int, history []format.Event) costs {
 		c.main.rate = min(c.main.rate, float64(nodes)*float64(p.FlushRate))
 	}
 	for _, e := range history {
-		if e.Outcome == format.OK && e.Op != format.OpCopy { // one process copies, so its speed is not the job's
+		if telling(e) {
 			c.note(e)
 		}
 	}
 	return c
+}
+
+// telling reports whether an event tells what saving costs. One process makes a copy, so its speed
+// is not the job's, and no job that stops waits for the archive.
+func telling(e format.Event) bool {
+	return e.Outcome == format.OK && e.Op != format.OpCopy && e.Op != format.OpArchive
 }
 
 func (c *costs) note(e format.Event) {

@@ -69,7 +69,7 @@ func NewTimetable(p Policy, nodes int, now time.Time, history []format.Event) *T
 
 // Note tells the timetable of a save, flush or restore of this job.
 func (t *Timetable) Note(e format.Event) {
-	if e.Outcome != format.OK {
+	if !telling(e) {
 		return
 	}
 	t.costs.note(e)

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -13,15 +14,25 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-// openLevels opens the store's tiers, from the home to the fastest. Each level is added
-// before it is complete, so that engine.Release finds it after a failure. It is collective.
+// openLevels opens the store's tiers, from the home to the fastest, and then the archive. Each level is
+// added before it is complete, so that engine.Release finds it after a failure. It is collective.
 func (b *builder) openLevels() error {
+	archive, err := b.locateArchive()
+	if err != nil {
+		return err
+	}
 	opened, err := b.openHome()
 	if err != nil {
 		return err
 	}
 	b.config.Home = opened
-	return b.openNodeLocal(opened.NewLedger())
+	if err := b.openNodeLocal(opened.NewLedger()); err != nil || archive == "" {
+		return err
+	}
+	if err := b.openArchive(archive); err != nil {
+		return fmt.Errorf("CKPT_ARCHIVE: cannot open %s: %w", archive, err)
+	}
+	return nil
 }
 
 func (b *builder) addFastest(level *engine.Level) *engine.Level {

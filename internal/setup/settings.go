@@ -38,6 +38,7 @@ type Options struct {
 	Layout, Compress                string
 	Keep, GroupSize, FullEvery      int
 	Milestone                       Interval
+	Archive                         string
 	Buffer                          int64
 	RestoreStep                     *int
 	Watchdog                        time.Duration
@@ -111,6 +112,7 @@ func (o *Options) storeSettings() []setting.Setting {
 		setting.New("CKPT_KEEP", &o.Keep, 0, "a count of 1 or more, or all",
 			setting.Or(append([]string{"all"}, setting.Unlimited...), Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
 		setting.New("CKPT_MILESTONE", &o.Milestone, Interval{}, "a count of steps, a duration such as 24h, or off", parseInterval, validInterval),
+		setting.New("CKPT_ARCHIVE", &o.Archive, none, "the path or URL of a store, or none", setting.Or(setting.False, none, setting.Text), nil),
 		setting.New(setting.RunID, &o.Run, "", "any text", setting.Text, nil),
 		setting.New("CKPT_BUFFER", &o.Buffer, 0, "a size of 64KiB or more, such as 256MiB",
 			setting.Size, setting.AtLeast[int64](minBuffer)).DefaultFor(setting.Auto, setting.No, setting.Unlimited),

@@ -77,7 +77,7 @@ func Open(p Process, dir string, opts Options) (*engine.Engine, error) {
 	e, err := b.open(dir)
 	if err != nil {
 		p.Warnings.Release()
-		_ = engine.Release(p.Team, b.config.Levels, nil) // all ranks must return the same error
+		_ = engine.Release(p.Team, &b.config, nil) // all ranks must return the same error
 		return nil, fmt.Errorf("ckpt: open %s: %w", cmp.Or(b.dir, "store"), err)
 	}
 	return e, nil

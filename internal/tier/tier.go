@@ -100,6 +100,9 @@ type Checkpoint struct {
 type Home interface {
 	Tier
 	Records
+	// Source returns the files of a listed checkpoint, given its manifest. Unlike Open, it does not
+	// communicate, so it may come beside an attempt. Any rank may call it.
+	Source(sequence int, m *format.Manifest) *fetch.Source
 	// Absence explains why the store has nothing to restore. It is ErrNoCheckpoint only
 	// if no trace of a commit is left, and ErrCorrupt if checkpoints have been renamed
 	// or removed. It is nil if a running job has committed one meanwhile.

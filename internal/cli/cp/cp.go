@@ -110,7 +110,10 @@ func (p *Plan) prepare(changes Changes) error {
 	stored := *m
 	stored.Arrays = slices.Clone(m.Arrays)
 	p.loader.Source = &fetch.Source{FS: p.src.FS, Dir: p.src.Dir, Manifest: &stored}
-	p.loader.Pace = p.advance
+	p.loader.Pace = func(bytes int) error {
+		p.advance(bytes)
+		return nil
+	}
 	for i, number := range numbers {
 		if number >= 0 {
 			if err := p.addArray(&p.src.Manifest.Arrays[i], number, chunks[number]); err != nil {

@@ -82,7 +82,7 @@ func seconds(s float64) string {
 }
 
 func seriesName(r format.Event) string {
-	if r.Tier == "" || r.Tier == format.MainTier {
+	if r.Tier == "" || r.Tier == format.MainTier || r.Op == format.OpArchive {
 		return r.Op
 	}
 	return r.Op + " (" + r.Tier + ")"

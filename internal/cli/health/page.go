@@ -31,8 +31,9 @@ type Report struct {
 	Store     string    `json:"store"`
 	From      time.Time `json:"from"`
 	To        time.Time `json:"to"`
-	Saves     int       `json:"saves"` // these three count those that succeeded
+	Saves     int       `json:"saves"` // these four count those that succeeded
 	Flushes   int       `json:"flushes"`
+	Archived  int       `json:"archived,omitempty"`
 	Restores  int       `json:"restores"`
 	Failures  int       `json:"failures"`
 	Slowdowns int       `json:"slowdowns"`
@@ -51,6 +52,7 @@ func NewReport(store string, records []format.Event, launches []story.Launch) *R
 	r := &Report{
 		Store: store, Launches: launches,
 		Saves: len(saves), Flushes: len(good(records, format.OpFlush)), Restores: len(good(records, format.OpRestore)),
+		Archived: len(good(records, format.OpArchive)),
 		Stall:    time.Duration(median(saves, stall) * float64(time.Second)),
 		Duration: time.Duration(median(saves, duration) * float64(time.Second)),
 		Findings: Findings(records), records: records,

@@ -142,7 +142,12 @@ func (t *Tier) Mark(sequence int, damage error) {
 
 // Open implements tier.Tier. The redundancy of a bucket is its server's business.
 func (t *Tier) Open(sequence int, m *format.Manifest, _ bool) (*tier.Checkpoint, error) {
-	return &tier.Checkpoint{Source: &fetch.Source{FS: t.FS, Dir: t.Path(sequence), Manifest: m}}, nil
+	return &tier.Checkpoint{Source: t.Source(sequence, m)}, nil
+}
+
+// Source implements tier.Home.
+func (t *Tier) Source(sequence int, m *format.Manifest) *fetch.Source {
+	return &fetch.Source{FS: t.FS, Dir: t.Path(sequence), Manifest: m}
 }
 
 // Remove implements tier.Tier. It needs no communication, and waits only for the markers.

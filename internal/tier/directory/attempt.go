@@ -155,7 +155,7 @@ func (t *Tier) writeToken(dir string) error {
 // Seal has nothing to add: the layout has made the files durable.
 func (at *attempt) Seal(err error) error { return err }
 
-func (at *attempt) Source(m *format.Manifest) *fetch.Source { return at.tier.source(m, m.Sequence) }
+func (at *attempt) Source(m *format.Manifest) *fetch.Source { return at.tier.Source(m.Sequence, m) }
 
 func (at *attempt) Abort() {
 	if at.manifest != nil {

@@ -182,10 +182,11 @@ func (t *Tier) Mark(sequence int, damage error) {
 
 // Open implements tier.Tier. A directory has no redundancy, so it has nothing to verify.
 func (t *Tier) Open(sequence int, m *format.Manifest, _ bool) (*tier.Checkpoint, error) {
-	return &tier.Checkpoint{Source: t.source(m, sequence)}, nil
+	return &tier.Checkpoint{Source: t.Source(sequence, m)}, nil
 }
 
-func (t *Tier) source(m *format.Manifest, sequence int) *fetch.Source {
+// Source implements tier.Home.
+func (t *Tier) Source(sequence int, m *format.Manifest) *fetch.Source {
 	return &fetch.Source{FS: t.FS, Dir: t.Path(sequence), Manifest: m}
 }
 

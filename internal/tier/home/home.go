@@ -19,9 +19,12 @@ type Tier interface {
 }
 
 // Open opens the home that c names, which vfs.Clean has accepted. It is collective.
-func Open(c directory.Config) (Tier, error) {
+func Open(c directory.Config) (Tier, error) { return OpenWith(c, bucket.Dial) }
+
+// OpenWith is Open for a caller that has its own way to reach a bucket.
+func OpenWith(c directory.Config, dial bucket.Dialer) (Tier, error) {
 	if vfs.IsURL(c.Dir) {
-		return orNil(bucket.Open(c, bucket.Dial))
+		return orNil(bucket.Open(c, dial))
 	}
 	return orNil(directory.Open(c))
 }
