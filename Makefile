@@ -69,7 +69,7 @@ test-memory: test-deps guest-deps ## Run jobs under real limits on memory, in th
 	$(GOTEST) ./tests/memory -guest
 
 test-s3: test-deps ## Run the tests that need an S3 server, on MinIO (needs micromamba)
-	scripts/with-minio.sh $(GOTEST) -run 'S3|Bucket' $(TESTFLAGS) \
+	RCLONE=$${RCLONE:-$$(scripts/conda.sh rclone)/bin/rclone} scripts/with-minio.sh $(GOTEST) -run 'S3|Bucket' $(TESTFLAGS) \
 		$$(grep -rl --include='*_test.go' testing/s3test . | xargs dirname | sort -u)
 
 test-cross: test-deps ## Compile the readers for Windows and macOS, which make test only type-checks

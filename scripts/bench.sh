@@ -13,6 +13,10 @@
 #   tiers    1 rank of 64 MiB on each node, with /dev/shm as the local tier
 #   gluster  16 ranks of 64 KiB on each node, against a file per process
 #
+# One needs micromamba. It runs plain `ckbench` beside a MinIO server in memory:
+#
+#   s3       2 ranks of 256 MiB, against rclone
+#
 # With any argument, it leaves out the contenders that are not among ckbench's
 # usual ones. Flags go to `ckbench compare` and override the case's own:
 #
@@ -32,6 +36,7 @@ declare -A flags=(
 	[1000]="--ranks 2 --size 8000KiB --vars 1000 --rounds 7"
 	[10000]="--ranks 2 --size 80000KiB --vars 10000"
 	[tiers]="--size 64MiB --local-dir /dev/shm --skip restart,reshape,memory --contenders node$(printf ',tier1-%s' {none,partner,xor,rs:2}{,-async})"
+	[s3]="--size 256MiB --rounds 9 --skip memory"
 	[gluster]="--size 64KiB --rounds 7 --skip restart,reshape,memory --contenders posix,node"
 )
 declare -A ranks_per_node=([tiers]=1 [gluster]=16)
@@ -42,7 +47,7 @@ while (($#)) && [[ $1 != -* ]]; do
 	shift
 done
 everyone=()
-((${#cases[@]} + $#)) || everyone=(--contenders all) cases=(2x512M 8x128M 1000 10000 tiers gluster)
+((${#cases[@]} + $#)) || everyone=(--contenders all) cases=(2x512M 8x128M 1000 10000 tiers gluster s3)
 ((${#cases[@]})) || cases=(2x512M 8x128M 1000 10000)
 [[ ${1:-} != -h && ${1:-} != --help ]] || exec sed -n '2,/^set /s/^# \?//p' "$0"
 
@@ -64,10 +69,21 @@ on_gluster() (
 		"$root/bin/ckbench" --dir "$volume/mnt" "${own[@]}" "${@:2}"
 )
 
+# on_minio [CKBENCH-FLAG]...
+on_minio() {
+	rclone=$("$root/scripts/conda.sh" rclone)/bin/rclone || { note "skipping s3" && return; }
+	read -ra own <<<"${flags[s3]}"
+	[[ " $*" == *" --contenders"* ]] || own+=(--contenders 's3,rclone')
+	"$root/scripts/with-minio.sh" "$root/scripts/mpirun.sh" -n 2 "$root/bin/ckbench" --dir /dev/shm \
+		--bucket s3://ckpt --rclone "$rclone" "${own[@]}" "$@"
+}
+
 one_node=()
 for name in "${cases[@]}"; do
 	if [[ -v ranks_per_node[$name] ]]; then
 		on_gluster "$name" "$@"
+	elif [[ $name == s3 ]]; then
+		on_minio "$@"
 	else
 		one_node+=("$name")
 	fi

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: conda.sh adios2|h5py|minio|mpich5|openmpi5|pylint
+# Usage: conda.sh adios2|h5py|minio|mpich5|openmpi5|pylint|rclone
 #
 # Prints the prefix of an environment from conda-forge, which micromamba first
 # installs in ~/.cache/ckpt.
@@ -17,7 +17,8 @@ minio) packages=(minio-server=2025.01.20.14.49.07) ;;
 mpich5) packages=('mpich=5') ;;
 openmpi5) packages=('openmpi=5' 'hdf5=2.*=mpi_openmpi*') ;;
 pylint) packages=(ruff=0.16.9 mypy=2.3.0 python=3.11 numpy=2 xarray=2026.9.0 mpi4py=4 openmpi) ;;
-*) die "choose adios2, h5py, minio, mpich5, openmpi5 or pylint" ;;
+rclone) packages=(rclone=1.73.3) ;;
+*) die "choose adios2, h5py, minio, mpich5, openmpi5, pylint or rclone" ;;
 esac
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/ckpt/$1
 if [[ ! -d $prefix/bin ]]; then
