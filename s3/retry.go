@@ -19,21 +19,27 @@ import (
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
-const (
-	// stallLimit is how long a request may make no progress.
-	stallLimit = 20 * time.Second
+type timing struct {
+	// stall is how long a request may make no progress.
+	stall time.Duration
 	// A request is tried again for up to patience. A server that has never answered is more likely a
 	// mistake than an outage, and gets less.
-	patience, firstPatience = 45 * time.Second, 5 * time.Second
+	patience, firstPatience time.Duration
 	// After a request has given up, the others fail at once for so long. A failed save would otherwise
 	// wait again for each request with which it clears up.
-	respite = 2 * time.Second
+	respite time.Duration
 
-	firstPause, longestPause = 25 * time.Millisecond, 4 * time.Second
-)
+	firstPause, longestPause time.Duration
+}
+
+var defaultTiming = timing{
+	stall: 20 * time.Second, patience: 45 * time.Second, firstPatience: 5 * time.Second, respite: 2 * time.Second,
+	firstPause: 25 * time.Millisecond, longestPause: 4 * time.Second,
+}
 
 // A retrier repeats the requests to one server, and explains their failures.
 type retrier struct {
+	timing
 	server   string
 	creds    *credentials.Credentials
 	attempts int
@@ -49,14 +55,14 @@ type outage struct {
 
 // do makes a request until it succeeds, fails for good, or runs out of patience.
 func (r *retrier) do(request func() error) error {
-	if o := r.gaveUp.Load(); o != nil && time.Since(o.when) < respite {
+	if o := r.gaveUp.Load(); o != nil && time.Since(o.when) < r.respite {
 		return o.err
 	}
-	began, limit := time.Now(), firstPatience
+	began, limit := time.Now(), r.firstPatience
 	if r.answering.Load() {
-		limit = patience
+		limit = r.patience
 	}
-	for attempt, pause := 1, firstPause; ; attempt, pause = attempt+1, min(2*pause, longestPause) {
+	for attempt, pause := 1, r.firstPause; ; attempt, pause = attempt+1, min(2*pause, r.longestPause) {
 		err := request()
 		if err == nil || !mayPass(err) {
 			r.answering.Store(true)

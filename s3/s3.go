@@ -90,7 +90,7 @@ func newClient(c config) (*client, error) {
 	if err := s3utils.CheckValidBucketName(c.bucket); err != nil {
 		return nil, fmt.Errorf("bucket %q: %w", c.bucket, err)
 	}
-	transport, err := newTransport(c.certificates)
+	transport, err := newTransport(c.certificates, defaultTiming.stall)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,9 @@ func newClient(c config) (*client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("AWS_ENDPOINT_URL: %w", err)
 	}
-	return &client{core: core, bucket: c.bucket, retrier: retrier{server: server.Scheme + "://" + server.Host, creds: creds, attempts: attempts}}, nil
+	return &client{core: core, bucket: c.bucket, retrier: retrier{
+		timing: defaultTiming, server: server.Scheme + "://" + server.Host, creds: creds, attempts: attempts,
+	}}, nil
 }
 
 func (c config) credentials(transport http.RoundTripper) *credentials.Credentials {
@@ -115,13 +117,13 @@ func (c config) credentials(transport http.RoundTripper) *credentials.Credential
 	return credentials.NewChainCredentials(providers)
 }
 
-func newTransport(certificates string) (*http.Transport, error) {
+func newTransport(certificates string, stall time.Duration) (*http.Transport, error) {
 	t := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64, DisableCompression: true,
 		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12},
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			c, err := (&net.Dialer{Timeout: stallLimit / 2}).DialContext(ctx, network, address)
-			return watchedConn{c}, err
+			c, err := (&net.Dialer{Timeout: stall / 2}).DialContext(ctx, network, address)
+			return watchedConn{c, stall}, err
 		},
 	}
 	if certificates != "" {
@@ -134,16 +136,19 @@ func newTransport(certificates string) (*http.Transport, error) {
 	return t, nil
 }
 
-// A watchedConn fails once nothing has moved in either direction for stallLimit. A limit on whole
+// A watchedConn fails once nothing has moved in either direction for some time. A limit on whole
 // requests would have to allow for the largest part on the slowest link.
-type watchedConn struct{ net.Conn }
+type watchedConn struct {
+	net.Conn
+	stall time.Duration
+}
 
 func (c watchedConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallLimit)) // If it fails, so does the read.
+	_ = c.SetDeadline(time.Now().Add(c.stall)) // If it fails, so does the read.
 	return c.Conn.Read(p)
 }
 
 func (c watchedConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallLimit))
+	_ = c.SetDeadline(time.Now().Add(c.stall))
 	return c.Conn.Write(p)
 }
