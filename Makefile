@@ -8,14 +8,14 @@ GOTEST = go test -count=1 -timeout 20m $(TESTFLAGS)
 MPIS = ompio romio mpich openmpi5
 
 .PHONY: help build install demo test test-modes test-large test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi test-cross
-.PHONY: test-cluster test-slurm test-nfs test-memory test-s3 test-container test-sweeps soak test-all lint bench clean
+.PHONY: test-cluster test-slurm test-nfs test-memory test-s3 test-container test-sweeps soak soak-s3 test-all lint bench clean
 .PHONY: build-deps test-deps mpich-deps cluster-deps guest-deps
 # Jobs compete for cores, and installations for apt's lock.
 .NOTPARALLEL:
 
 # make test runs each scenario in a sample of the modes, and skips the long tests. These targets do not.
 test-large test-race $(MPIS:%=test-%) test-cluster test-sweeps: export MPITEST_LARGE = 1
-test-modes test-race $(MPIS:%=test-%) test-nfs test-sweeps soak: export TESTKIT_MODES = all
+test-modes test-race $(MPIS:%=test-%) test-nfs test-sweeps soak soak-s3: export TESTKIT_MODES = all
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -83,11 +83,16 @@ test-sweeps: test-deps ## Try every case of each fault sweep
 	$(GOTEST) ./tests/faults ./tests/rdma -timeout 0 -exhaustive
 	scripts/with-mpi.sh openmpi5 $(GOTEST) ./examples/survive -timeout 0 -exhaustive
 	$(GOTEST) ./internal/engine -timeout 0 -exhaustive -lives 20000
+	scripts/with-minio.sh $(GOTEST) ./internal/tier/bucket -timeout 0 -run RandomLives -lives 200
+	scripts/with-minio.sh $(GOTEST) ./tests -run Bucket
 
 soak: test-deps ## Kill KILLS=1000 jobs at random moments, and check each restart
-	$(GOTEST) ./tests/faults -timeout 0 -run Soak -kills $(KILLS) -v
+	$(GOTEST) ./tests/faults -timeout 0 -run 'Soak$$' -kills $(KILLS) -v
 
-test-all: lint demo test-cluster test-nfs test-memory test-s3 test test-modes test-large test-race test-mpis test-abi test-cross test-container test-sweeps soak ## Run everything (needs root)
+soak-s3: test-deps ## The same in a bucket, on MinIO (needs micromamba)
+	scripts/with-minio.sh $(GOTEST) ./tests/faults -timeout 0 -run SoakInABucket -kills $(KILLS) -v
+
+test-all: lint demo test-cluster test-nfs test-memory test-s3 test test-modes test-large test-race test-mpis test-abi test-cross test-container test-sweeps soak soak-s3 ## Run everything (needs root)
 
 lint: build-deps ## Run go vet and the linters, and check that the API stays compatible
 	go vet $(PKGS)

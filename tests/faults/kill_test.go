@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -24,6 +25,7 @@ import (
 // A campaign is stores that survive the jobs that write them.
 type campaign struct {
 	Stores []outpost
+	Cells  int    // of the state; campaignState by default
 	Saves  int    // to each store, before the job ends; negative for no end
 	Until  string // a file whose creation ends the job
 	Tidy   bool   // the first save must clear all debris
@@ -65,7 +67,7 @@ var survivor = mpitest.Define("survivor", func(r *mpitest.Rank, c campaign) {
 		}
 	}
 	armed := c.arm(r)
-	s := newState(r.World, campaignState)
+	s := newState(r.World, cmp.Or(c.Cells, campaignState))
 	stores := make([]*ckpt.Store, len(c.Stores))
 	say("restoring")
 	for i, o := range c.Stores {

@@ -19,7 +19,7 @@ import (
 var (
 	exhaustive = flag.Bool("exhaustive", false, "try every case of each sweep, not a sample")
 	only       = flag.String("scenarios", "", "a regular expression that selects the sweeps' scenarios")
-	kills      = flag.Int("kills", 6, "the number of jobs that TestSoak kills")
+	kills      = flag.Int("kills", 6, "the number of jobs that each soak kills")
 	seed       = flag.Uint64("seed", 1, "chooses the samples, the torn writes and the kills")
 )
 

@@ -84,13 +84,16 @@ func (s *state) peek(dir string, opts ckpt.Options) (int, error) {
 // whole returns an error unless each committed checkpoint in a store verifies,
 // but for the one whose step was damaged on purpose.
 func whole(dir string, damaged int) error {
-	for _, path := range testkit.Glob(dir, "ckpt-*[0-9]") {
-		v := inspect.Checkpoint{FS: vfs.OS{}, Dir: path}.Verify(false, func(int64) {})
+	store := directory.Store{FS: vfs.Routed(vfs.OS{}), Dir: dir}
+	sequences, err := store.List()
+	for _, sequence := range sequences {
+		path := store.Path(sequence)
+		v := inspect.Checkpoint{FS: store.FS, Dir: path}.Verify(false, func(int64) {})
 		if v.Health != inspect.OK && (v.Step == nil || *v.Step != damaged) {
 			return fmt.Errorf("%s is committed but not whole: %v", path, v.Problems)
 		}
 	}
-	return nil
+	return err
 }
 
 // tidy returns an error if a store holds debris, or more checkpoints than opts keep.

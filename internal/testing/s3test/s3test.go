@@ -78,6 +78,18 @@ func Keys(t testing.TB, url string) (names []string) {
 	return names
 }
 
+// Unfinished returns the keys of the uploads in a URL's bucket that are neither complete nor aborted.
+func Unfinished(t testing.TB, url string) (keys []string) {
+	t.Helper()
+	c, bucket, _ := locate(t, url)
+	page, err := c.ListMultipartUploads(ctx, bucket, "", "", "", "", 1000)
+	check(t, err)
+	for _, u := range page.Uploads {
+		keys = append(keys, u.Key)
+	}
+	return keys
+}
+
 // Get returns the object at a URL.
 func Get(t testing.TB, url string) []byte {
 	t.Helper()

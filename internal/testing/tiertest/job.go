@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ckpt-go/ckpt/aggregate"
@@ -11,11 +12,11 @@ import (
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
-	"github.com/ckpt-go/ckpt/internal/testing/memfs"
 	"github.com/ckpt-go/ckpt/internal/testing/simjob"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vars"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/restart"
 )
 
@@ -23,22 +24,24 @@ import (
 type rank struct {
 	*simteam.Rank
 	tier.Tier
-	env   Env
-	state *simjob.State
+	env    Env
+	layout stage.Layout
+	state  *simjob.State
 }
 
 // run calls body on each rank of a job that has the tier open.
-func run(t *testing.T, open Opener, c *simjob.Cluster, readOnly bool, body func(*rank)) {
+func run(t *testing.T, open Opener, c storage, readOnly bool, body func(*rank)) {
 	t.Helper()
 	config := simteam.Config{Hosts: simteam.Nodes(2, 1, 1), Can: team.Abilities{Concurrent: true}}
 	simteam.Run(t, config, func(sim *simteam.Rank) {
 		group, err := aggregate.NewGroup(sim.World, 0)
 		sim.Check(err)
 		sim.Check(group.MapRings())
-		env := Env{Group: group, FS: c.Disk.Process(sim.Host), Clock: c.Clock, Log: slog.New(slog.DiscardHandler), ReadOnly: readOnly}
+		env := Env{Group: group, FS: vfs.Routed(c.Disk.Process(sim.Host)), Dir: c.Dir(), Clock: c.Clock, ReadOnly: readOnly}
+		env.Log = slog.New(slog.DiscardHandler)
 		opened, release, err := open(env)
 		sim.Check(err)
-		body(&rank{sim, opened, env, simjob.NewState(500, len(config.Hosts), sim.ID)})
+		body(&rank{sim, opened, env, c.Layout(opened), simjob.NewState(500, len(config.Hosts), sim.ID)})
 		sim.Check(errors.Join(release(), group.Close()))
 	})
 }
@@ -78,7 +81,7 @@ func (r *rank) attempt(step, sequence, until int) (tier.Attempt, *format.Manifes
 		r.Check(attempt.Reserve(a))
 	}
 	if until >= written {
-		transfer, err := a.Group.Stage(a, aggregate.NodeFiles{})
+		transfer, err := a.Group.Stage(a, r.layout)
 		r.Check(err)
 		_, err = transfer.Finish()
 		r.Check(err)
@@ -129,7 +132,19 @@ func (r *rank) wantList(want ...int) {
 	})
 }
 
+// A storage is everything in which a tier may keep files.
+type storage struct {
+	*simjob.Cluster
+	Remote
+}
+
 // dataFiles returns the data files that the first node can see.
-func dataFiles(disk *memfs.Disk) []string {
-	return disk.Shell("n1").Glob("/*/*/*/*.dat")
+func (s storage) dataFiles() []string {
+	files := s.Shell().Glob("/*/*/*/*.dat")
+	for name := range s.Contents() {
+		if strings.HasSuffix(name, ".dat") {
+			files = append(files, name)
+		}
+	}
+	return files
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
@@ -25,6 +27,7 @@ import (
 type Env struct {
 	Group    stage.Group // of the caller's node
 	FS       vfs.FS
+	Dir      string // of the home
 	Clock    clock.Clock
 	Log      *slog.Logger
 	ReadOnly bool
@@ -35,15 +38,40 @@ type Opener func(Env) (_ tier.Tier, release func() error, _ error)
 
 // Conform checks what tier.Tier promises and, if the tier is one, what tier.Home does.
 func Conform(t *testing.T, open Opener) {
-	for name, check := range map[string]func(*testing.T, Opener, *simjob.Cluster){
+	ConformAt(t, open, func(*testing.T) Remote { return nowhere{} })
+}
+
+// A Remote is storage outside the cluster, in which the home lies.
+type Remote interface {
+	// Dir returns the name of the home.
+	Dir() string
+	// Layout returns the layout that fills a tier's files.
+	Layout(tier.Tier) stage.Layout
+	// Contents returns all files, by their names within the home.
+	Contents() map[string]string
+	// Reset makes the home what a job leaves that has died at the time of an earlier Contents.
+	Reset(map[string]string)
+}
+
+// nowhere is the Remote of a home that lies on the cluster's disk.
+type nowhere struct{}
+
+func (nowhere) Dir() string                   { return simjob.Dir }
+func (nowhere) Layout(tier.Tier) stage.Layout { return aggregate.NodeFiles{} }
+func (nowhere) Contents() map[string]string   { return nil }
+func (nowhere) Reset(map[string]string)       {}
+
+// ConformAt is Conform with a home in remote storage, of which each check gets its own.
+func ConformAt(t *testing.T, open Opener, remote func(*testing.T) Remote) {
+	for name, check := range map[string]func(*testing.T, Opener, storage){
 		"commit": checkCommit, "durability": checkDurability, "abort": checkAbort, "marks": checkMarks,
 		"remove": checkRemove, "read-only": checkReadOnly, "home": checkHome,
 	} {
-		t.Run(name, func(t *testing.T) { check(t, open, simjob.NewCluster(t, 1)) })
+		t.Run(name, func(t *testing.T) { check(t, open, storage{simjob.NewCluster(t, 1), remote(t)}) })
 	}
 }
 
-func checkCommit(t *testing.T, open Opener, c *simjob.Cluster) {
+func checkCommit(t *testing.T, open Opener, c storage) {
 	run(t, open, c, false, func(r *rank) {
 		r.wantList()
 		first := r.save(10)
@@ -64,17 +92,19 @@ func checkCommit(t *testing.T, open Opener, c *simjob.Cluster) {
 	})
 }
 
-func checkDurability(t *testing.T, open Opener, c *simjob.Cluster) {
-	var cut *simjob.Cluster
+func checkDurability(t *testing.T, open Opener, c storage) {
+	var cut storage
+	var remote map[string]string
 	var sequence int
 	run(t, open, c, false, func(r *rank) {
 		saved := r.save(10)
 		attempt, _ := r.attempt(20, 0, sealed)
 		r.once(func() {
-			cut, sequence = c.With(c.Disk.Synced()), saved
+			cut, remote, sequence = storage{c.With(c.Disk.Synced()), c.Remote}, c.Contents(), saved
 			attempt.Abort()
 		})
 	})
+	cut.Reset(remote)
 	run(t, open, cut, false, func(r *rank) {
 		r.wantList(sequence)
 		r.wantCheckpoint(sequence, 10)
@@ -82,7 +112,7 @@ func checkDurability(t *testing.T, open Opener, c *simjob.Cluster) {
 	})
 }
 
-func checkAbort(t *testing.T, open Opener, c *simjob.Cluster) {
+func checkAbort(t *testing.T, open Opener, c storage) {
 	run(t, open, c, false, func(r *rank) {
 		for until := begun; until <= sealed; until++ {
 			attempt, _ := r.attempt(10, 0, until)
@@ -95,7 +125,7 @@ func checkAbort(t *testing.T, open Opener, c *simjob.Cluster) {
 			r.Check(r.Remove(nil, nil))
 			r.wantList()
 			r.once(func() {
-				if left := dataFiles(c.Disk); len(left) > 0 {
+				if left := c.dataFiles(); len(left) > 0 {
 					r.Errorf("an abort at stage %d has left %v", until, left)
 				}
 			})
@@ -104,7 +134,7 @@ func checkAbort(t *testing.T, open Opener, c *simjob.Cluster) {
 	})
 }
 
-func checkMarks(t *testing.T, open Opener, c *simjob.Cluster) {
+func checkMarks(t *testing.T, open Opener, c storage) {
 	run(t, open, c, false, func(r *rank) {
 		first, second := r.save(10), r.save(20)
 		for _, damage := range []error{errs.ErrCorrupt, nil} {
@@ -121,7 +151,7 @@ func checkMarks(t *testing.T, open Opener, c *simjob.Cluster) {
 	})
 }
 
-func checkRemove(t *testing.T, open Opener, c *simjob.Cluster) {
+func checkRemove(t *testing.T, open Opener, c storage) {
 	run(t, open, c, false, func(r *rank) {
 		var saved []int
 		for step := range 3 {
@@ -141,7 +171,7 @@ func checkRemove(t *testing.T, open Opener, c *simjob.Cluster) {
 		r.wantCheckpoint(saved[2], 2)
 		r.Check(r.Remove(saved[1:], nil))
 		r.once(func() {
-			if left := dataFiles(c.Disk); len(left) > 0 {
+			if left := c.dataFiles(); len(left) > 0 {
 				r.Errorf("%v are left", left)
 			}
 		})
@@ -151,13 +181,13 @@ func checkRemove(t *testing.T, open Opener, c *simjob.Cluster) {
 	})
 }
 
-func checkReadOnly(t *testing.T, open Opener, c *simjob.Cluster) {
+func checkReadOnly(t *testing.T, open Opener, c storage) {
 	var sequence int
 	run(t, open, c, false, func(r *rank) {
 		saved := r.save(10)
 		r.once(func() { sequence = saved })
 	})
-	before := c.Disk.Key()
+	before, remote := c.Disk.Key(), c.Contents()
 	run(t, open, c, true, func(r *rank) {
 		r.wantList(sequence)
 		r.wantCheckpoint(sequence, 10)
@@ -168,12 +198,12 @@ func checkReadOnly(t *testing.T, open Opener, c *simjob.Cluster) {
 			}
 		})
 	})
-	if c.Disk.Key() != before {
+	if c.Disk.Key() != before || !maps.Equal(c.Contents(), remote) {
 		t.Error("the storage has changed")
 	}
 }
 
-func checkHome(t *testing.T, open Opener, c *simjob.Cluster) {
+func checkHome(t *testing.T, open Opener, c storage) {
 	run(t, open, c, false, func(r *rank) {
 		home, ok := r.Tier.(tier.Home)
 		if !ok {

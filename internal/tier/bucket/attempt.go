@@ -112,7 +112,7 @@ func (t *Tier) clear(sequence int) error {
 	if err != nil {
 		return failure("list", t.Dir, err)
 	}
-	if c := (census{names: names}); !c.marked(sequence, directory.Partial) && !c.marked(sequence, directory.Pruned) && !c.has(tier.Name(sequence)+"/") {
+	if c := (census{names: names}); !c.marked(sequence, directory.Partial) && !c.marked(sequence, directory.Pruned) && !c.hasObjects(sequence) {
 		return nil
 	}
 	c, err := t.census()
@@ -127,7 +127,7 @@ func (t *Tier) clear(sequence int) error {
 	if err := t.retire(sequence); err != nil {
 		return err
 	}
-	if empty, err := t.erase(c, sequence); err != nil || !empty {
+	if empty, err := t.erase(c, t.loansFrom(c, sequence), sequence); err != nil || !empty {
 		return failure("replace", t.Path(sequence), cmp.Or(err, errors.New("some of its objects are still needed, or are not the library's")))
 	}
 	t.mu.Lock()

@@ -77,6 +77,8 @@ func (p place) view(names []string) ([]string, error) {
 		e, own := directory.ParseName(plain)
 		committed := tier.Name(e.Sequence)
 		switch {
+		case own && e.State != directory.Committed && plain != name:
+			continue // It came with the copy of a directory, and says nothing of the checkpoint with its number.
 		case !own || e.State == directory.Pruned || e.State == directory.Local:
 		case has(committed + string(directory.Pruned)), e.State == directory.Committed && has(committed+string(directory.Partial)):
 			continue

@@ -1,6 +1,8 @@
 package bucket
 
 import (
+	"slices"
+
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
@@ -23,11 +25,13 @@ func (b bookkeeper) Commit(m *format.Manifest) error {
 // Abort does not sweep, because a flush may be reserving its number just now.
 func (b bookkeeper) Abort(sequence int) { b.end(sequence, true) }
 
-func (b bookkeeper) Census() (entries []directory.Entry, last int, err error) {
-	b.mu.Lock()
-	last = b.last
-	b.mu.Unlock()
-	entries, err = b.Entries()
+// Census leaves out the attempts that are over, whose markers stay until the next sweep.
+func (b bookkeeper) Census() ([]directory.Entry, int, error) {
+	last, running := b.attempts()
+	entries, err := b.Entries()
+	if b.lease != nil {
+		entries = slices.DeleteFunc(entries, func(e directory.Entry) bool { return e.State == directory.Partial && !running(e.Sequence) })
+	}
 	// A writer that has lost its lease must not have the files of the next one deleted.
 	if err == nil && b.lease != nil {
 		err = b.lease.check()

@@ -1,11 +1,14 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
@@ -141,6 +144,8 @@ func (c census) marked(sequence int, state directory.State) bool {
 	return c.has(directory.Entry{Sequence: sequence, State: state}.Name())
 }
 
+func (c census) hasObjects(sequence int) bool { return c.has(tier.Name(sequence) + "/") }
+
 // spared reports whether a retired checkpoint may be about to come back, because of a pin.
 func (c census) spared(sequence int) bool {
 	return c.has(tier.PinRecord(sequence)) && !c.marked(sequence, directory.Partial)
@@ -153,38 +158,45 @@ func (s *Store) Erase([]int) error {
 	if err != nil {
 		return err
 	}
-	return s.eraseRetired(c)
+	_, err = s.eraseRetired(c)
+	return err
 }
 
-func (s *Store) eraseRetired(c census) (err error) {
-	newest := 0
+// eraseRetired also reports whether a marker is left that the next commit makes needless.
+func (s *Store) eraseRetired(c census) (waiting bool, err error) {
+	var retired []int
+	newest, firstLender := 0, math.MaxInt
 	for _, e := range c.entries {
-		if e.State == directory.Committed || e.State == directory.Local {
+		switch {
+		case e.State == directory.Committed || e.State == directory.Local:
 			newest = e.Sequence
+		case e.State == directory.Pruned && !c.spared(e.Sequence):
+			retired = append(retired, e.Sequence)
+			if c.hasObjects(e.Sequence) {
+				firstLender = min(firstLender, e.Sequence)
+			}
 		}
 	}
-	for _, e := range c.entries {
-		if e.State != directory.Pruned || c.spared(e.Sequence) {
-			continue
-		}
-		empty, eraseErr := s.erase(c, e.Sequence)
+	lent := s.loansFrom(c, firstLender)
+	for _, sequence := range retired {
+		empty, eraseErr := s.erase(c, lent, sequence)
 		// A job that was taken for dead may yet write under this number. Until there is a later
 		// checkpoint, the marker hides that, and keeps the number from being used again.
-		if eraseErr == nil && empty && e.Sequence <= newest {
-			eraseErr = s.root.Delete(s.entry(e.Sequence, directory.Pruned).key)
+		if eraseErr == nil && empty && sequence <= newest {
+			eraseErr = s.root.Delete(s.entry(sequence, directory.Pruned).key)
 		}
-		err = errors.Join(err, failure("erase", s.Path(e.Sequence), eraseErr))
+		waiting, err = waiting || sequence > newest, cmp.Or(err, failure("erase", s.Path(sequence), eraseErr))
 	}
-	return err
+	return waiting, err
 }
 
 // erase deletes the objects of a retired checkpoint that nothing refers to, and reports whether that
 // was all of them. An object that the library did not write stays.
-func (s *Store) erase(c census, sequence int) (empty bool, _ error) {
-	needed, err := s.referredTo(c, sequence)
-	if err != nil {
-		return false, err
+func (s *Store) erase(c census, lent loans, sequence int) (empty bool, _ error) {
+	if sequence < lent.unread && c.hasObjects(sequence) {
+		return false, fmt.Errorf("a later checkpoint may need its objects: %w", lent.why)
 	}
+	needed := lent.names[sequence]
 	s.mu.Lock()
 	settled := len(needed) > 0 && s.shared[sequence] == len(needed)
 	s.mu.Unlock()
@@ -218,32 +230,38 @@ func (s *Store) erase(c census, sequence int) (empty bool, _ error) {
 	return len(own) == len(names), nil
 }
 
-// referredTo returns the names of a retired checkpoint's objects that later checkpoints need. A
-// manifest that cannot be read, or has gone since the census, makes that impossible to tell.
-func (s *Store) referredTo(c census, sequence int) (map[string]bool, error) {
-	needed := map[string]bool{}
-	if !c.has(tier.Name(sequence) + "/") {
-		return needed, nil
-	}
-	from, _ := slices.BinarySearchFunc(c.entries, sequence+1, func(e directory.Entry, n int) int { return e.Sequence - n })
-	for _, e := range c.entries[from:] {
-		if e.State != directory.Committed && (e.State != directory.Pruned || !c.spared(e.Sequence)) {
-			continue
-		}
+// Loans are the objects of retired checkpoints that others need.
+type loans struct {
+	names map[int]map[string]bool // by the checkpoint that has written them
+	// A manifest that cannot be read, or has gone since the census, may list objects of any earlier checkpoint.
+	unread int
+	why    error
+}
+
+// loansFrom returns the loans of the checkpoints from a number on. It asks every later one: a flush or
+// an archive can add them out of order, so one that borrows nothing may lie between lender and borrower.
+func (s *Store) loansFrom(c census, first int) loans {
+	l := loans{names: map[int]map[string]bool{}}
+	borrowers := slices.DeleteFunc(slices.Clone(c.entries), func(e directory.Entry) bool {
+		return e.Sequence <= first || e.State != directory.Committed && (e.State != directory.Pruned || !c.spared(e.Sequence))
+	})
+	var mu sync.Mutex
+	_ = each(borrowers, func(e directory.Entry) error {
 		f, err := s.factsOf(e.Sequence)
-		if err != nil {
-			return nil, err
+		mu.Lock()
+		defer mu.Unlock()
+		if gone := e.State == directory.Pruned && errors.Is(err, fs.ErrNotExist); err != nil && !gone && e.Sequence > l.unread {
+			l.unread, l.why = e.Sequence, err
 		}
 		for _, file := range f.borrowed {
-			if file.Generation == sequence {
-				needed[file.Name] = true
+			if l.names[file.Generation] == nil {
+				l.names[file.Generation] = map[string]bool{}
 			}
+			l.names[file.Generation][file.Name] = true
 		}
-		if f.Oldest > sequence && f.Sequence == e.Sequence {
-			break // A checkpoint borrows only from the one before it, so no later one goes back further.
-		}
-	}
-	return needed, nil
+		return nil
+	})
+	return l
 }
 
 // A reservation is the contents of the marker of an attempt.
@@ -274,12 +292,12 @@ func (s *Store) abortUploads(sequence int) error {
 	})
 }
 
-// each makes a request for every name, several at a time, until one fails.
-func each(names []string, request func(name string) error) error {
+// each makes a request for every item, several at a time, until one fails.
+func each[T any](items []T, request func(T) error) error {
 	group, failed := errgroup.WithContext(context.Background())
 	group.SetLimit(requests)
-	for i := 0; i < len(names) && failed.Err() == nil; i++ {
-		group.Go(func() error { return request(names[i]) })
+	for i := 0; i < len(items) && failed.Err() == nil; i++ {
+		group.Go(func() error { return request(items[i]) })
 	}
 	return group.Wait()
 }

@@ -178,10 +178,11 @@ func (t *Tier) Idle() <-chan struct{} { return t.eraser.Idle() }
 func (t *Tier) sweep() {
 	t.eraser.Go(func() {
 		t.setUntidy(false)
-		if err := t.tidy(); err != nil {
+		again, err := t.tidy()
+		if again || err != nil {
 			t.setUntidy(true)
-			t.warn("cannot delete an old checkpoint", err)
 		}
+		t.warn("cannot delete an old checkpoint", err)
 	})
 }
 
@@ -191,28 +192,34 @@ func (t *Tier) setUntidy(untidy bool) {
 	t.untidy = untidy
 }
 
-func (t *Tier) tidy() error {
-	// Only the ledger begins attempts meanwhile, and those have higher numbers.
+// attempts returns the highest sequence number so far, and a function that reports whether an attempt
+// that a later listing shows may be in progress.
+func (t *Tier) attempts() (last int, running func(sequence int) bool) {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	last, active := t.last, maps.Clone(t.active)
-	t.mu.Unlock()
+	return last, func(sequence int) bool { return active[sequence] || sequence > last }
+}
+
+func (t *Tier) tidy() (again bool, _ error) {
+	_, running := t.attempts() // Only the ledger begins attempts meanwhile, and those have higher numbers.
 	c, err := t.census()
 	if err == nil {
 		err = t.lease.check() // So the census shows no attempt of a later writer.
 	}
 	c.entries = slices.DeleteFunc(c.entries, func(e directory.Entry) bool {
-		return e.State != directory.Committed && (active[e.Sequence] || e.Sequence > last)
+		return e.State != directory.Committed && running(e.Sequence)
 	})
 	for i := 0; i < len(c.entries) && err == nil; i++ {
 		switch e := &c.entries[i]; {
 		case e.State == directory.Partial:
 			e.State, err = directory.Pruned, t.retire(e.Sequence)
-		case e.State == directory.Committed && c.marked(e.Sequence, directory.Partial) && !active[e.Sequence] && e.Sequence <= last:
+		case e.State == directory.Committed && c.marked(e.Sequence, directory.Partial) && !running(e.Sequence):
 			err = t.root.Delete(t.entry(e.Sequence, directory.Partial).key)
 		}
 	}
 	if err != nil {
-		return err
+		return true, err
 	}
 	return t.eraseRetired(c)
 }

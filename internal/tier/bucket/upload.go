@@ -15,10 +15,9 @@ import (
 )
 
 // These are the limits of S3, but for a tenth of the parts, which is left for the index.
-const (
-	minPart, maxPart = 5 << 20, 5 << 30
-	maxDataParts     = 9000
-)
+const minPart, maxPart = 5 << 20, 5 << 30
+
+var maxDataParts int64 = 9000 // Tests lower it.
 
 const (
 	defaultPart = 8 << 20
@@ -48,20 +47,26 @@ func (l Objects) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 	u := &upload{name: format.NodeFile(a.Group.Leaders().Rank(), a.Manifest.Sequence), owner: rand.Text()}
 	u.url = vfs.Join(a.Dir, u.name)
 	u.place, u.err = FS{l.Dial}.locate(u.url)
-	members, least, memory := a.Group.Members().Size(), int64(defaultPart), int64(maxBuffers)
-	if a.Buffer > 0 {
-		least, memory = minPart, a.Buffer*int64(members)
-	}
-	part := max(cmp.Or(int64(l.PartSize), least), (bound+maxDataParts-1)/maxDataParts)
+	part, buffers := l.plan(bound, a.Group.Members().Size(), a.Buffer)
 	if part > maxPart {
 		u.err = fmt.Errorf("the %d bytes of one node exceed the largest object; set CKPT_GROUP_SIZE", bound)
 	}
 	u.partSize, u.bound = int(part), bound
-	u.free = make(chan []byte, max(min(int(memory/part), max(2*members, minSenders)+1, maxSenders+1), 2))
+	u.free = make(chan []byte, buffers)
 	for range cap(u.free) {
 		u.free <- nil
 	}
 	return s.Pack(u), nil
+}
+
+// plan returns the size of a part, and how many a leader holds, given the most that its group can write.
+func (l Objects) plan(bound int64, members int, buffer int64) (part int64, buffers int) {
+	least, memory := int64(defaultPart), int64(maxBuffers)
+	if buffer > 0 {
+		least, memory = minPart, buffer*int64(members)
+	}
+	part = max(cmp.Or(int64(l.PartSize), least), (bound+maxDataParts-1)/maxDataParts)
+	return part, max(min(int(memory/part), max(2*members, minSenders)+1, maxSenders+1), 2)
 }
 
 // An upload is a leader's object during one attempt. It implements stage.Output.

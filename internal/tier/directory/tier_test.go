@@ -19,7 +19,7 @@ import (
 
 func TestConformance(t *testing.T) {
 	tiertest.Conform(t, func(env tiertest.Env) (tier.Tier, func() error, error) {
-		home, err := directory.Open(directory.Config{Team: env.Group.All(), FS: env.FS, Clock: env.Clock, Log: env.Log, Dir: simjob.Dir, ReadOnly: env.ReadOnly})
+		home, err := directory.Open(directory.Config{Team: env.Group.All(), FS: env.FS, Clock: env.Clock, Log: env.Log, Dir: env.Dir, ReadOnly: env.ReadOnly})
 		return home, home.Close, err
 	})
 }

@@ -25,7 +25,7 @@ func TestConformance(t *testing.T) {
 		t.Run(scheme, func(t *testing.T) {
 			tiertest.Conform(t, func(env tiertest.Env) (tier.Tier, func() error, error) {
 				g := env.Group
-				home, err := directory.Open(directory.Config{Team: g.All(), FS: env.FS, Clock: env.Clock, Log: env.Log, Dir: simjob.Dir, ReadOnly: env.ReadOnly})
+				home, err := directory.Open(directory.Config{Team: g.All(), FS: env.FS, Clock: env.Clock, Log: env.Log, Dir: env.Dir, ReadOnly: env.ReadOnly})
 				if err != nil {
 					return nil, nil, err
 				}
