@@ -1,6 +1,7 @@
 package s3_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -41,6 +42,18 @@ func newSite(t *testing.T, cells int) *site {
 	j.Must(j.Close())
 	s.Counts()
 	return s
+}
+
+// in returns the site for a subtest.
+func (s *site) in(t *testing.T) *site { return &site{t, s.Proxy, s.spec} }
+
+// finish runs a last job, which must clear away all that others have left.
+func (s *site) finish() {
+	s.Helper()
+	j := s.open()
+	_, err := j.Restore()
+	j.Must(errors.Join(err, j.Save(100), j.Close()))
+	s.holdsOnly(100)
 }
 
 // start returns a job with a clock of its own, which stands still. So it never renews its lease by itself.

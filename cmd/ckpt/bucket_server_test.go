@@ -6,9 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -23,23 +20,15 @@ import (
 	"github.com/ckpt-go/ckpt/restart"
 )
 
-// intercept sends the test's requests through a proxy, which fails those that allow rejects. None is tried again.
-func intercept(t *testing.T, allow func(*http.Request) bool) *httptest.Server {
-	t.Helper()
-	server, err := url.Parse(s3test.Endpoint)
-	check(t, err)
-	forward := httputil.NewSingleHostReverseProxy(server)
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if allow(r) {
-			forward.ServeHTTP(w, r)
+// intercept sends the test's requests through a proxy, which fails those that allow rejects.
+func intercept(t *testing.T, allow func(*http.Request) bool) {
+	s3test.NewProxy(t).Set(func(x *s3test.Exchange) {
+		if allow(x.Request) {
+			s3test.Pass(x)
 		} else {
-			w.WriteHeader(http.StatusForbidden)
+			x.Reply.WriteHeader(http.StatusForbidden)
 		}
-	}))
-	t.Cleanup(proxy.Close)
-	t.Setenv("AWS_ENDPOINT_URL", proxy.URL)
-	t.Setenv("AWS_MAX_ATTEMPTS", "1")
-	return proxy
+	})
 }
 
 func TestUnreachableBucketIsNeitherEmptyNorDamaged(t *testing.T) {
@@ -49,7 +38,11 @@ func TestUnreachableBucketIsNeitherEmptyNorDamaged(t *testing.T) {
 	for says, spoil := range map[string]func(*testing.T) (bucket string){
 		"NoSuchBucket":          func(*testing.T) string { return bucket + "-missing" },
 		"SignatureDoesNotMatch": func(t *testing.T) string { t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong"); return bucket },
-		"connection refused":    func(t *testing.T) string { intercept(t, nil).Close(); return bucket },
+		"connection reset": func(t *testing.T) string {
+			s3test.NewProxy(t).Set(s3test.Reset)
+			t.Setenv("AWS_MAX_ATTEMPTS", "1")
+			return bucket
+		},
 	} {
 		t.Run(says, func(t *testing.T) {
 			store := spoil(t) + "/run"

@@ -44,14 +44,14 @@ func NewProxy(t testing.TB) *Proxy {
 	listener, err := net.Listen("tcp", server.Hostname()+":0")
 	check(t, err)
 	p := &Proxy{URL: "http://" + listener.Addr().String(), fault: Pass, counts: map[string]int{}}
-	front := &http.Server{Handler: http.HandlerFunc(p.serve)}
+	front := &http.Server{Handler: p}
 	go func() { _ = front.Serve(listener) }() // It always ends with an error.
 	t.Cleanup(func() { check(t, front.Close()) })
 	t.Setenv("AWS_ENDPOINT_URL", p.URL)
 	return p
 }
 
-func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &Exchange{r, w}
 	p.mu.Lock()
 	p.counts[x.Kind()]++
