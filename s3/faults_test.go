@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/internal/testing/s3test"
 	"github.com/ckpt-go/ckpt/internal/testing/simjob"
 	"github.com/ckpt-go/ckpt/s3"
@@ -136,7 +135,7 @@ func TestS3Outage(t *testing.T) {
 		last  s3test.Fault
 	}{"before": {3, s3test.Reset}, "after": {7, s3test.LoseReply}} {
 		t.Run(name, func(t *testing.T) {
-			sweep(t, c.first, 8, func(t *testing.T, k int) bool { return newSite(t, many).outage(k, c.last) })
+			sweep(t, c.first, 29, func(t *testing.T, k int) bool { return newSite(t, many).outage(k, c.last) })
 		})
 	}
 }
@@ -162,21 +161,21 @@ func (s *site) outage(k int, last s3test.Fault) bool {
 	if err == nil {
 		err, steps = restore(j, 2), []int{2} // It also waits for the pruning.
 	}
-	if err != nil && (!reached() || errors.Is(err, ckpt.ErrNoCheckpoint) || errors.Is(err, ckpt.ErrCorrupt) || !strings.Contains(err.Error(), s.Proxy.URL)) {
+	if err != nil && (!reached() || misleads(err) || !strings.Contains(err.Error(), s.Proxy.URL)) {
 		s.Fatal(err)
 	}
 	if !usable || !reached() {
 		j.Must(j.Close())
-		usable = false
 	}
 	s.Set(s3test.Pass)
 	time.Sleep(5 * s3.Respite)
 	s.restores(steps...)
-	if !usable {
-		j = s.open()
+	if usable && reached() { // The job itself goes on.
+		_, err := j.Restore()
+		j.Must(errors.Join(err, j.Save(3), j.Close()))
+		s.holdsOnly(3)
+	} else {
+		s.finish()
 	}
-	j.Must(j.Save(3))
-	j.Must(j.Close())
-	s.holdsOnly(3)
 	return reached()
 }

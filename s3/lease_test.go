@@ -16,7 +16,7 @@ func TestS3SecondWriterIsRefused(t *testing.T) {
 	s := newSite(t, few)
 	first := s.open()
 	second := first.Start(s.spec) // on the same clock, so the first renews its lease while this one waits
-	if err := openInTime(second); !errors.Is(err, ckpt.ErrLocked) || !strings.Contains(err.Error(), "is held by process") {
+	if err := openInTime(second, 2); !errors.Is(err, ckpt.ErrLocked) || !strings.Contains(err.Error(), "is held by process") {
 		t.Errorf("the second writer gets %v", err)
 	}
 	s.restores(1)
@@ -30,8 +30,15 @@ func TestS3LeaseRunsOutAndFencesItsHolder(t *testing.T) {
 	first, second := s.open(), s.start()
 	first.Must(restore(first, 1))
 	began := second.Clock.Now()
-	second.Must(openInTime(second))
-	if waited := second.Clock.Now().Sub(began); waited < 30*time.Second || waited > time.Minute {
+	taken := sync.OnceValue(second.Clock.Now)
+	s.Set(func(x *s3test.Exchange) {
+		if x.Kind() == "put" {
+			taken()
+		}
+		s3test.Pass(x)
+	})
+	second.Must(openInTime(second, 1))
+	if waited := taken().Sub(began); waited < 30*time.Second || waited > time.Minute {
 		t.Errorf("the second writer has waited for %v", waited)
 	}
 	for _, next := range []func() error{
@@ -49,7 +56,7 @@ func TestS3LeaseRunsOutAndFencesItsHolder(t *testing.T) {
 
 // A writer is suspended at some request of a save, and goes on once another has taken over and saved.
 func TestS3WriterWakesUpInASave(t *testing.T) {
-	sweep(t, 2, 3, func(t *testing.T, k int) bool {
+	sweep(t, 2, 7, func(t *testing.T, k int) bool {
 		s := newSite(t, many)
 		first := s.open()
 		first.Must(errors.Join(restore(first, 1), first.Wait()))

@@ -16,8 +16,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/s3test"
 	"github.com/ckpt-go/ckpt/internal/testing/simjob"
 	"github.com/ckpt-go/ckpt/internal/tier"
-	"github.com/ckpt-go/ckpt/internal/tier/bucket"
-	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
 var exhaustive = flag.Bool("exhaustive", false, "try every case of each sweep, not a sample")
@@ -62,19 +60,19 @@ func (s *site) start() *simjob.Job { return simjob.NewCluster(s.T, 1).Start(s.sp
 func (s *site) open() *simjob.Job {
 	s.Helper()
 	j := s.start()
-	j.Must(openInTime(j))
+	j.Must(openInTime(j, 1))
 	return j
 }
 
-// openInTime opens a job's store, and moves its clock on whenever it waits.
-func openInTime(j *simjob.Job) error {
+// openInTime opens a job's store, and moves its clock on whenever so many goroutines wait for that.
+func openInTime(j *simjob.Job, waiters int) error {
 	var opened atomic.Bool
 	var ticking sync.WaitGroup
 	defer ticking.Wait()
 	defer opened.Store(true)
 	ticking.Go(func() {
 		for ; !opened.Load(); time.Sleep(time.Millisecond) {
-			if j.Clock.Timers() > 0 {
+			if j.Clock.Timers() >= waiters {
 				j.Clock.Advance(4 * time.Second)
 			}
 		}
@@ -103,16 +101,11 @@ func (s *site) holdsOnly(step int) {
 	if !slices.Equal(keys, []string{tier.Name(last) + "/manifest.json", file(last, 0), file(last, 1)}) {
 		s.Fatalf("the store holds %q", keys)
 	}
-	name, root, _ := vfs.SplitURL(s.spec.Dir)
-	c, err := bucket.Dial(name)
-	for sequence := 1; sequence <= last && err == nil; sequence++ {
-		var n int
-		if n, err = c.AbortUploads(root + "/" + file(sequence, 0)); n > 0 { // MinIO lists uploads only by whole keys.
-			s.Errorf("%s has %d unfinished uploads", file(sequence, 0), n)
-		}
+	if uploads := s3test.Unfinished(s.T, s.spec.Dir); len(uploads) > 0 {
+		s.Errorf("the uploads %q are unfinished", uploads)
 	}
-	if lease := s3test.Get(s.T, s.spec.Dir+"/ckpt.lock"); err != nil || len(lease) > 0 {
-		s.Fatalf("the lease is %q: %v", lease, err)
+	if lease := s3test.Get(s.T, s.spec.Dir+"/ckpt.lock"); len(lease) > 0 {
+		s.Fatalf("the lease is %q", lease)
 	}
 }
 

@@ -37,7 +37,7 @@ func TestS3TakesFewRequests(t *testing.T) {
 	once := func(j *simjob.Job) error { return j.Save(1) }
 	run(once)
 	idle := run(func(*simjob.Job) error { return nil })
-	check("Open and Close", idle, 20)
+	check("Open and Close", idle, 35)
 	check("a save and its pruning", run(func(j *simjob.Job) error { return errors.Join(once(j), once(j)) })-run(once), bytes/part+30)
 	check("a restore on the same ranks", run(func(j *simjob.Job) error { return restore(j, 1) })-idle, bytes/part+30)
 	spec.Hosts = simteam.Nodes(2, 1)

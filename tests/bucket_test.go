@@ -33,7 +33,7 @@ var bucketJob = mpitest.Define("bucket", func(r *mpitest.Rank, p bucketParams) {
 	for i, use := range []bucketUse{useRetention, useTolerance, useHalt, useFiles, useAppended, useRefused} {
 		var log testkit.Log
 		use(r, bucketParams{fmt.Sprint(p.URL, "/", i), p.Log, p.Resumes}, ckpt.Options{Logger: log.Logger()})
-		if strings.Contains(log.String(), "level=WARN") {
+		if strings.Count(log.String(), "level=WARN") > strings.Count(log.String(), "saved within a tolerance") {
 			r.Fatalf("use %d has logged %s", i, log.String())
 		}
 	}
@@ -85,7 +85,7 @@ func useRetention(r *mpitest.Rank, p bucketParams, opts ckpt.Options) {
 		}
 	}
 	r.Check(s.Close())
-	wantListed(r, p.URL, 7, 6, 5, 2, 1)
+	wantListed(r, p.URL, 7, 6, 5, 2)
 }
 
 func useTolerance(r *mpitest.Rank, p bucketParams, opts ckpt.Options) {

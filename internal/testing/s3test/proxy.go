@@ -131,7 +131,9 @@ func Refuse(status int, code, message string) Fault {
 // Reset breaks the connection before the server sees the request. It does not return.
 func Reset(x *Exchange) {
 	if conn, _, err := http.NewResponseController(x.Reply).Hijack(); err == nil {
-		_ = conn.(*net.TCPConn).SetLinger(0) // Otherwise it ends as if all was well.
+		if tcp, ok := conn.(*net.TCPConn); ok {
+			_ = tcp.SetLinger(0) // Otherwise it ends as if all was well.
+		}
 		_ = conn.Close()
 	}
 	panic(http.ErrAbortHandler)

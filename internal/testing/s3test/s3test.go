@@ -85,7 +85,11 @@ func Unfinished(t testing.TB, url string) (keys []string) {
 	page, err := c.ListMultipartUploads(ctx, bucket, "", "", "", "", 1000)
 	check(t, err)
 	for _, u := range page.Uploads {
-		keys = append(keys, u.Key)
+		// Without a prefix, MinIO lists the uploads of all buckets.
+		if _, err := c.ListObjectParts(ctx, bucket, u.Key, u.UploadID, 0, 1); minio.ToErrorResponse(err).Code != minio.NoSuchUpload {
+			check(t, err)
+			keys = append(keys, u.Key)
+		}
 	}
 	return keys
 }
