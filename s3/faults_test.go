@@ -78,13 +78,13 @@ func TestS3FaultAtAllRequests(t *testing.T) {
 }
 
 func TestS3FaultAtEachRequest(t *testing.T) {
-	if !*exhaustive {
-		t.Skip("it needs -exhaustive")
-	}
 	s3.Hurry(t, time.Minute, time.Minute)
 	for name, fault := range passingFaults {
+		if name != "lost reply" && !*exhaustive {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
-			sweep(t, 1, 1, func(t *testing.T, k int) bool {
+			sweep(t, 60, 30, func(t *testing.T, k int) bool {
 				once, reached := at(t, k, fault)
 				newSite(t, many).survives(once)
 				return reached()

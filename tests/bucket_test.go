@@ -112,11 +112,11 @@ func useHalt(r *mpitest.Rank, p bucketParams, opts ckpt.Options) {
 	opts.Interval.Steps = 2
 	s, u := testkit.Open(r, p.URL, opts), testkit.SplitField("u", r.World, 30, 30)
 	if p.Resumes {
-		history := s.History()
-		if len(history) < 3 || history[0].Step != 2 || history[1].Step != 4 || tier.HaltRequested(bucketStore(p.URL)) {
-			r.Fatalf("the history is %+v, or the request to halt is left", history)
+		history, err := bucketStore(p.URL).History()
+		if err != nil || len(history) < 3 || history[0].Step != 2 || history[1].Step != 4 || tier.HaltRequested(bucketStore(p.URL)) {
+			r.Fatalf("the history is %+v, or the request to halt is left: %v", history, err)
 		}
-		r.Check(errors.Join(u.Restores(s, history[len(history)-1].Step), s.Close()))
+		r.Check(errors.Join(r.World.Barrier(), u.Restores(s, history[len(history)-1].Step), s.Close()))
 		return
 	}
 	for step, stop := 1, false; !stop; step++ {
