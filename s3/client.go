@@ -79,7 +79,7 @@ func (c *client) Get(key string, limit int64) (data []byte, o bucket.Object, _ e
 		if err != nil {
 			return err
 		}
-		defer body.Close()
+		defer func() { _ = body.Close() }()
 		o = objectOf(&info)
 		if now, err := http.ParseTime(header.Get("Date")); err == nil {
 			o.Age = max(now.Sub(info.LastModified)-time.Second, 0) // Both are in whole seconds.
@@ -112,7 +112,7 @@ func (c *client) Read(key string, dst []byte, offset int64) (done int, _ error) 
 		if err != nil {
 			return err
 		}
-		defer body.Close()
+		defer func() { _ = body.Close() }()
 		// Wrong or missing bytes would be taken for damage, and the checkpoint passed over.
 		first, last := int64(0), info.Size-1
 		_, _ = fmt.Sscanf(header.Get("Content-Range"), "bytes %d-%d/", &first, &last) // Without it, the reply is the whole object.

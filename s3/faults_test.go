@@ -161,7 +161,7 @@ func (s *site) outage(k int, last s3test.Fault) bool {
 	if err == nil {
 		err, steps = restore(j, 2), []int{2} // It also waits for the pruning.
 	}
-	if err != nil && (!reached() || misleads(err) || !strings.Contains(err.Error(), s.Proxy.URL)) {
+	if err != nil && (!reached() || misleads(err) || !strings.Contains(err.Error(), s.URL)) {
 		s.Fatal(err)
 	}
 	if !usable || !reached() {

@@ -158,7 +158,7 @@ func useAppended(r *mpitest.Rank, p bucketParams, opts ckpt.Options) {
 		var err error
 		f, err = os.OpenFile(p.Log, os.O_WRONLY|os.O_CREATE, 0o600)
 		r.Check(err)
-		defer f.Close()
+		defer func() { r.Check(f.Close()) }()
 	}
 	s := testkit.Open(r, p.URL, opts)
 	if !p.Resumes {
@@ -195,6 +195,7 @@ func useRefused(r *mpitest.Rank, p bucketParams, opts ckpt.Options) {
 	r.Check(r.World.Barrier())
 	// These ask for nothing that a bucket lacks.
 	opts.Layout, opts.Collective, opts.StripeCount, opts.Direct, opts.GroupSize = ckpt.LayoutNode, ckpt.Off, ckpt.Never, ckpt.Off, 1
+	opts.Fresh = true
 	testkit.OnFirst(r, 2, func(comm *mpi.Comm) {
 		opts.Comm = comm
 		s, u := testkit.Open(r, p.URL, opts), testkit.SplitField("u", comm, 50)

@@ -102,7 +102,7 @@ func (x *Exchange) forward() (*http.Response, []byte) {
 	if err != nil {
 		Reset(x)
 	}
-	defer reply.Body.Close()
+	defer func() { _ = reply.Body.Close() }()
 	var body bytes.Buffer
 	body.Grow(int(max(reply.ContentLength, 0)) + bytes.MinRead)
 	if _, err := body.ReadFrom(reply.Body); err != nil {
@@ -124,7 +124,7 @@ func Pass(x *Exchange) { x.answer(x.forward()) }
 func Refuse(status int, code, message string) Fault {
 	return func(x *Exchange) {
 		x.Reply.WriteHeader(status)
-		fmt.Fprintf(x.Reply, "<Error><Code>%s</Code><Message>%s</Message></Error>", code, message)
+		_, _ = fmt.Fprintf(x.Reply, "<Error><Code>%s</Code><Message>%s</Message></Error>", code, message)
 	}
 }
 
