@@ -105,7 +105,8 @@ func copyCheckpoint(cmd *cobra.Command, from, to string, changes cp.Changes) (co
 		return copied{}, err
 	}
 	if vfs.IsURL(to) {
-		if changes.Layout = cmp.Or(changes.Layout, "node"); changes.Layout != "node" {
+		changes.Layout = cmp.Or(changes.Layout, "node")
+		if changes.Layout != "node" {
 			return copied{}, usagef("a bucket takes only the layout node, and not %s", changes.Layout)
 		}
 	}

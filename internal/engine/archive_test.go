@@ -341,7 +341,8 @@ func strikeArchive(c *simjob.Cluster, mishap string, victim int, n int64) bool {
 	err := j.Open()
 	if err == nil {
 		_, err = j.Restore()
-		if err = errors.Join(err, j.Save(11)); !j.Dead() {
+		err = errors.Join(err, j.Save(11))
+		if !j.Dead() {
 			c.Must(err)
 		}
 	}

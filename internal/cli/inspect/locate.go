@@ -55,14 +55,15 @@ func Locate(fsys vfs.FS, path string) (*Target, error) {
 	if record := entry.State == directory.Local && errors.Is(err, syscall.ENOTDIR); err != nil && !record {
 		return nil, err
 	}
-	t := &Target{Path: path, Store: directory.Store{FS: fsys, Dir: path}}
-	if t.Single = directory.IsCheckpoint(path, names); t.Single {
+	t := &Target{Path: path, Store: directory.Store{FS: fsys, Dir: path}, Single: directory.IsCheckpoint(path, names)}
+	if t.Single {
 		t.Store.Dir = vfs.Join(path, "..")
 		names, _ = fsys.ReadDir(t.Store.Dir) // One checkpoint can be read even if the directory above it cannot.
 	}
 	listed := directory.Store{FS: listing{fsys, names}, Dir: t.Store.Dir}
 	entries, err := listed.Entries()
-	if t.marks, _ = listed.Marks(); err != nil && !t.Single { // Both have the same error.
+	t.marks, _ = listed.Marks() // It has the same error.
+	if err != nil && !t.Single {
 		return nil, err
 	}
 	has := make(map[directory.Entry]bool, len(entries))

@@ -161,7 +161,8 @@ func (j *Job) wait(cmd *exec.Cmd) error {
 				go func(answer chan<- bool) { answer <- j.Halted() }(halted)
 			}
 		case seen := <-halted:
-			if halted = nil; seen {
+			halted = nil
+			if seen {
 				j.haltSeen = time.Now()
 			}
 		case s := <-j.signals:
