@@ -103,6 +103,7 @@ func TestS3OtherPassingFaults(t *testing.T) {
 		"429":                {"range", s3test.Refuse(http.StatusTooManyRequests, "TooManyRequests", "")},
 		"error in a success": {"complete", s3test.Refuse(http.StatusOK, "InternalError", "")},
 		"conflict":           {"put", s3test.Refuse(http.StatusConflict, "ConditionalRequestConflict", "")},
+		"404 of a gateway":   {"range", notFound},
 		"damaged part":       {"part", flipFirstByte},
 		"damaged put":        {"put", flipFirstByte},
 	} {
@@ -118,6 +119,8 @@ func TestS3OtherPassingFaults(t *testing.T) {
 		})
 	}
 }
+
+func notFound(x *s3test.Exchange) { http.NotFound(x.Reply, x.Request) }
 
 func flipFirstByte(x *s3test.Exchange) {
 	if data, _ := io.ReadAll(x.Body); len(data) > 0 {

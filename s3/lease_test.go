@@ -50,6 +50,11 @@ func TestS3LeaseRunsOutAndFencesItsHolder(t *testing.T) {
 		}
 	}
 	_ = first.Close() // It may repeat the error.
+	for name, want := range map[string]string{"history.jsonl": `"op":"save","step":2,`, "launch.json": `"number":3,`} {
+		if got := string(s3test.Get(t, s.spec.Dir+"/"+name)); !strings.Contains(got, want) {
+			t.Errorf("the first writer has made %s\n%s", name, got)
+		}
+	}
 	s.restores(2)
 	s.finish()
 }

@@ -86,10 +86,10 @@ func TestS3OpenNamesWhatIsWrong(t *testing.T) {
 		})
 	}
 	for words, fault := range map[string]s3test.Fault{
-		"timeout":  s3test.Silence,
-		"gave up":  s3test.Refuse(http.StatusServiceUnavailable, "SlowDown", ""),
-		"[secret]": s3test.Refuse(http.StatusForbidden, "AccessDenied", "for the key "+s3test.Secret),
-		"404":      func(x *s3test.Exchange) { http.NotFound(x.Reply, x.Request) }, // as from a web server
+		"timeout":      s3test.Silence,
+		"gave up":      s3test.Refuse(http.StatusServiceUnavailable, "SlowDown", ""),
+		"[secret]":     s3test.Refuse(http.StatusForbidden, "AccessDenied", "for the key "+s3test.Secret),
+		"no S3 server": notFound,
 	} {
 		time.Sleep(s3.Respite)
 		s.Set(fault)
@@ -103,7 +103,10 @@ func TestS3OpenNamesWhatIsWrong(t *testing.T) {
 			t.Errorf("%s holds the secret", key)
 		}
 	}
-	for url, words := range map[string]string{"s3://no-such-bucket/run": "NoSuchBucket", "s3://a b/run": "bucket", "s3:///run": "bucket"} {
+	for url, words := range map[string]string{
+		"s3://no-such-bucket/run": "NoSuchBucket", "s3://a b/run": "bucket", "s3:///run": "bucket",
+		"s3:bucket/run": "s3:// URL", " s3://bucket/run": "s3:// URL", "https://me:" + s3test.Secret + "@host/run": "s3:// URL",
+	} {
 		s.spec.Dir = url
 		s.refuses(words)
 	}

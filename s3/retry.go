@@ -64,11 +64,11 @@ func (r *retrier) do(request func() error) error {
 	}
 	for attempt, pause := 1, r.firstPause; ; attempt, pause = attempt+1, min(2*pause, r.longestPause) {
 		err := request()
-		if err == nil || !mayPass(err) {
+		if _, refused := errors.AsType[minio.ErrorResponse](err); refused || err == nil {
 			r.answering.Store(true)
-			return r.explain(err)
+			limit = r.patience
 		}
-		if attempt == r.attempts {
+		if err == nil || !mayPass(err) || attempt == r.attempts {
 			return r.explain(err)
 		}
 		if time.Since(began) > limit {
@@ -89,6 +89,8 @@ func mayPass(err error) bool {
 		return !untrusted && !errors.Is(err, vfs.ErrTooLarge) && !errors.Is(err, http.ErrSchemeMismatch)
 	}
 	switch reply.StatusCode {
+	case http.StatusNotFound:
+		return !fromS3(reply)
 	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway,
 		http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return true
@@ -100,6 +102,12 @@ func mayPass(err error) bool {
 	}, reply.Code)
 }
 
+// fromS3 reports whether a reply is the server's own. A gateway in front of it may answer 404 while
+// the server restarts, which must not make a checkpoint look damaged.
+func fromS3(reply minio.ErrorResponse) bool {
+	return reply.RequestID != "" || reply.XMLName.Local != ""
+}
+
 // explain turns the error of a request into one that bucket.Client promises. It keeps only the text
 // of any other, so that no cause can be taken for a missing file, and takes all secrets out of that.
 func (r *retrier) explain(err error) error {
@@ -108,6 +116,8 @@ func (r *retrier) explain(err error) error {
 	}
 	reply, answered := errors.AsType[minio.ErrorResponse](err)
 	switch {
+	case reply.StatusCode == http.StatusNotFound && !fromS3(reply):
+		err, answered = errors.New("404 from something that is no S3 server"), false
 	case reply.Code == minio.NoSuchKey:
 		return fs.ErrNotExist
 	case reply.StatusCode == http.StatusPreconditionFailed:

@@ -20,12 +20,13 @@ import (
 
 	"github.com/ckpt-go/ckpt"
 	"github.com/ckpt-go/ckpt/mpi"
+	_ "github.com/ckpt-go/ckpt/s3" // so that -dir may be an s3:// URL
 )
 
 const exitRequeue = 75 // EX_TEMPFAIL of sysexits.h
 
 var (
-	dir   = flag.String("dir", "heat-checkpoints", "checkpoint `directory`")
+	dir   = flag.String("dir", "heat-checkpoints", "checkpoint `directory`, or s3:// URL")
 	edge  = flag.Int("n", 96, "`cells` along each edge of the cube")
 	steps = flag.Int("steps", 400, "last time `step`")
 	every = flag.Int("every", 50, "`steps` between checkpoints; 0 leaves that to CKPT_INTERVAL or CKPT_MTBF")

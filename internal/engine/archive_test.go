@@ -241,6 +241,8 @@ func TestAbandonedAndDamagedMilestonesAreNotArchived(t *testing.T) {
 	wantSteps(mustRun(c, archiving), format.OpArchive, 30)
 	wantArchived(c, 30, 40, 51)
 	c.Must(c.Shell().RemoveAll(simjob.Dir))
+	wantError(t, c.Start(simjob.Spec{Options: archiving}).Open(), errs.ErrMismatch, "ckpt.archive-of")
+	c.Must(c.Shell().Remove(vault + "/ckpt.archive-of"))
 	_, err := c.Open(simjob.Spec{Options: archiving}).Restore()
 	wantError(t, err, errs.ErrNoCheckpoint)
 }
@@ -248,7 +250,7 @@ func TestAbandonedAndDamagedMilestonesAreNotArchived(t *testing.T) {
 func TestAnotherSaveInTheArchiveIsNeverOverwritten(t *testing.T) {
 	inBothModes(t, func(t *testing.T, c *simjob.Cluster, spec simjob.Spec) {
 		mustRun(c, archiving, 10)
-		c.Must(c.Shell().RemoveAll(simjob.Dir))
+		c.Must(errors.Join(c.Shell().RemoveAll(simjob.Dir), c.Shell().Remove(vault+"/ckpt.archive-of")))
 		spec.Options = archiving
 		j, err := runJob(c, spec, 12, 22)
 		wantError(t, err, errs.ErrMismatch, vault+"/ckpt-00000001 holds another save, of step 10, so step 12 is not archived")
@@ -263,6 +265,20 @@ func TestAnotherSaveInTheArchiveIsNeverOverwritten(t *testing.T) {
 		mustRun(c, archiving)
 		wantArchived(c, 12, 22)
 	})
+}
+
+func TestArchiveServesOneStore(t *testing.T) {
+	c, other := simjob.NewCluster(t, 1), simjob.Spec{Dir: "/run/other", Options: archiving}
+	_, err := runJob(c, other, 1) // An archive without milestones is still free.
+	c.Must(err)
+	mustRun(c, archiving, 10)
+	if err := c.Start(other).Open(); !errors.Is(err, errs.ErrMismatch) || !strings.Contains(err.Error(), "another store") {
+		t.Errorf("the other store gets %v", err)
+	}
+	c.Must(c.Shell().Rename(simjob.Dir, "/run/moved"))
+	_, err = runJob(c, simjob.Spec{Dir: "/run/moved", Options: archiving}, 20)
+	c.Must(err)
+	wantArchived(c, 10, 20)
 }
 
 func TestOpenRefusesAnUnfitArchive(t *testing.T) {

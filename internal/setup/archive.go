@@ -1,6 +1,8 @@
 package setup
 
 import (
+	"bytes"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/engine"
+	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/setting"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -132,8 +135,42 @@ func (b *builder) openArchive(dir string) error {
 		return err
 	}
 	a.Tier, a.Records = archiveTier{opened}, opened
+	if _, err := team.Decide(t, func() (bool, error) { return true, pairArchive(b.config.Home, opened) }); err != nil {
+		return err
+	}
 	if a.Group, err = aggregate.NewGroup(t, b.opts.GroupSize); err != nil {
 		return err
 	}
 	return a.Group.MapRings()
+}
+
+// A store and its archive have the same random text in these records, wherever either is moved.
+const sourceRecord, archiveRecord = "ckpt.source", "ckpt.archive-of"
+
+// pairArchive refuses an archive that holds the milestones of another store. Among those, a
+// recovery could take another run's state for the newest. Only rank 0 calls it.
+func pairArchive(store tier.Records, archive home.Tier) error {
+	own, err := store.Get(sourceRecord)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	paired, err := archive.Get(archiveRecord)
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return err
+	case len(paired) > 0 && bytes.Equal(paired, own):
+		return nil
+	}
+	entries, err := archive.List()
+	if err == nil && len(paired) > 0 && len(entries) > 0 {
+		return errs.Mismatch("it holds the milestones of another store; name a new archive, or delete its %s if it is this store's", archiveRecord)
+	}
+	if err == nil && len(own) == 0 {
+		own = []byte(rand.Text())
+		err = store.Put(sourceRecord, own)
+	}
+	if err != nil {
+		return err
+	}
+	return archive.Put(archiveRecord, own)
 }

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"os"
 	"os/signal"
-	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -164,8 +163,6 @@ func (b *builder) configure(dir string) error {
 	return team.Agree(b.Team, err)
 }
 
-var anyAddress = regexp.MustCompile(`^(?i)([a-z][a-z0-9+.-]+)://`)
-
 // checkDirName refuses a name that would become a directory that nobody meant.
 func checkDirName(dir string) error {
 	switch {
@@ -174,10 +171,8 @@ func checkDirName(dir string) error {
 	case vfs.IsURL(dir):
 		_, err := vfs.Clean(dir)
 		return err
-	case anyAddress.MatchString(dir): // The rest may hold a password.
-		return fmt.Errorf("%w: a store is named by a path or an s3:// URL, and not by %s", errors.ErrUnsupported, anyAddress.FindString(dir))
 	}
-	return nil
+	return vfs.CheckAddress(dir)
 }
 
 func (b *builder) deadline() time.Time {

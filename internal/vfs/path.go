@@ -10,7 +10,7 @@ import (
 
 // Clean is like filepath.Clean, but it resolves the symbolic links before a "..", as the kernel
 // does. Simply removing a link together with the ".." after it would lead to a different
-// directory. It also gives a URL its usual form, or refuses it if the program cannot reach buckets.
+// directory. It also gives a URL its usual form, or refuses it if the program cannot reach it.
 func Clean(path string) (string, error) {
 	if IsURL(path) {
 		url, err := cleanURL(path)
@@ -18,6 +18,9 @@ func Clean(path string) (string, error) {
 			return "", fmt.Errorf("%s: %w", url, errNoBuckets)
 		}
 		return url, err
+	}
+	if err := CheckAddress(path); err != nil {
+		return "", err
 	}
 	i := strings.LastIndex(path+"/", "/../")
 	if i < 0 {

@@ -40,6 +40,17 @@ func cleanURL(url string) (string, error) {
 	return "s3://" + path.Join(bucket, key), nil
 }
 
+// address matches the start of any URL, and of what is nearly one of a bucket.
+var address = regexp.MustCompile(`^(?i)\s*([a-z][a-z0-9+.-]+://|s3:)`)
+
+// CheckAddress refuses a name that looks like a URL and is none of a bucket.
+func CheckAddress(name string) error {
+	if start := address.FindString(name); start != "" && !IsURL(name) { // The rest may hold a password.
+		return fmt.Errorf("%w: a store is named by a path or an s3:// URL, and not by %q; start a path with ./", errors.ErrUnsupported, start)
+	}
+	return nil
+}
+
 // Join is filepath.Join for a directory that may be a URL.
 func Join(dir string, names ...string) string {
 	rest := filepath.Join(names...)

@@ -80,6 +80,9 @@ func (t *Tier) reserveNew(m *format.Manifest, r reservation) error {
 
 // claim puts the marker of an attempt. If the lease still holds after that, no other job has used the number since.
 func (t *Tier) claim(sequence int, r reservation) error {
+	if t.lease.lost.Load() { // The marker would be debris.
+		return cmp.Or(t.lease.check(), errs.ErrLocked)
+	}
 	data, _ := json.Marshal(r) // It has only a number.
 	marker := t.entry(sequence, directory.Partial)
 	err := create(marker, marker.key, data)

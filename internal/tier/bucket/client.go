@@ -93,22 +93,29 @@ func Register(dial Dialer) { Dial, vfs.Buckets = dial, FS{dial} }
 
 // create puts an object that must not exist, or else returns fs.ErrExist.
 func create(c Client, key string, data []byte) error {
-	owner := rand.Text()
-	_, err := c.Put(key, data, PutOptions{IfAbsent: true, Owner: owner})
-	return settle(c, key, owner, err)
+	_, err := replace(c, key, data, "")
+	return err
 }
 
-// settle returns the outcome of a request that was to create an object, given its error. If the reply
-// to a first try was lost, the second has failed only because the first has succeeded.
-func settle(c Client, key, owner string, err error) error {
-	if err == nil {
-		return nil
+// replace puts an object that must have a version, or not exist if that is empty. Otherwise it returns fs.ErrExist.
+func replace(c Client, key string, data []byte, old string) (version string, _ error) {
+	owner := rand.Text()
+	version, err := c.Put(key, data, PutOptions{IfAbsent: old == "", IfVersion: old, Owner: owner})
+	if err != nil {
+		return settle(c, key, owner, old, err)
 	}
-	switch o, headErr := c.Head(key); {
-	case headErr != nil:
-		return err
-	case o.Owner != owner:
-		return &fs.PathError{Op: "create", Path: key, Err: fs.ErrExist}
+	return version, nil
+}
+
+// settle returns the outcome of a failed request that was to replace an old version of an object. If the
+// reply to a first try was lost, the second has failed only because the first has succeeded.
+func settle(c Client, key, owner, old string, err error) (version string, _ error) {
+	o, headErr := c.Head(key)
+	switch {
+	case headErr == nil && o.Owner == owner:
+		return o.Version, nil
+	case headErr == nil && o.Version != old:
+		return "", &fs.PathError{Op: "create", Path: key, Err: fs.ErrExist}
 	}
-	return nil
+	return "", err
 }

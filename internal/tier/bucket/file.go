@@ -25,9 +25,11 @@ func (f FS) Open(url string, mode vfs.Mode) (vfs.File, error) {
 	small := &smallFile{file: file{url: vfs.Join(url)}, place: p}
 	switch {
 	case mode&vfs.Create != 0:
-		err = create(p, p.key, nil)
+		small.version, err = replace(p, p.key, nil, "")
 	case mode&vfs.Write != 0:
-		small.data, _, err = p.Get(p.key, maxSmallFile)
+		var o Object
+		small.data, o, err = p.Get(p.key, maxSmallFile)
+		small.version = o.Version
 	default:
 		r := &readFile{file: small.file, place: p}
 		if mode&vfs.Direct == 0 {
@@ -102,13 +104,15 @@ func (f *readFile) Pread(dst []byte, offset int64) (int, error) {
 func (f *readFile) Pwrite([]byte, int64) (int, error) { return 0, f.Truncate(0) }
 func (f *readFile) Truncate(int64) error              { return failure("write", f.url, fs.ErrPermission) }
 
-// A smallFile holds all of an object, and puts it anew at each change.
+// A smallFile holds all of an object, and puts it anew at each change. That fails once someone else
+// has changed it, so a writer that has lost its lease cannot undo the records of the next.
 type smallFile struct {
 	file
 	place place
 
-	mu   sync.Mutex
-	data []byte
+	mu      sync.Mutex
+	data    []byte
+	version string
 }
 
 func (f *smallFile) Pread(dst []byte, offset int64) (int, error) {
@@ -143,9 +147,10 @@ func (f *smallFile) replace(size int64, change []byte, offset int64) error {
 	data := make([]byte, size)
 	copy(data, f.data)
 	copy(data[offset:], change)
-	if _, err := f.place.Put(f.place.key, data, PutOptions{}); err != nil {
+	version, err := replace(f.place, f.place.key, data, f.version)
+	if err != nil {
 		return failure("write", f.url, err)
 	}
-	f.data = data
+	f.data, f.version = data, version
 	return nil
 }

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/clock"
@@ -33,6 +35,7 @@ type lease struct {
 	token string
 	stop  chan struct{}
 	ended sync.WaitGroup
+	lost  atomic.Bool
 
 	mu      sync.Mutex
 	holder  holder
@@ -66,10 +69,10 @@ func (h holder) dead() bool {
 
 // takeLease waits until the lease is free or has run out, and takes it. It returns ErrLocked as
 // soon as the holder shows a sign of life.
-func takeLease(p place, url, host string, c clock.Clock) (*lease, error) {
+func takeLease(p place, url, host string, c clock.Clock, log *slog.Logger) (*lease, error) {
 	l := &lease{place: p, url: url, clock: c, token: rand.Text(), stop: make(chan struct{})}
 	l.holder = holder{Token: l.token, Host: host, PID: os.Getpid(), Processes: processes()}
-	if err := l.await(); err != nil {
+	if err := l.await(log); err != nil {
 		return nil, err
 	}
 	if err := l.renew(); err != nil {
@@ -94,11 +97,11 @@ func (l *lease) read() (h holder, _ Object, _ error) {
 }
 
 // await sets the version to one that may be replaced.
-func (l *lease) await() error {
+func (l *lease) await(log *slog.Logger) error {
 	var since time.Time
-	for ; ; <-l.clock.After(pollEvery) {
+	for first := true; ; first = false {
 		h, o, err := l.read()
-		if since.IsZero() {
+		if first {
 			since, l.version = l.clock.Now(), o.Version
 		}
 		switch {
@@ -111,11 +114,15 @@ func (l *lease) await() error {
 			return l.errHeldBy(h)
 		case max(o.Age, l.clock.Now().Sub(since)) > leaseTime:
 			return nil
+		case first:
+			log.Info("ckpt: waiting for the last writer's lease to run out", "host", h.Host, "pid", h.PID, "limit", leaseTime)
 		}
+		<-l.clock.After(pollEvery)
 	}
 }
 
 func (l *lease) errHeldBy(h holder) error {
+	l.lost.Store(true)
 	if h.Token == "" {
 		return fmt.Errorf("%w: another job has taken %s from this one, and has ended since", errs.ErrLocked, l.url)
 	}

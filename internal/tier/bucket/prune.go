@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
@@ -151,13 +152,25 @@ func (c census) spared(sequence int) bool {
 	return c.has(tier.PinRecord(sequence)) && !c.marked(sequence, directory.Partial)
 }
 
-// Erase deletes what is left of all retired checkpoints, and not only of the given ones, since those
-// may have been the last to refer to the objects of others.
+// Erase is for a caller without the lease. It deletes what is retired and not needed, but leaves
+// to the writer the numbers that a flush or an archive may be about to use again.
 func (s *Store) Erase([]int) error {
+	err := s.eraseUnreserved()
+	if errors.Is(err, errs.ErrCorrupt) { // The writer may have pruned a checkpoint since the census.
+		err = s.eraseUnreserved()
+	}
+	return err
+}
+
+func (s *Store) eraseUnreserved() error {
 	c, err := s.census()
 	if err != nil {
 		return err
 	}
+	c.entries = slices.DeleteFunc(c.entries, func(e directory.Entry) bool {
+		reusable := c.marked(e.Sequence, directory.Local) || c.has(tier.MilestoneRecord(e.Sequence))
+		return e.State == directory.Pruned && reusable && !c.spared(e.Sequence)
+	})
 	_, err = s.eraseRetired(c)
 	return err
 }

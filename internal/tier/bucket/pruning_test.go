@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -242,4 +243,24 @@ func (l *life) pruneBeside() {
 		}
 	}
 	l.Must(store.Erase(nil))
+}
+
+// The command has seen the remains of a failed flush. Before it erases them, a job flushes that checkpoint again.
+func TestPruningBesideAJobSparesANewFlushToABucket(t *testing.T) {
+	s, spec := newSite(t, 1), simjob.Spec{Options: setup.Options{LocalDir: simjob.Fast}}
+	s.saveSteps(spec, 1)
+	s3test.Put(t, s.url+"/ckpt-00000001.pruned", nil)
+	flush := sync.OnceFunc(func() {
+		s.intercept(nil)
+		j := s.open(spec)
+		_, err := j.Restore()
+		s.Must(errors.Join(err, j.Close()))
+	})
+	s.intercept(func(_ call, run func() error) error {
+		defer flush()
+		return run()
+	})
+	store, err := bucket.NewStore(vfs.Buckets, bucket.Dial, s.url)
+	s.Must(errors.Join(err, store.Erase(nil)))
+	s.wantStep(simjob.Spec{}, 1)
 }

@@ -176,7 +176,8 @@ func (s *site) wantNoGarbage() {
 	}
 	slices.Sort(want)
 	got := slices.DeleteFunc(s.keys(), func(key string) bool {
-		return strings.HasSuffix(key, ".pin") || strings.HasSuffix(key, ".local") || strings.Contains(key, ".rollback-to-")
+		return strings.HasSuffix(key, ".pin") || strings.HasSuffix(key, ".local") ||
+			strings.Contains(key, ".rollback-to-") || strings.Contains(key, ".branch-from-")
 	})
 	if uploads := s3test.Unfinished(s.T, s.url); !slices.Equal(got, slices.Compact(want)) || len(uploads) > 0 {
 		s.T.Fatalf("the checkpoints %v have the objects %q, and the unfinished uploads %q", listed, got, uploads)

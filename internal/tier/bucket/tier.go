@@ -58,7 +58,7 @@ func (t *Tier) openOnFirst() (token string, _ error) {
 	if _, err := t.Entries(); err != nil || t.config.ReadOnly { // before the lease lands in a wrong place
 		return "", err
 	}
-	l, err := takeLease(t.root.child(directory.LockName), vfs.Join(t.Dir, directory.LockName), t.config.Team.Host(), t.config.Clock)
+	l, err := takeLease(t.root.child(directory.LockName), vfs.Join(t.Dir, directory.LockName), t.config.Team.Host(), t.config.Clock, t.config.Log)
 	if err != nil {
 		return "", err
 	}

@@ -165,7 +165,10 @@ func (u *upload) finish(section []byte) error {
 	if err = cmp.Or(u.sending.Wait(), err); err != nil {
 		return err
 	}
-	return settle(u, u.key, u.owner, u.CompleteUpload(u.key, u.id, u.parts))
+	if err = u.CompleteUpload(u.key, u.id, u.parts); err != nil {
+		_, err = settle(u, u.key, u.owner, "", err)
+	}
+	return err
 }
 
 // Abort leaves the parts to the tier, which has to clear up after dead leaders anyway.
