@@ -87,7 +87,8 @@ func TestAnyFlippedBitOrCutIsDamage(t *testing.T) {
 }
 
 func TestNewerVersionIsNotDamage(t *testing.T) {
-	for _, body := range []string{`"version":3}`, `"arrays":7,"version":3}`, `"files":[` + strings.Repeat("{},", 1<<17) + `{}],"version":3}`} {
+	newer := fmt.Sprintf(`"version":%d}`, NewestVersion+1)
+	for _, body := range []string{newer, `"arrays":7,` + newer, `"files":[` + strings.Repeat("{},", 1<<17) + `{}],` + newer} {
 		if _, err := DecodeManifest(sign([]byte(body)), "path"); !errors.Is(err, errs.ErrVersion) {
 			t.Errorf("%.40s: got %v", body, err)
 		}
