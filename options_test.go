@@ -1,8 +1,11 @@
 package ckpt
 
 import (
+	"errors"
 	"fmt"
+	"path/filepath"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -53,5 +56,21 @@ func TestConstantsAreTheEnginesOwn(t *testing.T) {
 		engine.Running, engine.StopDeadline, engine.StopSignal, engine.StopHalt)
 	if public != internal {
 		t.Errorf("got %s, want %s", public, internal)
+	}
+}
+
+// No test of this package may import package s3.
+func TestAddressIsNoDirectory(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for address, says := range map[string]string{
+		"s3://bucket/run": `import _ "github.com/ckpt-go/ckpt/s3"`, "S3://bucket": "ckpt/s3",
+		filepath.Join("s3://bucket", "run"): "ckpt/s3", "gs://bucket/run": "a path or an s3:// URL", "file:///run": "a path or an s3:// URL",
+	} {
+		if _, err := Open(address, Options{}); !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), says) {
+			t.Errorf("%s: got %v", address, err)
+		}
+	}
+	if made, _ := filepath.Glob("*"); len(made) > 0 {
+		t.Errorf("Open has made %v", made)
 	}
 }

@@ -100,20 +100,6 @@ func TestMistypedPathIsNamedAndLogged(t *testing.T) {
 	}
 }
 
-func TestAddressIsNoDirectory(t *testing.T) {
-	t.Chdir(t.TempDir())
-	for address, says := range map[string]string{
-		"s3://bucket/run": `import _ "github.com/ckpt-go/ckpt/s3"`, "S3://bucket": "ckpt/s3",
-		filepath.Join("s3://bucket", "run"): "ckpt/s3", "gs://bucket/run": "not a URL", "file:///run": "not a URL",
-	} {
-		_, err := ckpt.Open(address, ckpt.Options{})
-		wantError(t, err, errors.ErrUnsupported, address, says)
-	}
-	if made := testkit.Glob("*"); len(made) > 0 {
-		t.Errorf("Open has made %v", made)
-	}
-}
-
 func copyAll(t *testing.T, from, to string) {
 	t.Helper()
 	if out, err := exec.Command("cp", "-a", from, to).CombinedOutput(); err != nil {

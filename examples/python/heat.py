@@ -50,7 +50,8 @@ class Solver:
         index = np.arange(self.planes.start * self.n**2, self.planes.stop * self.n**2, dtype=np.uint64)
         checksum = world.allreduce(int((self.inner.ravel().view(np.uint64) * (2 * index + 1)).sum())) % 2**64
         if world.rank == 0:
-            print(f"{event} step {step}: time {self.time:.17g} checksum {checksum:016x}", flush=True)
+            # One write keeps the line whole, even if the output is not buffered.
+            print(f"{event} step {step}: time {self.time:.17g} checksum {checksum:016x}\n", end="", flush=True)
 
 
 def solve(solver: Solver, store: ckpt.Store, steps: int) -> None:

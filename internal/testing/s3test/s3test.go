@@ -33,6 +33,13 @@ var (
 	connect = sync.OnceValues(func() (*minio.Core, error) { return minio.NewCore(strings.TrimPrefix(Endpoint, "http://"), &options) })
 )
 
+// Without a server, any URL must fail at once, or a test could reach Amazon or the machine's metadata service.
+func init() {
+	if Endpoint == "" {
+		_ = os.Setenv("AWS_ENDPOINT_URL_S3", "none") // The name is valid.
+	}
+}
+
 // Need skips the test unless there is a server.
 func Need(t testing.TB) {
 	t.Helper()
