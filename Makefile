@@ -83,6 +83,7 @@ test-sweeps: test-deps ## Try every case of each fault sweep
 	$(GOTEST) ./tests/faults ./tests/rdma -timeout 0 -exhaustive
 	scripts/with-mpi.sh openmpi5 $(GOTEST) ./examples/survive -timeout 0 -exhaustive
 	$(GOTEST) ./internal/engine -timeout 0 -exhaustive -lives 20000
+	$(GOTEST) ./abft -seeds 2000
 	scripts/with-minio.sh $(GOTEST) ./internal/tier/bucket -timeout 0 -run RandomLives -lives 200
 	scripts/with-minio.sh $(GOTEST) ./s3 -timeout 0 -exhaustive
 	scripts/with-minio.sh $(GOTEST) ./tests -run Bucket

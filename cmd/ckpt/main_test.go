@@ -119,8 +119,9 @@ func TestHelpAndCompletion(t *testing.T) {
 func TestNoNeedlessImports(t *testing.T) {
 	for dir, banned := range map[string][]string{
 		".":             {"ckpt/mpi\n"},
-		"../../restart": {"ckpt/mpi\n", "minio", "net/http\n"},
-		"../..":         {"ckpt/internal/h5\n", "minio", "net/http\n"},
+		"../../abft":    {"ckpt/mpi\n", "ckpt-go/ckpt\n", "runtime/cgo\n"},
+		"../../restart": {"ckpt/mpi\n", "minio", "net/http\n", "gonum"},
+		"../..":         {"ckpt/internal/h5\n", "minio", "net/http\n", "gonum"},
 	} {
 		imports, err := exec.Command("go", "list", "-deps", dir).Output()
 		check(t, err)
