@@ -78,3 +78,14 @@ func BenchmarkScrub(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkVerify times all that Mul adds to Gonum's product.
+func BenchmarkVerify(b *testing.B) {
+	x, y := sample.Normal.Operands(seeded(1), 2000, 2000, 2000)
+	c := times(x, y)
+	for b.Loop() {
+		if _, err := abft.Verify(c, x, y); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
