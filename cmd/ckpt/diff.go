@@ -44,8 +44,8 @@ their ids are: in a field of theirs, in another variable, or in a field of that.
 		Args:              cobra.MinimumNArgs(2),
 		ValidArgsFunction: completeVariables(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if valid := tolerance.Absolute >= 0 && tolerance.Relative >= 0; !valid {
-				return usagef("--atol and --rtol are numbers, at least 0")
+			if err := checkTolerances(tolerance); err != nil {
+				return err
 			}
 			first, a, err := openNewest(cmd, args[0])
 			if err != nil {
@@ -67,11 +67,23 @@ their ids are: in a field of theirs, in another variable, or in a field of that.
 			return exitDifferent
 		},
 	}
+	takesTolerances(cmd, &tolerance, &ids)
+	return reports(takesStep(cmd))
+}
+
+// takesTolerances adds the flags that say when two checkpoints count as the same.
+func takesTolerances(cmd *cobra.Command, tolerance *diff.Tolerance, ids *[]string) {
 	cmd.Flags().Float64Var(&tolerance.Absolute, "atol", 0, "absolute `tolerance`")
 	cmd.Flags().Float64Var(&tolerance.Relative, "rtol", 0, "relative `tolerance`")
 	cmd.Flags().BoolVar(&tolerance.Bounds, "bounds", false, "check a rounded copy against its original, by the bounds that it records")
-	cmd.Flags().StringArrayVar(&ids, "id", nil, "match rows by `ID`: FIELD, VARIABLE or VARIABLE.FIELD; ROWS=ID is for one variable")
-	return reports(takesStep(cmd))
+	cmd.Flags().StringArrayVar(ids, "id", nil, "match rows by `ID`: FIELD, VARIABLE or VARIABLE.FIELD; ROWS=ID is for one variable")
+}
+
+func checkTolerances(t diff.Tolerance) error {
+	if valid := t.Absolute >= 0 && t.Relative >= 0; !valid {
+		return usagef("--atol and --rtol are numbers, at least 0")
+	}
+	return nil
 }
 
 func describeComparison(p page, c comparison) {

@@ -30,6 +30,7 @@ const (
 	exitDamaged
 	exitNewer
 	exitFailed
+	exitInconclusive
 )
 
 const rootHelp = `Inspect, check, export and manage checkpoints.
@@ -40,11 +41,12 @@ whose server and credentials are in the usual AWS_ variables.
 
 Exit codes:
   0  success
-  1  diff found a difference
+  1  diff found a difference, or drill that restarts change the results
   2  bad flag or argument
   3  a checkpoint is damaged
   4  a checkpoint needs a newer ckpt
   5  any other failure, such as an I/O error or no checkpoint
+  6  drill is inconclusive
 "ckpt run" exits as its command did.`
 
 // heapLimit makes the collector keep garbage within the promised 256 MiB.
@@ -59,7 +61,7 @@ func execute(args []string, stdout, stderr io.Writer) exitCode {
 	root := &cobra.Command{Use: "ckpt", Long: rootHelp, SilenceErrors: true, SilenceUsage: true}
 	root.AddCommand(lsCommand(), showCommand(), verifyCommand(), diffCommand(), cpCommand(), exportCommand(), plotCommand(),
 		duCommand(), pruneCommand(), pinCommand(), rollbackCommand(),
-		haltCommand(), runCommand(), logCommand(), reportCommand(), intervalCommand())
+		haltCommand(), runCommand(), drillCommand(), logCommand(), reportCommand(), intervalCommand())
 	// Whatever fails before a command's own code runs is a mistake of usage.
 	started := false
 	for _, cmd := range root.Commands() {

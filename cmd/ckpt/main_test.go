@@ -109,7 +109,7 @@ func TestUsage(t *testing.T) {
 
 func TestHelpAndCompletion(t *testing.T) {
 	call(t, 0, line("--help"), "Exit codes")
-	for name := range strings.FieldsSeq("ls show verify diff cp export plot du prune halt run log report interval") {
+	for name := range strings.FieldsSeq("ls show verify diff cp export plot du prune halt run drill log report interval") {
 		call(t, 0, line(name, "--help"), "Examples:\n  ckpt "+name)
 	}
 	call(t, 0, line("completion", "bash"), "__start_ckpt")

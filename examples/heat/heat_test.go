@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/ckpt-go/ckpt/internal/testing/drilltest"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/restart"
 )
@@ -147,4 +148,8 @@ func TestWithoutLauncher(t *testing.T) {
 	if !slices.Equal(got, []string{"resumed from step 25 on 1 ranks", "saved step 40", "saved step 60", "saved step 70", want}) {
 		t.Errorf("the second run says %q, and 8 ranks end with %q", got, want)
 	}
+}
+
+func TestPassesTheDrill(t *testing.T) {
+	drilltest.Pass(t, mpitest.Build(t, "."), "-n", "24", "-steps", "600", "-every", "37", "-series", "{dir}/peak.csv")
 }

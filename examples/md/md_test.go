@@ -5,6 +5,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/ckpt-go/ckpt/internal/testing/drilltest"
 	"github.com/ckpt-go/ckpt/internal/testing/killtest"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
@@ -29,4 +30,8 @@ func TestSurvivesKillsAndConservesAtomsAndEnergy(t *testing.T) {
 		}
 		checksums[checksum] = true
 	}
+}
+
+func TestPassesTheDrill(t *testing.T) {
+	drilltest.Pass(t, mpitest.Build(t, "."), "-n", "8", "-steps", "100", "-every", "7")
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/ckpt-go/ckpt/internal/testing/drilltest"
 	"github.com/ckpt-go/ckpt/internal/testing/killtest"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
@@ -27,4 +28,8 @@ func TestSurvivesKillsWhileHeatSpreadsAndIsConserved(t *testing.T) {
 		}
 		before = peak
 	}
+}
+
+func TestPassesTheDrill(t *testing.T) {
+	drilltest.Pass(t, mpitest.Build(t, "."), "-n", "60", "-steps", "1500", "-every", "101")
 }

@@ -141,13 +141,20 @@ func TestFortranCompilerRefusesTemporaries(t *testing.T) {
 }
 
 // The example uses mpi_f08, and its project has no language but Fortran.
+// fortranExample builds the example with its own CMake project.
+func fortranExample(t *testing.T) string {
+	t.Helper()
+	prefix := fortranPrefix(t)
+	return once(t, "fortran-example", func(build string) {
+		run(t, []string{"FFLAGS=-O2 -std=f2018 -Wall -Wextra -Werror"},
+			"cmake", "-S", root+"/examples/fortran", "-B", build, "-DCMAKE_PREFIX_PATH="+prefix)
+		run(t, nil, "cmake", "--build", build)
+	}) + "/heat"
+}
+
 func TestFortranExampleSurvivesKills(t *testing.T) {
 	t.Parallel()
-	build := t.TempDir()
-	run(t, []string{"FFLAGS=-O2 -std=f2018 -Wall -Wextra -Werror"},
-		"cmake", "-S", root+"/examples/fortran", "-B", build, "-DCMAKE_PREFIX_PATH="+fortranPrefix(t))
-	run(t, nil, "cmake", "--build", build)
-	killtest.RunCommand(t, 20, []string{build + "/heat"}, "-n", "16")
+	killtest.RunCommand(t, 20, []string{fortranExample(t)}, "-n", "16")
 }
 
 // manualCode returns the first Fortran code after a heading of the manual.

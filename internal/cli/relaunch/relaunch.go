@@ -21,6 +21,25 @@ const (
 	signalled   = 128
 )
 
+// Status returns the status that a shell reports for a command that has ended.
+func Status(end syscall.WaitStatus) int {
+	if end.Signaled() {
+		return SignalStatus(end.Signal())
+	}
+	return end.ExitStatus()
+}
+
+// SignalStatus returns that of a command which a signal has ended.
+func SignalStatus(sig syscall.Signal) int { return signalled + int(sig) }
+
+// StartStatus returns that of a command which could not be started.
+func StartStatus(err error) int {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return notFound
+	}
+	return cannotStart
+}
+
 const (
 	haltPoll = 250 * time.Millisecond
 	// haltMemory is how long a request counts once it is gone: a job removes it
@@ -62,12 +81,9 @@ func (j *Job) Run() int {
 		start := time.Now()
 		status, failure, err := j.launch()
 		switch {
-		case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
-			j.Logf("%v", err)
-			return notFound
 		case err != nil:
 			j.Logf("%v", err)
-			return cannotStart
+			return StartStatus(err)
 		case status == 0:
 			return 0
 		}
@@ -139,7 +155,7 @@ func (j *Job) launch() (status int, failure string, _ error) {
 	}
 	switch end := cmd.ProcessState.Sys().(syscall.WaitStatus); {
 	case end.Signaled():
-		return signalled + int(end.Signal()), fmt.Sprintf("the command died of signal %d (%v)", end.Signal(), end.Signal()), nil
+		return Status(end), fmt.Sprintf("the command died of signal %d (%v)", end.Signal(), end.Signal()), nil
 	case end.ExitStatus() == 0 && j.DoneFile != "" && j.doneAt().Equal(before):
 		return unfinished, "the command exited with status 0 but did not write " + j.DoneFile, nil
 	default:

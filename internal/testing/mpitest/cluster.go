@@ -159,6 +159,18 @@ func (c Cluster) command(t testing.TB, argv []string) *exec.Cmd {
 	return cmd
 }
 
+// Launcher returns the words that start a job on one node, for a test of a tool that launches jobs
+// itself. Ranks may be that tool's placeholder. The tool must end the job, and give it a timeout.
+func Launcher(t testing.TB, ranks string) (argv []string) {
+	t.Helper()
+	hydra, err := launcherIsHydra()
+	check(t, err)
+	if probeNamespaces() == nil {
+		argv = Cluster{}.sandboxArgs(hydra)
+	}
+	return append(argv, filepath.Join(scripts, "mpirun.sh"), "-n", ranks)
+}
+
 func (c Cluster) hosts() []string {
 	hosts := slices.Clone(c.Hosts)
 	for len(hosts) < len(c.Nodes) {

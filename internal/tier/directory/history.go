@@ -126,6 +126,6 @@ func readLog[T any](fsys vfs.FS, store, name string, valid func(T) bool) (record
 // OwnsFile reports whether a name in a store is that of a request to halt, a history or a launch.
 func OwnsFile(name string) bool {
 	return slices.Contains([]string{
-		tier.HaltRecord, eventLog + newSuffix, eventLog + oldSuffix, launchName, launchLog + newSuffix, launchLog + oldSuffix,
+		tier.HaltRecord, eventLog + newSuffix, eventLog + oldSuffix, LaunchName, launchLog + newSuffix, launchLog + oldSuffix,
 	}, name)
 }

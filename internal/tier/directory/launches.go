@@ -17,7 +17,7 @@ import (
 // leaves the one before. The next launch moves the record to a log that rotates as the
 // history does, but far more slowly.
 const (
-	launchName = "launch.json"
+	LaunchName = "launch.json" // which rank 0 holds open
 	launchLog  = "launches"
 )
 
@@ -103,7 +103,7 @@ func (j *Journal) beginLaunch() error {
 			return err
 		}
 	}
-	path := vfs.Join(j.store.Dir, launchName)
+	path := vfs.Join(j.store.Dir, LaunchName)
 	if err := j.store.FS.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -148,7 +148,7 @@ func (s Store) launches() (all []format.Launch, logged int, _ error) {
 // latestLaunch returns the zero Launch if its file is missing or torn.
 func (s Store) latestLaunch() (format.Launch, error) {
 	for range 3 { // a read may meet a write
-		data, err := s.Get(launchName)
+		data, err := s.Get(LaunchName)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, vfs.ErrTooLarge) {
 			break
 		}
@@ -164,7 +164,7 @@ func (s Store) latestLaunch() (format.Launch, error) {
 // host can see. It fails where there are no locks. It leaves the writer's lock alone, since
 // to try that one could turn a job away.
 func (s Store) LaunchLocked() (bool, error) {
-	path := vfs.Join(s.Dir, launchName)
+	path := vfs.Join(s.Dir, LaunchName)
 	f, err := s.FS.Open(path, vfs.Write) // NFS locks only such a file
 	if err != nil {
 		f, err = s.FS.Open(path, vfs.Read)

@@ -1,0 +1,213 @@
+package drill
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/ckpt-go/ckpt/internal/cli/diff"
+	"github.com/ckpt-go/ckpt/internal/cli/window"
+	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+// A pair is the reference's checkpoint of a step and another run's, with the variables in which they differ.
+type pair struct {
+	a, b      *fetch.Source
+	different []diff.Result
+}
+
+// compareAll compares a launch's checkpoints with the reference's, up to the first that differs.
+func (d *drill) compareAll(ctx context.Context, l *launch) error {
+	for _, c := range l.saved {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		// What a program saves as it stops is judged by the restart from it.
+		if !slices.Contains(d.ref.steps, c.step) || l.Ending == Stopped && c.step == *l.Saved {
+			continue
+		}
+		p, err := d.compareStep(l.run, c)
+		if err != nil {
+			return err
+		}
+		if len(p.different) > 0 {
+			return d.parting(l, p)
+		}
+		if l.from == nil {
+			l.common++
+		} else if l.Restored != nil && c.step > *l.from { // Saving what it has just restored proves nothing.
+			l.common++
+			d.report.Compared++
+		}
+	}
+	return nil
+}
+
+// compareStep compares a checkpoint with the reference's of its step. If there are several, any may match.
+func (d *drill) compareStep(r *run, c checkpoint) (p pair, err error) {
+	if p.b, err = r.checkpoint(c).Open(); err != nil {
+		return p, err
+	}
+	for _, own := range d.ref.saved {
+		if own.step != c.step {
+			continue
+		}
+		if p.a, err = d.ref.run.checkpoint(own).Open(); err != nil {
+			return p, err
+		}
+		if p.different, err = d.compare(p.a, p.b, r.moved != 0); err != nil || len(p.different) == 0 {
+			break
+		}
+	}
+	return p, err
+}
+
+// compare returns the variables that differ. Moved says that b's run has been on another number of ranks.
+func (d *drill) compare(a, b *fetch.Source, moved bool) (different []diff.Result, _ error) {
+	var names, private []string
+	for _, array := range slices.Concat(a.Manifest.Arrays, b.Manifest.Arrays) {
+		switch {
+		case array.Part != layout.PartData || slices.Contains(d.Ignore, array.Name):
+		case moved && perRank(&array):
+			private = append(private, array.Name)
+		default:
+			names = append(names, array.Name)
+		}
+	}
+	if slices.Sort(private); len(private) > 0 {
+		d.note("On other numbers of ranks, what belongs to each rank was not compared: %s.", list(slices.Compact(private)))
+	}
+	if len(names) == 0 {
+		return nil, found(Unsuitable, "no variable of step %d is left to compare", a.Manifest.Step).
+			advise("--ignore leaves out variables, and " + RanksMark + " leaves out those that belong to each rank.")
+	}
+	results, err := diff.Compare(a, b, names, d.IDs, d.Tolerance)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range results {
+		if r.Status != diff.Different {
+			continue
+		}
+		if unkeyedRows(a, r) {
+			if same, err := sameRows(a, b, r.Name); err != nil {
+				return nil, err
+			} else if same {
+				d.note("The rows of %s were the same, but in another order.", r.Name)
+				continue
+			}
+		}
+		different = append(different, r)
+	}
+	return different, nil
+}
+
+// checkNames makes sure that the reference has the variables that the user has named.
+func (d *drill) checkNames() error {
+	last, err := d.ref.run.checkpoint(d.ref.saved[len(d.ref.saved)-1]).Open()
+	if err != nil {
+		return err
+	}
+	for _, name := range d.Ignore {
+		if variable(last, name) == nil {
+			return errs.Mismatch("--ignore %s: the program's last checkpoint holds no such variable", name)
+		}
+	}
+	return nil
+}
+
+// variable returns the array with a variable's data, or nil.
+func variable(src *fetch.Source, name string) *layout.Array {
+	arrays := src.Manifest.Arrays
+	if i := slices.IndexFunc(arrays, func(a layout.Array) bool { return a.Name == name && a.Part == layout.PartData }); i >= 0 {
+		return &arrays[i]
+	}
+	return nil
+}
+
+// perRank reports whether a variable means something only on the number of ranks that saved it.
+func perRank(a *layout.Array) bool {
+	global := []layout.Kind{layout.KindArray, layout.KindRows, layout.KindKeyed, layout.KindBlocks, layout.KindValue}
+	return !slices.Contains(global, a.Kind) || isFiles(a.Name)
+}
+
+func isFiles(name string) bool { return name == format.FilesData || name == format.FilesListing }
+
+// unkeyedRows reports whether a result comes from comparing rows in the order in which they were saved.
+func unkeyedRows(src *fetch.Source, r diff.Result) bool {
+	return r.Reason == "" && r.ID == "" && variable(src, r.Name).Kind == layout.KindRows && !isFiles(r.Name)
+}
+
+// sameRows reports whether two checkpoints hold the same rows, bit for bit, in any order.
+func sameRows(a, b *fetch.Source, name string) (bool, error) {
+	x, errA := digestRows(a, name)
+	y, errB := digestRows(b, name)
+	return x == y, errors.Join(errA, errB)
+}
+
+// digestRows adds up the hashes of a variable's rows, without their padding.
+func digestRows(src *fetch.Source, name string) (sum xxh3.Uint128, _ error) {
+	index, err := window.Open(src, func(a *layout.Array) bool { return a.Name == name })
+	if err != nil {
+		return sum, err
+	}
+	defer index.Close()
+	array := index.Array(name, layout.PartData)
+	rows, err := array.Stream(layout.Whole(array.Shape))
+	if err != nil {
+		return sum, err
+	}
+	defer func() { _ = rows.Close() }() // only read
+	leaves, row := window.Leaves(array.Type), make([]byte, array.Type.Size)
+	var numbers []byte
+	for range array.Len() {
+		if _, err := io.ReadFull(rows, row); err != nil {
+			return sum, err
+		}
+		numbers = numbers[:0]
+		for _, leaf := range leaves {
+			numbers = binary.LittleEndian.AppendUint64(numbers, leaf.Bits(row))
+		}
+		hash := xxh3.Hash128(numbers)
+		sum.Hi, sum.Lo = sum.Hi+hash.Hi, sum.Lo+hash.Lo
+	}
+	return sum, nil
+}
+
+// parting returns the finding for the first pair of a run that differs.
+func (d *drill) parting(l *launch, p pair) *Finding {
+	step, names := p.a.Manifest.Step, make([]string, len(p.different))
+	for i, r := range p.different {
+		names[i] = r.Name
+	}
+	where := fmt.Sprintf("part at step %d, in %s", step, list(names))
+	difference := &Difference{Step: step, A: p.a.Dir, B: l.run.kept(p.b.Dir), Variables: p.different}
+	onlyRows := !slices.ContainsFunc(p.different, func(r diff.Result) bool { return !unkeyedRows(p.a, r) })
+	var f *Finding
+	switch {
+	case onlyRows && l.run.moved != 0 && d.Tolerance != diff.Tolerance{}:
+		f = found(NeedsIDs, "on other numbers of ranks, the runs %s, but those rows may only be in another order", where).
+			advise("To compare rows within a tolerance, name their ids with --id.")
+	case l.from == nil && l.run.moved != 0:
+		f = found(DependsOnRanks, "even undisturbed, runs on %d and %d ranks %s", d.ref.ranks, l.Ranks, where).
+			advise("If sums are only rounded differently, allow for that with --rtol or --atol. Otherwise drill without " + RanksMark + ".")
+	case l.from == nil:
+		f = found(NotDeterministic, "the program is not deterministic: two undisturbed runs %s", where).
+			advise("Fix its seeds and the order of its sums, allow for rounding with --rtol or --atol, or leave out timers with --ignore.")
+	default:
+		difference.Restart = cmp.Or(l.Restored, l.from)
+		f = found(Differs, "after a restart from step %d on %s, the runs %s", *difference.Restart, count(l.Ranks, "rank"), where)
+		difference.Cause, f.Advice = d.diagnose(p, *difference.Restart, l.run.moved != 0)
+	}
+	f.Difference = difference
+	return f
+}
