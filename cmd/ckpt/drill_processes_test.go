@@ -48,7 +48,7 @@ func TestDrillEndsItsOwnProcessesAndNoOthers(t *testing.T) {
 	check(t, bystander.Start())
 	t.Cleanup(func() { _ = bystander.Wait() })
 	pids := filepath.Join(t.TempDir(), "pids")
-	r := drilled(t, 0, "--signals 1", "sh", "-c", daemon+`"$0" {dir}; true`, planted(t, "")[0], pids)
+	r := drilled(t, 0, "--every 29 --signals 1", "sh", "-c", daemon+`"$0" {dir} long; true`, planted(t, "")[0], pids)
 	noted(t, r, "left processes running")
 	if left := running(t, pids); len(left) > 0 || !ended(r, drill.Stopped) {
 		t.Errorf("the processes %v are left, after %v", left, r.Runs)
@@ -62,8 +62,8 @@ func TestDrillEndsItsOwnProcessesAndNoOthers(t *testing.T) {
 func TestDrillLetsMpirunCleanUp(t *testing.T) {
 	t.Parallel()
 	temporary, pids := t.TempDir(), filepath.Join(t.TempDir(), "pids")
-	rank := `echo $$ >>"$1"; exec "$0" "$2" mpi 300`
-	r := drilled(t, 0, "--kills 1 --signals 1", "env", "TMPDIR="+temporary, "sh", "-c", `"$@"; true`, "sh",
+	rank := `echo $$ >>"$1"; exec "$0" "$2" mpi long 300`
+	r := drilled(t, 0, "--every 29 --kills 1 --signals 1", "env", "TMPDIR="+temporary, "sh", "-c", `"$@"; true`, "sh",
 		"../../scripts/mpirun.sh", "-n", "2", "sh", "-c", rank, planted(t, "")[0], pids, "{dir}")
 	for _, l := range launches(r, "signals") {
 		if l.Signal != "" && !strings.HasPrefix(l.Recipient, "mpi") && l.Recipient != "prterun" {

@@ -148,7 +148,7 @@ func TestDrillDoesNotPass(t *testing.T) {
 		"drops-step":               {"", exitDifferent, drill.StartsAfresh, "started afresh and saved step"},
 		"crashes":                  {"", exitDifferent, drill.RestartFails, "the mesh is missing"},
 		"hangs":                    {"--timeout 300ms", exitDifferent, drill.RestartHangs, "for 300ms"},
-		"further-steps":            {"", exitDifferent, drill.EndsElsewhere, "ended at step 140"},
+		"further-steps":            {"", exitDifferent, drill.EndsElsewhere, "ended at step 70"},
 		"mpi ranks restored-local": {"--kills 1", exitDifferent, drill.RestartFails, "on 1 rank"},
 		"never-saves":              {"", exitInconclusive, drill.NeverSaves, "never saved"},
 		"two-steps":                {"", exitInconclusive, drill.EndsEarly, "only 1 step"},
@@ -199,19 +199,19 @@ func TestDrillPasses(t *testing.T) {
 		holds         func(drill.Report) bool
 		note          string
 	}{
-		"finds an interval": {traits: "", flags: "--every 0 --signals 1", holds: func(r drill.Report) bool {
-			return r.Interval == "7" && len(r.Steps) == 20 && ended(r, drill.Stopped)
+		"finds an interval": {traits: "long", flags: "--every 0 --signals 1", holds: func(r drill.Report) bool {
+			return r.Interval == "17" && len(r.Steps) == 17 && ended(r, drill.Stopped)
 		}},
 		"own saves":     {traits: "own-saves", flags: "--every 0 --signals 1", note: "neither Tick nor Due"},
-		"own keep":      {traits: "own-keep", holds: func(r drill.Report) bool { return r.Interval == "10" && len(r.Steps) == 14 }},
+		"own keep":      {traits: "own-keep", holds: func(r drill.Report) bool { return r.Interval == "10" && len(r.Steps) == 7 }},
 		"own milestone": {traits: "own-milestone", holds: func(r drill.Report) bool { return len(r.Steps) > 5 }},
-		"own signal":    {traits: "own-signal", flags: "--signals 1", holds: func(r drill.Report) bool { return ended(r, drill.Stopped) }},
-		"deaf":          {traits: "deaf endless", flags: "--signals 1 --until 400", note: "went on after a stop signal"},
+		"own signal":    {traits: "own-signal long", flags: "--every 29 --signals 1", holds: func(r drill.Report) bool { return ended(r, drill.Stopped) }},
+		"deaf":          {traits: "deaf endless", flags: "--every 29 --kills 1 --signals 1 --until 260", note: "went on after a stop signal"},
 		"tolerance":     {traits: "last-digits", flags: "--rtol 1e-12"},
 		"ignored timer": {traits: "timer", flags: "--ignore timer"},
-		"until":         {traits: "further-steps", flags: "--until 100", holds: func(r drill.Report) bool { return slices.Max(r.Steps) == 105 }},
-		"space":         {traits: "endless", flags: "--space 60K", note: "because of --space"},
-		"limit":         {traits: "endless own-saves", flags: "--limit 2s --kills 1", note: "because of --limit"},
+		"until":         {traits: "further-steps", flags: "--until 60", holds: func(r drill.Report) bool { return slices.Max(r.Steps) == 63 }},
+		"space":         {traits: "endless", flags: "--space 30K", note: "because of --space"},
+		"limit":         {traits: "endless own-saves", flags: "--limit 1s --kills 1", note: "because of --limit"},
 		"ranks":         {traits: "mpi ranks tracers saved-local", flags: "--kills 1", note: "not compared: calls.\nThe rows of tracers"},
 		"ids":           {traits: "mpi ranks tracers", flags: "--kills 1 --rtol 1e-12 --id ID"},
 	} {

@@ -47,7 +47,7 @@ func (w *watch) follow(ctx context.Context) error {
 	w.began = time.Now()
 	w.lastSave, w.told = w.began, w.began
 	changes.add(filepath.Join(l.run.dir, cmp.Or(l.run.within, storeName)))
-	for poll := time.Tick(pollPeriod); l.Ending == ""; {
+	for l.Ending == "" {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -56,7 +56,7 @@ func (w *watch) follow(ctx context.Context) error {
 			return nil
 		case <-changes.changed:
 		case <-w.alarm:
-		case <-poll:
+		case <-time.After(w.pause()):
 		}
 		err := w.look(changes)
 		if err == nil && w.aim != nil && l.passed(w.aim.step) {
@@ -70,6 +70,14 @@ func (w *watch) follow(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// pause returns how long the next look can wait. Rare saves need few, which spares a shared file system.
+func (w *watch) pause() time.Duration {
+	if w.aim != nil && w.launch.passed(w.aim.step) {
+		return pollPeriod
+	}
+	return min(max(time.Since(w.lastSave)/20, pollPeriod), time.Second)
 }
 
 // look reads what is new in the store.

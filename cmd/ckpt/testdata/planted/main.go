@@ -20,7 +20,7 @@ import (
 	"github.com/ckpt-go/ckpt/mpi"
 )
 
-const cells, steps = 120, 140
+const cells, steps = 120, 70
 
 func has(trait string) bool { return slices.Contains(os.Args[2:], trait) }
 
@@ -192,6 +192,8 @@ func main() {
 		last += step
 	case has("endless"):
 		last = math.MaxInt
+	case has("long"): // enough for a signal, which takes up to 64 steps
+		last = 4 * steps
 	case has("two-steps"):
 		last = 2
 	}
