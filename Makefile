@@ -81,6 +81,7 @@ test-container: ## Build Dockerfile.mpi, test inside it, and restart a job acros
 test-sweeps: test-deps ## Try every case of each fault sweep
 	$(GOTEST) ./tests/filesystems
 	$(GOTEST) ./tests/faults ./tests/rdma -timeout 0 -exhaustive
+	$(GOTEST) ./cmd/ckpt -run Drill -exhaustive
 	scripts/with-mpi.sh openmpi5 $(GOTEST) ./examples/survive -timeout 0 -exhaustive
 	$(GOTEST) ./internal/engine -timeout 0 -exhaustive -lives 20000
 	$(GOTEST) ./abft -seeds 2000

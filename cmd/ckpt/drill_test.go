@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/json"
+	"flag"
 	"maps"
 	"os"
 	"path/filepath"
@@ -15,12 +16,18 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 )
 
+var exhaustive = flag.Bool("exhaustive", false, "also run the drills that take long")
+
 // shortDrill has the flags for a drill of few launches, which ends even if its program does not.
 const shortDrill = "--limit 1m --every 7 --kills 2 --signals 0 "
 
-// planted returns the command for the test program with some traits. The trait mpi puts it under mpirun.
+// planted returns the command for the test program with some traits. The trait mpi puts it under mpirun,
+// ranks leaves their number to the drill, and sweep leaves the test to make test-sweeps.
 func planted(t *testing.T, traits string) []string {
 	t.Helper()
+	if strings.Contains(traits, "sweep") && !*exhaustive {
+		t.Skip("it needs -exhaustive")
+	}
 	command := append(line(mpitest.Build(t, "./testdata/planted"), "{dir}"), strings.Fields(traits)...)
 	switch {
 	case slices.Contains(command, "ranks"):
@@ -38,7 +45,8 @@ func drilled(t *testing.T, want exitCode, flags string, command ...string) (r dr
 	check(t, os.Mkdir(work, 0o777))
 	var stdout, stderr strings.Builder
 	code := execute(slices.Concat(line("drill", "--json", "--work", work), strings.Fields(shortDrill+flags), line("--"), command), &stdout, &stderr)
-	if t.Log(&stderr); code != want {
+	t.Log(&stderr)
+	if code != want {
 		t.Fatalf("exit code %d, want %d\n%s", code, want, &stdout)
 	}
 	check(t, json.Unmarshal([]byte(stdout.String()), &r))
@@ -118,7 +126,7 @@ func TestDrillFindsPlantedBugs(t *testing.T) {
 
 func TestDrillFindsStateThatIsTiedToRanks(t *testing.T) {
 	t.Parallel()
-	r := drilled(t, exitDifferent, "--kills 1 --ignore share", planted(t, "mpi ranks saved-share")...)
+	r := drilled(t, exitDifferent, "--kills 1 --ignore share", planted(t, "mpi ranks saved-share sweep")...)
 	if r.Difference.Cause != drill.TiedToRanks || len(launches(r, "control")) != 1 {
 		t.Errorf("%+v, after %v", r.Difference, r.Runs)
 	}
@@ -144,21 +152,21 @@ func TestDrillDoesNotPass(t *testing.T) {
 		reason drill.Reason
 		text   string
 	}{
-		"never-restores":           {"", exitDifferent, drill.StartsAfresh, "restored nothing"},
-		"drops-step":               {"", exitDifferent, drill.StartsAfresh, "started afresh and saved step"},
-		"crashes":                  {"", exitDifferent, drill.RestartFails, "the mesh is missing"},
-		"hangs":                    {"--timeout 300ms", exitDifferent, drill.RestartHangs, "for 300ms"},
-		"further-steps":            {"", exitDifferent, drill.EndsElsewhere, "ended at step 70"},
-		"mpi ranks restored-local": {"--kills 1", exitDifferent, drill.RestartFails, "on 1 rank"},
-		"never-saves":              {"", exitInconclusive, drill.NeverSaves, "never saved"},
-		"two-steps":                {"", exitInconclusive, drill.EndsEarly, "only 1 step"},
-		"own-clock":                {"", exitInconclusive, drill.EndsEarly, "Its interval is 1h"},
-		"shifts-saves":             {"--kills 1", exitInconclusive, drill.NoCommonStep, "none of the reference's steps"},
-		"seed-by-clock":            {"", exitInconclusive, drill.NotDeterministic, "part at step 7, in noise, old, u"},
-		"timer":                    {"", exitInconclusive, drill.NotDeterministic, "in timer"},
-		"own-tier":                 {"", exitInconclusive, drill.Unsuitable, "CKPT_LOCAL_DIR"},
-		"mpi ranks wind-by-ranks":  {"--kills 1", exitInconclusive, drill.DependsOnRanks, "on 2 and 1 ranks"},
-		"mpi ranks tracers":        {"--kills 1 --rtol 1e-12", exitInconclusive, drill.NeedsIDs, "--id"},
+		"never-restores":                      {"", exitDifferent, drill.StartsAfresh, "restored nothing"},
+		"drops-step":                          {"", exitDifferent, drill.StartsAfresh, "started afresh and saved step"},
+		"crashes":                             {"", exitDifferent, drill.RestartFails, "the mesh is missing"},
+		"hangs":                               {"--timeout 300ms", exitDifferent, drill.RestartHangs, "for 300ms"},
+		"further-steps":                       {"", exitDifferent, drill.EndsElsewhere, "ended at step 70"},
+		"mpi ranks restored-local sweep":      {"--kills 1", exitDifferent, drill.RestartFails, "on 1 rank"},
+		"never-saves":                         {"", exitInconclusive, drill.NeverSaves, "never saved"},
+		"two-steps":                           {"", exitInconclusive, drill.EndsEarly, "only 1 step"},
+		"own-clock":                           {"", exitInconclusive, drill.EndsEarly, "Its interval is 1h"},
+		"shifts-saves":                        {"--kills 1", exitInconclusive, drill.NoCommonStep, "none of the reference's steps"},
+		"seed-by-clock":                       {"", exitInconclusive, drill.NotDeterministic, "part at step 7, in noise, old, u"},
+		"timer":                               {"", exitInconclusive, drill.NotDeterministic, "in timer"},
+		"own-tier":                            {"", exitInconclusive, drill.Unsuitable, "CKPT_LOCAL_DIR"},
+		"mpi ranks wind-by-ranks":             {"--kills 1", exitInconclusive, drill.DependsOnRanks, "on 2 and 1 ranks"},
+		"mpi ranks tracers last-digits sweep": {"--kills 1 --rtol 1e-12", exitInconclusive, drill.NeedsIDs, "--id"},
 	} {
 		t.Run(traits, func(t *testing.T) {
 			t.Parallel()
@@ -204,16 +212,16 @@ func TestDrillPasses(t *testing.T) {
 		}},
 		"own saves":     {traits: "own-saves", flags: "--every 0 --signals 1", note: "neither Tick nor Due"},
 		"own keep":      {traits: "own-keep", holds: func(r drill.Report) bool { return r.Interval == "10" && len(r.Steps) == 7 }},
-		"own milestone": {traits: "own-milestone", holds: func(r drill.Report) bool { return len(r.Steps) > 5 }},
-		"own signal":    {traits: "own-signal long", flags: "--every 29 --signals 1", holds: func(r drill.Report) bool { return ended(r, drill.Stopped) }},
-		"deaf":          {traits: "deaf endless", flags: "--every 29 --kills 1 --signals 1 --until 260", note: "went on after a stop signal"},
+		"own milestone": {traits: "own-milestone sweep", holds: func(r drill.Report) bool { return len(r.Steps) > 5 }},
+		"own signal":    {traits: "own-signal long sweep", flags: "--every 29 --signals 1", holds: func(r drill.Report) bool { return ended(r, drill.Stopped) }},
+		"deaf":          {traits: "deaf endless sweep", flags: "--every 29 --kills 1 --signals 1 --until 260", note: "went on after a stop signal"},
 		"tolerance":     {traits: "last-digits", flags: "--rtol 1e-12"},
 		"ignored timer": {traits: "timer", flags: "--ignore timer"},
 		"until":         {traits: "further-steps", flags: "--until 60", holds: func(r drill.Report) bool { return slices.Max(r.Steps) == 63 }},
 		"space":         {traits: "endless", flags: "--space 30K", note: "because of --space"},
-		"limit":         {traits: "endless own-saves", flags: "--limit 1s --kills 1", note: "because of --limit"},
+		"limit":         {traits: "endless own-saves sweep", flags: "--limit 1s --kills 1", note: "because of --limit"},
 		"ranks":         {traits: "mpi ranks tracers saved-local", flags: "--kills 1", note: "not compared: calls.\nThe rows of tracers"},
-		"ids":           {traits: "mpi ranks tracers", flags: "--kills 1 --rtol 1e-12 --id ID"},
+		"ids":           {traits: "mpi ranks tracers last-digits sweep", flags: "--kills 1 --rtol 1e-12 --id ID"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -266,7 +274,9 @@ func TestDrillOutput(t *testing.T) {
 	call(t, exitDifferent, args, "ckpt drill: kills: restored step ", "FAIL: after a restart from step ", "u: differs in 120 of 120 elements",
 		"state that is not saved", "are kept in ")
 	var stdout, stderr strings.Builder
-	execute(slices.Insert(args, 1, "--json"), &stdout, &stderr)
+	if code := execute(slices.Insert(args, 1, "--json"), &stdout, &stderr); code != exitDifferent {
+		t.Fatalf("exit code %d\n%s", code, &stderr)
+	}
 	var members map[string]any
 	check(t, json.Unmarshal([]byte(stdout.String()), &members))
 	const want = "advice compared difference evidence interval notes reason runs seed steps summary verdict"

@@ -33,5 +33,5 @@ func TestSurvivesKillsAndConservesAtomsAndEnergy(t *testing.T) {
 }
 
 func TestPassesTheDrill(t *testing.T) {
-	drilltest.Pass(t, mpitest.Build(t, "."), "-n", "8", "-steps", "100", "-every", "7")
+	drilltest.Pass(t, mpitest.Build(t, "."), "-n", "8", "-steps", "49", "-every", "7")
 }

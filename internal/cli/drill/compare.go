@@ -83,7 +83,8 @@ func (d *drill) compare(a, b *fetch.Source, moved bool) (different []diff.Result
 			names = append(names, array.Name)
 		}
 	}
-	if slices.Sort(private); len(private) > 0 {
+	slices.Sort(private)
+	if len(private) > 0 {
 		d.note("On other numbers of ranks, what belongs to each rank was not compared: %s.", list(slices.Compact(private)))
 	}
 	if len(names) == 0 {
@@ -111,12 +112,17 @@ func (d *drill) compare(a, b *fetch.Source, moved bool) (different []diff.Result
 	return different, nil
 }
 
-// checkNames makes sure that the reference has the variables that the user has named.
-func (d *drill) checkNames() error {
+// scrName is the variable by which the layer for SCR names its datasets.
+const scrName = "scr.name"
+
+// checkVariables makes sure that the reference has the variables that the user has named, and notes
+// whether it was written through SCR.
+func (d *drill) checkVariables() error {
 	last, err := d.ref.run.checkpoint(d.ref.saved[len(d.ref.saved)-1]).Open()
 	if err != nil {
 		return err
 	}
+	d.ref.counted = variable(last, scrName) != nil
 	for _, name := range d.Ignore {
 		if variable(last, name) == nil {
 			return errs.Mismatch("--ignore %s: the program's last checkpoint holds no such variable", name)

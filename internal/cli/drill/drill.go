@@ -136,6 +136,8 @@ func (d *drill) signal(ctx context.Context) error {
 	case d.Signals == 0:
 	case !d.ref.ticks:
 		d.note("No stop signal was sent, since the program calls neither Tick nor Due.")
+	case d.ref.counted:
+		d.note("No stop signal was sent, since SCR's steps count checkpoints, and one more would shift all later ones.")
 	case d.ref.signal == "":
 		d.note("No stop signal was sent, since the program has turned them off.")
 	default:

@@ -22,7 +22,8 @@ func TestAPathStaysOneWord(t *testing.T) {
 		} {
 			argv := expand([]string{"env", "/bin/sh", "-ec", "printf '%s|' " + script + ` "$0"`, "-dir={dir}"}, dir, 3)
 			out, err := exec.Command(argv[0], argv[1:]...).Output()
-			if want += "|-dir=" + dir + "|"; err != nil || string(out) != want {
+			want += "|-dir=" + dir + "|"
+			if err != nil || string(out) != want {
 				t.Errorf("%q prints %q, want %q: %v", argv, out, want, err)
 			}
 		}

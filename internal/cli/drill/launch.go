@@ -135,7 +135,8 @@ func (l *launch) readStore() error {
 		case e.State == directory.Committed:
 			c := checkpoint{sequence: e.Sequence}
 			m, err := l.run.checkpoint(c).Manifest()
-			if l.newest, l.saving = e.Sequence, 0; err == nil {
+			l.newest, l.saving = e.Sequence, 0
+			if err == nil {
 				l.saved = append(l.saved, checkpoint{e.Sequence, m.Step, m.Stored})
 			} else if !l.run.pruned(c) {
 				return err

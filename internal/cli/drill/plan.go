@@ -32,7 +32,8 @@ func (d *drill) spread(steps []int, n int, blows ...Blow) []aim {
 		to := max((i+1)*len(steps)/n, from+1)
 		at := from + d.random.IntN(to-from)
 		if (at+i)%2 != parity && to-from > 1 {
-			if at++; at == to {
+			at++
+			if at == to {
 				at -= 2
 			}
 		}
@@ -75,7 +76,8 @@ func (d *drill) planRanks() []aim {
 
 // aimAgain moves an aim that came too late towards the start.
 func (d *drill) aimAgain(a aim) (aim, error) {
-	if a.tries++; a.tries == maxTries {
+	a.tries++
+	if a.tries == maxTries {
 		if a.blow == Signal {
 			return a, found(EndsEarly, "the program ended %d times before a signal could stop it", maxTries).
 				advise("Give it more steps or a larger problem, or pass --signals 0.")
@@ -83,7 +85,8 @@ func (d *drill) aimAgain(a aim) (aim, error) {
 		return a, found(EndsEarly, "the program ended %d times before it could be killed", maxTries).
 			advise("Give it more steps or a larger problem.")
 	}
-	if a.delay = 0; !a.fixed {
+	a.delay = 0
+	if !a.fixed {
 		steps := d.ref.candidates()
 		a.step = steps[slices.Index(steps, a.step)/3]
 	}

@@ -31,8 +31,9 @@ type reference struct {
 	// The repeat has saved the same steps, and has ended at the same step.
 	regular, sameEnd bool
 
-	ticks  bool
-	signal string // that stops it, if any does
+	ticks   bool
+	counted bool   // its steps only count its checkpoints
+	signal  string // that stops it, if any does
 
 	save, pause time.Duration // typical times for a save, and from its end to the next
 	timeout     time.Duration
@@ -90,7 +91,7 @@ func (d *drill) adapt(l *launch) (changed bool) {
 		}
 		last := min(l.reached(), cmp.Or(d.Until, l.reached()))
 		d.Every, changed = chooseInterval(last-record.First.Step+1, int(checkpoints)), true
-		d.Logf("the program will save every %s", count(d.Every, "step"))
+		d.Logf("asking for a save every %s", count(d.Every, "step"))
 	}
 	return changed
 }
@@ -138,7 +139,7 @@ func (d *drill) adopt(l *launch) error {
 	events, err := l.run.store().History()
 	ref.save, ref.pause = pace(events)
 	d.ref = ref
-	return cmp.Or(err, d.checkNames())
+	return cmp.Or(err, d.checkVariables())
 }
 
 // saveAdvice says how to get more checkpoints out of a program.

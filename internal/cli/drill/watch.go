@@ -191,7 +191,8 @@ func (w *watch) warn() error {
 func (w *watch) limit() Ending {
 	l, ref := w.launch, w.ref
 	if ref == nil {
-		if l.cutBy = w.referenceLimit(); l.cutBy != "" {
+		l.cutBy = w.referenceLimit()
+		if l.cutBy != "" {
 			return Cut
 		}
 		return ""

@@ -56,7 +56,8 @@ func newWave() *wave {
 		check(err)
 		w.rank, w.size = w.world.Rank(), w.world.Size()
 	}
-	if w.share = 1 / float64(w.size); has("wind-by-ranks") {
+	w.share = 1 / float64(w.size)
+	if has("wind-by-ranks") {
 		w.share = 1
 	}
 	w.box = layout.Split([]int{cells}, w.size, w.rank)
@@ -177,6 +178,7 @@ func restore(w *wave, store *ckpt.Store) int {
 		time.Sleep(time.Hour)
 	case has("last-digits"):
 		w.time *= 1 + 1e-14
+		w.tracers[1].X *= 1 + 1e-14
 	}
 	return step
 }

@@ -21,7 +21,9 @@ const (
 	// grace is for a launcher to end the ranks on other nodes, and to remove its files from /tmp and /dev/shm.
 	grace = 5 * time.Second
 	// patience is for a killed process to leave the kernel, where it may be syncing a large file.
-	patience    = 2 * time.Minute
+	patience = 2 * time.Minute
+	// lingering is for what ends by itself just after the command, as mpirun's ssh does.
+	lingering   = 200 * time.Millisecond
 	sweepPeriod = 20 * time.Millisecond
 )
 
@@ -56,9 +58,14 @@ func keep(argv []string) (exit Exit) {
 	go reap(cmd.Process.Pid, status, gone)
 	select {
 	case exit.Status = <-status:
+		select {
+		case <-gone:
+		case <-time.After(lingering):
+		}
 		exit.Leftovers, exit.Survivors = sweep(gone)
 	case <-dismissed:
-		if _, exit.Survivors = sweep(gone); len(exit.Survivors) == 0 {
+		_, exit.Survivors = sweep(gone)
+		if len(exit.Survivors) == 0 {
 			exit.Status = <-status
 		}
 	}
