@@ -90,6 +90,9 @@ func TestBoundIsSharp(t *testing.T) {
 			m, y := newMatrix(t, a), productBy(inOrder, nil, a, x)
 			clean(t)(m.VerifyVec(column(y, 0), column(x, 0)))
 
+			y.Set(0, 0, math.NaN()) // Now each element must stand on its own.
+			repairs(t, abft.Repairs{Product: 1})(m.VerifyVec(column(y, 0), column(x, 0)))
+
 			// Terms of the same total size may be off by little more than that.
 			x.Zero()
 			x.Set(0, 0, 1)
