@@ -76,7 +76,7 @@ type faultyBLAS struct {
 	before, after func(product []float64)
 }
 
-func useBLAS(t *testing.T, before, after func(product []float64)) {
+func useBLAS(t testing.TB, before, after func(product []float64)) {
 	sound := blas64.Implementation()
 	blas64.Use(faultyBLAS{sound, before, after})
 	t.Cleanup(func() { blas64.Use(sound) })

@@ -32,7 +32,6 @@ func compare(b *testing.B, gonum func(), checked func() (abft.Repairs, error)) {
 		}
 		overheads = append(overheads, 100*(micros[1][round]/micros[0][round]-1))
 	}
-	quartile := func(x []float64, q int) float64 { return slices.Sorted(slices.Values(x))[len(x)*q/4] }
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(quartile(micros[0], 2), "gonum-µs")
 	b.ReportMetric(quartile(micros[1], 2), "abft-µs")
@@ -41,12 +40,26 @@ func compare(b *testing.B, gonum func(), checked func() (abft.Repairs, error)) {
 	b.ReportMetric(quartile(overheads, 3), "overhead-q3-%")
 }
 
+func quartile(x []float64, q int) float64 { return slices.Sorted(slices.Values(x))[len(x)*q/4] }
+
+// Two long products differ by more than the checks cost. So BenchmarkMul also splits
+// the time of each checked one into Gonum's product and all the rest.
 func BenchmarkMul(b *testing.B) {
 	for _, n := range []int{100, 500, 2000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			x, y := sample.Normal.Operands(seeded(1), n, n, n)
 			var c mat.Dense
-			compare(b, func() { c.Mul(x, y) }, func() (abft.Repairs, error) { return abft.Mul(&c, x, y) })
+			var entered, left time.Time
+			useBLAS(b, func([]float64) { entered = time.Now() }, func([]float64) { left = time.Now() })
+			var rest []float64
+			compare(b, func() { c.Mul(x, y) }, func() (abft.Repairs, error) {
+				start := time.Now()
+				done, err := abft.Mul(&c, x, y)
+				rest = append(rest, 100*(time.Since(start).Seconds()/left.Sub(entered).Seconds()-1))
+				return done, err
+			})
+			b.ReportMetric(quartile(rest, 2), "within-call-%")
+			b.ReportMetric(slices.Max(rest), "within-call-max-%")
 		})
 	}
 }
@@ -74,17 +87,6 @@ func BenchmarkScrub(b *testing.B) {
 	m := newMatrix(b, a)
 	for b.Loop() {
 		if _, err := m.Scrub(); err != nil {
-			b.Fatal(err)
-		}
-	}
-}
-
-// BenchmarkVerify times all that Mul adds to Gonum's product.
-func BenchmarkVerify(b *testing.B) {
-	x, y := sample.Normal.Operands(seeded(1), 2000, 2000, 2000)
-	c := times(x, y)
-	for b.Loop() {
-		if _, err := abft.Verify(c, x, y); err != nil {
 			b.Fatal(err)
 		}
 	}
