@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -103,7 +104,8 @@ func (w *watch) look(changes *notifier) error {
 		if settings[keepSetting] == "all" || settings[milestoneSetting] == "1" {
 			continue
 		}
-		if err := tier.Pin(l.run.store(), l.saved[w.pinned].sequence, "ckpt drill"); err != nil {
+		// tier.Pin would sync, and so fall behind the program's pruning.
+		if err := os.WriteFile(filepath.Join(l.run.store().Dir, tier.PinRecord(l.saved[w.pinned].sequence)), nil, 0o666); err != nil {
 			return err
 		}
 	}
