@@ -245,6 +245,6 @@ func assemble(m *format.Manifest, messages [][]byte) (summary stage.Summary, _ e
 		}
 	}
 	m.Bytes, m.Stored, summary.Written = sum.Raw, sum.Stored, sum.Written
-	m.Version = max(int(sum.Version), format.BaseVersion)
+	m.Version = max(int(sum.Version), format.LeastVersion(m.Arrays))
 	return summary, nil
 }

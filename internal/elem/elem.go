@@ -161,5 +161,8 @@ func Memory(v reflect.Value) []byte {
 	if v.Kind() == reflect.Slice {
 		return unsafe.Slice((*byte)(v.UnsafePointer()), v.Len()*int(v.Type().Elem().Size()))
 	}
-	return unsafe.Slice((*byte)(v.Addr().UnsafePointer()), v.Type().Size())
+	return unsafe.Slice((*byte)(Address(v)), v.Type().Size())
 }
+
+// Address is v.Addr().UnsafePointer(), without the search for a pointer type.
+func Address(v reflect.Value) unsafe.Pointer { return unsafe.Pointer(v.UnsafeAddr()) }

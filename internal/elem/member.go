@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
-	"unsafe"
 )
 
 // A Member is a struct field with its ckpt tag applied.
@@ -20,7 +19,11 @@ type Member struct {
 
 // In returns the member of an addressable struct. It can be set even if it is unexported.
 func (m *Member) In(s reflect.Value) reflect.Value {
-	return reflect.NewAt(m.Field.Type, unsafe.Add(s.Addr().UnsafePointer(), m.Field.Offset)).Elem()
+	field := s.Field(m.Field.Index[0])
+	if field.CanSet() {
+		return field
+	}
+	return reflect.NewAt(m.Field.Type, Address(field)).Elem()
 }
 
 // Tagged returns the fields of struct t, except the blank ones. It leaves their

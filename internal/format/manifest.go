@@ -4,17 +4,37 @@
 package format
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/ckpt-go/ckpt/layout"
 )
 
-// A checkpoint has the lowest format version that holds all its chunks, so that as many releases
+// A checkpoint has the lowest format version that holds all its chunks and variables, so that as many releases
 // as possible can read it.
 const (
-	BaseVersion   = 1 // the version of a checkpoint whose codecs need no later one
-	NewestVersion = 3 // the newest version that this release reads
+	BaseVersion   = 1 // the version of a checkpoint that needs no later one
+	GraphVersion  = 4 // the version of a checkpoint that holds a graph
+	NewestVersion = 4 // the newest version that this release reads
 )
+
+// GraphForm is the form of a graph. Its large slices lie in further variables of the kind rows,
+// each of which has the graph's name, then "[]", and then the name of a type.
+const GraphForm = "graph"
+
+// HoldsSlicesOf reports whether a is one of the variables that hold the large slices of a graph.
+func HoldsSlicesOf(a, graph *layout.Array) bool {
+	return graph.Form == GraphForm && a.Kind == layout.KindRows && strings.HasPrefix(a.Name, graph.Name+"[]")
+}
+
+// LeastVersion returns the lowest format version that holds some arrays, whatever their chunks.
+func LeastVersion(arrays []layout.Array) int {
+	if slices.ContainsFunc(arrays, func(a layout.Array) bool { return a.Form == GraphForm }) {
+		return GraphVersion
+	}
+	return BaseVersion
+}
 
 // A Manifest describes one checkpoint. docs/format.md specifies its encoding.
 type Manifest struct {

@@ -14,11 +14,17 @@ import (
 // A decoder fills one Go value from the nodes of a stored value.
 type decoder struct {
 	root  reflect.Value
-	trial bool // the pass only looks for errors, so it need not keep lists and maps
+	trial bool          // the pass only looks for errors, so it need not keep lists and maps
+	graph *graphDecoder // if not nil, it decodes all references
+	saved []Node        // the fields of the structs that are being decoded
 
 	converters map[pairing]*elem.Converter
 	matches    map[pairing][]int
 	restored   map[unsafe.Pointer][]byte // the stored bytes that went to each reused pointer
+}
+
+func newDecoder() decoder {
+	return decoder{converters: map[pairing]*elem.Converter{}, matches: map[pairing][]int{}}
 }
 
 // A pairing is a destination together with a stored type.
@@ -42,6 +48,10 @@ func (d *decoder) decode(p *plan, v reflect.Value, n Node) error {
 		return d.convert(p, elem.Memory(v), n)
 	case k == reflect.String && n.Tag == TagString:
 		v.SetString(string(n.Data))
+	case k == reflect.String && n.Tag == TagShared:
+		v.SetString(d.graph.texts[n.index])
+	case d.graph != nil && nilable(k):
+		return d.graph.reference(p, v, n)
 	case k == reflect.Pointer && n.Tag == TagPointer:
 		return d.pointer(p, v, n)
 	case k == reflect.Map && n.Tag == TagMap:
@@ -68,6 +78,9 @@ func unmarshal(p *plan, v reflect.Value, n Node) error {
 }
 
 func (d *decoder) converter(p *plan, src *layout.Type) (c *elem.Converter, err error) {
+	if src.Class == p.plain.Class && src.Size == p.plain.Size && src.Class != layout.Struct && src.Class != layout.Vector {
+		return nil, nil // The map would cost more than the copy.
+	}
 	c, ok := d.converters[pairing{p, src}]
 	if !ok {
 		c, err = elem.Of(p.goType).ConverterFrom(src)
@@ -119,7 +132,7 @@ func (d *decoder) reserve(address unsafe.Pointer, stored []byte) bool {
 }
 
 func (d *decoder) items(p *plan, v reflect.Value, n Node) error {
-	length, next, ok := n.List()
+	length, _, ok := n.List()
 	packed := n.Tag == TagPacked && p.elem.plain != nil
 	switch slice := v.Kind() == reflect.Slice; {
 	case !ok, slice && length > len(n.Data): // empty items could ask for any amount of memory
@@ -140,11 +153,17 @@ func (d *decoder) items(p *plan, v reflect.Value, n Node) error {
 		}
 		v.Set(fresh)
 	}
-	if packed {
-		return d.convert(p.elem, elem.Memory(v), n)
+	return d.fill(p.elem, v, n)
+}
+
+// fill sets the items of v from list n. Except in a trial, both have the same length.
+func (d *decoder) fill(item *plan, v reflect.Value, n Node) error {
+	if n.Tag == TagPacked && item.plain != nil {
+		return d.convert(item, elem.Memory(v), n)
 	}
+	length, next, _ := n.List()
 	for i := range length {
-		if err := d.decode(p.elem, v.Index(i%v.Len()), next()); err != nil {
+		if err := d.decode(item, v.Index(i%v.Len()), next()); err != nil {
 			return elem.Under(fmt.Sprintf("[%d]", i), err)
 		}
 	}
@@ -153,6 +172,15 @@ func (d *decoder) items(p *plan, v reflect.Value, n Node) error {
 
 func (d *decoder) entries(p *plan, v reflect.Value, n Node) error {
 	fresh := reflect.MakeMapWithSize(p.goType, n.Len)
+	if err := d.fillMap(p, fresh, v, n); err != nil {
+		return err
+	}
+	v.Set(fresh)
+	return nil
+}
+
+// fillMap gives a new map the entries of n. The map that it replaces may hold what is restored in place.
+func (d *decoder) fillMap(p *plan, fresh, replaced reflect.Value, n Node) error {
 	key, value := reflect.New(p.key.goType).Elem(), reflect.New(p.elem.goType).Elem()
 	children := n.Children()
 	for range n.Len {
@@ -160,9 +188,12 @@ func (d *decoder) entries(p *plan, v reflect.Value, n Node) error {
 		if err := d.decode(p.key, key, children.Next()); err != nil {
 			return elem.Under("[key]", err)
 		}
+		if p.key.plain == nil && key.Kind() != reflect.String && !key.Comparable() {
+			return fmt.Errorf("a saved key cannot be one of a %v", p.goType)
+		}
 		value.SetZero()
-		if p.elem.plain == nil { // the old value may hold what is restored in place
-			if old := v.MapIndex(key); old.IsValid() {
+		if p.elem.plain == nil {
+			if old := replaced.MapIndex(key); old.IsValid() {
 				value.Set(old)
 			}
 		}
@@ -174,16 +205,22 @@ func (d *decoder) entries(p *plan, v reflect.Value, n Node) error {
 	if fresh.Len() != n.Len {
 		return fmt.Errorf("distinct saved keys become equal in a %v", p.goType)
 	}
-	v.Set(fresh)
 	return nil
 }
 
 func (d *decoder) fields(p *plan, v reflect.Value, n Node) error {
-	names, saved, ok := n.Record()
-	if !ok {
+	var names []string
+	var saved []Node
+	if outer := len(d.saved); n.typedStruct() {
+		d.saved = n.appendFields(d.saved)
+		saved = d.saved[outer:]
+		defer func() { d.saved = d.saved[:outer] }()
+	} else if n.Tag == TagStruct {
+		names, saved, _ = n.Record()
+	} else {
 		return mismatch(p, n)
 	}
-	sources, err := d.match(p, n, names)
+	sources, err := d.match(p, n.Type, names)
 	if err != nil {
 		return err
 	}
@@ -200,11 +237,14 @@ func (d *decoder) fields(p *plan, v reflect.Value, n Node) error {
 	return nil
 }
 
-// match returns for each field of p its index among the names of struct n, or -1 if it is
-// optional and missing.
-func (d *decoder) match(p *plan, n Node, names []string) ([]int, error) {
-	if sources, ok := d.matches[pairing{p, n.Type}]; ok {
+// match returns for each field of p its index among the saved ones, or -1 if it is optional and
+// missing. Either a type or names tell which were saved.
+func (d *decoder) match(p *plan, t *layout.Type, names []string) ([]int, error) {
+	if sources, ok := d.matches[pairing{p, t}]; ok {
 		return sources, nil
+	}
+	if t != nil {
+		names = fieldNames(t)
 	}
 	sources := make([]int, len(p.fields))
 	for i, f := range p.fields {
@@ -213,8 +253,8 @@ func (d *decoder) match(p *plan, n Node, names []string) ([]int, error) {
 			return nil, elem.Under("."+f.Name, elem.Missing(names))
 		}
 	}
-	if n.Type != nil {
-		d.matches[pairing{p, n.Type}] = sources
+	if t != nil {
+		d.matches[pairing{p, t}] = sources
 	}
 	return sources, nil
 }

@@ -18,6 +18,7 @@ type encoder struct {
 	out   []byte
 	depth int
 	open  map[reference]bool // the references that are being encoded, to find cycles
+	graph *graphEncoder      // if not nil, it encodes all references
 }
 
 // A reference identifies what a pointer, slice or map refers to.
@@ -38,7 +39,7 @@ func appendRaw(out []byte, t *layout.Type, raw []byte) []byte {
 }
 
 func nilable(k reflect.Kind) bool {
-	return k == reflect.Pointer || k == reflect.Slice || k == reflect.Map
+	return k == reflect.Pointer || k == reflect.Slice || k == reflect.Map || k == reflect.Interface
 }
 
 func (e *encoder) begin(t Tag, numbers ...int) {
@@ -63,18 +64,29 @@ func (e *encoder) encode(p *plan, v reflect.Value) error {
 		e.begin(p.marshaler.tag)
 		e.out = appendSized(e.out, data)
 	case p.plain != nil:
-		e.begin(TagPlain, p.index)
+		e.begin(TagPlain, e.index(p))
 		e.out = appendRaw(e.out, p.plain, elem.Memory(v))
+	case k == reflect.String && e.graph != nil && v.Len() > maxInlineString:
+		e.begin(TagShared, e.graph.texts.index(v.String()))
 	case k == reflect.String:
 		e.begin(TagString)
 		e.out = appendSized(e.out, v.String())
+	case e.graph != nil && nilable(k):
+		return e.graph.reference(p, v)
 	case (k == reflect.Slice || k == reflect.Array) && p.elem.plain != nil:
-		e.begin(TagPacked, p.elem.index, v.Len())
-		e.out = appendRaw(e.out, p.elem.plain, elem.Memory(v))
+		return e.items(p.elem, v)
 	default:
 		return e.container(p, v)
 	}
 	return nil
+}
+
+// index returns the place of a plain type in the table.
+func (e *encoder) index(p *plan) int {
+	if e.graph != nil {
+		return e.graph.types.indexOf(p.plain, &p.typeIndex)
+	}
+	return p.index
 }
 
 func (e *encoder) container(p *plan, v reflect.Value) error {
@@ -100,14 +112,19 @@ func (e *encoder) container(p *plan, v reflect.Value) error {
 	case reflect.Struct:
 		return e.fields(p, v)
 	default:
-		return e.items(p, v)
+		return e.items(p.elem, v)
 	}
 }
 
-func (e *encoder) items(p *plan, v reflect.Value) error {
+func (e *encoder) items(item *plan, v reflect.Value) error {
+	if item.plain != nil {
+		e.begin(TagPacked, e.index(item), v.Len())
+		e.out = appendRaw(e.out, item.plain, elem.Memory(v))
+		return nil
+	}
 	e.begin(TagList, v.Len())
 	for i := range v.Len() {
-		if err := e.encode(p.elem, v.Index(i)); err != nil {
+		if err := e.encode(item, v.Index(i)); err != nil {
 			return elem.Under(fmt.Sprintf("[%d]", i), err)
 		}
 	}
@@ -115,10 +132,16 @@ func (e *encoder) items(p *plan, v reflect.Value) error {
 }
 
 func (e *encoder) fields(p *plan, v reflect.Value) error {
-	e.begin(TagStruct, len(p.fields))
+	if e.graph != nil {
+		e.begin(TagRecord, e.graph.records.indexOf(p, &p.recordIndex))
+	} else {
+		e.begin(TagStruct, len(p.fields))
+	}
 	for i := range p.fields {
 		f := &p.fields[i]
-		e.out = appendSized(e.out, f.Name)
+		if e.graph == nil {
+			e.out = appendSized(e.out, f.Name)
+		}
 		if err := e.encode(f.plan, f.In(v)); err != nil {
 			return elem.Under("."+f.Field.Name, err)
 		}

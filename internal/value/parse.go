@@ -27,21 +27,32 @@ const (
 	TagBinary
 	TagGob
 	TagText
+
+	// The rest occur only in a Graph.
+	TagRecord
+	TagShared
+	TagReference
+	TagView
+	TagEmpty
+	TagInterface
+	TagBulk
 )
 
 var tagNames = [...]string{
 	"nil", "a plain value", "a string", "a list", "a list", "a map", "a struct", "a pointer",
 	"a time.Time", "the bytes of MarshalBinary", "the bytes of GobEncode", "the bytes of MarshalText",
+	"a struct", "a string", "a reference", "a reference", "an empty slice", "an interface", "a list",
 }
 
 // A Node is a well-formed part of a stored value. Its children are decoded on demand, so
 // that a value with millions of parts takes little memory beyond its bytes.
 type Node struct {
 	Tag  Tag
-	Type *layout.Type // of TagPlain, or of the items of TagPacked
+	Type *layout.Type // of TagPlain, or of the items of TagPacked; of TagRecord, it has only the names of the fields
 	Data []byte       // the payload, or the encoding of the children
-	Len  int          // the number of items, entries or fields of TagList, TagMap or TagStruct
+	Len  int          // the number of items, entries or fields of TagList, TagMap, TagStruct or TagRecord
 
+	index   int // of the object of TagReference, or of the text of TagShared or TagInterface
 	outline *outline
 	inner   int // the number of the first container among its descendants
 }
@@ -49,7 +60,10 @@ type Node struct {
 // An outline is what Parse notes of a Tagged value, so that a Cursor can step over any node at once.
 type outline struct {
 	types      []*layout.Type
-	containers []extent // of each pointer, list, map and struct, in the order in which they begin
+	graph      bool
+	texts      []string       // of a graph
+	records    []*layout.Type // likewise
+	containers []extent       // of each pointer, list, map and struct, in the order in which they begin
 }
 
 // An extent says how far a container reaches.
@@ -113,23 +127,43 @@ func (n Node) List() (length int, next func() Node, ok bool) {
 
 // Record returns the names and the values of the fields of n, if it is any kind of struct.
 func (n Node) Record() (names []string, values []Node, ok bool) {
-	switch {
-	case n.Tag == TagStruct:
+	if n.Tag == TagStruct {
 		names, values = make([]string, n.Len), make([]Node, n.Len)
 		fields := n.Children()
 		for i := range names {
 			names[i] = string(fields.Bytes(fields.Int()))
 			values[i] = fields.Next()
 		}
-	case n.is(layout.Struct):
-		names, values = make([]string, len(n.Type.Fields)), make([]Node, len(n.Type.Fields))
-		for i, f := range n.Type.Fields {
-			names[i], values[i] = f.Name, plainNode(f.Type, n.Data[f.Offset:])
-		}
-	default:
+		return names, values, true
+	}
+	if !n.typedStruct() {
 		return nil, nil, false
 	}
-	return names, values, true
+	return fieldNames(n.Type), n.appendFields(nil), true
+}
+
+// typedStruct reports whether n is a struct whose Type names its fields.
+func (n *Node) typedStruct() bool { return n.Tag == TagRecord || n.is(layout.Struct) }
+
+func fieldNames(t *layout.Type) []string {
+	names := make([]string, len(t.Fields))
+	for i, f := range t.Fields {
+		names[i] = f.Name
+	}
+	return names
+}
+
+// appendFields appends the values of a typed struct.
+func (n *Node) appendFields(values []Node) []Node {
+	children := n.Children()
+	for _, f := range n.Type.Fields {
+		if n.Tag == TagRecord {
+			values = append(values, children.Next())
+		} else {
+			values = append(values, plainNode(f.Type, n.Data[f.Offset:]))
+		}
+	}
+	return values
 }
 
 // Time returns the value of a node with [TagTime].
@@ -159,19 +193,15 @@ func Parse(e Encoded) (n Node, err error) {
 			p.Fail(errTooLarge)
 		}
 		p.table()
-		root := Cursor{parser: p}
-		p.check(0)
-		if p.Err() == nil {
-			n = root.Next()
-		}
+		n = p.tree()
+	case Graph:
+		return Node{}, errors.New("it was saved as a Graph")
 	default:
 		p.Fail(fmt.Errorf("unknown form %q", e.Form))
 	}
-	if p.More() {
-		p.Fail(fmt.Errorf("%d bytes follow its end", p.Len()))
-	}
-	if p.Err() != nil {
-		return Node{}, fmt.Errorf("%w: %w", ErrMalformed, p.Err())
+	p.end()
+	if err := p.failure(); err != nil {
+		return Node{}, err
 	}
 	return n, nil
 }
@@ -180,6 +210,19 @@ func Parse(e Encoded) (n Node, err error) {
 type parser struct {
 	format.Reader
 	*outline
+}
+
+func (p *parser) end() {
+	if p.More() {
+		p.Fail(fmt.Errorf("%d bytes follow its end", p.Len()))
+	}
+}
+
+func (p *parser) failure() error {
+	if p.Err() == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrMalformed, p.Err())
 }
 
 // number reads a varint that may not exceed limit.
@@ -204,15 +247,42 @@ func (p *parser) table() {
 	}
 }
 
+// tree checks a node with all its descendants, and returns it.
+func (p *parser) tree() Node {
+	p.containers = p.containers[:0]
+	root := Cursor{parser: *p}
+	p.check(0)
+	if p.Err() != nil {
+		return Node{}
+	}
+	return root.Next()
+}
+
 // head reads a node up to its children, and reports whether it is a container.
 func (p *parser) head(n *Node) (container bool) {
-	n.Tag = Tag(p.number(int(TagText)))
+	last := TagText
+	if p.graph {
+		last = TagBulk
+	}
+	n.Tag = Tag(p.number(int(last)))
 	switch n.Tag {
 	case TagNil:
 	case TagPlain, TagPacked:
 		p.elements(n)
-	case TagString, TagTime, TagBinary, TagGob, TagText:
+	case TagString, TagTime, TagBinary, TagGob, TagText, TagView, TagEmpty, TagBulk:
 		n.Data = p.Bytes(p.Int())
+	case TagReference:
+		n.index = p.Int()
+	case TagShared:
+		n.index = p.number(len(p.texts) - 1)
+	case TagInterface:
+		n.index, n.Len = p.number(len(p.texts)-1), 1
+		return true
+	case TagRecord:
+		if i := p.number(len(p.records) - 1); p.Err() == nil {
+			n.Type, n.Len = p.records[i], len(p.records[i].Fields)
+		}
+		return true
 	case TagPointer:
 		n.Len = 1
 		return true

@@ -31,6 +31,8 @@ type plan struct {
 	key, elem *plan
 	fields    []field
 	skips     bool // some field is tagged "-"
+
+	*traits // only in a graph
 }
 
 // inPlace reports whether the value's own memory holds a marshaler or a skipped
@@ -39,6 +41,13 @@ func (p *plan) inPlace() bool {
 	return p.marshaler != nil || p.skips ||
 		p.goType.Kind() == reflect.Array && p.elem.inPlace() ||
 		slices.ContainsFunc(p.fields, func(f field) bool { return f.plan.inPlace() })
+}
+
+// holdsLock reports whether the value's own memory holds a mutex that is not stored.
+func (p *plan) holdsLock() bool {
+	return isLock(p.goType) && p.fields == nil ||
+		p.goType.Kind() == reflect.Array && p.elem != nil && p.elem.holdsLock() ||
+		slices.ContainsFunc(p.fields, func(f field) bool { return f.plan.holdsLock() })
 }
 
 type field struct {
@@ -52,25 +61,33 @@ func schemaOf(t reflect.Type) (*schema, error) {
 	if s, ok := schemas.Load(t); ok {
 		return s.(*schema), nil
 	}
-	root, err := planner{}.plan(t)
+	root, err := planner{plans: map[reflect.Type]*plan{}}.plan(t)
 	if err != nil {
 		return nil, fmt.Errorf("type %v: %w", t, err)
 	}
 	plans := map[*plan]bool{}
 	table := root.number(nil, plans)
-	s := &schema{root, binary.AppendUvarint(nil, uint64(len(table))), root.inPlace()}
+	s := &schema{root: root, writesInPlace: root.inPlace()}
 	for p := range plans {
 		s.writesInPlace = s.writesInPlace || p.goType.Kind() == reflect.Pointer && p.elem != nil && p.elem.inPlace()
 	}
+	if s.header, err = appendTable(nil, table); err != nil {
+		return nil, err
+	}
+	schemas.Store(t, s)
+	return s, nil
+}
+
+func appendTable(out []byte, table []*layout.Type) ([]byte, error) {
+	out = binary.AppendUvarint(out, uint64(len(table)))
 	for _, t := range table {
 		text, err := t.MarshalJSON()
 		if err != nil {
 			return nil, err
 		}
-		s.header = appendSized(s.header, text)
+		out = appendSized(out, text)
 	}
-	schemas.Store(t, s)
-	return s, nil
+	return out, nil
 }
 
 // number adds the plain types under p to table, in an order that depends on no value.
@@ -90,34 +107,55 @@ func (p *plan) number(table []*layout.Type, seen map[*plan]bool) []*layout.Type 
 }
 
 // A planner remembers the plans that it has begun, so that types may recur.
-type planner map[reflect.Type]*plan
+type planner struct {
+	plans map[reflect.Type]*plan
+	graph bool // interfaces and all unexported fields are allowed
+}
 
 func (pl planner) plan(t reflect.Type) (*plan, error) {
-	if p, ok := pl[t]; ok {
+	if p, ok := pl.plans[t]; ok {
 		return p, nil
 	}
 	p := &plan{goType: t}
-	pl[t] = p
+	pl.plans[t] = p
 	m := marshalerOf(t)
 	if m == nil {
 		return p, pl.planParts(p)
 	}
-	// Text is written for people and may round, so it is the last resort.
-	if m.tag == TagText {
-		if attempt := maps.Clone(pl); attempt.planParts(p) == nil {
-			maps.Copy(pl, attempt)
-			return p, nil
-		}
+	// Text is written for people and may round, so it is the last resort. The rules of a Value
+	// decide, because a type that hides pointers, such as netip.Addr, may compare them.
+	if m.tag == TagText && pl.attempt(func(a planner) error { return a.planParts(p) }, false) == nil {
+		return p, nil
 	}
 	*p = plan{goType: t, marshaler: m}
 	return p, nil
 }
 
+// attempt keeps the plans that work makes only if it succeeds.
+func (pl planner) attempt(work func(planner) error, graph bool) error {
+	trial := planner{maps.Clone(pl.plans), graph}
+	err := work(trial)
+	if err == nil {
+		maps.Copy(pl.plans, trial.plans)
+	}
+	return err
+}
+
+func unsavable(t reflect.Type, why string) error {
+	return fmt.Errorf(`%v cannot be saved, as %s; tag a field ckpt:"-" to skip it`, t, why)
+}
+
 func (pl planner) planParts(p *plan) (err error) {
 	t := p.goType
+	switch {
+	case pl.graph && isHandle(t):
+		return unsavable(t, "it means something only in this process")
+	case pl.graph && (t.Kind() == reflect.Interface || isLock(t)):
+		return nil
+	}
 	switch t.Kind() {
 	case reflect.Interface, reflect.Func, reflect.Chan, reflect.Uintptr, reflect.UnsafePointer:
-		return fmt.Errorf(`%v cannot be saved, as no %v can; tag a field ckpt:"-" to skip it`, t, t.Kind())
+		return unsavable(t, fmt.Sprintf("no %v can", t.Kind()))
 	case reflect.Struct:
 		err = pl.planFields(p)
 	case reflect.Pointer:
@@ -132,14 +170,14 @@ func (pl planner) planParts(p *plan) (err error) {
 		err = elem.Under("[]", err)
 	default:
 	}
-	if err == nil && elem.PointerFree(t) && !p.inPlace() {
+	if err == nil && elem.PointerFree(t) && !p.inPlace() && !p.holdsLock() {
 		p.plain = elem.Of(t).Type // nil beyond the limits of an element, so such a type is stored by its parts
 	}
 	return err
 }
 
 func (pl planner) planFields(p *plan) error {
-	if t := p.goType; t.Name() == "Rand" && strings.HasPrefix(t.PkgPath(), "math/rand") {
+	if t := p.goType; !pl.graph && t.Name() == "Rand" && strings.HasPrefix(t.PkgPath(), "math/rand") {
 		return errors.New("a rand.Rand hides its state; save its source instead, a PCG or ChaCha8 of math/rand/v2")
 	}
 	members, err := elem.Members(p.goType)
@@ -153,7 +191,7 @@ func (pl planner) planFields(p *plan) error {
 		}
 		f := m.Field
 		embedded := f.Anonymous && f.Type.Kind() == reflect.Struct
-		if !f.IsExported() && !embedded && !elem.PointerFree(f.Type) {
+		if !pl.graph && !f.IsExported() && !embedded && !elem.PointerFree(f.Type) {
 			return elem.Under("."+f.Name, fmt.Errorf(`an unexported %v cannot be saved; export it, or tag it ckpt:"-" to skip it`, f.Type))
 		}
 		part, err := pl.plan(f.Type)

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -19,9 +20,10 @@ type Form string
 
 // The forms of a stored value.
 const (
-	Plain  Form = "plain"  // one raw element, with its padding cleared
-	Text   Form = "text"   // the bytes of a string
-	Tagged Form = "tagged" // a self-describing tree
+	Plain  Form = "plain"          // one raw element, with its padding cleared
+	Text   Form = "text"           // the bytes of a string
+	Tagged Form = "tagged"         // a self-describing tree
+	Graph  Form = format.GraphForm // numbered trees that refer to each other
 )
 
 // Encoded is a stored value.
@@ -71,13 +73,8 @@ func Decode(ptr any, e Encoded) error {
 	if err != nil {
 		return err
 	}
-	d := decoder{
-		root:       v,
-		trial:      s.writesInPlace,
-		converters: map[pairing]*elem.Converter{},
-		matches:    map[pairing][]int{},
-		restored:   map[unsafe.Pointer][]byte{},
-	}
+	d := newDecoder()
+	d.root, d.trial, d.restored = v, s.writesInPlace, map[unsafe.Pointer][]byte{}
 	// Decoding into a temporary value finds every error before *ptr is touched. That value
 	// is the result, unless parts of the result must keep their addresses.
 	temporary := reflect.New(v.Type()).Elem()
@@ -96,10 +93,18 @@ func Decode(ptr any, e Encoded) error {
 }
 
 func inspect(ptr any) (reflect.Value, *schema, error) {
+	v, err := pointee(ptr)
+	if err != nil {
+		return v, nil, err
+	}
+	s, err := schemaOf(v.Type())
+	return v, s, err
+}
+
+func pointee(ptr any) (reflect.Value, error) {
 	p := reflect.ValueOf(ptr)
 	if p.Kind() != reflect.Pointer || p.IsNil() {
-		return p, nil, fmt.Errorf("want a non-nil pointer to the value, not this %T", ptr)
+		return p, fmt.Errorf("want a non-nil pointer to the value, not this %T", ptr)
 	}
-	s, err := schemaOf(p.Type().Elem())
-	return p.Elem(), s, err
+	return p.Elem(), nil
 }

@@ -1,0 +1,417 @@
+package value
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"unsafe"
+
+	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/layout"
+)
+
+const (
+	// A longer string is stored once, however many values have it.
+	maxInlineString = 32
+	// An object without pointers that has this many bytes goes to a List.
+	minBulk = 4 << 10
+)
+
+// A List is the large objects of a graph that have one type of element, and no pointers.
+type List struct {
+	Name   string // starts with "[]"
+	Type   *layout.Type
+	Blocks [][]byte // which are the program's own memory
+	length int
+}
+
+// EncodeGraph returns the stored form of all that *ptr reaches. Graphs of one type have the same
+// lists, and equal graphs give equal bytes wherever they lie in memory.
+func EncodeGraph(ptr any) (Encoded, []*List, error) {
+	root, err := pointee(ptr)
+	if err != nil {
+		return Encoded{}, nil, err
+	}
+	types, err := newGraphTypes(root.Type())
+	if err != nil {
+		return Encoded{}, nil, err
+	}
+	lists := types.lists()
+	g := &graphEncoder{survey: surveyOf(types, elem.Address(root)), apart: map[int]shape{}}
+	g.graph, g.atlas = g, g.survey.atlas()
+	if err := g.start(root); err != nil {
+		return Encoded{}, nil, err
+	}
+	if err := g.objects(); err != nil {
+		return Encoded{}, nil, err
+	}
+	return Encoded{Graph, elem.Byte, g.out}, lists, nil
+}
+
+// A graphEncoder numbers the objects as it meets them, breadth first, and gives each to its encoder.
+type graphEncoder struct {
+	encoder
+	*survey
+	atlas
+	numbered []unsafe.Pointer
+	apart    map[int]shape // of the objects without a site: the root, the boxes, and the maps with a count of 0
+
+	types   table[*layout.Type]
+	texts   table[string]
+	records table[*plan]
+
+	// While the path to an error is traced, a reference to the object sought fails with the fault.
+	sought int
+	fault  error
+}
+
+// A table numbers its entries in the order of their first use.
+type table[T comparable] struct {
+	entries []T
+	indexes map[T]int
+}
+
+func (t *table[T]) index(entry T) int {
+	i, ok := t.indexes[entry]
+	if !ok {
+		if t.indexes == nil {
+			t.indexes = map[T]int{}
+		}
+		i, t.entries = len(t.entries), append(t.entries, entry)
+		t.indexes[entry] = i
+	}
+	return i
+}
+
+// indexOf is index for a caller that has a place for the result, plus one.
+func (t *table[T]) indexOf(entry T, note *int) int {
+	if *note == 0 {
+		*note = t.index(entry) + 1
+	}
+	return *note - 1
+}
+
+// start makes the root object 0, and room for the others.
+func (g *graphEncoder) start(root reflect.Value) error {
+	at, whole := elem.Address(root), shape{g.root, 1}
+	if s := g.find(at); s != nil && whole.size > 0 {
+		if outer := g.shapes[s.shape]; outer.count > 1 || !alike(outer.plan, g.root) {
+			return fmt.Errorf("the root is part of a larger value that it reaches (%d of %v); make that the root", outer.count, outer.goType)
+		}
+		s.number, s.shape, g.shapes = 1, uint32(len(g.shapes)), append(g.shapes, whole)
+	}
+	count, bytes := len(g.sites)+len(g.closed)+1, g.bytes
+	for _, s := range g.sites {
+		if sh := g.shapes[s.shape]; !sh.bulk() {
+			bytes += sh.count * sh.estimate
+		}
+	}
+	if count > math.MaxInt32 {
+		return errTooLarge
+	}
+	g.numbered, g.apart[0] = append(make([]unsafe.Pointer, 0, count), at), whole
+	g.out = make([]byte, 0, min(bytes+3*count+4<<10, math.MaxInt32))
+	return nil
+}
+
+func (s shape) bulk() bool { return s.list != nil && s.bytes() >= minBulk }
+
+func (g *graphEncoder) shapeOf(number int) shape {
+	if sh, ok := g.apart[number]; ok {
+		return sh
+	}
+	return g.shapes[g.find(g.numbered[number]).shape]
+}
+
+// objects appends all objects, and then the tables.
+func (g *graphEncoder) objects() error {
+	var late []int
+	for next, previous := 0, -1; next < len(g.numbered) || len(late) > 0; {
+		number, inTurn := next, next < len(g.numbered)
+		if inTurn {
+			next++
+		} else {
+			number, late = late[0], late[1:]
+		}
+		sh := g.shapeOf(number)
+		// Keys that are pointers can be sorted only by the numbers of their targets, so those come first.
+		if inTurn && sh.count == 0 && sh.key.refers && sh.key.goType.Kind() != reflect.String {
+			late = append(late, number)
+			continue
+		}
+		if number == previous+1 {
+			g.out = append(g.out, 0)
+		} else {
+			g.out = format.AppendInt(g.out, number)
+		}
+		previous = number
+		if err := g.sized(func() error { return g.object(number, sh) }); err != nil {
+			return g.trace(number, err)
+		}
+	}
+	return g.tables()
+}
+
+// sized appends what write appends, as bytes with a length.
+func (g *graphEncoder) sized(write func() error) error {
+	start := len(g.out)
+	g.out = append(g.out, 0)
+	err := write()
+	if n := len(g.out) - start - 1; n < 0x80 {
+		g.out[start] = byte(n)
+	} else {
+		g.out = slices.Replace(g.out, start, start+1, format.AppendInt(nil, n)...)
+	}
+	if uint64(len(g.out)) > maxTagged {
+		return errTooLarge
+	}
+	return err
+}
+
+func (g *graphEncoder) object(number int, sh shape) error {
+	if sh.nameIndex == 0 {
+		g.texts.indexOf(typeName(sh.goType), &sh.nameIndex)
+	}
+	at, kind := g.numbered[number], 2*(sh.nameIndex-1)
+	bulk := sh.bulk() && number > 0
+	if !bulk && sh.count <= 1 {
+		g.out = format.AppendInt(g.out, kind)
+		if sh.count == 0 {
+			return g.mapEntries(sh.plan, mapAt(sh.plan, at))
+		}
+		return g.encode(sh.plan, valueAt(sh.plan, at))
+	}
+	g.out = format.AppendInt(g.out, kind+1)
+	if !bulk {
+		return g.items(sh.plan, reflect.SliceAt(sh.goType, at, sh.count))
+	}
+	l := sh.list
+	g.numbers(TagBulk, g.texts.index(l.Name), l.length, sh.count)
+	l.Blocks, l.length = append(l.Blocks, unsafe.Slice((*byte)(at), sh.bytes())), l.length+sh.count
+	return nil
+}
+
+// numbers appends a node whose bytes are varints.
+func (g *graphEncoder) numbers(t Tag, numbers ...int) {
+	g.begin(t)
+	_ = g.sized(func() error { // The caller's own call notices a stream that is too large.
+		for _, n := range numbers {
+			g.out = format.AppendInt(g.out, n)
+		}
+		return nil
+	})
+}
+
+func (g *graphEncoder) tables() (err error) {
+	start, records := len(g.out), format.AppendInt(nil, len(g.records.entries))
+	for _, p := range g.records.entries {
+		records = format.AppendInt(records, len(p.fields))
+		for _, f := range p.fields {
+			records = format.AppendInt(records, g.texts.index(f.Name))
+		}
+	}
+	if g.out, err = appendTable(g.out, g.types.entries); err != nil {
+		return err
+	}
+	g.out = format.AppendInt(g.out, len(g.texts.entries))
+	for _, text := range g.texts.entries {
+		g.out = appendSized(g.out, text)
+	}
+	g.out = binary.LittleEndian.AppendUint32(format.AppendInt(append(g.out, records...), len(g.numbered)), uint32(start))
+	return nil
+}
+
+// trace adds to the error of an object the path by which the root reaches it. Since no parents are
+// recorded, it finds each by encoding the earlier objects again.
+func (g *graphEncoder) trace(number int, err error) error {
+	const maxHops = 8
+	for hops := 0; number > 0 && !errors.Is(err, errTooLarge); hops++ {
+		if hops == maxHops {
+			return elem.Under("…", err)
+		}
+		g.sought, g.fault = number, err
+		for number = 0; g.fault != nil && number < g.sought; number++ {
+			g.out = g.out[:0]
+			if failure := g.object(number, g.shapeOf(number)); g.fault == nil {
+				err = failure
+			}
+		}
+		number--
+	}
+	return err
+}
+
+// meet returns the number of an object, given the place for it plus one.
+func (g *graphEncoder) meet(note *uint32, start unsafe.Pointer) (number int, err error) {
+	if *note == 0 {
+		g.numbered = append(g.numbered, start)
+		*note = uint32(len(g.numbered))
+	}
+	number = int(*note - 1)
+	if number == g.sought {
+		err, g.fault = g.fault, nil
+	}
+	return number, err
+}
+
+// reference appends a pointer, slice, map or interface that is not nil.
+func (g *graphEncoder) reference(p *plan, v reflect.Value) error {
+	switch v.Kind() {
+	case reflect.Pointer:
+		item, count := p.target()
+		return g.view(shape{item, count}, count, v.UnsafePointer())
+	case reflect.Slice:
+		return g.view(shape{p.elem, v.Cap()}, v.Len(), v.UnsafePointer())
+	case reflect.Map:
+		return g.closedObject(reference{address: v.UnsafePointer()}, shape{p, 0})
+	}
+	held, err := g.dynamic(v.Elem().Type())
+	if err != nil {
+		return err
+	}
+	g.begin(TagInterface, g.texts.indexOf(held.name, &held.nameIndex))
+	if held.nests {
+		return g.closedObject(reference{plan: held, address: boxOf(elem.Address(v))}, shape{held, 1})
+	}
+	return g.encode(held, held.unbox(v))
+}
+
+func (g *graphEncoder) closedObject(r reference, sh shape) error {
+	note := g.closed[r]
+	first := note == 0
+	number, err := g.meet(&note, r.address)
+	if first {
+		g.closed[r], g.apart[number] = note, sh
+	}
+	g.begin(TagReference, number)
+	return err
+}
+
+// view appends a reference to some values, of which the first length belong to a slice.
+func (g *graphEncoder) view(want shape, length int, at unsafe.Pointer) error {
+	if want.bytes() == 0 {
+		g.numbers(TagEmpty, length, want.count)
+		return nil
+	}
+	s := g.find(at)
+	if s == nil {
+		return errors.New("the graph has changed while it was saved")
+	}
+	whole, offset := g.shapes[s.shape], uintptr(at)-s.start
+	number, err := g.meet(&s.number, unsafe.Add(at, -int(offset)))
+	if err != nil {
+		return err
+	}
+	if whole == want && offset == 0 && length == want.count {
+		g.begin(TagReference, number)
+		return nil
+	}
+	path, ok := g.appendPath(append(make([]int, 0, 8), number, length, want.count), whole, offset, want)
+	if !ok {
+		return fmt.Errorf(`it leads into a %v, at a part that is skipped or has another type than %v; tag a field ckpt:"-" to skip it`,
+			whole.goType, want.goType)
+	}
+	if len(path) > 4 && whole.name == "" { // A restore may have no other way to learn the object's type.
+		err = g.giveName(whole.plan)
+	}
+	g.numbers(TagView, path...)
+	return err
+}
+
+// appendPath appends the steps from the start of some values to a part of them. A step is the index
+// of an item, or of the name of a field, and the first is always an item.
+func (g *graphEncoder) appendPath(path []int, in shape, offset uintptr, want shape) (_ []int, ok bool) {
+	item := int(offset / in.size)
+	path, offset = append(path, 2*item), offset%in.size
+	for p := in.plan; ; {
+		switch {
+		case offset == 0 && alike(p, want.plan):
+			return path, item+want.count <= in.count
+		case p.marshaler == nil && p.goType.Kind() == reflect.Array:
+			return g.appendPath(path, shape{p.elem, p.goType.Len()}, offset, want)
+		}
+		i := slices.IndexFunc(p.fields, func(f field) bool { return offset-f.Field.Offset < f.plan.size })
+		if i < 0 {
+			return nil, false
+		}
+		f := &p.fields[i]
+		path, offset = append(path, 2*g.texts.index(f.Name)+1), offset-f.Field.Offset
+		p, item, in.count = f.plan, 0, 1
+	}
+}
+
+// mapEntries appends a map in an order that its keys alone decide. It sorts them first, because
+// encoding them gives numbers to objects.
+func (g *graphEncoder) mapEntries(p *plan, m reflect.Value) error {
+	n := m.Len()
+	keys, values := reflect.MakeSlice(reflect.SliceOf(p.key.goType), n, n), reflect.MakeSlice(reflect.SliceOf(p.elem.goType), n, n)
+	entries, order := make([]entry, 0, n), make([]byte, 0, n*p.key.estimate)
+	for it := m.MapRange(); it.Next(); {
+		i, start := len(entries), len(order)
+		keys.Index(i).SetIterKey(it)
+		values.Index(i).SetIterValue(it)
+		order = g.appendOrder(order, p.key, keys.Index(i))
+		entries = append(entries, entry{key: uint32(start), end: uint32(len(order)), value: uint32(i)})
+	}
+	if uint64(len(order)) > maxTagged {
+		return errTooLarge
+	}
+	sortEntries(entries, order)
+	g.begin(TagMap, n)
+	for i, x := range entries {
+		key := keys.Index(int(x.value))
+		if i > 0 && !p.key.refers && p.key.plain == nil && string(order[x.key:x.end]) == string(order[entries[i-1].key:entries[i-1].end]) {
+			return fmt.Errorf("two keys of a %v have the same stored form", p.goType)
+		}
+		if err := g.encode(p.key, key); err != nil {
+			return elem.Under("[key]", err)
+		}
+		if err := g.encode(p.elem, values.Index(int(x.value))); err != nil {
+			return elem.Under(keyStep(key), err)
+		}
+	}
+	return nil
+}
+
+func keyStep(key reflect.Value) string {
+	if key.Kind() == reflect.String || key.CanInt() || key.CanUint() {
+		return fmt.Sprintf("[%#v]", key)
+	}
+	return "[]"
+}
+
+// appendOrder appends bytes by which a key can be sorted. Its errors show when it is encoded.
+func (g *graphEncoder) appendOrder(out []byte, p *plan, v reflect.Value) []byte {
+	switch k := v.Kind(); {
+	case p.marshaler != nil:
+		data, _ := p.marshaler.marshal(v.Addr().Interface())
+		return appendSized(out, data)
+	case p.plain != nil:
+		return appendRaw(out, p.plain, elem.Memory(v))
+	case k == reflect.String:
+		return appendSized(out, v.String())
+	case k == reflect.Pointer:
+		if s := g.find(v.UnsafePointer()); s != nil {
+			return format.AppendInt(format.AppendInt(out, int(s.number)+1), int(v.Pointer()-s.start))
+		}
+	case k == reflect.Interface && !v.IsNil():
+		if held, err := g.dynamic(v.Elem().Type()); err == nil {
+			copied := reflect.New(held.goType).Elem()
+			copied.Set(v.Elem())
+			return g.appendOrder(appendSized(out, held.name), held, copied)
+		}
+	case k == reflect.Array:
+		for i := range v.Len() {
+			out = g.appendOrder(out, p.elem, v.Index(i))
+		}
+	case k == reflect.Struct:
+		for i := range p.fields {
+			out = g.appendOrder(out, p.fields[i].plan, p.fields[i].In(v))
+		}
+	}
+	return append(out, 0)
+}
