@@ -21,6 +21,7 @@ import (
 //   - [Blocks]: a slice of any length for each key.
 //   - [Value]: a Go value that is the same on every rank.
 //   - [Local]: a Go value that differs between ranks.
+//   - [Graph]: all that a rank can reach from a Go value, such as a tree.
 //   - [Appended]: a file that one rank appends to.
 //
 // [Struct] builds all but the last from the tags of a struct. The methods of a Var are
@@ -92,6 +93,17 @@ func Value[T any](name string, v *T) Var { return Var{govar.Value(name, v)} }
 // [ErrMismatch], unless each rank chooses an old rank with [Var.From].
 func Local[T any](name string, v *T) Var { return Var{govar.Local(name, v)} }
 
+// Graph is all that a rank can reach from root. It keeps cycles, shared and interior
+// pointers, slices of one array, maps, interfaces and unexported fields, to any depth.
+// Channels, funcs, files and MPI handles are refused, unless their fields are tagged
+// `ckpt:"-"`. The type in an interface must be predeclared or occur among those that
+// T mentions, for which a field such as `_ [0]Circle` is enough.
+//
+// Like a [Local], it is restored on the same number of ranks, and fields are matched by
+// name. A restore sets *root and makes new objects for it, so pointers from outside the
+// graph still lead to the old ones. docs/graph.md has the details.
+func Graph[T any](name string, root *T) Var { return Var{govar.Graph(name, root)} }
+
 // Struct returns a variable for each field of *state, exported or not. A field
 // without a tag is a [Value] under its own name, and only `ckpt:"-"` leaves one
 // out. A tag gives a name, a kind, the fields that the kind needs, and modifiers:
@@ -132,7 +144,7 @@ func (v Var) Sparse() Var { return Var{v.v.Sparse()} }
 // the column is Optional and missing, a restore gives it a zero for each row of the lead.
 func (v Var) Follow(lead string) Var { return Var{v.v.Follow(lead)} }
 
-// From makes a restore of a [Local] read what the given rank of the old job
+// From makes a restore of a [Local] or [Graph] read what the given rank of the old job
 // saved. To read the values of several old ranks, pass one Local for each.
 func (v Var) From(oldRank int) Var { return Var{v.v.From(oldRank)} }
 
@@ -161,7 +173,7 @@ func (v Var) Partial() Var { return Var{v.v.Partial()} }
 
 // Float32 stores float64 and complex128 numbers at single precision, which loses
 // digits. The checkpoint records it, and a value that would overflow fails the
-// save. It does not apply to [Value] and [Local]. On a variable of float32, it lets
+// save. It does not apply to [Value], [Local] and [Graph]. On a variable of float32, it lets
 // [Store.Import] round a file's float64 numbers.
 func (v Var) Float32() Var { return Var{v.v.Float32()} }
 

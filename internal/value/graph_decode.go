@@ -1,7 +1,6 @@
 package value
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -27,16 +26,13 @@ type Hole struct {
 	Convert *elem.Converter // from the stored type; nil if it is the same
 }
 
-// DecodeGraph sets *ptr to the graph in e, but for the holes, or fails and leaves it unchanged.
+// DecodeGraph sets *ptr to a stored graph, but for the holes, or fails and leaves it unchanged.
 // With reuse, a hole may be a slice that *ptr has reached before. Undo brings back all else.
 // An error other than [ErrMalformed] means that the graph does not fit the type.
-func DecodeGraph(ptr any, e Encoded, lists map[string]StoredList, reuse bool) (_ []Hole, undo func(), _ error) {
+func DecodeGraph(ptr any, data []byte, lists map[string]StoredList, reuse bool) (_ []Hole, undo func(), _ error) {
 	root, err := pointee(ptr)
 	if err != nil {
 		return nil, nil, err
-	}
-	if e.Form != Graph {
-		return nil, nil, errors.New("it was saved as a Local, and not as a Graph")
 	}
 	g := &graphDecoder{
 		decoder: newDecoder(), lists: lists, unread: map[string]int{}, memory: newAdopter(reuse),
@@ -49,7 +45,7 @@ func DecodeGraph(ptr any, e Encoded, lists map[string]StoredList, reuse bool) (_
 	if g.graphTypes, err = newGraphTypes(root.Type()); err != nil {
 		return nil, nil, err
 	}
-	if g.stream, err = openStream(e.Data); err != nil {
+	if g.stream, err = openStream(data); err != nil {
 		return nil, nil, err
 	}
 	if err := g.run(root); err != nil {

@@ -1,6 +1,7 @@
 package value
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -104,17 +105,17 @@ func (g *graphEncoder) start(root reflect.Value) error {
 		}
 		s.number, s.shape, g.shapes = 1, uint32(len(g.shapes)), append(g.shapes, whole)
 	}
-	count, bytes := len(g.sites)+len(g.closed)+1, g.bytes
+	count, room := len(g.sites)+len(g.closed)+1, g.estimate
 	for _, s := range g.sites {
 		if sh := g.shapes[s.shape]; !sh.bulk() {
-			bytes += sh.count * sh.estimate
+			room += sh.count * sh.estimate
 		}
 	}
 	if count > math.MaxInt32 {
 		return errTooLarge
 	}
 	g.numbered, g.apart[0] = append(make([]unsafe.Pointer, 0, count), at), whole
-	g.out = make([]byte, 0, min(bytes+3*count+4<<10, math.MaxInt32))
+	g.out = make([]byte, 0, min(room+3*count+4<<10, math.MaxInt32))
 	return nil
 }
 
@@ -364,7 +365,7 @@ func (g *graphEncoder) mapEntries(p *plan, m reflect.Value) error {
 	g.begin(TagMap, n)
 	for i, x := range entries {
 		key := keys.Index(int(x.value))
-		if i > 0 && !p.key.refers && p.key.plain == nil && string(order[x.key:x.end]) == string(order[entries[i-1].key:entries[i-1].end]) {
+		if i > 0 && bytes.Equal(order[x.key:x.end], order[entries[i-1].key:entries[i-1].end]) && key.Equal(key) { // NaNs stay distinct.
 			return fmt.Errorf("two keys of a %v have the same stored form", p.goType)
 		}
 		if err := g.encode(p.key, key); err != nil {
@@ -395,9 +396,14 @@ func (g *graphEncoder) appendOrder(out []byte, p *plan, v reflect.Value) []byte 
 	case k == reflect.String:
 		return appendSized(out, v.String())
 	case k == reflect.Pointer:
-		if s := g.find(v.UnsafePointer()); s != nil {
-			return format.AppendInt(format.AppendInt(out, int(s.number)+1), int(v.Pointer()-s.start))
+		s := g.find(v.UnsafePointer())
+		switch {
+		case s == nil || p.elem.size == 0:
+			return append(out, byte(min(v.Pointer(), 1)), 0)
+		case s.number == 0: // Nothing else leads to it, so any order will have to do.
+			return binary.AppendUvarint(append(out, 2), uint64(v.Pointer()))
 		}
+		return format.AppendInt(format.AppendInt(out, int(s.number)+2), int(v.Pointer()-s.start))
 	case k == reflect.Interface && !v.IsNil():
 		if held, err := g.dynamic(v.Elem().Type()); err == nil {
 			copied := reflect.New(held.goType).Elem()

@@ -23,8 +23,8 @@ type survey struct {
 	// Slices of one array mostly end together, so a long one is known by its end, and has the lowest start so far.
 	long map[tail]uintptr
 	// Maps and boxes have an identity, but nothing can point into them. The encoder gives them their numbers.
-	closed map[reference]uint32
-	bytes  int // an estimate for the nodes of those, and of strings
+	closed   map[reference]uint32
+	estimate int // of the bytes in the nodes of those, and of strings
 }
 
 // A stretch is some values that lie side by side. A count of 0 stands for the entries of a map.
@@ -143,7 +143,7 @@ func (s *survey) scan(p *plan, at unsafe.Pointer) {
 	case reflect.Interface:
 		s.scanInterface(valueAt(p, at))
 	default:
-		s.bytes += min(len(*(*string)(at)), maxInlineString)
+		s.estimate += min(len(*(*string)(at)), maxInlineString)
 	}
 }
 
@@ -155,7 +155,7 @@ func (s *survey) scanInterface(v reflect.Value) {
 	if err != nil {
 		return // The encoder meets it too, and knows the path.
 	}
-	s.bytes += p.estimate
+	s.estimate += p.estimate
 	if p.nests {
 		box := boxOf(elem.Address(v))
 		s.enter(reference{plan: p, address: box}, stretch{p, box, 1})
@@ -178,7 +178,7 @@ func (p *plan) unbox(iface reflect.Value) reflect.Value {
 }
 
 func (s *survey) scanMap(p *plan, m reflect.Value) {
-	s.bytes += m.Len() * (p.key.estimate + p.elem.estimate)
+	s.estimate += m.Len() * (p.key.estimate + p.elem.estimate)
 	if !p.key.refers && !p.elem.refers {
 		return
 	}

@@ -261,6 +261,7 @@ func alike(a, b *plan) bool {
 // lists returns an empty list for each type of element that slices within the root's type have. That
 // depends on no value, so all ranks save the same lists.
 func (g *graphTypes) lists() (lists []*List) {
+	g.planImplementations()
 	var items []*plan
 	for t, p := range g.plans {
 		switch {
@@ -291,6 +292,21 @@ func (g *graphTypes) lists() (lists []*List) {
 		p.list = lists[i]
 	}
 	return lists
+}
+
+// planImplementations plans the known types that an interface of the graph may hold, as far as they can be saved.
+func (g *graphTypes) planImplementations() {
+	for next := 1; next < len(g.byID); next++ {
+		iface := g.byID[next].goType
+		if iface.Kind() != reflect.Interface {
+			continue
+		}
+		for _, t := range g.known {
+			if t != nil && (t.Implements(iface) || reflect.PointerTo(t).Implements(iface)) {
+				_, _ = g.planOf(t) // That fails again if a value of it turns up.
+			}
+		}
+	}
 }
 
 // listName returns a name for people, which none of the other lists has.

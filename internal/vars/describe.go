@@ -82,7 +82,7 @@ func (v *Var) description() (layout.Description, error) {
 	switch {
 	case v.kind != layout.KindArray && len(d.Origin)+len(d.Spacing) > 0:
 		return d, errors.New("only an Array can have a Grid")
-	case v.codec != nil && len(d.Axes) > 0:
+	case v.encoded() && len(d.Axes) > 0:
 		return d, errors.New("a Value or Local has no Axes")
 	}
 	empty := layout.Array{Name: v.name, Type: elem.Byte, Shape: make([]int, max(len(v.shape), 1)), Description: d}

@@ -29,6 +29,9 @@ type load struct {
 	blocks  [][]byte // the block that each id has before the read
 	encoded []byte   // of a Value or Local, once it has arrived
 
+	undoable bool   // a Graph must overwrite no memory that undo does not bring back
+	undo     func() // once it is decoded
+
 	// lead is the load of the Rows that these follow. Rows that have an owner or
 	// followers are their own lead.
 	lead *load
@@ -49,6 +52,9 @@ func newLoad(v *Var, stored *storedVar) (_ *load, err error) {
 		return l, nil
 	case layout.KindLocal:
 		l.backUp = v.backUpValue
+		if v.root != nil {
+			l.backUp = l.backUpGraph
+		}
 		return l, v.checkLocal(stored)
 	case layout.KindArray:
 		if !slices.Equal(v.shape, stored.Shape) {

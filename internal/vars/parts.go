@@ -39,7 +39,7 @@ func (v *Var) contributions() (_ []contribution, err error) {
 	if c.Description, err = v.description(); err != nil {
 		return nil, err
 	}
-	if v.codec == nil { // The type of a value is known only once it is encoded.
+	if !v.encoded() { // The type of a value is known only once it is encoded.
 		c.Type, c.size = v.element.Type, v.element.Size
 	}
 	if v.single {
@@ -59,18 +59,26 @@ func (v *Var) contributions() (_ []contribution, err error) {
 	case layout.KindBlocks:
 		companions, err = c.addBlocks(v)
 	default:
-		err = c.addValue(v)
+		companions, err = c.addValue(v)
 	}
-	if hasEnds(v.kind) { // Place fills in where the caller's part ends.
-		companions = append(companions, companionOf(v, layout.PartEnds, make([]int64, 1)))
+	if hasEnds(v.kind) {
+		companions = append(companions, endsOf(v))
 	}
 	if err == nil && v.kind != layout.KindArray {
-		empty := c.Array
-		empty.Shape = []int{0}
-		err = empty.Check()
+		err = c.checkList()
 	}
 	return append([]contribution{c}, companions...), err
 }
+
+// checkList checks the array of a list, whose length is not known yet.
+func (c *contribution) checkList() error {
+	empty := c.Array
+	empty.Shape = []int{0}
+	return empty.Check()
+}
+
+// endsOf returns the companion in which Place notes where the caller's part of v ends.
+func endsOf(v *Var) contribution { return companionOf(v, layout.PartEnds, make([]int64, 1)) }
 
 // addList makes all of m the contribution.
 func (c *contribution) addList(m Memory) error {

@@ -104,7 +104,10 @@ func (r *Reader) read(loads []*load) error {
 	if err := r.Source.Read(wants, whole); err != nil {
 		return err
 	}
-	return r.spreadValues(loads, values)
+	if err := r.spreadValues(loads, values); err != nil {
+		return err
+	}
+	return r.readGraphs(loads, d)
 }
 
 // A demand says what the ranks together ask of each stored array. Each slice has

@@ -37,20 +37,27 @@ func (v Var) From(oldRank int) Var {
 	return v
 }
 
-// addValue makes the encoded value of v the contribution.
-func (c *contribution) addValue(v *Var) error {
-	e, err := v.codec.Encode()
-	if err == nil {
-		err = e.Type.Validate()
+// addValue makes the encoded value of v the contribution. It returns any others that belong to it.
+func (c *contribution) addValue(v *Var) ([]contribution, error) {
+	if v.root != nil {
+		return c.addGraph(v)
 	}
+	e, err := v.codec.Encode()
 	if err != nil {
+		return nil, err
+	}
+	return nil, c.addEncoded(e)
+}
+
+func (c *contribution) addEncoded(e value.Encoded) error {
+	if err := e.Type.Validate(); err != nil {
 		return err
 	}
 	if len(e.Data) > maxValue {
 		return fmt.Errorf("%d bytes exceed the limit of 1 GiB; save it as Rows", len(e.Data))
 	}
 	c.Form, c.Type, c.size = string(e.Form), e.Type, e.Type.Size
-	if v.kind == layout.KindValue {
+	if c.Kind == layout.KindValue {
 		c.Digest = format.Checksum(e.Data)
 	}
 	return c.addList(Host(e.Data))
@@ -61,6 +68,8 @@ func (v *Var) checkLocal(stored *storedVar) error {
 	switch _, recorded := stored.companions[layout.PartEnds]; {
 	case !recorded:
 		return errs.Corrupt("the ranks' parts are not recorded")
+	case v.root != nil && stored.Form != format.GraphForm:
+		return errors.New("it was saved as a Local, and not as a Graph")
 	case v.from != nil && (*v.from < 0 || *v.from >= stored.savers):
 		return fmt.Errorf("there is no rank %d among the %d that saved it", *v.from, stored.savers)
 	case v.from == nil && stored.savers != stored.readers:

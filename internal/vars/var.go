@@ -42,6 +42,7 @@ type Var struct {
 	rows    List
 	blocks  BlockSet
 	codec   Codec // of a Value or Local
+	root    any   // of a Local that is a Graph
 
 	appended *appended // of an Array that stands for a file
 
@@ -101,6 +102,9 @@ func (v Var) Tolerance(tol quantize.Tolerance) Var {
 	return v
 }
 
+// encoded reports whether v is stored as the bytes of a value, and not as elements.
+func (v *Var) encoded() bool { return v.kind == layout.KindValue || v.kind == layout.KindLocal }
+
 // check returns an error if v was not built, or has a modifier that its kind lacks.
 func (v *Var) check() error {
 	switch {
@@ -120,7 +124,7 @@ func (v *Var) check() error {
 		return errors.New("only Rows can Follow other rows")
 	case v.kind != layout.KindRows && v.owner != nil:
 		return errors.New("only Rows can have an owner")
-	case v.single && (v.kind == layout.KindValue || v.kind == layout.KindLocal):
+	case v.single && v.encoded():
 		return errors.New("a Value or Local is stored exactly, and cannot be Float32")
 	case v.tolerance != nil && v.err == nil:
 		return v.checkTolerance()
@@ -130,7 +134,7 @@ func (v *Var) check() error {
 
 func (v *Var) checkTolerance() error {
 	switch {
-	case v.codec != nil || v.appended != nil:
+	case v.encoded() || v.appended != nil:
 		return errors.New("only an Array, Rows, Keyed or Blocks can have a tolerance")
 	case v.single:
 		return errors.New("a variable with a tolerance cannot also be Float32, which would not keep the bound")

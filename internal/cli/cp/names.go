@@ -30,6 +30,9 @@ func (p *Plan) resolve(changes Changes) error {
 		case holdsFiles(rest[1:]):
 			return refuse("the name %q is reserved for SaveFiles", rest[1:])
 		}
+		for _, other := range p.slicesOf(v) {
+			other.name = rest[1:] + other.Name[len(v.Name):]
+		}
 		v.name = rest[1:]
 	}
 	for _, text := range changes.Set {
@@ -65,6 +68,9 @@ func (p *Plan) drop(list string) error {
 			return refuse("cannot drop %q: %s holds no such variable; ckpt show lists them", name, p.src.Dir)
 		}
 		v.dropped = true
+		for _, other := range p.slicesOf(v) {
+			other.dropped = true
+		}
 		if holdsFiles(name) { // the program's files are nothing without their list
 			for _, other := range p.variables {
 				other.dropped = other.dropped || holdsFiles(other.Name)
@@ -72,6 +78,19 @@ func (p *Plan) drop(list string) error {
 		}
 	}
 	return nil
+}
+
+// slicesOf returns the variables that hold the large slices of v, if that is a graph.
+func (p *Plan) slicesOf(v *variable) (others []*variable) {
+	if v.Form != format.GraphForm {
+		return nil
+	}
+	for _, other := range p.variables {
+		if format.HoldsSlicesOf(other.Array, v.Array) {
+			others = append(others, other)
+		}
+	}
+	return others
 }
 
 func holdsFiles(name string) bool { return name == format.FilesData || name == format.FilesListing }

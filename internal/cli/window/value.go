@@ -23,6 +23,8 @@ func TypeName(a *layout.Array) string {
 	switch {
 	case a.Form == string(value.Text):
 		return "string"
+	case a.Form == string(value.Graph):
+		return "Go graph"
 	case Opaque(a):
 		return "Go value"
 	}
@@ -31,6 +33,9 @@ func TypeName(a *layout.Array) string {
 
 // Text takes the whole of the item that Next has just reached in a Value or Local.
 func (l *List) Text() (string, error) {
+	if l.array.Form == string(value.Graph) {
+		return graphText(l.left), nil
+	}
 	if l.left*l.array.Type.Size > maxText {
 		return "", fmt.Errorf("variable %q is %w", l.array.Name, ErrLong)
 	}
@@ -43,9 +48,15 @@ func (l *List) Text() (string, error) {
 
 // Text returns one whole value of a Value or Local as a line for people.
 func (a *Array) Text(data []byte) (string, error) {
+	if a.Form == string(value.Graph) {
+		return graphText(len(data)), nil
+	}
 	text, err := formatValue(value.Encoded{Form: value.Form(a.Form), Type: a.Type, Data: data})
 	if err != nil {
 		return "", a.Damaged("%v", err)
 	}
 	return text, nil
 }
+
+// graphText stands for a graph, which only its program can read.
+func graphText(bytes int) string { return fmt.Sprintf("(%d bytes)", bytes) }

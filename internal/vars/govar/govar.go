@@ -130,6 +130,14 @@ func Local(name string, pointer any) vars.Var {
 	return vars.Local(name, goValue{pointer})
 }
 
+// Graph is [vars.Graph] for a root of type *T.
+func Graph(name string, root any) vars.Var {
+	if reflect.ValueOf(root).IsNil() {
+		return vars.Invalid(name, layout.KindLocal, errNilPointer)
+	}
+	return vars.Graph(name, root)
+}
+
 // A goValue is a *T as a [vars.Codec].
 type goValue struct{ pointer any }
 

@@ -63,6 +63,8 @@ func (f *field) variable(prefix string) (v vars.Var) {
 		v = Blocks(name, f.value.Interface())
 	case layout.KindLocal:
 		v = Local(name, f.value.Addr().Interface())
+	case kindGraph:
+		v = Graph(name, f.value.Addr().Interface())
 	default:
 		v = Value(name, f.value.Addr().Interface())
 	}
@@ -101,6 +103,9 @@ var modifiers = map[string]func(vars.Var) vars.Var{
 // kindStruct is the kind of a field whose own fields are variables.
 const kindStruct layout.Kind = "struct"
 
+// kindGraph is the kind of a field that is the root of a graph.
+const kindGraph layout.Kind = "graph"
+
 // A field is a struct field that is saved, with the values of the fields that
 // its tag refers to.
 type field struct {
@@ -127,6 +132,7 @@ var references = map[layout.Kind]struct{ required, allowed []string }{
 	layout.KindLocal:  {},
 	layout.KindBlocks: {},
 	kindStruct:        {},
+	kindGraph:         {},
 	layout.KindArray:  {required: []string{"shape", "box"}, allowed: []string{"halo", "low", "high", "origin", "spacing"}},
 	layout.KindRows:   {allowed: []string{"owner", "follow"}},
 	layout.KindKeyed:  {required: []string{"ids"}},
@@ -183,7 +189,7 @@ func (f *field) apply(options string, s reflect.Value, members []elem.Member) er
 		case modifiers[key] != nil:
 			f.modifiers = append(f.modifiers, key)
 		case key != "":
-			return fmt.Errorf("unknown option %q: the kinds are value, local, array, rows, keyed, blocks and struct, "+
+			return fmt.Errorf("unknown option %q: the kinds are value, local, graph, array, rows, keyed, blocks and struct, "+
 				"and the modifiers optional, partial, sparse, float32, tolerance= and relative_tolerance=", option)
 		}
 	}

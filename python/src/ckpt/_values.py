@@ -19,6 +19,8 @@ def decode(form: str, stored: NDArray[Any]) -> Any:
         return text_of(stored.tobytes())
     if form == "tagged":
         return _from_tree(ask(library().ckpt_reader_tree, stored.ctypes.data, stored.nbytes))
+    if form == "graph":  # Only its program can read it.
+        return stored.tobytes()
     raise CorruptError(f"checkpoint is damaged: a value of the form {form!r} has {len(stored)} elements")
 
 
