@@ -281,7 +281,8 @@ func (g *graphDecoder) build(first box) error {
 
 // A view is a parsed reference to some of an object's values.
 type view struct {
-	object   int
+	number int
+	object
 	len, cap int
 	path     format.Reader // as appendPath writes it
 }
@@ -296,7 +297,8 @@ func (g *graphDecoder) view(p *plan, at unsafe.Pointer, n Node) error {
 	} else {
 		replaced = *(*sliceHeader)(at)
 	}
-	v, err := g.parseView(n)
+	var v view
+	err := g.parseView(&v, &n)
 	if err != nil {
 		return err
 	}
@@ -305,12 +307,12 @@ func (g *graphDecoder) view(p *plan, at unsafe.Pointer, n Node) error {
 	}
 	want.count = v.cap
 	target := unsafe.Pointer(&struct{}{})
-	if n.Tag == TagView && g.mayPostpone && g.starts[v.object] == nil && !g.isWhole(v) {
+	if n.Tag == TagView && g.mayPostpone && g.starts[v.number] == nil && !v.whole() {
 		g.postponed = append(g.postponed, postponement{p, at, n.Data})
 		return nil
 	}
 	if n.Tag != TagEmpty {
-		if target, err = g.follow(v, want, replaced); err != nil {
+		if target, err = g.follow(&v, want, replaced); err != nil {
 			return err
 		}
 	}
@@ -322,39 +324,40 @@ func (g *graphDecoder) view(p *plan, at unsafe.Pointer, n Node) error {
 	return nil
 }
 
-func (g *graphDecoder) parseView(n Node) (v view, _ error) {
+func (g *graphDecoder) parseView(v *view, n *Node) (err error) {
 	if n.Tag == TagReference {
-		o, err := g.object(n.index)
-		return view{object: n.index, len: o.count, cap: o.count}, err
+		v.number = n.index
+		v.object, err = g.object(v.number)
+		v.len, v.cap = v.count, v.count
+		return err
 	}
-	r := format.NewReader(n.Data)
+	v.path = *format.NewReader(n.Data)
+	r := &v.path
 	if n.Tag == TagView {
-		v.object = r.Int()
+		v.number = r.Int()
+		v.object, err = g.object(v.number)
 	}
 	v.len, v.cap = r.Int(), r.Int()
-	v.path = *r
-	if r.Err() != nil || v.len > v.cap || v.object >= len(g.starts) || n.Tag == TagView && (v.cap == 0 || !r.More()) {
-		return v, malformed("a reference is out of range")
+	if r.Err() != nil || v.len > v.cap || n.Tag == TagView && (v.cap == 0 || !r.More()) {
+		return malformed("a reference is out of range")
 	}
-	return v, nil
+	return err
 }
 
-// isWhole reports whether a view covers all of its object, as a slice with spare capacity does.
-func (g *graphDecoder) isWhole(v view) bool {
-	o, err := g.object(v.object)
-	return err == nil && v.cap == o.count && v.path.Int() == 0 && !v.path.More()
+// whole reports whether a view covers all of its object, as a slice with spare capacity does.
+func (v *view) whole() bool {
+	path := v.path
+	return v.cap == v.count && path.Int() == 0 && !path.More()
 }
 
 // follow returns the address of the values that a view leads to, which must be those that are wanted.
-func (g *graphDecoder) follow(v view, want shape, replaced sliceHeader) (unsafe.Pointer, error) {
-	o, err := g.object(v.object)
-	if err == nil && g.starts[v.object] == nil {
-		err = g.make(v, o, want, replaced)
+func (g *graphDecoder) follow(v *view, want shape, replaced sliceHeader) (unsafe.Pointer, error) {
+	if g.starts[v.number] == nil {
+		if err := g.make(v, want, replaced); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	in, at := shape{g.byID[g.kinds[v.object]], o.count}, g.starts[v.object]
+	in, at := shape{g.byID[g.kinds[v.number]], v.count}, g.starts[v.number]
 	for first := true; v.path.More(); first = false {
 		step := v.path.Int()
 		index, toField := step/2, step%2 == 1
@@ -386,7 +389,8 @@ func (g *graphDecoder) follow(v view, want shape, replaced sliceHeader) (unsafe.
 }
 
 // make gives an object its memory, and queues it.
-func (g *graphDecoder) make(v view, o object, want shape, replaced sliceHeader) (err error) {
+func (g *graphDecoder) make(v *view, want shape, replaced sliceHeader) (err error) {
+	o := &v.object
 	whole := shape{want.plan, o.count}
 	inner := v.path
 	if inner.More() && inner.Int() != 0 || inner.More() {
@@ -407,7 +411,7 @@ func (g *graphDecoder) make(v view, o object, want shape, replaced sliceHeader) 
 			return malformed("a slice lies outside its list")
 		}
 	}
-	g.starts[v.object], g.kinds[v.object] = g.memory.place(whole, replaced, o.tag == TagBulk), whole.id
-	g.queue = append(g.queue, uint32(v.object))
+	g.starts[v.number], g.kinds[v.number] = g.memory.place(whole, replaced, o.tag == TagBulk), whole.id
+	g.queue = append(g.queue, uint32(v.number))
 	return nil
 }

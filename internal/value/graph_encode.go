@@ -42,7 +42,7 @@ func EncodeGraph(ptr any) (Encoded, []*List, error) {
 		return Encoded{}, nil, err
 	}
 	lists := types.lists()
-	g := &graphEncoder{survey: surveyOf(types, elem.Address(root)), apart: map[int]shape{}}
+	g := &graphEncoder{survey: surveyOf(types, elem.Address(root))}
 	g.graph, g.atlas = g, g.survey.atlas()
 	if err := g.start(root); err != nil {
 		return Encoded{}, nil, err
@@ -58,8 +58,8 @@ type graphEncoder struct {
 	encoder
 	*survey
 	atlas
-	numbered []unsafe.Pointer
-	apart    map[int]shape // of the objects without a site: the root, the boxes, and the maps with a count of 0
+	numbered []unsafe.Pointer // the start of each object
+	shaped   []uint32         // and its shape; that of a map has a count of 0
 
 	types   table[*layout.Type]
 	texts   table[string]
@@ -100,33 +100,28 @@ func (t *table[T]) indexOf(entry T, note *int) int {
 func (g *graphEncoder) start(root reflect.Value) error {
 	at, whole := elem.Address(root), shape{g.root, 1}
 	if s := g.find(at); s != nil && whole.size > 0 {
-		if outer := g.shapes[s.shape]; outer.count > 1 || !alike(outer.plan, g.root) {
+		if outer := g.shapes.entries[s.shape]; outer.count > 1 || !alike(outer.plan, g.root) {
 			return fmt.Errorf("the root is part of a larger value that it reaches (%d of %v); make that the root", outer.count, outer.goType)
 		}
-		s.number, s.shape, g.shapes = 1, uint32(len(g.shapes)), append(g.shapes, whole)
+		s.number, s.shape = 1, g.intern(whole)
 	}
 	count, room := len(g.sites)+len(g.closed)+1, g.estimate
 	for _, s := range g.sites {
-		if sh := g.shapes[s.shape]; !sh.bulk() {
+		if sh := g.shapes.entries[s.shape]; !sh.bulk() {
 			room += sh.count * sh.estimate
 		}
 	}
 	if count > math.MaxInt32 {
 		return errTooLarge
 	}
-	g.numbered, g.apart[0] = append(make([]unsafe.Pointer, 0, count), at), whole
+	g.numbered, g.shaped = append(make([]unsafe.Pointer, 0, count), at), append(make([]uint32, 0, count), g.intern(whole))
 	g.out = make([]byte, 0, min(room+3*count+4<<10, math.MaxInt32))
 	return nil
 }
 
 func (s shape) bulk() bool { return s.list != nil && s.bytes() >= minBulk }
 
-func (g *graphEncoder) shapeOf(number int) shape {
-	if sh, ok := g.apart[number]; ok {
-		return sh
-	}
-	return g.shapes[g.find(g.numbered[number]).shape]
-}
+func (g *graphEncoder) shapeOf(number int) shape { return g.shapes.entries[g.shaped[number]] }
 
 // objects appends all objects, and then the tables.
 func (g *graphEncoder) objects() error {
@@ -135,6 +130,9 @@ func (g *graphEncoder) objects() error {
 		number, inTurn := next, next < len(g.numbered)
 		if inTurn {
 			next++
+			if next%batch == 0 {
+				prefetch(g.numbered[next:min(next+batch, len(g.numbered))])
+			}
 		} else {
 			number, late = late[0], late[1:]
 		}
@@ -247,9 +245,9 @@ func (g *graphEncoder) trace(number int, err error) error {
 }
 
 // meet returns the number of an object, given the place for it plus one.
-func (g *graphEncoder) meet(note *uint32, start unsafe.Pointer) (number int, err error) {
+func (g *graphEncoder) meet(note *uint32, start unsafe.Pointer, shape uint32) (number int, err error) {
 	if *note == 0 {
-		g.numbered = append(g.numbered, start)
+		g.numbered, g.shaped = append(g.numbered, start), append(g.shaped, shape)
 		*note = uint32(len(g.numbered))
 	}
 	number = int(*note - 1)
@@ -283,11 +281,8 @@ func (g *graphEncoder) reference(p *plan, v reflect.Value) error {
 
 func (g *graphEncoder) closedObject(r reference, sh shape) error {
 	note := g.closed[r]
-	first := note == 0
-	number, err := g.meet(&note, r.address)
-	if first {
-		g.closed[r], g.apart[number] = note, sh
-	}
+	number, err := g.meet(&note, r.address, g.intern(sh))
+	g.closed[r] = note
 	g.begin(TagReference, number)
 	return err
 }
@@ -302,8 +297,8 @@ func (g *graphEncoder) view(want shape, length int, at unsafe.Pointer) error {
 	if s == nil {
 		return errors.New("the graph has changed while it was saved")
 	}
-	whole, offset := g.shapes[s.shape], uintptr(at)-s.start
-	number, err := g.meet(&s.number, unsafe.Add(at, -int(offset)))
+	whole, offset := g.shapes.entries[s.shape], uintptr(at)-s.start
+	number, err := g.meet(&s.number, unsafe.Add(at, -int(offset)), s.shape)
 	if err != nil {
 		return err
 	}

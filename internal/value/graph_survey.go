@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math/bits"
 	"reflect"
-	"slices"
 	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
@@ -19,7 +18,7 @@ type survey struct {
 	*graphTypes
 	pending []stretch
 	// Short stretches are bits, so that a small node costs far less than its own size.
-	short map[cluster]uint64
+	short map[cluster]*bitmap
 	// Slices of one array mostly end together, so a long one is known by its end, and has the lowest start so far.
 	long map[tail]uintptr
 	// Maps and boxes have an identity, but nothing can point into them. The encoder gives them their numbers.
@@ -36,7 +35,12 @@ type stretch struct {
 
 const maxShort = 64
 
-// A cluster is 64 successive addresses at which stretches of one kind can start.
+const clusterSize = 1024
+
+// A bitmap has a bit for each address of a cluster.
+type bitmap [clusterSize / 64]uint64
+
+// A cluster is some successive addresses at which stretches of one kind can start.
 type cluster struct {
 	first       uintptr
 	plan, count uint32
@@ -53,23 +57,52 @@ type sliceHeader struct {
 }
 
 func surveyOf(types *graphTypes, root unsafe.Pointer) *survey {
-	s := &survey{graphTypes: types, short: map[cluster]uint64{}, long: map[tail]uintptr{}, closed: map[reference]uint32{}}
+	s := &survey{graphTypes: types, short: map[cluster]*bitmap{}, long: map[tail]uintptr{}, closed: map[reference]uint32{}}
 	s.add(types.root, root, 1)
+	var starts [batch]unsafe.Pointer
+	var next [batch]stretch
 	for len(s.pending) > 0 {
-		top := &s.pending[len(s.pending)-1]
-		next := *top
-		if top.count > 1 { // One item at a time, or the stack would hold the targets of all.
-			top.start, top.count = unsafe.Add(top.start, top.plan.size), top.count-1
-		} else {
-			s.pending = s.pending[:len(s.pending)-1]
+		n := 0
+		for ; n < batch && len(s.pending) > 0; n++ {
+			next[n] = s.pop()
+			starts[n] = next[n].start
 		}
-		if next.count == 0 {
-			s.scanMap(next.plan, mapAt(next.plan, next.start))
-		} else {
-			s.scan(next.plan, next.start)
+		prefetch(starts[:n])
+		for _, x := range next[:n] {
+			if x.count == 0 {
+				s.scanMap(x.plan, mapAt(x.plan, x.start))
+			} else {
+				s.scan(x.plan, x.start)
+			}
 		}
 	}
 	return s
+}
+
+// pop takes one item of a stretch at a time, or the stack would hold the targets of all.
+func (s *survey) pop() stretch {
+	top := &s.pending[len(s.pending)-1]
+	next := *top
+	if top.count > 1 {
+		top.start, top.count = unsafe.Add(top.start, top.plan.size), top.count-1
+	} else {
+		s.pending = s.pending[:len(s.pending)-1]
+	}
+	return next
+}
+
+const batch = 32
+
+// prefetch reads a byte at each address. The processor waits for them all together, where a walk
+// through the graph would wait for one after the other. A skipped field may change meanwhile.
+//
+//go:noinline
+//go:norace
+func prefetch(addresses []unsafe.Pointer) (sum byte) {
+	for _, at := range addresses {
+		sum += *(*byte)(at)
+	}
+	return sum
 }
 
 func mapAt(p *plan, m unsafe.Pointer) reflect.Value { return valueAt(p, unsafe.Pointer(&m)) }
@@ -90,12 +123,16 @@ func (s *survey) add(p *plan, start unsafe.Pointer, count int) {
 		return
 	case count <= maxShort:
 		shift := p.alignShift()
-		c, bit := cluster{at &^ (64<<shift - 1), p.id, uint32(count)}, uint64(1)<<(at>>shift%64)
+		c, i := cluster{at &^ (clusterSize<<shift - 1), p.id, uint32(count)}, at>>shift%clusterSize
 		seen := s.short[c]
-		if seen&bit != 0 {
+		if seen == nil {
+			seen = new(bitmap)
+			s.short[c] = seen
+		}
+		if seen[i/64]&(1<<(i%64)) != 0 {
 			return
 		}
-		s.short[c] = seen | bit
+		seen[i/64] |= 1 << (i % 64)
 	default:
 		t := tail{at + uintptr(count)*p.size, p}
 		lowest := cmp.Or(s.long[t], t.end)
@@ -105,7 +142,7 @@ func (s *survey) add(p *plan, start unsafe.Pointer, count int) {
 		s.long[t], count = at, int((lowest-at)/p.size)
 	}
 	if p.refers {
-		s.pending = append(s.pending, stretch{p, start, max(count, 1)})
+		s.pending = append(s.pending, stretch{p, start, count})
 	}
 }
 
@@ -189,108 +226,4 @@ func (s *survey) scanMap(p *plan, m reflect.Value) {
 		s.scan(p.key, elem.Address(key))
 		s.scan(p.elem, elem.Address(value))
 	}
-}
-
-// A shape is some values of one type.
-type shape struct {
-	*plan
-	count int
-}
-
-func (s shape) bytes() uintptr { return uintptr(s.count) * s.size }
-
-// A site is the memory of an object.
-type site struct {
-	start  uintptr
-	shape  uint32
-	number uint32 // of the object, plus one, once the encoder has met it
-}
-
-// An atlas is the objects of a graph, by address.
-type atlas struct {
-	sites  []site
-	shapes []shape
-}
-
-// atlas joins the stretches that overlap. One that lies within another, or overlaps it as another
-// type, leaves no trace: the encoder finds out whether a reference fits its object.
-func (s *survey) atlas() (a atlas) {
-	total := len(s.long)
-	for _, seen := range s.short {
-		total += bits.OnesCount64(seen)
-	}
-	a.sites = make([]site, 0, total)
-	indexes := map[shape]uint32{}
-	intern := func(sh shape) uint32 {
-		i, ok := indexes[sh]
-		if !ok {
-			i, a.shapes = uint32(len(a.shapes)), append(a.shapes, sh)
-			indexes[sh] = i
-		}
-		return i
-	}
-	// In the order of the clusters, the sites are nearly sorted.
-	clusters := make([]cluster, 0, len(s.short))
-	for c := range s.short {
-		clusters = append(clusters, c)
-	}
-	slices.SortFunc(clusters, func(a, b cluster) int { return cmp.Compare(a.first, b.first) })
-	for _, c := range clusters {
-		p := s.byID[c.plan]
-		sh, shift := intern(shape{p, int(c.count)}), p.alignShift()
-		for seen := s.short[c]; seen != 0; seen &= seen - 1 {
-			a.sites = append(a.sites, site{start: c.first + uintptr(bits.TrailingZeros64(seen))<<shift, shape: sh})
-		}
-	}
-	for t, start := range s.long {
-		a.sites = append(a.sites, site{start: start, shape: intern(shape{t.plan, int((t.end - start) / t.plan.size)})})
-	}
-	s.short, s.long = nil, nil
-	slices.SortFunc(a.sites, func(x, y site) int {
-		if x.start != y.start {
-			return cmp.Compare(x.start, y.start)
-		}
-		return outerFirst(a.shapes[x.shape], a.shapes[y.shape])
-	})
-	joined := a.sites[:0]
-	for _, next := range a.sites {
-		if len(joined) > 0 {
-			last := &joined[len(joined)-1]
-			outer, inner, offset := a.shapes[last.shape], a.shapes[next.shape], next.start-last.start
-			if offset < outer.bytes() {
-				if offset+inner.bytes() > outer.bytes() && offset%outer.size == 0 && alike(outer.plan, inner.plan) {
-					last.shape = intern(shape{outer.plan, int(offset/outer.size) + inner.count})
-				}
-				continue
-			}
-		}
-		joined = append(joined, next)
-	}
-	a.sites = joined
-	return a
-}
-
-// outerFirst orders shapes that start at one address, so that each can enclose the later ones.
-func outerFirst(a, b shape) int {
-	if order := cmp.Or(cmp.Compare(b.bytes(), a.bytes()), cmp.Compare(b.depth, a.depth)); order != 0 {
-		return order
-	}
-	return cmp.Compare(typeName(a.goType), typeName(b.goType))
-}
-
-// find returns the site that holds an address, or nil.
-func (a *atlas) find(at unsafe.Pointer) *site {
-	sites := a.sites
-	for len(sites) > 1 {
-		half := len(sites) / 2
-		if sites[half].start <= uintptr(at) {
-			sites = sites[half:]
-		} else {
-			sites = sites[:half]
-		}
-	}
-	if len(sites) == 0 || uintptr(at)-sites[0].start >= a.shapes[sites[0].shape].bytes() {
-		return nil
-	}
-	return &sites[0]
 }

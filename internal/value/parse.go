@@ -83,12 +83,16 @@ func (n Node) Children() Cursor { return Cursor{parser{*format.NewReader(n.Data)
 
 // Next returns the next child, which must exist.
 func (c *Cursor) Next() (n Node) {
-	if c.head(&n) {
+	c.next(&n)
+	return n
+}
+
+func (c *Cursor) next(n *Node) {
+	if c.head(n) {
 		e := c.containers[c.container]
 		n.Data, n.outline, n.inner = c.Bytes(int(e.bytes)), c.outline, c.container+1
 		c.container = int(e.next)
 	}
-	return n
 }
 
 func (n Node) String() string {
@@ -158,7 +162,8 @@ func (n *Node) appendFields(values []Node) []Node {
 	children := n.Children()
 	for _, f := range n.Type.Fields {
 		if n.Tag == TagRecord {
-			values = append(values, children.Next())
+			values = append(values, Node{})
+			children.next(&values[len(values)-1])
 		} else {
 			values = append(values, plainNode(f.Type, n.Data[f.Offset:]))
 		}
