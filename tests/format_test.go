@@ -40,11 +40,12 @@ var fixtureOptions = map[string]ckpt.Options{
 	"local-rs2":   {LocalDir: ownDisk, Redundancy: "rs:2", FlushEvery: ckpt.Never},
 }
 
-// fixtureNames lists the fixtures of each format version. Versions 2 and 3 each add only a codec.
+// fixtureNames lists the fixtures of each format version. Versions 2 and 3 each add only a codec, and 4 a graph.
 var fixtureNames = map[int][]string{
 	1: {"node", "shared-zstd", "hdf5", "hdf5-zstd", "incremental", "local-xor", "local-rs2"},
 	2: {"node-zstd"},
 	3: {"node-zstd"},
+	4: {"node-zstd"},
 }
 
 // A fixtureState has one variable of every kind.
@@ -125,7 +126,7 @@ var fixtureJob = mpitest.Define("write fixtures", func(r *mpitest.Rank, root str
 			r.Check(s.SaveFiles(step, func(f *ckpt.Files) error {
 				path, err := f.Path(fmt.Sprint("own/", rank))
 				return errors.Join(err, os.WriteFile(path, []byte(fmt.Sprint("of rank ", rank)), 0o600))
-			}, append(state.vars(rank, 1), ckpt.Local("rng", &state.RNG), wave, rough)...))
+			}, append(state.vars(rank, 1), ckpt.Local("rng", &state.RNG), wave, rough, ckpt.Graph("web", webOf(rank, step, 600)))...))
 		}
 		if opts.LocalDir == "" {
 			r.Check(s.Close())
@@ -191,6 +192,10 @@ func checkFixture(t *testing.T, s *ckpt.Store, version int) {
 	if version >= 3 {
 		vars = append(vars, rough)
 	}
+	gotWeb := new(web)
+	if version >= 4 {
+		vars = append(vars, ckpt.Graph("web", gotWeb).From(1))
+	}
 	var own []byte
 	step, err := s.RestoreFunc(func(c *ckpt.Checkpoint) error {
 		if c.Ranks() != fixtureRanks || c.Version() != 3 || c.Attrs()["mesh"] != "coarse" {
@@ -207,6 +212,9 @@ func checkFixture(t *testing.T, s *ckpt.Store, version int) {
 	must(t, err)
 	if step != 7 || string(own) != "of rank 1" || !reflect.DeepEqual(got, want) {
 		t.Errorf("step %d has the file %q and the state\n%+v, want\n%+v", step, own, got, want)
+	}
+	if version >= 4 {
+		must(t, gotWeb.check(1, 7, 600))
 	}
 	if !slices.Equal(gotWave, wantWave) {
 		t.Errorf("the wave is %v, want %v", gotWave, wantWave)

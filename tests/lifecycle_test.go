@@ -18,7 +18,7 @@ import (
 
 // The tests in this file run in the test's own process, which has not started MPI.
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -32,7 +32,7 @@ func wantError(t *testing.T, err, target error, parts ...string) {
 	}
 }
 
-func openAlone(t *testing.T, dir string, opts ckpt.Options) *ckpt.Store {
+func openAlone(t testing.TB, dir string, opts ckpt.Options) *ckpt.Store {
 	t.Helper()
 	if opts.Logger == nil {
 		opts.Logger = new(testkit.Log).Logger()

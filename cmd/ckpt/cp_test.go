@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"log/slog"
 	"math"
 	"math/rand/v2"
@@ -84,6 +85,26 @@ func TestCopyFixturesIntoEveryLayout(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestCommandsTakeAGraphWithItsSlices(t *testing.T) {
+	type mesh struct{ X []float64 }
+	x := fill(1000, func(i int) float64 { return float64(i) })
+	source := save(t, ckpt.Graph("a", &mesh{x}), ckpt.Graph("b", &mesh{x}))
+	call(t, 0, line("show", source), "Go graph", "a[]float64")
+	store := copyOf(t, source, "--drop", "a", "--rename", "b=c")
+	s, err := ckpt.Open(store, ckpt.Options{ReadOnly: true})
+	check(t, err)
+	var got mesh
+	_, err = s.Restore(ckpt.Graph("c", &got))
+	check(t, errors.Join(err, s.Close()))
+	if arrays := newestManifest(t, store).Arrays; len(arrays) != 4 || !slices.Equal(got.X, x) {
+		t.Errorf("the copy has the arrays %v, or other values", arrays)
+	}
+	x[7] += 0.25
+	changed := save(t, ckpt.Graph("a", &mesh{x}), ckpt.Graph("b", &mesh{x}))
+	call(t, 1, line("diff", source, changed), "a[]float64")
+	call(t, 0, line("diff", "--atol", "0.5", source, changed))
 }
 
 // The array is larger than a slab, and its bricks cut across the rows of an HDF5 file.

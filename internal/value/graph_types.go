@@ -76,6 +76,9 @@ func (g *graphTypes) learn(t reflect.Type, seen map[reflect.Type]bool) {
 	if taken {
 		g.known[name] = nil
 	}
+	if isHandle(t) {
+		return
+	}
 	switch t.Kind() {
 	case reflect.Struct:
 		for f := range t.Fields() {

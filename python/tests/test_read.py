@@ -55,6 +55,11 @@ class Fixtures(Case):
         wave[x + y % 32 > 44] = -1e34
         self.assert_same(ckpt.read(FIXTURES / "v2/node-zstd")["wave"][...], wave)
 
+    def test_graph(self):
+        c = ckpt.read(FIXTURES / "v4/node-zstd")
+        self.assertIsInstance(c["web"][1], bytes)
+        self.assertEqual(c["web[]float64"][600:603].tolist(), [1.0, 1.0, 1.0])
+
     def test_checkpoint_on_the_nodes(self):
         with self.assertRaisesRegex(ckpt.Error, "ckscavenge"):
             ckpt.read(FIXTURES / "v1/local-xor")
