@@ -73,6 +73,8 @@ func (e *encoder) encode(p *plan, v reflect.Value) error {
 		e.out = appendSized(e.out, v.String())
 	case e.graph != nil && nilable(k):
 		return e.graph.reference(p, v)
+	case e.graph != nil && k == reflect.Struct:
+		return e.graph.write(p, elem.Address(v))
 	case (k == reflect.Slice || k == reflect.Array) && p.elem.plain != nil:
 		return e.items(p.elem, v)
 	default:
@@ -132,16 +134,10 @@ func (e *encoder) items(item *plan, v reflect.Value) error {
 }
 
 func (e *encoder) fields(p *plan, v reflect.Value) error {
-	if e.graph != nil {
-		e.begin(TagRecord, e.graph.records.indexOf(p, &p.recordIndex))
-	} else {
-		e.begin(TagStruct, len(p.fields))
-	}
+	e.begin(TagStruct, len(p.fields))
 	for i := range p.fields {
 		f := &p.fields[i]
-		if e.graph == nil {
-			e.out = appendSized(e.out, f.Name)
-		}
+		e.out = appendSized(e.out, f.Name)
 		if err := e.encode(f.plan, f.In(v)); err != nil {
 			return elem.Under("."+f.Field.Name, err)
 		}

@@ -27,11 +27,12 @@ type site struct {
 type atlas struct {
 	sites  []site
 	shapes table[shape]
-	// Every so many sites have their start here too, which fits the processor's cache.
-	index []uintptr
+	pages  map[uintptr]span // the sites that start in each page of memory
 }
 
-const sitesPerIndex = 64
+type span struct{ first, count uint32 }
+
+const pageSize = 8 << 10
 
 func (a *atlas) intern(s shape) uint32 { return uint32(a.shapes.index(s)) }
 
@@ -81,8 +82,13 @@ func (s *survey) atlas() (a atlas) {
 		joined = append(joined, next)
 	}
 	a.sites = joined
-	for group := range slices.Chunk(a.sites, sitesPerIndex) {
-		a.index = append(a.index, group[0].start)
+	a.pages = map[uintptr]span{}
+	for first, end := 0, 0; first < len(a.sites); first = end {
+		page := a.sites[first].start / pageSize
+		for end < len(a.sites) && a.sites[end].start/pageSize == page {
+			end++
+		}
+		a.pages[page] = span{uint32(first), uint32(end - first)}
 	}
 	return a
 }
@@ -95,22 +101,23 @@ func outerFirst(a, b shape) int {
 	return cmp.Compare(typeName(a.goType), typeName(b.goType))
 }
 
+// guess returns the index of a site near an address. Objects of one size lie evenly spaced, so it is mostly the right one.
+func (a *atlas) guess(at uintptr) int {
+	if s, ok := a.pages[at/pageSize]; ok {
+		return int(s.first) + int(at%pageSize*uintptr(s.count)/pageSize)
+	}
+	i, _ := slices.BinarySearchFunc(a.sites, at, func(s site, at uintptr) int { return cmp.Compare(s.start, at) })
+	return max(i-1, 0)
+}
+
 // find returns the site that holds an address, or nil.
 func (a *atlas) find(address unsafe.Pointer) *site {
-	at := uintptr(address)
-	group, exact := slices.BinarySearch(a.index, at)
-	if !exact {
-		group--
-	}
-	if group < 0 {
+	if len(a.sites) == 0 || address == nil {
 		return nil
 	}
-	// Objects of one size lie evenly spaced, so a guess mostly touches only the site itself.
-	i := group * sitesPerIndex
-	if group+1 < len(a.index) {
-		i += int(uint64(at-a.index[group]) * sitesPerIndex / uint64(a.index[group+1]-a.index[group]))
-	}
-	for a.sites[i].start > at {
+	at := uintptr(address)
+	i := a.guess(at)
+	for i > 0 && a.sites[i].start > at {
 		i--
 	}
 	for a.sites[i].start < at && i+1 < len(a.sites) && a.sites[i+1].start <= at {

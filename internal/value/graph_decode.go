@@ -132,34 +132,8 @@ func (g *graphDecoder) run(root reflect.Value) (err error) {
 	return err
 }
 
-// within names the type in the error of a value that is not the root.
-func within(p *plan, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("in a %v: %w", p.goType, err)
-}
-
-func (g *graphDecoder) fillObject(number int) error {
-	p, at := g.byID[g.kinds[number]], g.starts[number]
-	o, n, err := g.tree(number)
-	switch {
-	case err != nil:
-		return err
-	case !o.list:
-		return within(p, g.decode(p, valueAt(p, at), n))
-	case n.Tag != TagBulk:
-		return within(p, g.fill(p, reflect.SliceAt(p.goType, at, o.count), n))
-	case p.plain == nil:
-		return fmt.Errorf("saved as a long list of plain values, which does not convert to []%v", p.goType)
-	}
-	convert, err := g.converter(p, g.lists[o.bulk].Type)
-	g.holes = append(g.holes, Hole{o.bulk, o.first, unsafe.Slice((*byte)(at), uintptr(o.count)*p.size), int(p.size), convert})
-	return within(p, err)
-}
-
 func (g *graphDecoder) fillEntries(m unfilledMap) error {
-	_, n, err := g.tree(m.number)
+	n, err := g.tree(m.number)
 	if err != nil {
 		return err
 	}
@@ -262,7 +236,7 @@ func (g *graphDecoder) build(first box) error {
 			continue
 		}
 		g.boxes[b.number], g.missing = reflect.Value{}, g.missing[:0]
-		_, n, err := g.tree(b.number)
+		n, err := g.tree(b.number)
 		if err != nil {
 			return err
 		}
@@ -289,7 +263,7 @@ type view struct {
 
 // view sets the pointer or slice that lies at an address.
 func (g *graphDecoder) view(p *plan, at unsafe.Pointer, n Node) error {
-	pointer, want := p.goType.Kind() == reflect.Pointer, shape{plan: p.elem}
+	pointer, want := p.kind == reflect.Pointer, shape{plan: p.elem}
 	replaced := sliceHeader{data: *(*unsafe.Pointer)(at)}
 	if pointer {
 		want.plan, want.count = p.target()

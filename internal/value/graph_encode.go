@@ -1,7 +1,6 @@
 package value
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -131,7 +130,7 @@ func (g *graphEncoder) objects() error {
 		if inTurn {
 			next++
 			if next%batch == 0 {
-				prefetch(g.numbered[next:min(next+batch, len(g.numbered))])
+				g.lookAhead(next, min(next+batch, len(g.numbered)))
 			}
 		} else {
 			number, late = late[0], late[1:]
@@ -153,6 +152,21 @@ func (g *graphEncoder) objects() error {
 		}
 	}
 	return g.tables()
+}
+
+// lookAhead prefetches some objects, and then the sites that they refer to.
+func (g *graphEncoder) lookAhead(first, end int) {
+	prefetch(g.numbered[first:end])
+	sites := make([]unsafe.Pointer, 0, batch*maxLinks)
+	for number := first; number < end; number++ {
+		sh := g.shapeOf(number)
+		for _, offset := range sh.links {
+			if at := *(*uintptr)(unsafe.Add(g.numbered[number], offset)); at != 0 && len(g.sites) > 0 {
+				sites = append(sites, unsafe.Pointer(&g.sites[g.guess(at)]))
+			}
+		}
+	}
+	prefetch(sites)
 }
 
 // sized appends what write appends, as bytes with a length.
@@ -182,7 +196,7 @@ func (g *graphEncoder) object(number int, sh shape) error {
 		if sh.count == 0 {
 			return g.mapEntries(sh.plan, mapAt(sh.plan, at))
 		}
-		return g.encode(sh.plan, valueAt(sh.plan, at))
+		return g.write(sh.plan, at)
 	}
 	g.out = format.AppendInt(g.out, kind+1)
 	if !bulk {
@@ -191,6 +205,32 @@ func (g *graphEncoder) object(number int, sh shape) error {
 	l := sh.list
 	g.numbers(TagBulk, g.texts.index(l.Name), l.length, sh.count)
 	l.Blocks, l.length = append(l.Blocks, unsafe.Slice((*byte)(at), sh.bytes())), l.length+sh.count
+	return nil
+}
+
+// write appends the value at an address. Most of a graph is records of numbers and pointers, which
+// it takes without reflection.
+func (g *graphEncoder) write(p *plan, at unsafe.Pointer) error {
+	switch {
+	case p.plain != nil:
+		g.begin(TagPlain, g.encoder.index(p))
+		g.out = appendRaw(g.out, p.plain, unsafe.Slice((*byte)(at), p.size))
+	case p.kind == reflect.Pointer && *(*unsafe.Pointer)(at) == nil:
+		g.begin(TagNil)
+	case p.kind == reflect.Pointer:
+		item, count := p.target()
+		return g.view(shape{item, count}, count, *(*unsafe.Pointer)(at))
+	case p.kind == reflect.Struct && p.marshaler == nil:
+		g.begin(TagRecord, g.records.indexOf(p, &p.recordIndex))
+		for i := range p.fields {
+			f := &p.fields[i]
+			if err := g.write(f.plan, unsafe.Add(at, f.Field.Offset)); err != nil {
+				return elem.Under("."+f.Field.Name, err)
+			}
+		}
+	default:
+		return g.encode(p, valueAt(p, at))
+	}
 	return nil
 }
 
@@ -261,8 +301,7 @@ func (g *graphEncoder) meet(note *uint32, start unsafe.Pointer, shape uint32) (n
 func (g *graphEncoder) reference(p *plan, v reflect.Value) error {
 	switch v.Kind() {
 	case reflect.Pointer:
-		item, count := p.target()
-		return g.view(shape{item, count}, count, v.UnsafePointer())
+		return g.write(p, elem.Address(v))
 	case reflect.Slice:
 		return g.view(shape{p.elem, v.Cap()}, v.Len(), v.UnsafePointer())
 	case reflect.Map:
@@ -338,81 +377,4 @@ func (g *graphEncoder) appendPath(path []int, in shape, offset uintptr, want sha
 		path, offset = append(path, 2*g.texts.index(f.Name)+1), offset-f.Field.Offset
 		p, item, in.count = f.plan, 0, 1
 	}
-}
-
-// mapEntries appends a map in an order that its keys alone decide. It sorts them first, because
-// encoding them gives numbers to objects.
-func (g *graphEncoder) mapEntries(p *plan, m reflect.Value) error {
-	n := m.Len()
-	keys, values := reflect.MakeSlice(reflect.SliceOf(p.key.goType), n, n), reflect.MakeSlice(reflect.SliceOf(p.elem.goType), n, n)
-	entries, order := make([]entry, 0, n), make([]byte, 0, n*p.key.estimate)
-	for it := m.MapRange(); it.Next(); {
-		i, start := len(entries), len(order)
-		keys.Index(i).SetIterKey(it)
-		values.Index(i).SetIterValue(it)
-		order = g.appendOrder(order, p.key, keys.Index(i))
-		entries = append(entries, entry{key: uint32(start), end: uint32(len(order)), value: uint32(i)})
-	}
-	if uint64(len(order)) > maxTagged {
-		return errTooLarge
-	}
-	sortEntries(entries, order)
-	g.begin(TagMap, n)
-	for i, x := range entries {
-		key := keys.Index(int(x.value))
-		if i > 0 && bytes.Equal(order[x.key:x.end], order[entries[i-1].key:entries[i-1].end]) && key.Equal(key) { // NaNs stay distinct.
-			return fmt.Errorf("two keys of a %v have the same stored form", p.goType)
-		}
-		if err := g.encode(p.key, key); err != nil {
-			return elem.Under("[key]", err)
-		}
-		if err := g.encode(p.elem, values.Index(int(x.value))); err != nil {
-			return elem.Under(keyStep(key), err)
-		}
-	}
-	return nil
-}
-
-func keyStep(key reflect.Value) string {
-	if key.Kind() == reflect.String || key.CanInt() || key.CanUint() {
-		return fmt.Sprintf("[%#v]", key)
-	}
-	return "[]"
-}
-
-// appendOrder appends bytes by which a key can be sorted. Its errors show when it is encoded.
-func (g *graphEncoder) appendOrder(out []byte, p *plan, v reflect.Value) []byte {
-	switch k := v.Kind(); {
-	case p.marshaler != nil:
-		data, _ := p.marshaler.marshal(v.Addr().Interface())
-		return appendSized(out, data)
-	case p.plain != nil:
-		return appendRaw(out, p.plain, elem.Memory(v))
-	case k == reflect.String:
-		return appendSized(out, v.String())
-	case k == reflect.Pointer:
-		s := g.find(v.UnsafePointer())
-		switch {
-		case s == nil || p.elem.size == 0:
-			return append(out, byte(min(v.Pointer(), 1)), 0)
-		case s.number == 0: // Nothing else leads to it, so any order will have to do.
-			return binary.AppendUvarint(append(out, 2), uint64(v.Pointer()))
-		}
-		return format.AppendInt(format.AppendInt(out, int(s.number)+2), int(v.Pointer()-s.start))
-	case k == reflect.Interface && !v.IsNil():
-		if held, err := g.dynamic(v.Elem().Type()); err == nil {
-			copied := reflect.New(held.goType).Elem()
-			copied.Set(v.Elem())
-			return g.appendOrder(appendSized(out, held.name), held, copied)
-		}
-	case k == reflect.Array:
-		for i := range v.Len() {
-			out = g.appendOrder(out, p.elem, v.Index(i))
-		}
-	case k == reflect.Struct:
-		for i := range p.fields {
-			out = g.appendOrder(out, p.fields[i].plan, p.fields[i].In(v))
-		}
-	}
-	return append(out, 0)
 }

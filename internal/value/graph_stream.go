@@ -81,11 +81,11 @@ func (s *stream) open(number int, o *object) (p parser) {
 	p.Reader = *format.NewReader(r.Bytes(r.Int()))
 	kind := p.number(2*len(s.texts) - 1)
 	o.name, o.list, o.count = kind/2, kind%2 == 1, 1
-	head, first := p, p.Reader
-	if !o.list && Tag(first.Int()) != TagMap {
+	if first := p.Reader; !o.list && Tag(first.Int()) != TagMap {
 		return p
 	}
 	var n Node
+	head := p
 	head.head(&n)
 	o.tag = n.Tag
 	switch {
@@ -115,10 +115,10 @@ func (s *stream) object(number int) (o object, _ error) {
 	return o, p.failure()
 }
 
-// tree returns an object with its node, which is valid until the next call.
-func (s *stream) tree(number int) (o object, _ Node, _ error) {
-	p := s.open(number, &o)
+// tree returns the node of an object, which is valid until the next call.
+func (s *stream) tree(number int) (Node, error) {
+	p := s.open(number, new(object))
 	n := p.tree()
 	p.end()
-	return o, n, p.failure()
+	return n, p.failure()
 }

@@ -158,7 +158,7 @@ func (s *survey) scan(p *plan, at unsafe.Pointer) {
 	if !p.refers {
 		return
 	}
-	switch p.goType.Kind() {
+	switch p.kind {
 	case reflect.Struct:
 		for i := range p.fields {
 			if f := &p.fields[i]; f.plan.refers {

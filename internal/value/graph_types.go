@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
+	"github.com/ckpt-go/ckpt/layout"
 )
 
 // Traits are what a graph needs to know of a type beyond its plan. Each encoding and decoding
@@ -19,19 +20,25 @@ import (
 type traits struct {
 	id       uint32
 	size     uintptr
-	depth    int  // to which structs and arrays nest in the value's own memory
-	refers   bool // that memory holds references or strings
-	nests    bool // it holds an interface, so that such values can enclose each other without a pointer
-	stays    bool // as inPlace reports
-	estimate int  // of the bytes in its node
+	kind     reflect.Kind
+	depth    int       // to which structs and arrays nest in the value's own memory
+	refers   bool      // that memory holds references or strings
+	nests    bool      // it holds an interface, so that such values can enclose each other without a pointer
+	stays    bool      // as inPlace reports
+	links    []uintptr // the offsets of its first few pointers and slices
+	estimate int       // of the bytes in its node
 
 	name        string        // once it is known that a restore finds the type by it
 	list        *List         // for large slices of it, if there is one
+	storedAs    *layout.Type  // the last stored type that was found to have the same bytes
+	matched     recordMatch   // the last
 	implemented reflect.Type  // the last interface that it was found to implement
 	scratch     reflect.Value // a copy of a value that an interface holds
 
 	typeIndex, recordIndex, nameIndex int // in the encoder's tables, plus one
 }
+
+const maxLinks = 8
 
 // graphTypes are the types that can occur in the graphs of one root type.
 type graphTypes struct {
@@ -221,24 +228,30 @@ func (g *graphTypes) complete(p *plan) *traits {
 	if p.traits != nil {
 		return p.traits
 	}
-	t := &traits{id: uint32(len(g.byID)), size: p.goType.Size(), stays: p.inPlace(), estimate: 2}
+	t := &traits{id: uint32(len(g.byID)), size: p.goType.Size(), kind: p.goType.Kind(), stays: p.inPlace(), estimate: 2}
 	p.traits, g.byID = t, append(g.byID, p)
-	add := func(part *plan, times int) {
+	add := func(part *plan, offset uintptr, times int) {
 		of := g.complete(part)
+		for i := 0; i < times*len(of.links) && len(t.links) < maxLinks; i++ {
+			t.links = append(t.links, offset+uintptr(i/len(of.links))*of.size+of.links[i%len(of.links)])
+		}
 		t.depth, t.estimate = max(t.depth, of.depth+1), t.estimate+times*of.estimate
 		t.refers, t.nests = t.refers || of.refers && times > 0, t.nests || of.nests && times > 0
 	}
-	switch k := p.goType.Kind(); {
+	switch k := t.kind; {
 	case p.marshaler != nil:
 		t.estimate += int(t.size)
 	case k == reflect.Array:
-		add(p.elem, p.goType.Len())
+		add(p.elem, 0, p.goType.Len())
 	case k == reflect.Struct:
 		for _, f := range p.fields {
-			add(f.plan, 1)
+			add(f.plan, f.Field.Offset, 1)
 		}
 	case p.plain == nil:
 		t.refers, t.nests, t.estimate = true, k == reflect.Interface, int(t.size)/2
+		if k == reflect.Pointer || k == reflect.Slice {
+			t.links = []uintptr{0}
+		}
 	}
 	if p.plain != nil {
 		t.estimate = 2 + int(t.size)
@@ -248,7 +261,7 @@ func (g *graphTypes) complete(p *plan) *traits {
 
 // target returns what a pointer of plan p leads to. An array counts as its items, since slices may overlap it.
 func (p *plan) target() (item *plan, count int) {
-	if to := p.elem; to.goType.Kind() == reflect.Array && to.marshaler == nil {
+	if to := p.elem; to.kind == reflect.Array && to.marshaler == nil {
 		return to.elem, to.goType.Len()
 	}
 	return p.elem, 1
