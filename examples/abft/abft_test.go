@@ -17,6 +17,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/ckpt-go/ckpt"
+	"github.com/ckpt-go/ckpt/internal/testing/drilltest"
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/layout"
 	"github.com/ckpt-go/ckpt/restart"
@@ -247,3 +248,5 @@ func TestBadFlags(t *testing.T) {
 		}
 	}
 }
+
+func TestPassesTheDrill(t *testing.T) { drilltest.Pass(t, mpitest.Build(t, "."), "-n", "1000") }
