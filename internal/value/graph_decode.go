@@ -38,7 +38,7 @@ func DecodeGraph(ptr any, data []byte, lists map[string]StoredList, reuse bool) 
 		decoder: newDecoder(), lists: lists, unread: map[string]int{}, memory: newAdopter(reuse),
 		maps: map[int]reflect.Value{}, boxes: map[int]reflect.Value{},
 	}
-	g.decoder.graph = g
+	g.graph = g
 	for name, l := range lists {
 		g.unread[name] = l.Len
 	}

@@ -213,7 +213,7 @@ func (g *graphEncoder) object(number int, sh shape) error {
 func (g *graphEncoder) write(p *plan, at unsafe.Pointer) error {
 	switch {
 	case p.plain != nil:
-		g.begin(TagPlain, g.encoder.index(p))
+		g.begin(TagPlain, g.index(p))
 		g.out = appendRaw(g.out, p.plain, unsafe.Slice((*byte)(at), p.size))
 	case p.kind == reflect.Pointer && *(*unsafe.Pointer)(at) == nil:
 		g.begin(TagNil)

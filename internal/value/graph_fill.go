@@ -22,10 +22,10 @@ func (g *graphDecoder) fillObject(number int) (err error) {
 	p, at := g.byID[g.kinds[number]], g.starts[number]
 	var o object
 	r := g.open(number, &o)
-	switch {
-	case o.tag == TagBulk:
+	switch o.tag {
+	case TagBulk:
 		return within(p, g.addHole(p, at, &o))
-	case o.tag == TagPacked:
+	case TagPacked:
 		n := r.tree()
 		err = g.fill(p, reflect.SliceAt(p.goType, at, o.count), n)
 	default:

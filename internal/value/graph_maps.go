@@ -30,7 +30,7 @@ func (g *graphEncoder) mapEntries(p *plan, m reflect.Value) error {
 	g.begin(TagMap, n)
 	for i, x := range entries {
 		key := keys.Index(int(x.value))
-		if i > 0 && bytes.Equal(order[x.key:x.end], order[entries[i-1].key:entries[i-1].end]) && key.Equal(key) { // NaNs stay distinct.
+		if i > 0 && bytes.Equal(order[x.key:x.end], order[entries[i-1].key:entries[i-1].end]) && m.MapIndex(key).IsValid() { // NaNs stay distinct.
 			return fmt.Errorf("two keys of a %v have the same stored form", p.goType)
 		}
 		if err := g.encode(p.key, key); err != nil {

@@ -33,7 +33,7 @@ func openStream(data []byte) (*stream, error) {
 		return nil, malformed("its tables lie outside it")
 	}
 	tables := int(binary.LittleEndian.Uint32(data[end:]))
-	s := &stream{data: data[:tables], outline: outline{graph: true}}
+	s := &stream{data: data[:tables], outline: outline{ofGraph: true}}
 	p := parser{*format.NewReader(data[tables:end]), &s.outline}
 	p.table()
 	for n := p.count(); n > 0 && p.Err() == nil; n-- {

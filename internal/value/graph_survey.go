@@ -98,7 +98,7 @@ const batch = 32
 //
 //go:noinline
 //go:norace
-func prefetch(addresses []unsafe.Pointer) (sum byte) {
+func prefetch(addresses []unsafe.Pointer) (sum byte) { //nolint:unparam // The result keeps the compiler from dropping the reads.
 	for _, at := range addresses {
 		sum += *(*byte)(at)
 	}

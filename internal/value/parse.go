@@ -60,7 +60,7 @@ type Node struct {
 // An outline is what Parse notes of a Tagged value, so that a Cursor can step over any node at once.
 type outline struct {
 	types      []*layout.Type
-	graph      bool
+	ofGraph    bool
 	texts      []string       // of a graph
 	records    []*layout.Type // likewise
 	containers []extent       // of each pointer, list, map and struct, in the order in which they begin
@@ -266,7 +266,7 @@ func (p *parser) tree() Node {
 // head reads a node up to its children, and reports whether it is a container.
 func (p *parser) head(n *Node) (container bool) {
 	last := TagText
-	if p.graph {
+	if p.ofGraph {
 		last = TagBulk
 	}
 	n.Tag = Tag(p.number(int(last)))

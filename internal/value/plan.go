@@ -108,8 +108,8 @@ func (p *plan) number(table []*layout.Type, seen map[*plan]bool) []*layout.Type 
 
 // A planner remembers the plans that it has begun, so that types may recur.
 type planner struct {
-	plans map[reflect.Type]*plan
-	graph bool // interfaces and all unexported fields are allowed
+	plans    map[reflect.Type]*plan
+	forGraph bool // interfaces and all unexported fields are allowed
 }
 
 func (pl planner) plan(t reflect.Type) (*plan, error) {
@@ -132,8 +132,8 @@ func (pl planner) plan(t reflect.Type) (*plan, error) {
 }
 
 // attempt keeps the plans that work makes only if it succeeds.
-func (pl planner) attempt(work func(planner) error, graph bool) error {
-	trial := planner{maps.Clone(pl.plans), graph}
+func (pl planner) attempt(work func(planner) error, forGraph bool) error {
+	trial := planner{maps.Clone(pl.plans), forGraph}
 	err := work(trial)
 	if err == nil {
 		maps.Copy(pl.plans, trial.plans)
@@ -148,9 +148,9 @@ func unsavable(t reflect.Type, why string) error {
 func (pl planner) planParts(p *plan) (err error) {
 	t := p.goType
 	switch {
-	case pl.graph && isHandle(t):
+	case pl.forGraph && isHandle(t):
 		return unsavable(t, "it means something only in this process")
-	case pl.graph && (t.Kind() == reflect.Interface || isLock(t)):
+	case pl.forGraph && (t.Kind() == reflect.Interface || isLock(t)):
 		return nil
 	}
 	switch t.Kind() {
@@ -177,7 +177,7 @@ func (pl planner) planParts(p *plan) (err error) {
 }
 
 func (pl planner) planFields(p *plan) error {
-	if t := p.goType; !pl.graph && t.Name() == "Rand" && strings.HasPrefix(t.PkgPath(), "math/rand") {
+	if t := p.goType; !pl.forGraph && t.Name() == "Rand" && strings.HasPrefix(t.PkgPath(), "math/rand") {
 		return errors.New("a rand.Rand hides its state; save its source instead, a PCG or ChaCha8 of math/rand/v2")
 	}
 	members, err := elem.Members(p.goType)
@@ -191,7 +191,7 @@ func (pl planner) planFields(p *plan) error {
 		}
 		f := m.Field
 		embedded := f.Anonymous && f.Type.Kind() == reflect.Struct
-		if !pl.graph && !f.IsExported() && !embedded && !elem.PointerFree(f.Type) {
+		if !pl.forGraph && !f.IsExported() && !embedded && !elem.PointerFree(f.Type) {
 			return elem.Under("."+f.Name, fmt.Errorf(`an unexported %v cannot be saved; export it, or tag it ckpt:"-" to skip it`, f.Type))
 		}
 		part, err := pl.plan(f.Type)
