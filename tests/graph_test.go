@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -155,24 +156,59 @@ func BenchmarkLargeSlice(b *testing.B) {
 	for i := range u {
 		u[i] = rand.Float64()
 	}
-	kinds := map[string]ckpt.Var{"array": ckpt.Array("u", u, []int{cells}, layout.Whole([]int{cells})), "graph": ckpt.Graph("u", &state{u})}
+	box := layout.Whole([]int{cells})
+	kinds := map[string]func(u []float64) ckpt.Var{
+		"array": func(u []float64) ckpt.Var { return ckpt.Array("u", u, box.Size, box) },
+		"graph": func(u []float64) ckpt.Var { return ckpt.Graph("u", &state{u}) },
+	}
 	stores, times := map[string]*ckpt.Store{}, map[string][]time.Duration{}
 	for name := range kinds {
 		stores[name] = openAlone(b, b.TempDir(), ckpt.Options{Keep: 1})
 	}
 	timed := func(name string, run func() error) {
+		debug.FreeOSMemory() // New memory is then untouched, as at a restart.
 		began := time.Now()
 		must(b, run())
 		times[name] = append(times[name], time.Since(began))
 	}
+	restore := func(name string, u []float64) error {
+		_, err := stores[name].Restore(kinds[name](u))
+		return err
+	}
 	for b.Loop() {
-		for name, v := range kinds {
-			timed(name+"-save-ms", func() error { return stores[name].Save(1, v) })
-			timed(name+"-restore-ms", func() error { _, err := stores[name].Restore(v); return err })
+		for name, kind := range kinds {
+			timed(name+"-save-ms", func() error { return stores[name].Save(1, kind(u)) })
 		}
+		timed("graph-restore-ms", func() error { return restore("graph", nil) })
+		timed("array-restore-ms", func() error { return restore("array", make([]float64, cells)) })
+		timed("array-overwrite-ms", func() error { return restore("array", u) })
 	}
 	for name, list := range times {
 		slices.Sort(list)
 		b.ReportMetric(list[len(list)/2].Seconds()*1000, name)
+	}
+}
+
+func TestGraphKeepsSkippedFieldsThroughAFallbackAndBesideAValue(t *testing.T) {
+	type block struct {
+		Mass  float64
+		Count int    `ckpt:"-"`
+		File  string `ckpt:"-"`
+	}
+	state := func(blocks *[]block) []ckpt.Var {
+		return list(ckpt.Graph("blocks", blocks), ckpt.Value("count", &(*blocks)[0].Count))
+	}
+	s := openAlone(t, t.TempDir(), ckpt.Options{})
+	must(t, s.Save(1, state(&[]block{{1, 5, ""}, {2, 0, ""}})...))
+	must(t, s.Save(2, state(&[]block{{3, 6, ""}})...))
+	got := []block{{File: "a"}, {File: "b"}}
+	_, err := s.RestoreFunc(func(c *ckpt.Checkpoint) error {
+		if err := c.Read(state(&got)...); err != nil || c.Step() == 1 {
+			return err
+		}
+		return ckpt.ErrSkip
+	})
+	if err != nil || !slices.Equal(got, []block{{1, 5, "a"}, {2, 0, "b"}}) {
+		t.Errorf("got %v: %v", got, err)
 	}
 }

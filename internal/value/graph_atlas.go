@@ -57,10 +57,10 @@ func (s *survey) atlas() (a atlas) {
 			}
 		}
 	}
-	for t, start := range s.long {
-		a.sites = append(a.sites, site{start: start, shape: a.intern(shape{t.plan, int((t.end - start) / t.plan.size)})})
+	for end, start := range s.long {
+		a.sites = append(a.sites, site{start: start, shape: a.intern(shape{end.plan, int((end.at - start) / end.plan.size)})})
 	}
-	s.short, s.long = nil, nil
+	s.short, s.long, s.scanned = nil, nil, nil
 	slices.SortFunc(a.sites, func(x, y site) int {
 		if x.start != y.start {
 			return cmp.Compare(x.start, y.start)

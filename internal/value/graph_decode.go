@@ -7,7 +7,6 @@ import (
 	"unsafe"
 
 	"github.com/ckpt-go/ckpt/internal/elem"
-	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -24,18 +23,20 @@ type Hole struct {
 	Data    []byte
 	Size    int             // of an element in Data
 	Convert *elem.Converter // from the stored type; nil if it is the same
+	// Finish, unless it is nil, must be called once Data is filled.
+	Finish func() error
 }
 
 // DecodeGraph sets *ptr to a stored graph, but for the holes, or fails and leaves it unchanged.
-// With reuse, a hole may be a slice that *ptr has reached before. Undo brings back all else.
+// Undo brings back the old graph.
 // An error other than [ErrMalformed] means that the graph does not fit the type.
-func DecodeGraph(ptr any, data []byte, lists map[string]StoredList, reuse bool) (_ []Hole, undo func(), _ error) {
+func DecodeGraph(ptr any, data []byte, lists map[string]StoredList, claims Claims) (_ []Hole, undo func(), _ error) {
 	root, err := pointee(ptr)
 	if err != nil {
 		return nil, nil, err
 	}
 	g := &graphDecoder{
-		decoder: newDecoder(), lists: lists, unread: map[string]int{}, memory: newAdopter(reuse),
+		decoder: newDecoder(), lists: lists, unread: map[string]int{}, memory: &adopter{claims: claims},
 		maps: map[int]reflect.Value{}, boxes: map[int]reflect.Value{},
 	}
 	g.graph = g
@@ -71,8 +72,9 @@ type graphDecoder struct {
 	unfilled    []unfilledMap
 	boxes       map[int]reflect.Value // invalid while one is being built
 	missing     []box                 // those that the box at hand needs
+	inList      bool                  // the object at hand is a list of pointers or interfaces
 	inBox       bool
-	postponed   []postponement
+	postponed   [turns][]postponement
 	mayPostpone bool // the value at hand will stay at its address
 
 	lists  map[string]StoredList
@@ -93,12 +95,15 @@ type box struct {
 	replaced reflect.Value // an interface
 }
 
-// A postponement is a reference into an object that is not made yet. A reference to all of that
-// would tell its type, and which old object it replaces.
+// A postponement is a reference to an object that is not made yet, and that another reference may
+// be better suited to make. See [graphDecoder.postpone].
 type postponement struct {
-	plan *plan
-	at   unsafe.Pointer
-	view []byte
+	slot  *plan // of the pointer, the slice, or an interface that is to hold one
+	held  *plan
+	at    unsafe.Pointer
+	tag   Tag
+	index int
+	data  []byte
 }
 
 func malformed(why string) error { return fmt.Errorf("%w: %s", ErrMalformed, why) }
@@ -110,7 +115,9 @@ func (g *graphDecoder) run(root reflect.Value) (err error) {
 		return malformed("the root is no single value")
 	}
 	g.starts[0], g.kinds[0] = elem.Address(root), g.graphTypes.root.id
+	g.memory.claims.take(g.starts[0], root.Type().Size())
 	g.memory.adopt(root)
+	g.findKeepers()
 	for next := 0; err == nil; {
 		g.mayPostpone = next < len(g.queue)
 		switch {
@@ -121,15 +128,25 @@ func (g *graphDecoder) run(root reflect.Value) (err error) {
 			m := g.unfilled[0]
 			g.unfilled = g.unfilled[1:]
 			err = g.fillEntries(m)
-		case len(g.postponed) > 0:
-			p := g.postponed[0]
-			g.postponed = g.postponed[1:]
-			err = g.view(p.plan, p.at, Node{Tag: TagView, Data: p.view})
 		default:
-			return nil
+			turn := slices.IndexFunc(g.postponed[:], func(waiting []postponement) bool { return len(waiting) > 0 })
+			if turn < 0 {
+				return nil
+			}
+			err = g.resume(&g.postponed[turn])
 		}
 	}
 	return err
+}
+
+func (g *graphDecoder) resume(waiting *[]postponement) error {
+	p := (*waiting)[0]
+	*waiting = (*waiting)[1:]
+	n := Node{Tag: p.tag, index: p.index, Data: p.data}
+	if p.held != nil {
+		return g.hold(valueAt(p.slot, p.at), p.held, n)
+	}
+	return g.view(p.slot, p.at, n)
 }
 
 func (g *graphDecoder) fillEntries(m unfilledMap) error {
@@ -144,7 +161,7 @@ func (g *graphDecoder) fillEntries(m unfilledMap) error {
 func (g *graphDecoder) reference(p *plan, v reflect.Value, n Node) error {
 	switch k := v.Kind(); {
 	case k == reflect.Interface && n.Tag == TagInterface:
-		return g.iface(v, n)
+		return g.iface(p, v, n)
 	case k == reflect.Map && n.Tag == TagReference:
 		return g.mapOf(p, v, n.index)
 	case (k == reflect.Pointer || k == reflect.Slice) && (n.Tag == TagReference || n.Tag == TagView || n.Tag == TagEmpty):
@@ -173,7 +190,7 @@ func (g *graphDecoder) mapOf(p *plan, v reflect.Value, number int) error {
 	return nil
 }
 
-func (g *graphDecoder) iface(v reflect.Value, n Node) error {
+func (g *graphDecoder) iface(slot *plan, v reflect.Value, n Node) error {
 	p, err := g.named(g.texts[n.index])
 	if err != nil {
 		return err
@@ -186,12 +203,24 @@ func (g *graphDecoder) iface(v reflect.Value, n Node) error {
 	if held.Tag == TagReference && !nilable(p.goType.Kind()) {
 		return g.unpack(box{p, held.index, v})
 	}
+	if (p.kind == reflect.Pointer || p.kind == reflect.Slice) && p.marshaler == nil && (held.Tag == TagReference || held.Tag == TagView) {
+		var to view
+		want, replaced := p.wanted(elem.Address(p.unbox(v)))
+		if g.parseView(&to, &held) == nil && g.postpone(postponement{slot: slot, held: p, at: elem.Address(v)}, &held, &to, want, replaced) {
+			return nil
+		}
+	}
+	return g.hold(v, p, held)
+}
+
+// hold makes an interface hold a value that is no box.
+func (g *graphDecoder) hold(v reflect.Value, p *plan, n Node) error {
 	value, was := p.unbox(v), g.mayPostpone
 	if p.nests { // The type has gained an interface, so this call may recur.
 		p.scratch = reflect.Value{}
 	}
 	g.mayPostpone = false
-	err = g.decode(p, value, held)
+	err := g.decode(p, value, n)
 	g.mayPostpone = was
 	v.Set(value)
 	return err
@@ -250,142 +279,5 @@ func (g *graphDecoder) build(first box) error {
 		}
 		stack = append(stack, g.missing...)
 	}
-	return nil
-}
-
-// A view is a parsed reference to some of an object's values.
-type view struct {
-	number int
-	object
-	len, cap int
-	path     format.Reader // as appendPath writes it
-}
-
-// view sets the pointer or slice that lies at an address.
-func (g *graphDecoder) view(p *plan, at unsafe.Pointer, n Node) error {
-	pointer, want := p.kind == reflect.Pointer, shape{plan: p.elem}
-	replaced := sliceHeader{data: *(*unsafe.Pointer)(at)}
-	if pointer {
-		want.plan, want.count = p.target()
-		replaced.cap = want.count
-	} else {
-		replaced = *(*sliceHeader)(at)
-	}
-	var v view
-	err := g.parseView(&v, &n)
-	if err != nil {
-		return err
-	}
-	if pointer && v.len != want.count || n.Tag == TagEmpty && v.cap > 0 && want.size > 0 {
-		return fmt.Errorf("saved as a reference to %d values of some size, which does not convert to %v", v.len, p.goType)
-	}
-	want.count = v.cap
-	target := unsafe.Pointer(&struct{}{})
-	if n.Tag == TagView && g.mayPostpone && g.starts[v.number] == nil && !v.whole() {
-		g.postponed = append(g.postponed, postponement{p, at, n.Data})
-		return nil
-	}
-	if n.Tag != TagEmpty {
-		if target, err = g.follow(&v, want, replaced); err != nil {
-			return err
-		}
-	}
-	if pointer {
-		*(*unsafe.Pointer)(at) = target
-	} else {
-		*(*sliceHeader)(at) = sliceHeader{target, v.len, v.cap}
-	}
-	return nil
-}
-
-func (g *graphDecoder) parseView(v *view, n *Node) (err error) {
-	if n.Tag == TagReference {
-		v.number = n.index
-		v.object, err = g.object(v.number)
-		v.len, v.cap = v.count, v.count
-		return err
-	}
-	v.path = *format.NewReader(n.Data)
-	r := &v.path
-	if n.Tag == TagView {
-		v.number = r.Int()
-		v.object, err = g.object(v.number)
-	}
-	v.len, v.cap = r.Int(), r.Int()
-	if r.Err() != nil || v.len > v.cap || n.Tag == TagView && (v.cap == 0 || !r.More()) {
-		return malformed("a reference is out of range")
-	}
-	return err
-}
-
-// whole reports whether a view covers all of its object, as a slice with spare capacity does.
-func (v *view) whole() bool {
-	path := v.path
-	return v.cap == v.count && path.Int() == 0 && !path.More()
-}
-
-// follow returns the address of the values that a view leads to, which must be those that are wanted.
-func (g *graphDecoder) follow(v *view, want shape, replaced sliceHeader) (unsafe.Pointer, error) {
-	if g.starts[v.number] == nil {
-		if err := g.make(v, want, replaced); err != nil {
-			return nil, err
-		}
-	}
-	in, at := shape{g.byID[g.kinds[v.number]], v.count}, g.starts[v.number]
-	for first := true; v.path.More(); first = false {
-		step := v.path.Int()
-		index, toField := step/2, step%2 == 1
-		if !first && !toField {
-			if in.marshaler != nil || in.goType.Kind() != reflect.Array {
-				return nil, fmt.Errorf("it led to an item of what is now a %v", in.goType)
-			}
-			in = shape{in.elem, in.goType.Len()}
-		}
-		switch {
-		case v.path.Err() != nil || toField && index >= len(g.texts):
-			return nil, malformed("a path is out of range")
-		case toField:
-			i := slices.IndexFunc(in.fields, func(f field) bool { return f.Name == g.texts[index] })
-			if i < 0 || in.fields[i].plan.size == 0 {
-				return nil, fmt.Errorf("it led to the field %.200q, which %v does not store", g.texts[index], in.goType)
-			}
-			in, at = shape{in.fields[i].plan, 1}, unsafe.Add(at, in.fields[i].Field.Offset)
-		case index >= in.count:
-			return nil, fmt.Errorf("it led to item %d, of what now has %d", index, in.count)
-		default:
-			in.count, at = in.count-index, unsafe.Add(at, uintptr(index)*in.size)
-		}
-	}
-	if !alike(in.plan, want.plan) || want.count > in.count {
-		return nil, fmt.Errorf("it leads to %d of %v, and not to %d of %v", in.count, in.goType, want.count, want.goType)
-	}
-	return at, nil
-}
-
-// make gives an object its memory, and queues it.
-func (g *graphDecoder) make(v *view, want shape, replaced sliceHeader) (err error) {
-	o := &v.object
-	whole := shape{want.plan, o.count}
-	inner := v.path
-	if inner.More() && inner.Int() != 0 || inner.More() {
-		replaced = sliceHeader{}
-	}
-	if inner.More() {
-		if whole.plan, err = g.named(g.texts[o.name]); err != nil {
-			return err
-		}
-	}
-	if o.tag == TagBulk {
-		l := g.lists[o.bulk]
-		g.unread[o.bulk] -= o.count
-		if l.Type == nil {
-			return fmt.Errorf("the checkpoint lacks the variable with its slices of %s", o.bulk)
-		}
-		if o.first > l.Len-o.count || g.unread[o.bulk] < 0 {
-			return malformed("a slice lies outside its list")
-		}
-	}
-	g.starts[v.number], g.kinds[v.number] = g.memory.place(whole, replaced, o.tag == TagBulk), whole.id
-	g.queue = append(g.queue, uint32(v.number))
 	return nil
 }

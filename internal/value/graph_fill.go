@@ -22,6 +22,7 @@ func (g *graphDecoder) fillObject(number int) (err error) {
 	p, at := g.byID[g.kinds[number]], g.starts[number]
 	var o object
 	r := g.open(number, &o)
+	g.inList = p.kind == reflect.Pointer || p.kind == reflect.Interface
 	switch o.tag {
 	case TagBulk:
 		return within(p, g.addHole(p, at, &o))
@@ -43,12 +44,17 @@ func (g *graphDecoder) fillObject(number int) (err error) {
 	return r.failure()
 }
 
-func (g *graphDecoder) addHole(p *plan, at unsafe.Pointer, o *object) error {
-	if p.plain == nil {
-		return fmt.Errorf("saved as a long list of plain values, which does not convert to []%v", p.goType)
+func (g *graphDecoder) addHole(p *plan, at unsafe.Pointer, o *object) (err error) {
+	h, stored := Hole{List: o.bulk, First: o.first, Size: int(p.size)}, g.lists[o.bulk].Type
+	if p.plain != nil {
+		h.Data = unsafe.Slice((*byte)(at), o.count*h.Size)
+		h.Convert, err = g.converter(p, stored)
+	} else { // The type has gained a field that no element can have.
+		h.Data, h.Size = make([]byte, o.count*stored.Size), stored.Size
+		items := reflect.SliceAt(p.goType, at, o.count)
+		h.Finish = func() error { return within(p, g.fill(p, items, Node{Tag: TagPacked, Type: stored, Data: h.Data})) }
 	}
-	convert, err := g.converter(p, g.lists[o.bulk].Type)
-	g.holes = append(g.holes, Hole{o.bulk, o.first, unsafe.Slice((*byte)(at), uintptr(o.count)*p.size), int(p.size), convert})
+	g.holes = append(g.holes, h)
 	return err
 }
 

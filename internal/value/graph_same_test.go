@@ -32,7 +32,7 @@ func saveGraph(t rapid.TB, root any) storedGraph {
 }
 
 func (s storedGraph) restore(root any) error {
-	holes, _, err := DecodeGraph(root, s.data, s.lists, true)
+	holes, _, err := DecodeGraph(root, s.data, s.lists, Claims{})
 	for _, h := range holes {
 		size := s.lists[h.List].Type.Size
 		src := s.bulk[h.List][h.First*size:][:len(h.Data)/h.Size*size]
@@ -40,6 +40,9 @@ func (s storedGraph) restore(root any) error {
 			copy(h.Data, src)
 		} else {
 			h.Convert.Convert(h.Data, src)
+		}
+		if h.Finish != nil && err == nil {
+			err = h.Finish()
 		}
 	}
 	return err

@@ -20,7 +20,9 @@ type survey struct {
 	// Short stretches are bits, so that a small node costs far less than its own size.
 	short map[cluster]*bitmap
 	// Slices of one array mostly end together, so a long one is known by its end, and has the lowest start so far.
-	long map[tail]uintptr
+	long map[border]uintptr
+	// Others start together. This has the highest end for each start.
+	scanned map[border]uintptr
 	// Maps and boxes have an identity, but nothing can point into them. The encoder gives them their numbers.
 	closed   map[reference]uint32
 	estimate int // of the bytes in the nodes of those, and of strings
@@ -46,8 +48,9 @@ type cluster struct {
 	plan, count uint32
 }
 
-type tail struct {
-	end  uintptr
+// A border is the start or the end of some values.
+type border struct {
+	at   uintptr
 	plan *plan
 }
 
@@ -57,7 +60,7 @@ type sliceHeader struct {
 }
 
 func surveyOf(types *graphTypes, root unsafe.Pointer) *survey {
-	s := &survey{graphTypes: types, short: map[cluster]*bitmap{}, long: map[tail]uintptr{}, closed: map[reference]uint32{}}
+	s := &survey{graphTypes: types, short: map[cluster]*bitmap{}, long: map[border]uintptr{}, scanned: map[border]uintptr{}, closed: map[reference]uint32{}}
 	s.add(types.root, root, 1)
 	var starts [batch]unsafe.Pointer
 	var next [batch]stretch
@@ -134,12 +137,17 @@ func (s *survey) add(p *plan, start unsafe.Pointer, count int) {
 		}
 		seen[i/64] |= 1 << (i % 64)
 	default:
-		t := tail{at + uintptr(count)*p.size, p}
-		lowest := cmp.Or(s.long[t], t.end)
+		end := border{at + uintptr(count)*p.size, p}
+		lowest := cmp.Or(s.long[end], end.at)
 		if at >= lowest {
 			return
 		}
-		s.long[t], count = at, int((lowest-at)/p.size)
+		from := max(at, s.scanned[border{at, p}])
+		s.long[end], s.scanned[border{at, p}] = at, max(from, end.at)
+		if from >= lowest {
+			return
+		}
+		start, count = unsafe.Add(start, from-at), int((lowest-from)/p.size)
 	}
 	if p.refers {
 		s.pending = append(s.pending, stretch{p, start, count})

@@ -50,6 +50,7 @@ func TestGraphStoresSharedThingsOnce(t *testing.T) {
 	var src struct {
 		Doubled any
 		Tails   [][]*int
+		Heads   [][]*int
 		Labels  []string
 		_       [0]cons
 	}
@@ -59,10 +60,11 @@ func TestGraphStoresSharedThingsOnce(t *testing.T) {
 	const n = 100_000
 	pointers, label := make([]*int, n), strings.Repeat("x", n)
 	for i := range n {
+		src.Heads = append(src.Heads, pointers[:i:i])
 		src.Tails, src.Labels = append(src.Tails, pointers[n-1-i:]), append(src.Labels, label)
 	}
 	dst, s := src, saveGraph(t, &src)
-	if err := s.restore(&dst); err != nil || len(s.data) > 20*n || !bytes.Equal(saveGraph(t, &dst).data, s.data) {
+	if err := s.restore(&dst); err != nil || len(s.data) > 40*n || !bytes.Equal(saveGraph(t, &dst).data, s.data) {
 		t.Errorf("it takes %d bytes: %v", len(s.data), err)
 	}
 }
@@ -233,7 +235,7 @@ func TestGraphLeavesSkippedFieldsAlone(t *testing.T) {
 
 	dst = build(5, stop)
 	before, s := *dst, saveGraph(t, src)
-	_, undo, err := DecodeGraph(dst, s.data, s.lists, false)
+	_, undo, err := DecodeGraph(dst, s.data, s.lists, Claims{})
 	undo()
 	if err != nil || !reflect.DeepEqual(*dst, before) || dst.First.Count != 5 || dst.ByName["a"].Count != 5 {
 		t.Errorf("undoing has left %+v: %v", dst, err)
@@ -244,7 +246,7 @@ type solver struct{ history []float32 }
 
 func (*solver) area() float64 { return 0 }
 
-func TestLargeSlicesGoToListsAndKeepTheirMemory(t *testing.T) {
+func TestLargeSlicesGoToLists(t *testing.T) {
 	type fields struct {
 		U, V, Half []float64
 		Points     []point
@@ -267,12 +269,97 @@ func TestLargeSlicesGoToListsAndKeepTheirMemory(t *testing.T) {
 	dst.V = u
 	restoreGraph(t, dst, src)
 	wantSame(t, dst, src)
-	if &dst.U[0] != &u[0] {
-		t.Error("the old memory is not used again")
+	if u[0] != 2 {
+		t.Error("the old memory has changed")
 	}
-	if holes, _, err := DecodeGraph(dst, s.data, s.lists, false); err != nil || len(holes) != 4 || &dst.U[0] == &u[0] {
-		t.Errorf("without reuse, it has %d holes or uses the old memory: %v", len(holes), err)
+	var grown struct {
+		Points []struct {
+			X    float64
+			Name string `ckpt:",optional"`
+		}
+	}
+	src.Points[999].X = 3
+	restoreGraph(t, &grown, src)
+	if grown.Points[999].X != 3 {
+		t.Errorf("the last point is %+v", grown.Points[999])
 	}
 	delete(s.lists, "[]point")
 	wantError(t, s.restore(dst), "lacks the variable with its slices of []point")
+}
+
+func TestSkippedFieldsFollowTheirItemAndNotACursor(t *testing.T) {
+	type mesh struct{ All []*worker }
+	type state struct {
+		Cursor *worker
+		Held   any
+		Head   []worker
+		Mesh   *mesh
+		Values []worker
+	}
+	stops := []chan int{make(chan int), make(chan int), make(chan int)}
+	build := func(cursor int) *state {
+		s := &state{Mesh: new(mesh)}
+		for i, stop := range stops {
+			s.Mesh.All, s.Values = append(s.Mesh.All, &worker{i, stop}), append(s.Values, worker{i, stop})
+		}
+		if cursor >= 0 {
+			s.Cursor, s.Held, s.Head = s.Mesh.All[cursor], &s.Values[cursor], s.Values[:1]
+		}
+		return s
+	}
+	for cursor := -1; cursor < len(stops); cursor++ {
+		dst := build(cursor)
+		restoreGraph(t, dst, build(2))
+		for i, stop := range stops {
+			if want := (worker{i, stop}); *dst.Mesh.All[i] != want || dst.Values[i] != want || dst.Cursor != dst.Mesh.All[2] || dst.Held != &dst.Values[2] {
+				t.Errorf("from the cursor %d, item %d is %v and %v", cursor, i, dst.Mesh.All[i], dst.Values[i])
+			}
+		}
+	}
+}
+
+func TestGraphsShareNoOldObjectAndNoHeldLock(t *testing.T) {
+	type guarded struct {
+		mu sync.Mutex
+		N  int
+	}
+	type state struct {
+		W *worker
+		G *guarded
+	}
+	old, claims := state{new(worker), new(guarded)}, Claims{}
+	old.G.mu.Lock()
+	got := []state{old, old}
+	for i := range got {
+		_, _, err := DecodeGraph(&got[i], saveGraph(t, &state{&worker{Count: i}, &guarded{N: i}}).data, nil, claims)
+		if err != nil || !got[i].G.mu.TryLock() {
+			t.Errorf("the mutex is held, or: %v", err)
+		}
+	}
+	if got[0].W.Count != 0 || got[1].W.Count != 1 {
+		t.Errorf("got %v and %v", got[0].W, got[1].W)
+	}
+}
+
+type (
+	hidden   struct{ text string }
+	wordedOf struct{ In hidden }
+)
+
+func (w wordedOf) MarshalText() ([]byte, error)     { return []byte(w.In.text), nil }
+func (w *wordedOf) UnmarshalText(text []byte) error { w.In.text = string(text); return nil }
+
+func TestOrderOfFieldsDoesNotDecideWhatIsText(t *testing.T) {
+	src := struct {
+		W wordedOf
+		H hidden
+	}{wordedOf{hidden{"a"}}, hidden{"b"}}
+	var dst struct {
+		H hidden
+		W wordedOf
+	}
+	restoreGraph(t, &dst, &src)
+	if dst.W != src.W || dst.H != src.H {
+		t.Errorf("got %+v", dst)
+	}
 }

@@ -25,6 +25,9 @@ type traits struct {
 	refers   bool      // that memory holds references or strings
 	nests    bool      // it holds an interface, so that such values can enclose each other without a pointer
 	stays    bool      // as inPlace reports
+	locks    bool      // as holdsLock reports
+	keeps    bool      // it reaches skipped fields other than the root's; only a decoder sets it
+	listed   bool      // slices or maps hold it, or pointers to it; likewise
 	links    []uintptr // the offsets of its first few pointers and slices
 	estimate int       // of the bytes in its node
 
@@ -213,7 +216,7 @@ func (g *graphTypes) planOf(t reflect.Type) (p *plan, _ error) {
 	err := g.attempt(func(pl planner) (err error) {
 		p, err = pl.plan(t)
 		return err
-	}, true)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -228,7 +231,7 @@ func (g *graphTypes) complete(p *plan) *traits {
 	if p.traits != nil {
 		return p.traits
 	}
-	t := &traits{id: uint32(len(g.byID)), size: p.goType.Size(), kind: p.goType.Kind(), stays: p.inPlace(), estimate: 2}
+	t := &traits{id: uint32(len(g.byID)), size: p.goType.Size(), kind: p.goType.Kind(), stays: p.inPlace(), locks: p.holdsLock(), estimate: 2}
 	p.traits, g.byID = t, append(g.byID, p)
 	add := func(part *plan, offset uintptr, times int) {
 		of := g.complete(part)
@@ -321,6 +324,30 @@ func (g *graphTypes) planImplementations() {
 			if t != nil && (t.Implements(iface) || reflect.PointerTo(t).Implements(iface)) {
 				_, _ = g.planOf(t) // That fails again if a value of it turns up.
 			}
+		}
+	}
+}
+
+// findKeepers sets the traits that tell for which objects it matters what they replace.
+func (g *graphTypes) findKeepers() {
+	g.planImplementations()
+	for changed := true; changed; {
+		changed = false
+		for _, p := range g.byID[1:] {
+			if p.keeps || p.marshaler != nil || p == g.root {
+				continue
+			}
+			p.keeps = p.skips || p.elem != nil && p.elem.keeps || slices.ContainsFunc(p.fields, func(f field) bool { return f.plan.keeps }) ||
+				p.kind == reflect.Interface && slices.ContainsFunc(g.byID[1:], func(q *plan) bool { return q.keeps })
+			changed = changed || p.keeps
+		}
+	}
+	for _, p := range g.byID[1:] {
+		if item := p.elem; item != nil && (p.kind == reflect.Slice || p.kind == reflect.Map) {
+			if item.kind == reflect.Pointer {
+				item = item.elem
+			}
+			item.listed = true
 		}
 	}
 }

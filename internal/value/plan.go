@@ -123,17 +123,28 @@ func (pl planner) plan(t reflect.Type) (*plan, error) {
 		return p, pl.planParts(p)
 	}
 	// Text is written for people and may round, so it is the last resort. The rules of a Value
-	// decide, because a type that hides pointers, such as netip.Addr, may compare them.
-	if m.tag == TagText && pl.attempt(func(a planner) error { return a.planParts(p) }, false) == nil {
-		return p, nil
+	// decide even in a graph, because a type that hides pointers, such as netip.Addr, may compare them.
+	switch {
+	case m.tag != TagText:
+	case !pl.forGraph:
+		if pl.attempt(func(a planner) error { return a.planParts(p) }) == nil {
+			return p, nil
+		}
+	case !storedAsText(t):
+		return p, pl.planParts(p)
 	}
 	*p = plan{goType: t, marshaler: m}
 	return p, nil
 }
 
+func storedAsText(t reflect.Type) bool {
+	p, _ := planner{plans: map[reflect.Type]*plan{}}.plan(t) // Text is there to fall back on.
+	return p.marshaler != nil
+}
+
 // attempt keeps the plans that work makes only if it succeeds.
-func (pl planner) attempt(work func(planner) error, forGraph bool) error {
-	trial := planner{maps.Clone(pl.plans), forGraph}
+func (pl planner) attempt(work func(planner) error) error {
+	trial := planner{maps.Clone(pl.plans), pl.forGraph}
 	err := work(trial)
 	if err == nil {
 		maps.Copy(pl.plans, trial.plans)

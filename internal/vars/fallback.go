@@ -69,7 +69,7 @@ func (r *Reader) prepareUndo(loads []*load, mayRemain []int64) error {
 	protected := true
 	for _, l := range loads {
 		switch {
-		case mayRemain[l.stored.data] == 0:
+		case mayRemain[l.stored.data] == 0 || l.backUp == nil:
 		case f.backedUp+l.backUpSize > maxBackUp:
 			protected = false
 		default:

@@ -1,6 +1,7 @@
 package vars
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -35,30 +36,64 @@ func (c *contribution) addGraph(v *Var) (others []contribution, _ error) {
 }
 
 // readGraphs decodes each Graph, whose bytes have arrived, and then reads its large slices into the
-// memory that it has given them. It is collective.
+// memory that it has given them. It follows all other variables, which may lie in skipped fields that
+// it carries over to new objects. It is collective.
 func (r *Reader) readGraphs(loads []*load, d demand) (err error) {
 	if !slices.ContainsFunc(r.askedFor(d), func(a *layout.Array) bool { return a.Form == format.GraphForm }) {
 		return nil
 	}
-	graphs := slices.DeleteFunc(slices.Clone(loads), func(l *load) bool { return l.v.root == nil })
-	parts := make([][]savedPart, len(graphs))
-	for i, l := range graphs {
-		parts[i] = r.slicesOf(l)
+	var graphs []*graphLoad
+	var parts []savedPart
+	for _, l := range loads {
+		if l.v.root != nil {
+			g := &graphLoad{load: l, parts: r.slicesOf(l), undo: func() {}}
+			graphs, parts = append(graphs, g), append(parts, g.parts...)
+		}
 	}
-	if err := r.locate(slices.Concat(parts...)); err != nil {
+	if err := r.locate(parts); err != nil {
 		return err
 	}
+	undo := func() error {
+		for _, g := range slices.Backward(graphs) {
+			g.undo()
+		}
+		return nil
+	}
+	if err := r.fillGraphs(graphs); err != nil {
+		return cmp.Or(undo(), err)
+	}
+	// Even if an older checkpoint has the graph, that must find the old objects with their skipped fields.
+	r.fallback.undos = append(r.fallback.undos, undo)
+	return nil
+}
+
+// A graphLoad is the load of a Graph.
+type graphLoad struct {
+	*load
+	parts []savedPart // of its large slices
+	holes []value.Hole
+	undo  func()
+}
+
+func (r *Reader) fillGraphs(graphs []*graphLoad) (err error) {
 	var wants []fetch.Want
 	for i := 0; i < len(graphs) && err == nil; i++ {
-		wants, err = graphs[i].decodeGraph(wants, parts[i])
+		wants, err = graphs[i].decode(wants, r.claims)
 	}
-	if err = team.Agree(r.Team, err); err == nil {
-		err = r.Source.Read(wants, nil)
+	if err := team.Agree(r.Team, err); err != nil {
+		return err
 	}
-	for i := len(graphs) - 1; i >= 0 && err != nil; i-- {
-		graphs[i].undoGraph()
+	if err := r.Source.Read(wants, nil); err != nil {
+		return err
 	}
-	return err
+	for _, g := range graphs {
+		for _, h := range g.holes {
+			if h.Finish != nil && err == nil {
+				err = g.v.blame(h.Finish())
+			}
+		}
+	}
+	return team.Agree(r.Team, err)
 }
 
 func (r *Reader) askedFor(d demand) (arrays []*layout.Array) {
@@ -84,37 +119,24 @@ func (r *Reader) slicesOf(l *load) (parts []savedPart) {
 	return parts
 }
 
-// decodeGraph sets the graph, and appends the wants of its large slices.
-func (l *load) decodeGraph(wants []fetch.Want, parts []savedPart) ([]fetch.Want, error) {
+// decode sets the graph, and appends the wants of its large slices.
+func (g *graphLoad) decode(wants []fetch.Want, claims value.Claims) ([]fetch.Want, error) {
 	lists, byName := map[string]value.StoredList{}, map[string]savedPart{}
-	for _, p := range parts {
-		name := p.list.Name[len(l.v.name):]
+	for _, p := range g.parts {
+		name := p.list.Name[len(g.v.name):]
 		lists[name], byName[name] = value.StoredList{Type: p.list.Type, Len: p.span.Len()}, p
 	}
-	holes, undo, err := value.DecodeGraph(l.v.root, l.encoded, lists, !l.undoable)
+	holes, undo, err := value.DecodeGraph(g.v.root, g.encoded, lists, claims)
 	if errors.Is(err, value.ErrMalformed) {
 		err = errs.Corrupt("%w", err)
 	}
-	l.encoded, l.undo = nil, undo
+	if err != nil {
+		return nil, g.v.blame(err)
+	}
+	g.encoded, g.holes, g.undo = nil, holes, undo
 	for _, h := range holes {
 		p, target := byName[h.List], shuffle.Target{Data: h.Data, Size: h.Size, Convert: h.Convert}
 		wants = append(wants, target.Want(p.list.list(), p.span.Offset[0]+h.First))
 	}
-	return wants, l.v.blame(err)
-}
-
-// backUpGraph copies nothing: it has the read put large slices into new memory.
-func (l *load) backUpGraph() (undo func() error, _ error) {
-	l.undoable = true
-	return func() error {
-		l.undoGraph()
-		return nil
-	}, nil
-}
-
-func (l *load) undoGraph() {
-	if l.undo != nil {
-		l.undo()
-		l.undo = nil
-	}
+	return wants, nil
 }

@@ -29,9 +29,6 @@ type load struct {
 	blocks  [][]byte // the block that each id has before the read
 	encoded []byte   // of a Value or Local, once it has arrived
 
-	undoable bool   // a Graph must overwrite no memory that undo does not bring back
-	undo     func() // once it is decoded
-
 	// lead is the load of the Rows that these follow. Rows that have an owner or
 	// followers are their own lead.
 	lead *load
@@ -51,9 +48,8 @@ func newLoad(v *Var, stored *storedVar) (_ *load, err error) {
 		l.backUp = v.backUpValue
 		return l, nil
 	case layout.KindLocal:
-		l.backUp = v.backUpValue
-		if v.root != nil {
-			l.backUp = l.backUpGraph
+		if v.root == nil { // Reading a Graph can always be undone.
+			l.backUp = v.backUpValue
 		}
 		return l, v.checkLocal(stored)
 	case layout.KindArray:

@@ -27,7 +27,11 @@ func (r *Reader) Read(list []Var) error {
 	if err := r.enter(callRead, err); err != nil {
 		return r.leave(err)
 	}
-	if err := r.read(loads); err != nil {
+	d, err := r.gatherDemand(loads)
+	if err == nil {
+		err = r.read(loads, d)
+	}
+	if err != nil {
 		return r.leave(err)
 	}
 	for _, l := range loads {
@@ -41,6 +45,9 @@ func (r *Reader) Read(list []Var) error {
 		}
 	}
 	if err := team.Agree(r.Team, err); err != nil {
+		return r.leave(err)
+	}
+	if err := r.readGraphs(loads, d); err != nil {
 		return r.leave(err)
 	}
 	r.noteOutputs(list)
@@ -76,11 +83,7 @@ func (r *Reader) loadsOf(list []Var) ([]*load, error) {
 }
 
 // read brings the bytes of all loads to the caller. It is collective.
-func (r *Reader) read(loads []*load) error {
-	d, err := r.gatherDemand(loads)
-	if err != nil {
-		return err
-	}
+func (r *Reader) read(loads []*load, d demand) error {
 	if err := r.prepareUndo(loads, d.mayRemain); err != nil {
 		return err
 	}
@@ -104,10 +107,7 @@ func (r *Reader) read(loads []*load) error {
 	if err := r.Source.Read(wants, whole); err != nil {
 		return err
 	}
-	if err := r.spreadValues(loads, values); err != nil {
-		return err
-	}
-	return r.readGraphs(loads, d)
+	return r.spreadValues(loads, values)
 }
 
 // A demand says what the ranks together ask of each stored array. Each slice has

@@ -13,6 +13,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/scratch"
 	"github.com/ckpt-go/ckpt/internal/shuffle"
 	"github.com/ckpt-go/ckpt/internal/team"
+	"github.com/ckpt-go/ckpt/internal/value"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -36,6 +37,7 @@ type Reader struct {
 	stored   map[string]*storedVar
 	fallback fallback
 	outputs  Outputs
+	claims   value.Claims // of all graphs that it has read
 	// failure makes all further calls fail without communication, on every rank.
 	failure error
 }
@@ -67,7 +69,7 @@ func (v *storedVar) companion(part layout.Part) (shuffle.List, error) {
 // NewReader returns a reader of one checkpoint. It is local.
 func NewReader(c ReaderConfig) *Reader {
 	m := c.Manifest
-	r := &Reader{ReaderConfig: c, stored: make(map[string]*storedVar, len(m.Arrays))}
+	r := &Reader{ReaderConfig: c, claims: value.Claims{}, stored: make(map[string]*storedVar, len(m.Arrays))}
 	for i := range m.Arrays {
 		if a := &m.Arrays[i]; a.Part == layout.PartData {
 			r.stored[a.Name] = &storedVar{Array: a, data: i, arrays: m.Arrays, savers: m.Ranks, readers: r.Team.Size()}
