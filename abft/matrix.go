@@ -74,8 +74,8 @@ func (m *Matrix) MulVec(dst *mat.VecDense, x mat.Vector) (Repairs, error) {
 
 // VerifyVec checks that y is the product of m and x, up to rounding, and
 // recomputes each element that is not. If it finds an error, it first calls
-// [Matrix.Scrub], in case the cause lies in m. It takes x as it finds it.
-// Y must share no memory with m or x.
+// [Matrix.Scrub], in case the cause lies in m. It takes x as it finds it: if
+// that has changed, y changes with it. Y must share no memory with m or x.
 func (m *Matrix) VerifyVec(y *mat.VecDense, x mat.Vector) (Repairs, error) {
 	out, in, err := m.views(y, x)
 	if err != nil {

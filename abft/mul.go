@@ -47,8 +47,9 @@ func Mul(dst *mat.Dense, a, b mat.Matrix) (Repairs, error) {
 }
 
 // Verify checks that c is the product of a and b, up to rounding, and recomputes
-// each element that is not. It takes a and b as it finds them. C must share no
-// memory with them.
+// each element that is not. It takes a and b as it finds them: if they have
+// changed since c was computed, c becomes their product. C must share no memory
+// with them.
 func Verify(c *mat.Dense, a, b mat.Matrix) (Repairs, error) {
 	left, right, err := viewsOf(a, b)
 	if err != nil {

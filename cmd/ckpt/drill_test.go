@@ -159,6 +159,8 @@ func TestDrillDoesNotPass(t *testing.T) {
 		"further-steps":                       {"", exitDifferent, drill.EndsElsewhere, "ended at step 70"},
 		"mpi ranks restored-local sweep":      {"--kills 1", exitDifferent, drill.RestartFails, "on 1 rank"},
 		"never-saves":                         {"", exitInconclusive, drill.NeverSaves, "never saved"},
+		"stale-slice":                         {"", exitInconclusive, drill.NeverChanges, "from step 7 to step 70, in u"},
+		"saves-last-anyway long":              {"--kills 1 --signals 1", exitDifferent, drill.Differs, "after SIGUSR1"},
 		"two-steps":                           {"", exitInconclusive, drill.EndsEarly, "only 1 step"},
 		"own-clock":                           {"", exitInconclusive, drill.EndsEarly, "Its interval is 1h"},
 		"shifts-saves":                        {"--kills 1", exitInconclusive, drill.NoCommonStep, "none of the reference's steps"},

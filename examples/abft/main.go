@@ -109,7 +109,7 @@ func solve(s *solver, store *ckpt.Store) error {
 }
 
 // restore builds the matrix anew, since the fault may lie there, and loads the
-// newest checkpoint that passes the check. Without any, it goes to step 0. It is collective.
+// newest checkpoint that passes the check. In an empty store, it goes to step 0. It is collective.
 func restore(s *solver, store *ckpt.Store) error {
 	if err := s.reset(); err != nil {
 		return err

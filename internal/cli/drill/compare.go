@@ -131,6 +131,43 @@ func (d *drill) checkVariables() error {
 	return nil
 }
 
+// checkChange makes sure that the agreement means something. Checkpoints of memory that the program
+// no longer uses, or of a field that has become NaN, agree whatever a restart has lost.
+func (d *drill) checkChange(context.Context) error {
+	first, errFirst := d.ref.run.checkpoint(d.ref.saved[0]).Open()
+	last, errLast := d.ref.run.checkpoint(d.ref.saved[len(d.ref.saved)-1]).Open()
+	if err := errors.Join(errFirst, errLast); err != nil {
+		return err
+	}
+	var names, constant []string
+	for _, a := range last.Manifest.Arrays {
+		// Values are often parameters, and a time that advances says nothing about the fields.
+		if a.Part == layout.PartData && a.Len() > 0 && (a.Form == "" || a.Form == format.GraphForm) &&
+			a.Name != format.FilesListing && !slices.Contains(d.Ignore, a.Name) {
+			names = append(names, a.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	results, err := diff.Compare(first, last, names, nil, diff.Tolerance{})
+	for _, r := range results {
+		if r.Status == diff.Equal {
+			constant = append(constant, r.Name)
+		}
+	}
+	const advice = "Build the variables afresh for each call, and make sure that the results are not NaN."
+	steps := fmt.Sprintf("from step %d to step %d", first.Manifest.Step, last.Manifest.Step)
+	if len(constant) == len(names) {
+		return found(NeverChanges, "restarts changed nothing, but neither did the program, %s, in %s", steps, list(constant)).
+			advise(advice + " If they are meant to be constant, name them with --ignore.")
+	}
+	if len(constant) > 0 {
+		d.note("These variables did not change %s: %s. If they should: %s", steps, list(constant), advice)
+	}
+	return err
+}
+
 // variable returns the array with a variable's data, or nil.
 func variable(src *fetch.Source, name string) *layout.Array {
 	arrays := src.Manifest.Arrays
@@ -203,6 +240,9 @@ func (d *drill) parting(l *launch, p pair) *Finding {
 	case onlyRows && l.run.moved != 0 && d.Tolerance != diff.Tolerance{}:
 		f = found(NeedsIDs, "on other numbers of ranks, the runs %s, but those rows may only be in another order", where).
 			advise("To compare rows within a tolerance, name their ids with --id.")
+	case l.from == nil && l.Signal != "":
+		f = found(Differs, "after SIG%s to %s, the runs %s", l.Signal, l.Recipient, where).
+			advise("When Tick says to stop, the program must end without saving under a step that it has not reached.")
 	case l.from == nil && l.run.moved != 0:
 		f = found(DependsOnRanks, "even undisturbed, runs on %d and %d ranks %s", d.ref.ranks, l.Ranks, where).
 			advise("If sums are only rounded differently, allow for that with --rtol or --atol. Otherwise drill without " + RanksMark + ".")

@@ -86,7 +86,7 @@ func (o Options) Run(ctx context.Context) (Report, error) {
 }
 
 func (d *drill) conduct(ctx context.Context) error {
-	for _, stage := range []func(context.Context) error{d.establish, d.repeat, d.kill, d.signal, d.resize} {
+	for _, stage := range []func(context.Context) error{d.establish, d.repeat, d.kill, d.signal, d.resize, d.checkChange} {
 		if err := stage(ctx); err != nil {
 			return err
 		}

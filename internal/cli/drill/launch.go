@@ -223,6 +223,9 @@ func (d *drill) classify(l *launch, a *aim, status int) error {
 		return nil
 	case signalled && record.Stop != "" && *l.Saved >= l.reached():
 		l.Ending = Stopped
+		if !record.Closed {
+			d.note("After a stop signal, the program exited with status %d without closing its store. Make sure that it has not crashed.", status)
+		}
 	case signalled:
 		l.Ending = DiedOfSignal
 	case l.Ending == Killed:

@@ -146,6 +146,8 @@ func (d *drill) adopt(l *launch) error {
 func (d *drill) saveAdvice(l *launch) string {
 	record := l.record()
 	switch own := cmp.Or(record.Settings[intervalSetting], "auto"); {
+	case record.First == nil && !record.Closed:
+		return "It has not closed its store, so the drill cannot tell whether it calls Tick. Call Close, or pass --every." + l.cutAdvice()
 	case record.First == nil:
 		return "It calls neither Tick nor Due, so only its own options can make it save more often." + l.cutAdvice()
 	case own != d.interval():

@@ -38,6 +38,7 @@ const (
 	EndsEarly        Reason = "ends_early"
 	NoCommonStep     Reason = "no_common_step"
 	NeedsIDs         Reason = "needs_ids"
+	NeverChanges     Reason = "never_changes"
 	Unsuitable       Reason = "unsuitable"
 )
 

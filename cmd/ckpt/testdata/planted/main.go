@@ -81,6 +81,9 @@ func newWave() *wave {
 func (w *wave) state(saving bool) []ckpt.Var {
 	shape, one := []int{cells}, []int{1}
 	vars := []ckpt.Var{ckpt.Array("u", w.u, shape, w.box).Halo(one, one), ckpt.Value("path", &w.path)}
+	if has("stale-slice") { // The variables point to memory that the program has left behind.
+		return []ckpt.Var{ckpt.Array("u", make([]float64, w.box.Len()), shape, w.box), ckpt.Value("time", &w.time)}
+	}
 	add := func(condition bool, v ckpt.Var) {
 		if condition {
 			vars = append(vars, v)
@@ -214,6 +217,9 @@ func main() {
 			stop, err = store.Tick(step, w.state(true)...)
 		}
 		check(err)
+	}
+	if has("saves-last-anyway") && step < last {
+		check(store.Save(last, w.state(true)...))
 	}
 	check(store.Close())
 	if w.world != nil {
