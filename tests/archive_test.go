@@ -74,7 +74,7 @@ func TestMilestonesAreArchivedInABucket(t *testing.T) {
 		url := s3test.URL(t)
 		archiveJob.Run(t, mpitest.Cluster{Nodes: []int{2, 1}, PlainInit: plain}, [2]string{filepath.Join(t.TempDir(), "run"), url})
 		want := "ckpt-00000001.milestone ckpt-00000001/manifest.json ckpt-00000001/node-00000.1.dat ckpt-00000001/node-00001.1.dat " +
-			"ckpt-00000004.milestone ckpt-00000004/manifest.json ckpt-00000004/node-00000.4.dat ckpt-00000004/node-00001.4.dat ckpt.lock"
+			"ckpt-00000004.milestone ckpt-00000004/manifest.json ckpt-00000004/node-00000.4.dat ckpt-00000004/node-00001.4.dat ckpt.archive-of ckpt.lock"
 		if got := strings.Join(s3test.Keys(t, url), " "); got != want {
 			t.Errorf("the bucket holds %s", got)
 		}

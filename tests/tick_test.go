@@ -154,8 +154,8 @@ var untilStopJob = mpitest.Define("until stopped", func(r *mpitest.Rank, dir str
 func TestEveryReasonToStopLeadsToOneStep(t *testing.T) {
 	signal := func(rank int, signals ...syscall.Signal) func(*mpitest.Job, string) {
 		return func(job *mpitest.Job, _ string) {
-			for _, sig := range signals {
-				job.Signal(rank, sig)
+			for i, pid := 0, job.PID(rank); i < len(signals); i++ {
+				_ = syscall.Kill(pid, signals[i]) // The first may have ended the job.
 			}
 		}
 	}
