@@ -28,7 +28,8 @@ func (s shell) with(env ...string) shell {
 
 func (s shell) try(argv ...string) (string, error) {
 	cmd := exec.CommandContext(s.t.Context(), "timeout", append([]string{"600"}, argv...)...)
-	cmd.Dir, cmd.Env = s.dir, slices.Concat(os.Environ(), []string{"GOFLAGS=-buildvcs=false", "CC=", "PKG_CONFIG_PATH="}, s.env)
+	flags := os.Getenv("GOFLAGS") + " -tags= -buildvcs=false" // Other flags would make Go compile everything again.
+	cmd.Dir, cmd.Env = s.dir, slices.Concat(os.Environ(), []string{"GOFLAGS=" + flags, "CC=", "PKG_CONFIG_PATH="}, s.env)
 	out, err := cmd.CombinedOutput()
 	return strings.TrimSpace(string(out)), err
 }
