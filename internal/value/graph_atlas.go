@@ -30,7 +30,11 @@ type atlas struct {
 	pages  map[uintptr]span // the sites that start in each page of memory
 }
 
-type span struct{ first, count uint32 }
+// A span is the sites from first to first+more. They start from low to high within their page.
+type span struct {
+	first           uint32
+	more, low, high uint16
+}
 
 const pageSize = 8 << 10
 
@@ -88,7 +92,7 @@ func (s *survey) atlas() (a atlas) {
 		for end < len(a.sites) && a.sites[end].start/pageSize == page {
 			end++
 		}
-		a.pages[page] = span{uint32(first), uint32(end - first)}
+		a.pages[page] = span{uint32(first), uint16(end - 1 - first), uint16(a.sites[first].start % pageSize), uint16(a.sites[end-1].start % pageSize)}
 	}
 	return a
 }
@@ -104,7 +108,8 @@ func outerFirst(a, b shape) int {
 // guess returns the index of a site near an address. Objects of one size lie evenly spaced, so it is mostly the right one.
 func (a *atlas) guess(at uintptr) int {
 	if s, ok := a.pages[at/pageSize]; ok {
-		return int(s.first) + int(at%pageSize*uintptr(s.count)/pageSize)
+		offset := min(max(uint16(at%pageSize), s.low), s.high) - s.low
+		return int(s.first + uint32(offset)*uint32(s.more)/uint32(max(s.high-s.low, 1)))
 	}
 	i, _ := slices.BinarySearchFunc(a.sites, at, func(s site, at uintptr) int { return cmp.Compare(s.start, at) })
 	return max(i-1, 0)

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
@@ -135,8 +138,18 @@ func (g *graphLoad) decode(wants []fetch.Want, claims value.Claims) ([]fetch.Wan
 	}
 	g.encoded, g.holes, g.undo = nil, holes, undo
 	for _, h := range holes {
+		preferHugePages(h.Data)
 		p, target := byName[h.List], shuffle.Target{Data: h.Data, Size: h.Size, Convert: h.Convert}
 		wants = append(wants, target.Want(p.list.list(), p.span.Offset[0]+h.First))
 	}
 	return wants, nil
+}
+
+// preferHugePages spares new memory most of its page faults, which take as long as reading into it.
+func preferHugePages(memory []byte) {
+	const hugePage = 2 << 20
+	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(memory))) % hugePage)
+	if whole := (len(memory) - skip) / hugePage * hugePage; whole >= 4*hugePage {
+		_ = unix.Madvise(memory[skip:][:whole], unix.MADV_HUGEPAGE) // Small pages are only slower.
+	}
 }
