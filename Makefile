@@ -4,7 +4,8 @@ export PREFIX ?= /usr/local
 PKGS ?= ./...
 TESTFLAGS ?=
 KILLS ?= 1000
-GOTEST = go test -count=1 -timeout 20m $(TESTFLAGS)
+# make lint runs go vet, which go test would repeat for each MPI and for the race detector.
+GOTEST = go test -vet=off -count=1 -timeout 20m $(TESTFLAGS)
 MPIS = ompio romio mpich openmpi5
 
 .PHONY: help build install demo test test-modes test-large test-race test-mpis $(MPIS:%=test-%) test-exchange test-abi test-cross

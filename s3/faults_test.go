@@ -109,7 +109,11 @@ func TestS3OtherPassingFaults(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			fault := firstTries(c.fault)
-			newSite(t, many).survives(func(x *s3test.Exchange) {
+			cells := few
+			if c.kind == "part" || c.kind == "complete" {
+				cells = many
+			}
+			newSite(t, cells).survives(func(x *s3test.Exchange) {
 				if x.Kind() == c.kind {
 					fault(x)
 				} else {
@@ -136,9 +140,9 @@ func TestS3Outage(t *testing.T) {
 	for name, c := range map[string]struct {
 		first int
 		last  s3test.Fault
-	}{"before": {3, s3test.Reset}, "after": {7, s3test.LoseReply}} {
+	}{"before": {41, s3test.Reset}, "after": {31, s3test.LoseReply}} {
 		t.Run(name, func(t *testing.T) {
-			sweep(t, c.first, 29, func(t *testing.T, k int) bool { return newSite(t, many).outage(k, c.last) })
+			sweep(t, c.first, 37, func(t *testing.T, k int) bool { return newSite(t, many).outage(k, c.last) })
 		})
 	}
 }

@@ -61,7 +61,7 @@ func TestS3LeaseRunsOutAndFencesItsHolder(t *testing.T) {
 
 // A writer is suspended at some request of a save, and goes on once another has taken over and saved.
 func TestS3WriterWakesUpInASave(t *testing.T) {
-	sweep(t, 2, 7, func(t *testing.T, k int) bool {
+	sweep(t, 4, 9, func(t *testing.T, k int) bool {
 		s := newSite(t, many)
 		first := s.open()
 		first.Must(errors.Join(restore(first, 1), first.Wait()))

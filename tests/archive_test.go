@@ -1,3 +1,7 @@
+//go:build !race
+
+// The pass for races has no server, and is spared compiling its client.
+
 package tests
 
 import (

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -154,8 +155,9 @@ var untilStopJob = mpitest.Define("until stopped", func(r *mpitest.Rank, dir str
 func TestEveryReasonToStopLeadsToOneStep(t *testing.T) {
 	signal := func(rank int, signals ...syscall.Signal) func(*mpitest.Job, string) {
 		return func(job *mpitest.Job, _ string) {
-			for i, pid := 0, job.PID(rank); i < len(signals); i++ {
-				_ = syscall.Kill(pid, signals[i]) // The first may have ended the job.
+			pid := sync.OnceValue(func() int { return job.PID(rank) })
+			for _, sig := range signals {
+				_ = syscall.Kill(pid(), sig) // The first may have ended the job.
 			}
 		}
 	}

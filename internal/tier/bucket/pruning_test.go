@@ -115,7 +115,7 @@ func TestRandomLivesOfABucketLoseNothingAndLeaveNothing(t *testing.T) {
 			}()
 			l.launch()
 			events := []func(){l.save, l.save, l.save, l.save, l.failSave, l.failSave, l.die, l.relaunch, l.togglePin, l.togglePin, l.pruneBeside}
-			for range 25 {
+			for range min(8*(*lives), 40) {
 				events[l.rng.IntN(len(events))]()
 				l.check()
 			}
