@@ -13,8 +13,12 @@ func init() { minio.DefaultRetryUnit = time.Microsecond }
 // Respite is how long requests fail at once after one has given up, once a test has called Hurry.
 const Respite = 20 * time.Millisecond
 
-// Hurry shortens the waits of the clients that a test is yet to make.
+// Forget drops the clients. A new proxy may have the port of an old one, whose connections are dead.
+func Forget() { clients.Clear() }
+
+// Hurry shortens the waits of the clients until the test ends.
 func Hurry(t testing.TB, stall, patience time.Duration) {
+	Forget()
 	old := defaultTiming
 	t.Cleanup(func() { defaultTiming = old })
 	defaultTiming = timing{

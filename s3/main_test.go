@@ -16,6 +16,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/s3test"
 	"github.com/ckpt-go/ckpt/internal/testing/simjob"
 	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/s3"
 )
 
 var exhaustive = flag.Bool("exhaustive", false, "try every case of each sweep, not a sample")
@@ -34,6 +35,7 @@ type site struct {
 
 func newSite(t *testing.T, cells int) *site {
 	s := &site{T: t, spec: simjob.Spec{Dir: s3test.URL(t), Cells: cells, Options: setup.Options{Keep: 1, Buffer: 1 << 20}}}
+	s3.Forget()
 	s.Proxy = s3test.NewProxy(t)
 	j := s.open()
 	j.Must(j.Save(1))

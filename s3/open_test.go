@@ -60,7 +60,7 @@ func setenv(t *testing.T, settings ...string) {
 }
 
 func TestS3OpenNamesWhatIsWrong(t *testing.T) {
-	s3.Hurry(t, 200*time.Millisecond, 50*time.Millisecond)
+	s3.Hurry(t, time.Minute, 50*time.Millisecond)
 	const password = "a-made-up-password"
 	s := newSite(t, few)
 	closed, err := net.Listen("tcp", "127.0.0.1:0")
@@ -86,16 +86,20 @@ func TestS3OpenNamesWhatIsWrong(t *testing.T) {
 		})
 	}
 	for words, fault := range map[string]s3test.Fault{
-		"timeout":      s3test.Silence,
 		"gave up":      s3test.Refuse(http.StatusServiceUnavailable, "SlowDown", ""),
 		"[secret]":     s3test.Refuse(http.StatusForbidden, "AccessDenied", "for the key "+s3test.Secret),
 		"no S3 server": notFound,
 	} {
-		time.Sleep(s3.Respite)
+		s3.Forget()
 		s.Set(fault)
 		s.refuses(words)
 	}
-	time.Sleep(s3.Respite)
+	t.Run("silence", func(t *testing.T) {
+		s3.Hurry(t, 200*time.Millisecond, 50*time.Millisecond)
+		s.Set(s3test.Silence)
+		s.in(t).refuses("timeout")
+	})
+	s3.Forget()
 	s.Set(s3test.Pass)
 	s.holdsOnly(1)
 	for _, key := range s3test.Keys(t, s.spec.Dir) {
