@@ -171,13 +171,14 @@ func (s *site) outage(k int, last s3test.Fault) bool {
 	if err != nil && (!reached() || misleads(err) || !strings.Contains(err.Error(), s.URL)) {
 		s.Fatal(err)
 	}
-	if !usable || !reached() {
+	goesOn := usable && reached() // The outage may yet come during Close.
+	if !goesOn {
 		j.Must(j.Close())
 	}
 	s.Set(s3test.Pass)
 	time.Sleep(5 * s3.Respite)
 	s.restores(steps...)
-	if usable && reached() { // The job itself goes on.
+	if goesOn {
 		_, err := j.Restore()
 		j.Must(errors.Join(err, j.Save(3), j.Close()))
 		s.holdsOnly(3)
