@@ -28,10 +28,9 @@ type group struct {
 	gauges   gauges
 }
 
-// NewGroup divides each node's ranks into groups of at most size, or one group
-// if size is not positive. It is collective. Only the library can call it, since
-// its types are internal.
-func NewGroup(all team.Team, size int) (_ stage.Group, err error) {
+func init() { stage.NewGroup = newGroup }
+
+func newGroup(all team.Team, size int) (_ stage.Group, err error) {
 	g := &group{all: all, account: accountOf(all), inMemory: map[string]bool{}, release: func() {}}
 	if g.members, err = all.SplitNode(); err != nil {
 		return nil, err

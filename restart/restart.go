@@ -6,9 +6,8 @@
 //	plane := make([]float64, 64*64)
 //	err = restart.Read(plane, c, "u", layout.Box{Offset: []int{10, 0, 0}, Size: []int{1, 64, 64}})
 //
-// The package also holds the reader that a job's restore runs on all its ranks. A
-// [Checkpoint] runs that reader in one process, so it checks all that it reads against the
-// same checksums, and converts types by the same rules.
+// A [Checkpoint] runs the reader of a job's restore in one process. So it checks all that
+// it reads against the same checksums, and converts types by the same rules.
 //
 // A directory may be a URL such as s3://bucket/run, if the program imports
 // [github.com/ckpt-go/ckpt/s3].
@@ -140,7 +139,7 @@ func (c *Checkpoint) Verify() error {
 
 func (c *Checkpoint) open() (err error) {
 	if c.reader == nil {
-		c.reader, err = NewReader(team.Solo, &c.source, 0)
+		c.reader, err = fetch.NewReader(team.Solo, &c.source, 0)
 	}
 	return err
 }

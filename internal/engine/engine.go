@@ -20,7 +20,6 @@ import (
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/clock"
-	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/foreign"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/schedule"
@@ -62,8 +61,6 @@ type Config struct {
 	Log      *slog.Logger // of the calling rank
 	Watchdog *clock.Watchdog
 	Scratch  *scratch.Space
-	// NewReader reads the index of a checkpoint, as restart.NewReader does. It is collective.
-	NewReader func(t team.Team, src *fetch.Source, memory int64) (fetch.Reader, error)
 	// Import loads variables from a file that another program wrote. It is collective.
 	Import func(path string, list []vars.Var) error
 	// Inspect describes such a file. It is collective.

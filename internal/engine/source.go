@@ -42,7 +42,7 @@ func (s *source) open(verify bool) (err error) {
 	if err != nil {
 		return err
 	}
-	s.reader, err = s.config.NewReader(s.config.Team, s.stored.Source, vars.SourceMemory(s.manifest, buffer))
+	s.reader, err = fetch.NewReader(s.config.Team, s.stored.Source, vars.SourceMemory(s.manifest, buffer))
 	if s.mayRepair(err) {
 		return s.open(true)
 	}

@@ -1,10 +1,10 @@
-// Package fetch has the parts from which every reader of checkpoints is built. It needs
-// neither MPI nor cgo.
+// Package fetch reads checkpoints, for a job's restore, for package restart and for the
+// commands. It needs neither MPI nor cgo.
 //
 // A [Source] is a checkpoint's files, and reads their index. A [Pipeline] reads chunks,
 // verifies them and decodes them. A [Directory] and a [Match] plan which rank reads which
 // chunk. Their steps are functions from messages to messages, so that ckbench can also run
-// them for a simulated job. Package restart joins the parts into a [Reader].
+// them for a simulated job. [NewReader] joins these parts.
 package fetch
 
 import (

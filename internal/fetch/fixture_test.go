@@ -16,7 +16,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
-	"github.com/ckpt-go/ckpt/restart"
 )
 
 // A fixture is a checkpoint of int64 arrays in memory, made without the writing code.
@@ -80,7 +79,7 @@ func (f *fixture) source(fsys vfs.FS) *fetch.Source {
 
 // read restores boxes on one rank, and compares them with what was saved. It is collective.
 func (f *fixture) read(r *simteam.Rank, src *fetch.Source, memory int64, boxes []fetch.Want, whole []bool) error {
-	reader, err := restart.NewReader(r.World, src, memory)
+	reader, err := fetch.NewReader(r.World, src, memory)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/layout"
-	"github.com/ckpt-go/ckpt/restart"
 )
 
 // lines returns the n rows of a square array for axis 0, and its n columns for axis 1.
@@ -37,7 +36,7 @@ func readByColumns(t testing.TB, f *fixture) uint64 {
 	for i, w := range wants {
 		wants[i] = fetch.Dense(make([]byte, 8*w.Box.Len()), 0, w.Box, 8)
 	}
-	reader, err := restart.NewReader(team.Solo, f.source(f), 0)
+	reader, err := fetch.NewReader(team.Solo, f.source(f), 0)
 	check(t, err)
 	check(t, reader.Verify()) // which allocates the buffers
 	var before, after runtime.MemStats

@@ -19,7 +19,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
-	"github.com/ckpt-go/ckpt/restart"
 )
 
 func seeded(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) }
@@ -39,7 +38,7 @@ func (f *fixture) restore(t *testing.T, boxes [][]fetch.Want, whole []bool) erro
 func (f *fixture) verify(t *testing.T) error {
 	t.Helper()
 	return onAll(t, 3, 0, func(r *simteam.Rank) error {
-		reader, err := restart.NewReader(r.World, f.source(f), 0)
+		reader, err := fetch.NewReader(r.World, f.source(f), 0)
 		if err != nil {
 			return err
 		}
@@ -225,7 +224,7 @@ func TestHolesAreLeftAloneOnlyIfAsked(t *testing.T) {
 	a := arrayOf(10)
 	a.Sparse = true
 	f := newFixture(t, seeded(1), []layout.Array{a}, []fetch.Want{{Box: grid.Span(2, 5)}}, 1)
-	reader, err := restart.NewReader(team.Solo, f.source(f), 0)
+	reader, err := fetch.NewReader(team.Solo, f.source(f), 0)
 	check(t, err)
 	want := fetch.Dense(bytes.Repeat([]byte{7}, 80), 0, layout.Whole(a.Shape), 8)
 	wantError(t, reader.Read([]fetch.Want{want}, nil), errs.ErrMismatch, "only 3 of the 10 cells")

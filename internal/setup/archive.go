@@ -16,6 +16,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/setting"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/bucket"
@@ -138,7 +139,7 @@ func (b *builder) openArchive(dir string) error {
 	if _, err := team.Decide(t, func() (bool, error) { return true, pairArchive(b.config.Home, opened) }); err != nil {
 		return err
 	}
-	if a.Group, err = aggregate.NewGroup(t, b.opts.GroupSize); err != nil {
+	if a.Group, err = stage.NewGroup(t, b.opts.GroupSize); err != nil {
 		return err
 	}
 	return a.Group.MapRings()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/engine"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/tier/home"
@@ -64,7 +65,7 @@ func (b *builder) openHome() (_ home.Tier, err error) {
 	if o.ReadOnly {
 		return opened, nil
 	}
-	if level.Group, err = aggregate.NewGroup(t, o.GroupSize); err != nil {
+	if level.Group, err = stage.NewGroup(t, o.GroupSize); err != nil {
 		return nil, err
 	}
 	if err := level.Group.MapRings(); err != nil {
@@ -82,7 +83,7 @@ func (b *builder) openNodeLocal(ledger tier.Ledger) (err error) {
 		return nil
 	}
 	// Each group is a whole node, so that losing a node loses one data file.
-	if level.Group, err = aggregate.NewGroup(b.Team, 0); err != nil {
+	if level.Group, err = stage.NewGroup(b.Team, 0); err != nil {
 		return err
 	}
 	local, err := nodelocal.Open(nodelocal.Config{

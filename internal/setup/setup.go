@@ -24,7 +24,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/restart"
 )
 
 // A Process is the surroundings of one rank. Tests give it pretend ones.
@@ -93,7 +92,7 @@ func (b *builder) open(dir string) (*engine.Engine, error) {
 	}
 	b.config = engine.Config{
 		Name: b.dir, Team: b.Team, Clock: b.Clock, Log: b.Log, Watchdog: clock.NewWatchdog(o.Watchdog, b.Log, b.Team.Rank()),
-		NewReader: restart.NewReader, Import: b.importFile, Inspect: b.inspectFile, Check: b.Check, Warnings: b.Warnings, Signals: o.Signals,
+		Import: b.importFile, Inspect: b.inspectFile, Check: b.Check, Warnings: b.Warnings, Signals: o.Signals,
 		Policy: tier.Policy{Keep: o.Keep, Milestones: tier.Milestones{Steps: o.Milestone.Steps, Period: o.Milestone.Time}},
 		Guest:  o.Guest, Run: o.Run, Repair: o.Repair, Fresh: o.Fresh, Version: o.Version, Attrs: o.Attrs, Compress: compressions[o.Compress], Tiling: o.tiling(),
 		CheckFinite: o.CheckFinite == On, Buffer: o.Buffer, RestoreStep: o.RestoreStep, MaxCrashes: o.MaxCrashes, FlushEvery: o.FlushEvery,

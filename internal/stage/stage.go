@@ -57,6 +57,10 @@ type Group interface {
 	Close() error
 }
 
+// NewGroup divides each node's ranks into groups of at most size, or one group if size is not
+// positive. It is collective. Package aggregate sets it, because what that package exports is public.
+var NewGroup func(all team.Team, size int) (Group, error)
+
 // A Layout decides where chunks go.
 type Layout interface {
 	// Begin is the layout's part of Group.Stage, and is collective too. It gets a copy

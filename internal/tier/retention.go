@@ -2,7 +2,6 @@ package tier
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/format"
@@ -122,19 +121,4 @@ func Sequences(entries []Entry) []int {
 // ConditionOf returns the condition of a checkpoint that is not known to be damaged.
 func ConditionOf(m *format.Manifest) Condition {
 	return Condition{Incremental: m.Incremental, Sequence: m.Sequence, Oldest: m.Oldest()}
-}
-
-// Sound reports whether the checkpoint numbered last exists, and neither it nor any since
-// the one numbered oldest is known to be damaged. Only then may a new one share its files.
-func Sound(c Catalog, last, oldest int) bool {
-	entries, err := c.List()
-	for _, e := range entries {
-		if e.Sequence < oldest {
-			break
-		}
-		if condition, err := c.Inspect(e.Sequence); err != nil || condition.Damaged {
-			return false
-		}
-	}
-	return err == nil && slices.Contains(Sequences(entries), last)
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ckpt-go/ckpt"
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
@@ -199,7 +198,7 @@ func TestTwoFlushes(t *testing.T) {
 	data, err := os.ReadFile(filepath.Join(second, m.Files[0].Name))
 	check(t, err)
 
-	group, err := aggregate.NewGroup(team.Solo, 0)
+	group, err := stage.NewGroup(team.Solo, 0)
 	check(t, err)
 	var dir string
 	var flushed atomic.Bool

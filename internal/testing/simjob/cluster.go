@@ -19,7 +19,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/memfs"
 	"github.com/ckpt-go/ckpt/internal/testing/simteam"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
-	"github.com/ckpt-go/ckpt/restart"
 )
 
 // The mount points of a cluster, and the store that jobs open by default.
@@ -88,7 +87,7 @@ func (c *Cluster) VerifyHome(damaged int) error {
 		if err != nil {
 			return err
 		}
-		r, err := restart.NewReader(team.Solo, &fetch.Source{FS: shell, Dir: dir, Manifest: m}, 64<<10)
+		r, err := fetch.NewReader(team.Solo, &fetch.Source{FS: shell, Dir: dir, Manifest: m}, 64<<10)
 		if err == nil {
 			err = r.Verify()
 		}

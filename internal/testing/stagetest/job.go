@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ckpt-go/ckpt/aggregate"
+	_ "github.com/ckpt-go/ckpt/aggregate" // sets stage.NewGroup
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -71,7 +71,7 @@ func Start(t *testing.T, c Config) *Job {
 		if c.Wrap != nil && j.disk != nil {
 			all = c.Wrap(all, j.disk)
 		}
-		j.Groups[rank], err = aggregate.NewGroup(all, c.GroupSize)
+		j.Groups[rank], err = stage.NewGroup(all, c.GroupSize)
 		if err != nil {
 			return err
 		}

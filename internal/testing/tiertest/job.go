@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ckpt-go/ckpt/aggregate"
+	_ "github.com/ckpt-go/ckpt/aggregate" // sets stage.NewGroup
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
@@ -17,7 +17,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vars"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/restart"
 )
 
 // A rank drives its tier as the engine does. Its methods are collective.
@@ -34,7 +33,7 @@ func run(t *testing.T, open Opener, c storage, readOnly bool, body func(*rank)) 
 	t.Helper()
 	config := simteam.Config{Hosts: simteam.Nodes(2, 1, 1), Can: team.Abilities{Concurrent: true}}
 	simteam.Run(t, config, func(sim *simteam.Rank) {
-		group, err := aggregate.NewGroup(sim.World, 0)
+		group, err := stage.NewGroup(sim.World, 0)
 		sim.Check(err)
 		sim.Check(group.MapRings())
 		env := Env{Group: group, FS: vfs.Routed(c.Disk.Process(sim.Host)), Dir: c.Dir(), Clock: c.Clock, ReadOnly: readOnly}
@@ -107,7 +106,7 @@ func (r *rank) manifest(sequence int) *format.Manifest {
 
 // wantState fails the test unless src holds the state of a step, bit for bit.
 func (r *rank) wantState(src *fetch.Source, step int) {
-	reader, err := restart.NewReader(r.World, src, 0)
+	reader, err := fetch.NewReader(r.World, src, 0)
 	r.Check(err)
 	r.Check(vars.NewReader(vars.ReaderConfig{Team: r.World, Manifest: src.Manifest, Source: reader}).Read(r.state.Clear()))
 	r.Check(r.state.Check(step))

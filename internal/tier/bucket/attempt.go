@@ -13,7 +13,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
-	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
@@ -28,34 +27,23 @@ type attempt struct {
 func (t *Tier) Begin(int, int64) (tier.Attempt, error) { return &attempt{tier: t}, nil }
 
 func (at *attempt) Reserve(a *stage.Attempt) error {
-	type decision struct {
-		Sequence int
-		Attempt  string
-		Full     bool // no chunk is to be left out as unchanged
-	}
 	t, m := at.tier, a.Manifest
-	last, oldest, saves := a.Group.Span()
-	d, err := team.Decide(t.config.Team, func() (decision, error) {
+	previous, err := tier.Reserve(t.config.Team, t, a, t.config.FullEvery, func() error {
 		reserve := t.reserveNew
 		if m.Sequence > 0 {
 			reserve = t.reserveCopy
 		}
-		if err := reserve(m, reservation{a.Group.Leaders().Size()}); err != nil {
-			return decision{}, err
+		err := reserve(m, reservation{a.Group.Leaders().Size()})
+		if err == nil {
+			at.manifest = m
 		}
-		at.manifest = m
-		full := saves == 0 || saves >= t.config.FullEvery || last >= m.Sequence || !tier.Sound(t, last, oldest)
-		return decision{m.Sequence, m.Attempt, full}, nil
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	m.Sequence, m.Attempt, m.Incremental = d.Sequence, d.Attempt, t.config.Incremental
-	a.FS, a.Dir = t.FS, t.Path(m.Sequence)
-	if d.Full {
-		a.Group.Forget()
-	}
-	return a.Group.Link(a, t.Path(last))
+	a.FS, a.Dir, m.Incremental = t.FS, t.Path(m.Sequence), t.config.Incremental
+	return a.Group.Link(a, t.Path(previous))
 }
 
 // reserveNew gives m the next sequence number, and puts the marker of its attempt.

@@ -17,7 +17,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/tier/bucket"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
-	"github.com/ckpt-go/ckpt/restart"
 )
 
 // A site is a pretend cluster whose store lies in a real bucket. It replaces the program's dialer, so
@@ -150,7 +149,7 @@ func verifyCheckpoint(url string) error {
 	if err != nil {
 		return err
 	}
-	r, err := restart.NewReader(team.Solo, &fetch.Source{FS: vfs.Buckets, Dir: url, Manifest: m}, 0)
+	r, err := fetch.NewReader(team.Solo, &fetch.Source{FS: vfs.Buckets, Dir: url, Manifest: m}, 0)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/stage"
-	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
@@ -40,37 +39,25 @@ type attempt struct {
 func (t *Tier) Begin(int, int64) (tier.Attempt, error) { return &attempt{tier: t}, nil }
 
 func (at *attempt) Reserve(a *stage.Attempt) error {
-	type reservation struct {
-		Sequence int
-		Attempt  string
-		Full     bool // no chunk is to be left out as unchanged
-	}
 	t, m := at.tier, a.Manifest
-	last, oldest, saves := a.Group.Span()
-	r, err := team.Decide(t.config.Team, func() (reservation, error) {
+	previous, err := tier.Reserve(t.config.Team, t, a, t.config.FullEvery, func() error {
 		t.lockWhenIdle() // the attempt may need the space that is being freed
+		defer t.mu.Unlock()
 		reserve := t.reserveNew
 		if m.Sequence > 0 {
 			reserve = t.reserveCopy
 		}
 		err := reserve(m)
-		t.mu.Unlock()
-		if err != nil {
-			return reservation{}, err
+		if err == nil {
+			at.manifest = m
 		}
-		at.manifest = m
-		full := saves == 0 || saves >= t.config.FullEvery || last >= m.Sequence || !tier.Sound(t, last, oldest)
-		return reservation{m.Sequence, m.Attempt, full}, nil
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	m.Sequence, m.Attempt, m.Incremental = r.Sequence, r.Attempt, t.config.Incremental
-	a.FS, a.Dir = t.FS, t.PathOf(Entry{m.Sequence, Partial})
-	if r.Full {
-		a.Group.Forget()
-	}
-	return a.Group.Link(a, t.Path(last))
+	a.FS, a.Dir, m.Incremental = t.FS, t.PathOf(Entry{m.Sequence, Partial}), t.config.Incremental
+	return a.Group.Link(a, t.Path(previous))
 }
 
 // reserveNew gives m the next sequence number, and creates the directory of its attempt.

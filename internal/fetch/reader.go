@@ -1,4 +1,4 @@
-package restart
+package fetch
 
 import (
 	"maps"
@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/layout"
@@ -25,7 +24,7 @@ const (
 // leastShared is the fewest bytes that a rank sends through shared memory.
 const leastShared = 16 << 20
 
-// A reader implements fetch.Reader, in four steps:
+// A reader implements Reader, in four steps:
 //
 //  1. Each rank reads a part of the index, and lists its chunks in a directory that is
 //     spread over the ranks. No rank sees the whole index.
@@ -34,24 +33,23 @@ const leastShared = 16 << 20
 //  4. That rank reads the chunk, and sends its pieces to the others.
 type reader struct {
 	team      team.Team
-	src       *fetch.Source
-	directory *fetch.Directory
-	pipeline  *fetch.Pipeline
+	src       *Source
+	directory *Directory
+	pipeline  *Pipeline
 	workers   int // of the pipeline
 	exchanger *grid.Exchanger
 }
 
-// NewReader returns the reader behind a job's restore and behind [Read]. It reads the
-// checkpoint's index, a part on each rank. A positive memory caps the reader's buffers, down
-// to a few chunks. It is collective. Only the library can call it, since its types are internal.
-func NewReader(t team.Team, src *fetch.Source, memory int64) (fetch.Reader, error) {
+// NewReader returns the reader of a stored checkpoint. It reads the index, a part on each
+// rank. A positive memory caps the reader's buffers, down to a few chunks. It is collective.
+func NewReader(t team.Team, src *Source, memory int64) (Reader, error) {
 	src.FS.Refresh(src.Dir)
 	chunks, err := src.IndexPart(t.Rank(), t.Size())
 	if err := team.Agree(t, err); err != nil {
 		return nil, err
 	}
 	arrays := src.Manifest.Arrays
-	directory, err := fetch.BuildDirectory(t, arrays, chunks)
+	directory, err := BuildDirectory(t, arrays, chunks)
 	if err != nil {
 		return nil, err
 	}
@@ -69,10 +67,10 @@ func NewReader(t team.Team, src *fetch.Source, memory int64) (fetch.Reader, erro
 		request = min(int(memory)/2/workers, request)
 		buffers = min(max(int(memory)/4/messageSize, workers+1), buffers)
 	}
-	return &reader{t, src, directory, fetch.NewPipeline(src, workers, request), workers, grid.NewExchanger(t, arrays, buffers, messageSize)}, nil
+	return &reader{t, src, directory, NewPipeline(src, workers, request), workers, grid.NewExchanger(t, arrays, buffers, messageSize)}, nil
 }
 
-func (r *reader) Read(wants []fetch.Want, whole []bool) error {
+func (r *reader) Read(wants []Want, whole []bool) error {
 	m, err := r.directory.Match(r.team, wants)
 	if err != nil {
 		return err
@@ -96,7 +94,7 @@ func (r *reader) Read(wants []fetch.Want, whole []bool) error {
 
 // deliver reads the chunks of the caller's tasks, and sends their pieces to the ranks
 // that want them. It returns how many cells each of the caller's wants has received.
-func (r *reader) deliver(tasks []fetch.Task, wants []fetch.Want) ([]atomic.Int64, error) {
+func (r *reader) deliver(tasks []Task, wants []Want) ([]atomic.Int64, error) {
 	filled := make([]atomic.Int64, len(wants))
 	fill := func(want int, src grid.View, region layout.Box) {
 		wants[want].Fill(src, region)
@@ -105,7 +103,7 @@ func (r *reader) deliver(tasks []fetch.Task, wants []fetch.Want) ([]atomic.Int64
 	rank := r.team.Rank()
 	var readErr error
 	send := func(senders []grid.Sender) {
-		readErr = r.pipeline.Run(tasks, func(worker int, t *fetch.Task, chunk grid.View) {
+		readErr = r.pipeline.Run(tasks, func(worker int, t *Task, chunk grid.View) {
 			for p := range t.Pieces() {
 				if p.Rank == rank {
 					fill(p.Want, chunk, p.Box)
@@ -129,7 +127,7 @@ func (r *reader) deliver(tasks []fetch.Task, wants []fetch.Want) ([]atomic.Int64
 
 // peersOf returns the other ranks that want pieces of the tasks' chunks, or none if they want too
 // little to be worth setting up shared memory.
-func (r *reader) peersOf(tasks []fetch.Task) []int {
+func (r *reader) peersOf(tasks []Task) []int {
 	peers, bytes := map[int]bool{}, 0
 	for i := range tasks {
 		size := r.src.Manifest.Arrays[tasks[i].Array].Type.Size
@@ -146,7 +144,7 @@ func (r *reader) peersOf(tasks []fetch.Task) []int {
 }
 
 // checkFilled returns an error unless a want may be left with so many cells.
-func (r *reader) checkFilled(w *fetch.Want, cells int) error {
+func (r *reader) checkFilled(w *Want, cells int) error {
 	if a := &r.src.Manifest.Arrays[w.Array]; a.Sparse && cells < w.Box.Len() && !w.Holes {
 		return errs.Mismatch("variable %q: only %d of the %d cells in %v were saved; mark it Sparse to leave the others as they are", a.Name, cells, w.Box.Len(), w.Box)
 	}
@@ -158,5 +156,5 @@ func (r *reader) Verify() error {
 	if err != nil {
 		return err
 	}
-	return team.Agree(r.team, r.pipeline.Run(tasks, func(int, *fetch.Task, grid.View) {}))
+	return team.Agree(r.team, r.pipeline.Run(tasks, func(int, *Task, grid.View) {}))
 }
