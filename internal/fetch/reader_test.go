@@ -154,7 +154,8 @@ func TestIndexThatContradictsTheShapeIsDamage(t *testing.T) {
 	arrays, boxes := []layout.Array{arrayOf(10)}, [][]fetch.Want{spans(0, 5), spans(5, 10)}
 	wantError(t, newFixture(t, seeded(1), arrays, spans(0, 9), 1).restore(t, boxes, nil), errs.ErrCorrupt, "lists 9 cells for the 10")
 	// An overlap and a hole of equal size leave the total right.
-	wantError(t, newFixture(t, seeded(1), arrays, spans(0, 4, 2, 8), 1).restore(t, boxes, nil), errs.ErrCorrupt, "lists 7 cells for the 5")
+	// The chunks that overlap are one rank's alone, so that they are not copied at the same time.
+	wantError(t, newFixture(t, seeded(1), arrays, spans(0, 4, 2, 4, 6, 10), 1).restore(t, boxes, nil), errs.ErrCorrupt, "lists 6 cells for the 5")
 }
 
 func TestOneRanksFailureReachesAllAndIsNotDamage(t *testing.T) {

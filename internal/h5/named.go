@@ -33,6 +33,16 @@ func (b *builder) nameTypes(t *layout.Type) {
 			b.nameTypes(f.Type)
 		}
 	}
+	// A commit that libhdf5 refuses leaves a file that cannot be closed, and the process crashes as it
+	// exits. A dataset is refused cleanly, so one goes first if the description may be too long.
+	if len(key) > 32<<10 {
+		b.scope(func() {
+			b.own(C.H5Dcreate_anon(b.file, b.datatype(t), b.space([]int{0}), C.H5P_DEFAULT, C.H5P_DEFAULT))
+		})
+	}
+	if b.err != nil {
+		return
+	}
 	properties := b.creation(C.H5P_CLS_DATATYPE_CREATE_ID_g)
 	b.check(C.H5Tcommit2(b.file, name(b.taken.claim("ckpt_"+title())), b.datatype(t), b.links, properties, C.H5P_DEFAULT))
 }

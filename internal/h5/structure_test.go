@@ -1,6 +1,7 @@
 package h5
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/ckpt-go/ckpt/layout"
 )
 
+// With -race, the process runs the exit handlers of C, where libhdf5 crashes if it has not recovered.
 func TestDescribeRecoversFromARefusal(t *testing.T) {
 	wide := &layout.Type{Class: layout.Struct, Size: 1000} // its description exceeds HDF5's 64 KiB
 	for i := range wide.Size {
@@ -23,7 +25,8 @@ func TestDescribeRecoversFromARefusal(t *testing.T) {
 	if err := describe(wide); err == nil || !strings.HasPrefix(err.Error(), `variable "u": libhdf5: `) {
 		t.Errorf("got %v, want the library's reason and the variable", err)
 	}
-	if err := describe(elem.Float64); err != nil {
+	narrower := &layout.Type{Class: layout.Struct, Size: 500, Fields: wide.Fields[:500]}
+	if err := errors.Join(describe(elem.Float64), describe(narrower)); err != nil {
 		t.Error(err)
 	}
 }
