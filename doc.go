@@ -27,6 +27,7 @@
 //   - [Blocks] is one slice for each key, such as the patches of an adaptive mesh.
 //   - [Value] is a Go value that is the same on all ranks, such as the time.
 //   - [Local] is a Go value that differs from rank to rank.
+//   - [Graph] is all that a rank can reach from one pointer.
 //   - [Struct] returns one of these for each field of a struct.
 //   - [Appended] is a log or time series, which a restore brings back to its length at the save.
 //

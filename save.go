@@ -1,8 +1,8 @@
 package ckpt
 
 // Save writes a checkpoint of vars, and returns once it is committed and would
-// survive a power cut. After an error nothing is committed, and the older
-// checkpoints stand.
+// survive a power cut. After an error the older checkpoints stand, and the new
+// one is absent or, if the fault came during the commit itself, whole.
 //
 // It first finishes a background save. If that has failed, Save returns its
 // error and saves nothing. It is collective, with the same step on all ranks.

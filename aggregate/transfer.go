@@ -221,6 +221,7 @@ func (t *transfer) seal(messages [][]byte, carried []format.File) report {
 func assemble(m *format.Manifest, messages [][]byte) (summary stage.Summary, _ error) {
 	var sum totals
 	var files []int // those that the current section refers to, the new one first
+	var longest time.Duration
 	for i, message := range messages {
 		var r report
 		if err := json.Unmarshal(message, &r); err != nil {
@@ -240,8 +241,8 @@ func assemble(m *format.Manifest, messages [][]byte) (summary stage.Summary, _ e
 		r.Section.File, r.Section.Offset, r.Section.Files = files[0], r.Sealed.Index, files
 		m.Index = append(m.Index, r.Section)
 		sum.add(r.Totals)
-		if r.Took > summary.Took {
-			summary.Slowest, summary.Took = r.Host, r.Took
+		if r.Took > longest {
+			summary.Slowest, longest = r.Host, r.Took
 		}
 	}
 	m.Bytes, m.Stored, summary.Written = sum.Raw, sum.Stored, sum.Written

@@ -22,7 +22,7 @@ import (
 //	compare the two stores -> for each that is missing, newest first: mark it -> copy it
 //
 // A round is queued at Open, after each new milestone and at Close. It goes only by what the stores
-// hold, so catching up and trying again need no record. Milestones are never pruned, so they need no pin.
+// hold, so catching up and trying again need no record. Milestones are never pruned, so a round need not hold them.
 
 const (
 	// maxFailures ends a round. One unreadable milestone then keeps no other out of the
@@ -192,10 +192,10 @@ func (e *Engine) archiveNext(r *round) *task.Phase {
 	if m == nil {
 		m = new(format.Manifest) // for the report
 	}
-	w := e.newFlush(m, err)
-	w.level, w.op, w.attempt.Awaited, w.interrupted = &a.Level, format.OpArchive, a.awaited.Load, a.interrupted.Load
+	w := e.newCopy(&a.Level, format.OpArchive, m, err)
+	w.attempt.Awaited, w.interrupted = a.awaited.Load, a.interrupted.Load
 	loader := &fetch.Loader{Source: e.config.Home.Source(sequence, m), Pace: a.pace}
-	return e.flush(w, loader, a.Layout, func() *task.Phase {
+	return e.copyStored(w, loader, a.Layout, func() *task.Phase {
 		refused := w.slot != nil && w.transfer == nil // Any damage is then the archive's own.
 		if errs.IsDamage(w.err) && !refused && a.Team.Rank() == 0 {
 			e.home.Mark(sequence, w.err)
@@ -218,7 +218,7 @@ func (e *Engine) admit(sequence int) (*format.Manifest, error) {
 	if c, err := e.home.Inspect(sequence); err != nil || c.Damaged {
 		return nil, err
 	}
-	if _, marks, err := e.list(); err != nil || marks.Abandoned(sequence) || !marks.Milestone[sequence] {
+	if marks, err := e.config.Home.Marks(); err != nil || marks.Abandoned(sequence) || !marks.Milestone[sequence] {
 		return nil, err
 	}
 	m, err := e.home.Manifest(sequence)

@@ -87,17 +87,23 @@ func (e *Engine) finish(w *write) {
 		Milestone bool
 	}
 	o, err := team.Decide(w.level.Team, func() (outcome, error) {
+		atHome, milestone := w.level == e.home, false
+		if err == nil && atHome {
+			milestone, err = e.markMilestone(w.attempt.Manifest)
+		}
 		if err == nil {
 			err = w.slot.Commit()
 		}
 		if err != nil && w.slot != nil {
 			w.slot.Abort()
 		}
-		milestone := err == nil && w.level == e.home && e.committedAtHome(w.attempt.Manifest)
+		if err == nil && atHome && e.unrecorded {
+			e.recordPolicy(e.policy)
+		}
 		r := Report{Event: w.attempt.Manifest.Event(), Files: summary.Files}
 		r.Time = w.attempt.Manifest.Time
 		r.Written, r.Slowest = summary.Written, summary.Slowest
-		return outcome{r, milestone}, err
+		return outcome{r, milestone && err == nil}, err
 	})
 	report := o.Report
 	w.err, w.saved = err, report.Time

@@ -3,9 +3,9 @@
 //	save:    reserve -> write -> commit -> flush onward -> retain -> archive
 //	restore: find -> read -> fall back
 //
-// It works on an ordered list of tiers, and never asks which kind a tier is. It uses no
-// cgo, and gets its team, clock and tiers from its caller, so it runs in a test's process.
-// docs/architecture.md has diagrams and a glossary.
+// It works on an ordered list of tiers and an archive behind them, and never asks which kind
+// a tier is. It uses no cgo, and gets its team, clock and tiers from its caller, so it runs in
+// a test's process. docs/architecture.md has diagrams and a glossary.
 //
 // Package ckpt documents what each method of an Engine means to a program. All of them are
 // collective, and one goroutine calls them at a time, unless they say otherwise.

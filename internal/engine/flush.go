@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 	"time"
@@ -16,9 +15,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
 )
-
-// flushBuffer caps the ring of a flush, which has no program to keep waiting.
-const flushBuffer = 16 << 20
 
 // A flusher is the state of the flushes, which copy checkpoints from a faster level to the
 // home. They run one at a time, in order.
@@ -35,14 +31,14 @@ type flusher struct {
 	unthrottled chan struct{} // closed when the job is about to end, to lift the cap on the rate
 	once        sync.Once
 
-	// A checkpoint that waits for its flush, or is being read by it, is pinned: it is not
-	// pruned. Only rank 0's pins count.
+	// A checkpoint that waits for its flush, or is being read by it, is held: it is not
+	// pruned. Only rank 0's lists count.
 	mu                  sync.Mutex
 	waiting, milestones []int
 	active              int
 }
 
-// enqueue pins a checkpoint. If more than limit wait that are no milestones, it drops the
+// enqueue holds a checkpoint. If more than limit wait that are no milestones, it drops the
 // oldest of them, which the home would prune at once.
 func (f *flusher) enqueue(sequence int, milestone bool, limit int) {
 	f.mu.Lock()
@@ -68,7 +64,7 @@ func (f *flusher) activate(sequence int) (waiting bool) {
 	return waiting
 }
 
-func (f *flusher) pinned() []int {
+func (f *flusher) held() []int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return append(slices.Concat(f.waiting, f.milestones), f.active)
@@ -119,7 +115,7 @@ func (e *Engine) afterCommit(s *save) {
 			m = s.attempt.Manifest // for the report
 		}
 		// A failure is logged, and Flush or Close tries the newest checkpoint again.
-		w := e.newFlush(m, err)
+		w := e.newCopy(e.home, format.OpFlush, m, err)
 		w.attempt.OnCaller, w.attempt.Leisure = f.runner.OnCaller(), e.leisure(s.interval, max(e.config.FlushEvery, 1))
 		return e.flushHome(w, s.level, s.slot.Source(m), s.flushLayout)
 	}})
@@ -151,7 +147,7 @@ func (e *Engine) flushNewest() error {
 	}
 	if err == nil {
 		e.flusher.behind = 0
-		err = e.prune(e.config.Levels[:len(e.config.Levels)-1]) // no flush pins their checkpoints any more
+		err = e.prune(e.config.Levels[:len(e.config.Levels)-1]) // no flush holds their checkpoints any more
 	}
 	if err != nil {
 		return fmt.Errorf("ckpt: flush to %s: %w", e.config.Name, err)
@@ -169,7 +165,7 @@ func (e *Engine) flushNow(from *Level, sequence int) error {
 	if err != nil {
 		return err
 	}
-	w := e.newFlush(m, nil)
+	w := e.newCopy(e.home, format.OpFlush, m, nil)
 	w.attempt.Awaited = func() bool { return true }
 	task.Complete(e.flushHome(w, from, c.Source, e.home.Layout))
 	return w.err
@@ -193,80 +189,19 @@ func (e *Engine) flushed(from *Level, sequence int) (bool, error) {
 	return err == nil && !c.Damaged, err
 }
 
-// newFlush returns a write to the home of the checkpoint that original describes. If err
-// is not nil, the write has failed already. It is local.
-func (e *Engine) newFlush(original *format.Manifest, err error) *write {
-	m := *original
-	m.Files, m.Index, m.Extras, m.Local = nil, nil, nil, nil
-	w := &write{target: target{level: e.home}, op: format.OpFlush, attempt: e.newAttempt(&m), began: e.clock.Now(), err: err}
-	w.attempt.Background, w.attempt.Immutable = true, true
-	if w.attempt.Buffer == 0 || w.attempt.Buffer > flushBuffer {
-		w.attempt.Buffer = flushBuffer
-	}
-	return w
-}
-
-// flushHome copies a faster level's checkpoint to the home, and then unpins it and prunes the home.
+// flushHome copies a faster level's checkpoint to the home, and then lets it go and prunes the home.
 func (e *Engine) flushHome(w *write, from *Level, src *fetch.Source, layout stage.Layout) *task.Phase {
 	loader := &fetch.Loader{Source: src}
 	if rate := e.config.Schedule.FlushRate; rate > 0 {
 		loader.Pace = e.pacer(float64(rate) / float64(from.Group.Members().Size()))
 	}
-	return e.flush(w, loader, layout, func() *task.Phase {
+	return e.copyStored(w, loader, layout, func() *task.Phase {
 		e.flusher.activate(0)
 		if w.err == nil {
 			w.err = e.prune([]*Level{e.home})
 		}
 		return nil
 	})
-}
-
-// flush copies the chunks of the loader's source as they are. Each rank takes a part of those that it can read.
-func (e *Engine) flush(w *write, loader *fetch.Loader, layout stage.Layout, then func() *task.Phase) *task.Phase {
-	if t := w.level.Team; w.err == nil {
-		chunks, err := loader.Source.IndexPart(t.Rank(), t.Size())
-		w.err = team.Agree(t, err)
-		for i := range chunks {
-			w.attempt.Sources = append(w.attempt.Sources, stage.Stored(loader, &chunks[i]))
-		}
-	}
-	return e.copy(w, layout, loader, then)
-}
-
-// Copy makes a checkpoint from elsewhere the newest of the home, and returns its manifest
-// there. The sources are the caller's part of the arrays of m. Copy closes their reader.
-func (e *Engine) Copy(m *format.Manifest, sources []stage.Source, reader io.Closer) (*format.Manifest, error) {
-	w := e.newFlush(m, nil)
-	w.op, w.attempt.Sources, w.attempt.Awaited = format.OpCopy, sources, func() bool { return true }
-	w.attempt.Manifest.Sequence, w.attempt.Manifest.Time = 0, w.began.UTC() // for a new number and attempt
-	task.Complete(e.copy(w, e.home.Layout, reader, func() *task.Phase { return nil }))
-	if w.err == nil {
-		w.err = e.prune([]*Level{e.home})
-	}
-	return w.attempt.Manifest, w.err
-}
-
-// copy is the one way in which a checkpoint goes from tier to tier. It starts w, whose sources
-// verify what they load from reader, and returns the phase that finishes it and calls then.
-func (e *Engine) copy(w *write, layout stage.Layout, reader io.Closer, then func() *task.Phase) *task.Phase {
-	if w.err == nil {
-		w.err = w.aim(w.target)
-	}
-	w.start(layout)
-	if !e.caller.Concurrent() {
-		w.stall = e.since(w.began)
-	}
-	last := &task.Phase{Run: func() *task.Phase {
-		e.finish(w)
-		if err := reader.Close(); err != nil {
-			e.config.Log.Warn("ckpt: cannot close a file that was copied", "err", err)
-		}
-		return then()
-	}}
-	if w.err == nil {
-		last.After = w.transfer.Written
-	}
-	return last
 }
 
 // pacer returns a function that sleeps, so that the bytes it is told of pass at the given rate.

@@ -59,7 +59,7 @@ func (e *Engine) branch() error {
 	}
 	parent := e.lineage.parent
 	err := team.OnFirst(e.team, func() error {
-		_, marks, err := e.list()
+		marks, err := e.config.Home.Marks()
 		if err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func (e *Engine) confirmBranch() {
 	if !e.lineage.branched || e.team.Rank() != 0 {
 		return
 	}
-	_, marks, err := e.list()
+	marks, err := e.config.Home.Marks()
 	if err == nil {
 		err = marks.Confirm(e.config.Home)
 	}

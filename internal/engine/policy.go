@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 
@@ -12,45 +13,49 @@ import (
 )
 
 // settlePolicy decides what the home keeps, from what the launch names and what the store remembers.
-// No failure of the store's records stops the job: it then keeps more. It is collective.
+// If the store cannot take a record, the job goes on and keeps more. It is collective.
 func (e *Engine) settlePolicy() (err error) {
 	e.policy = tier.Policy{Keep: tier.KeepAll}
 	if !e.config.Guest {
-		e.policy, err = team.Decide(e.team, func() (tier.Policy, error) { return e.choosePolicy(), nil })
+		e.policy, err = team.Decide(e.team, e.choosePolicy)
 	}
 	e.home.Keep = e.policy.Keep
 	return err
 }
 
 // choosePolicy runs on rank 0.
-func (e *Engine) choosePolicy() tier.Policy {
+func (e *Engine) choosePolicy() (tier.Policy, error) {
 	named := e.config.Policy
 	stored, err := tier.ReadPolicy(e.config.Home)
-	absent := errors.Is(err, fs.ErrNotExist)
-	if absent && named.Keep == 0 {
+	switch {
+	case errors.Is(err, errs.ErrCorrupt):
+		e.log.Warn("ckpt: the store's policy is damaged; name CKPT_KEEP and CKPT_MILESTONE again, or all checkpoints are kept", "err", err)
+		if named.Keep == 0 {
+			return named.Follow(stored), nil
+		}
+	case errors.Is(err, fs.ErrNotExist) && named.Keep == 0:
 		if err := e.pinOlder(); err != nil {
 			e.log.Warn("ckpt: cannot pin the older checkpoints, so this job keeps all", "err", err)
-			return named.Follow(stored)
+			return named.Follow(stored), nil
 		}
 		stored.Keep = tier.DefaultKeep
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		// The fault may pass. A job that went on would pass milestones without marking them.
+		return stored, fmt.Errorf("cannot read the store's policy: %w", err)
 	}
-	policy := named.Follow(stored)
-	switch {
-	case err != nil && !absent && named.Keep == 0:
-		e.log.Warn("ckpt: cannot read the store's policy, so this job keeps all checkpoints; set CKPT_KEEP", "err", err)
-		return policy
-	case policy.Tighter(stored):
-		if steps := e.stepsLost(policy, stored); len(steps) > 0 || err == nil {
+	policy, remembered := named.Follow(stored), err == nil
+	if policy.Tighter(stored) {
+		if steps := e.stepsLost(policy, stored); len(steps) > 0 || remembered {
 			e.log.Warn("ckpt: CKPT_KEEP is tighter than the store's policy, and the next save removes more",
 				"keep", policy.Keep, "checkpoints", len(steps), "steps", abridge(steps))
 			e.unrecorded = true // A launch that is stopped before its first save then changes nothing.
-			return policy
+			return policy, nil
 		}
 	}
-	if absent || errors.Is(err, errs.ErrCorrupt) || err == nil && policy != stored {
+	if !remembered || policy != stored {
 		e.recordPolicy(policy)
 	}
-	return policy
+	return policy, nil
 }
 
 func (e *Engine) recordPolicy(p tier.Policy) {
@@ -119,22 +124,16 @@ func (e *Engine) stepsLost(policy, before tier.Policy) (steps []int) {
 	return steps
 }
 
-// committedAtHome does the bookkeeping for a checkpoint that has reached the home, before
-// anything is pruned. It reports whether that is a milestone. Only rank 0 calls it.
-func (e *Engine) committedAtHome(m *format.Manifest) (milestone bool) {
-	if e.unrecorded {
-		e.recordPolicy(e.policy)
-	}
+// markMilestone marks a checkpoint that is about to be committed to the home, if it is a milestone.
+// A mark that came after the commit could be lost in a crash. Only rank 0 calls it.
+func (e *Engine) markMilestone(m *format.Manifest) (milestone bool, _ error) {
 	if !e.policy.Milestones.On() {
-		return false
+		return false, nil
 	}
 	if first, err := e.opensSpan(m); !first && err == nil { // One milestone too many costs only space.
-		return false
+		return false, nil
 	}
-	if err := e.config.Home.Put(tier.MilestoneRecord(m.Sequence), nil); err != nil {
-		e.log.Warn("ckpt: cannot mark a milestone", "step", m.Step, "err", err)
-	}
-	return true
+	return true, e.config.Home.Put(tier.MilestoneRecord(m.Sequence), nil)
 }
 
 // opensSpan reports whether the span of a checkpoint still lacks a good milestone.
@@ -148,15 +147,14 @@ func (e *Engine) opensSpan(m *format.Manifest) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	last := 0
-	for sequence := range marks.Milestone {
-		if sequence < m.Sequence && !marks.Abandoned(sequence) {
-			last = max(last, sequence)
-		}
+	entries, err := e.home.List() // A commit that fails leaves its mark behind.
+	i := slices.IndexFunc(entries, func(c tier.Entry) bool {
+		return c.Sequence < m.Sequence && marks.Milestone[c.Sequence] && !marks.Abandoned(c.Sequence)
+	})
+	if err != nil || i < 0 {
+		return true, err
 	}
-	if last == 0 {
-		return true, nil
-	}
+	last := entries[i].Sequence
 	previous, err := e.home.Manifest(last)
 	if err != nil {
 		return false, err

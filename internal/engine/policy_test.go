@@ -2,14 +2,18 @@ package engine_test
 
 import (
 	"path"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/setup"
+	"github.com/ckpt-go/ckpt/internal/testing/faultfs"
 	"github.com/ckpt-go/ckpt/internal/testing/simjob"
 	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/tier/directory"
 )
 
 // launch runs a job that goes on from the store's checkpoint, if it has one, and saves some steps.
@@ -23,6 +27,22 @@ func launch(c *simjob.Cluster, opts setup.Options, steps ...int) *simjob.Job {
 	saveSteps(j, steps...)
 	c.Must(j.Close())
 	return j
+}
+
+// wantStored checks the steps of the home's checkpoints, oldest first.
+func wantStored(c *simjob.Cluster, want ...int) {
+	c.T.Helper()
+	sequences, err := storeOf(c).List()
+	c.Must(err)
+	var steps []int
+	for _, sequence := range slices.Backward(sequences) {
+		m, _, err := directory.ReadManifest(c.Shell(), storeOf(c).Path(sequence))
+		c.Must(err)
+		steps = append(steps, m.Step)
+	}
+	if !slices.Equal(steps, want) {
+		c.T.Errorf("the store has the steps %v, want %v: %s", steps, want, c.Listing())
+	}
 }
 
 var policyPath = path.Join(simjob.Dir, tier.PolicyRecord)
@@ -90,7 +110,7 @@ func TestDamagedPolicyKeepsAll(t *testing.T) {
 	c := simjob.NewCluster(t, *seed)
 	launch(c, setup.Options{Keep: 3}, 1, 2, 3)
 	c.Must(c.Shell().Flip(policyPath, 8))
-	wantLog(launch(c, setup.Options{}, 4), "cannot read the store's policy")
+	wantLog(launch(c, setup.Options{}, 4), "policy is damaged")
 	wantListing(c, "1 2 3 4")
 	launch(c, setup.Options{Keep: 3}, 5)
 	launch(c, setup.Options{}, 6)
@@ -165,4 +185,79 @@ func TestNextLaunchMakesUpForAMilestoneThatWasNotFlushed(t *testing.T) {
 	wantError(t, j.Close(), syscall.EIO)
 	wantSteps(launch(c, opts, 13, 16, 20, 23), "flush", 13, 20, 23)
 	wantSteps(launch(c, opts, 26, 29), "flush", 29)
+}
+
+func TestUnreadablePolicyStopsTheLaunchAndStays(t *testing.T) {
+	c := simjob.NewCluster(t, 1)
+	launch(c, setup.Options{Keep: 2, Milestone: setup.Interval{Steps: 100}}, 100, 150)
+	err := c.Start(simjob.Spec{Options: setup.Options{Keep: 2}, Hook: func(_ int, op *faultfs.Op, run func() error) error {
+		if op.Kind == faultfs.Read && op.Path == policyPath {
+			return syscall.EIO
+		}
+		return run()
+	}}).Open()
+	wantError(t, err, syscall.EIO, "policy")
+	launch(c, setup.Options{}, 200, 250, 270, 290)
+	wantStored(c, 100, 200, 270, 290)
+}
+
+// Whichever operation of a save fails or is its last, that step stays if it is ever restored.
+func TestCommittedMilestoneHasItsMark(t *testing.T) {
+	for n, fired := int64(1), true; fired; n++ {
+		for _, kill := range []bool{false, true} {
+			c := simjob.NewCluster(t, 1)
+			var j *simjob.Job
+			var left atomic.Int64
+			j = c.Open(simjob.Spec{Options: setup.Options{Milestone: setup.Interval{Steps: 100}}, Hook: func(_ int, _ *faultfs.Op, run func() error) error {
+				if left.Add(-1) != 0 {
+					return run()
+				}
+				if kill {
+					j.Sim.KillAll()
+				}
+				return syscall.EIO
+			}})
+			saveSteps(j, 100)
+			left.Store(n)
+			_ = j.Save(200) // Either outcome is right.
+			j.Kill()
+			fired = left.Load() <= 0
+			want := []int{100, 350, 370, 390}
+			if step, _ := c.Peek(simjob.Spec{}); step == 200 {
+				want = slices.Insert(want, 1, 200)
+			}
+			launch(c, setup.Options{}, 350, 360, 370, 390)
+			wantStored(c, want...)
+		}
+	}
+}
+
+func TestPinHoldsIfPruningCannotSeeIt(t *testing.T) {
+	for _, kill := range []bool{false, true} {
+		c := simjob.NewCluster(t, 1)
+		var j *simjob.Job
+		j = c.Open(simjob.Spec{Hook: func(_ int, op *faultfs.Op, run func() error) error {
+			switch {
+			case op.Kind == faultfs.Stat && strings.HasSuffix(op.Path, tier.PinRecord(1)):
+				if kill {
+					j.Sim.KillAll()
+				}
+				return syscall.EIO
+			case op.Kind == faultfs.Rename && strings.HasSuffix(op.To, "1.pruned"):
+				c.Must(tier.Pin(storeOf(c), 1, "just in time"))
+			}
+			return run()
+		}})
+		saveSteps(j, 1, 2)
+		_ = j.Save(3) // It fails if the job is killed.
+		j.Kill()
+		if next := launch(c, setup.Options{}, 4); kill {
+			if !strings.Contains(next.Log(), "pinned while it was pruned") {
+				t.Errorf("the next job logs:\n%s", next.Log())
+			}
+			c.Must(c.Shell().Rename(storeOf(c).Path(1)+".pruned", storeOf(c).Path(1)))
+		}
+		wantStored(c, 1, 3, 4)
+		wantRestore(c.Open(simjob.Spec{Options: setup.Options{ReadOnly: true, RestoreStep: new(1)}}), 1)
+	}
 }

@@ -51,7 +51,7 @@ func (e *Engine) expiredAtHome() []int {
 // keeps only as spares. Only rank 0 calls it.
 func (e *Engine) expired(level *Level) (expired, spare []int) {
 	// If a flush ends after this line, its checkpoint merely stays until the next pruning.
-	flushing := e.flusher.pinned()
+	flushing := e.flusher.held()
 	holders := map[int][]*Level{}
 	var sequences, own []int
 	marks := new(tier.Marks)

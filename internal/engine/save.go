@@ -170,7 +170,7 @@ func (e *Engine) chooseTarget(w *write, targets []target) (err error) {
 		if t.level != e.targets[0].level {
 			e.flusher.runner.Wait() // a tier takes one attempt at a time, and a flush is one
 			// The first level's ring may already be as large as the user allows, so this one stays small.
-			w.attempt.Buffer = min(w.attempt.Buffer, flushBuffer)
+			w.attempt.Buffer = min(w.attempt.Buffer, copyBuffer)
 		}
 		if err = w.aim(t); !errors.Is(err, errNoRoom) {
 			break

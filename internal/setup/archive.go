@@ -11,12 +11,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ckpt-go/ckpt/aggregate"
 	"github.com/ckpt-go/ckpt/internal/engine"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/setting"
-	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/bucket"
@@ -122,27 +120,21 @@ func (b *builder) openArchive(dir string) error {
 		return err
 	}
 	quit := make(chan struct{})
+	dial := bucket.Dial.Until(quit)
 	a := &engine.Archive{
-		Level: engine.Level{Team: t, Layout: aggregate.NodeFiles{}, LayoutName: LayoutNode, Keep: tier.KeepAll},
+		Level: engine.Level{Team: t, Layout: home.NodeLayout(dir, dial), LayoutName: LayoutNode, Keep: tier.KeepAll},
 		Name:  dir, Abandon: sync.OnceFunc(func() { close(quit) }),
 	}
 	b.config.Archive = a // for engine.Release, after a failure
-	dial := bucket.Dial.Until(quit)
-	if vfs.IsURL(dir) {
-		a.Layout = bucket.Objects{Dial: dial}
-	}
 	opened, err := home.OpenWith(directory.Config{Team: t, FS: vfs.Until(b.FS, quit), Clock: b.Clock, Log: b.Log, Dir: dir}, dial)
 	if err != nil {
 		return err
 	}
 	a.Tier, a.Records = archiveTier{opened}, opened
-	if _, err := team.Decide(t, func() (bool, error) { return true, pairArchive(b.config.Home, opened) }); err != nil {
+	if err := team.OnFirst(t, func() error { return pairArchive(b.config.Home, opened) }); err != nil {
 		return err
 	}
-	if a.Group, err = stage.NewGroup(t, b.opts.GroupSize); err != nil {
-		return err
-	}
-	return a.Group.MapRings()
+	return b.addGroup(&a.Level)
 }
 
 // A store and its archive have the same random text in these records, wherever either is moved.

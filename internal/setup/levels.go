@@ -65,14 +65,19 @@ func (b *builder) openHome() (_ home.Tier, err error) {
 	if o.ReadOnly {
 		return opened, nil
 	}
-	if level.Group, err = stage.NewGroup(t, o.GroupSize); err != nil {
-		return nil, err
-	}
-	if err := level.Group.MapRings(); err != nil {
+	if err := b.addGroup(level); err != nil {
 		return nil, err
 	}
 	level.Layout, err = b.chooseLayout(level.Group)
 	return opened, err
+}
+
+// addGroup gives a home the groups through which it is written. It is collective.
+func (b *builder) addGroup(level *engine.Level) (err error) {
+	if level.Group, err = stage.NewGroup(level.Team, b.opts.GroupSize); err != nil {
+		return err
+	}
+	return level.Group.MapRings()
 }
 
 func (b *builder) openNodeLocal(ledger tier.Ledger) (err error) {

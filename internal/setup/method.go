@@ -15,6 +15,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/tier/bucket"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/tier/home"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/shared"
 )
@@ -38,7 +39,7 @@ func (b *builder) chooseLayout(group stage.Group) (stage.Layout, error) {
 		if b.Team.Rank() == 0 {
 			b.Log.Info("ckpt: store opened", "layout", b.opts.Layout, "fs", vfs.S3, "leaders", group.Leaders().Size())
 		}
-		return bucket.Objects{Dial: bucket.Dial}, nil
+		return home.NodeLayout(b.dir, bucket.Dial), nil
 	}
 	at, err := b.survey(b.FS, group)
 	if err != nil {

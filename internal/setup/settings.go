@@ -110,7 +110,7 @@ func (o *Options) storeSettings() []setting.Setting {
 			setting.Or(setting.True, CompressZstd, setting.Or(setting.False, CompressNone, setting.Lower[string])),
 			setting.OneOf(CompressAuto, CompressNone, CompressZstd)),
 		setting.New("CKPT_KEEP", &o.Keep, 0, "a count of 1 or more, or all",
-			setting.Or(append([]string{"all"}, setting.Unlimited...), Never, setting.Int), func(n int) bool { return n > 0 || n == Never }),
+			setting.Or(append([]string{"all"}, setting.Unlimited...), Never, setting.Int), positiveOrNever),
 		setting.New("CKPT_MILESTONE", &o.Milestone, Interval{}, "a count of steps, a duration such as 24h, or off", parseInterval, validInterval),
 		setting.New("CKPT_ARCHIVE", &o.Archive, none, "the path or URL of a store, or none", setting.Or(setting.False, none, setting.Text), nil),
 		setting.New(setting.RunID, &o.Run, "", "any text", setting.Text, nil),

@@ -7,8 +7,6 @@
 package stage
 
 import (
-	"time"
-
 	"github.com/ckpt-go/ckpt/internal/team"
 )
 
@@ -90,7 +88,6 @@ type Transfer interface {
 type Summary struct {
 	Written int64 // bytes of chunks that were not found unchanged
 	Files   int   // data files created
-	// Slowest is the host whose leader took the longest to write, and Took how long.
+	// Slowest is the host whose leader took the longest to write.
 	Slowest string
-	Took    time.Duration
 }

@@ -68,10 +68,10 @@ func (b Rollback) record() string {
 // Marks are what a store's records say of its checkpoints, by sequence number.
 type Marks struct {
 	Suspect, Pinned, Milestone map[int]bool
-	// Lineage has the rollbacks on the way to the newest checkpoint, newest first. Any other
-	// rollback lies on a branch that was itself abandoned.
-	Lineage []Rollback
 
+	// lineage has the rollbacks on the way to the newest checkpoint, newest first. Any other
+	// rollback lies on a branch that was itself abandoned.
+	lineage   []Rollback
 	rollbacks []Rollback
 	newest    int
 }
@@ -86,8 +86,8 @@ func ReadMarks(r Records, newest int) (*Marks, error) {
 	// A job's rollback comes after the command's that has the same end.
 	slices.SortFunc(m.rollbacks, func(a, b Rollback) int { return cmp.Or(b.Through-a.Through, cmp.Compare(a.record(), b.record())) })
 	for _, b := range m.rollbacks {
-		if n := len(m.Lineage); !m.pending(b) && (n == 0 || b.Through < m.Lineage[n-1].To) {
-			m.Lineage = append(m.Lineage, b)
+		if n := len(m.lineage); !m.pending(b) && (n == 0 || b.Through < m.lineage[n-1].To) {
+			m.lineage = append(m.lineage, b)
 		}
 	}
 	return m, err
@@ -121,7 +121,7 @@ func (m *Marks) pending(b Rollback) bool { return b.Tentative && m.newest <= b.T
 
 // Abandoned reports whether the run has gone back to before a checkpoint.
 func (m *Marks) Abandoned(sequence int) bool {
-	return slices.ContainsFunc(m.Lineage, func(b Rollback) bool { return b.To < sequence && sequence <= b.Through })
+	return slices.ContainsFunc(m.lineage, func(b Rollback) bool { return b.To < sequence && sequence <= b.Through })
 }
 
 // Last returns the highest sequence number that a checkpoint or a rollback has. A new checkpoint
@@ -154,10 +154,10 @@ func (m *Marks) GoBack(r Records, to int, tentative bool) error {
 
 // Confirm makes the newest rollback final, if it is tentative. Only the store's writer may call it.
 func (m *Marks) Confirm(r Records) error {
-	if len(m.Lineage) == 0 || !m.Lineage[0].Tentative {
+	if len(m.lineage) == 0 || !m.lineage[0].Tentative {
 		return nil
 	}
-	return m.put(r, Rollback{To: m.Lineage[0].To, Through: m.Lineage[0].Through})
+	return m.put(r, Rollback{To: m.lineage[0].To, Through: m.lineage[0].Through})
 }
 
 // put records a rollback, and then deletes those that it replaces, the one that counts last.

@@ -1,8 +1,8 @@
 // Package tier defines a place where checkpoints can lie, as the engine sees it.
 //
 // Each kind of tier is a package below this one: directory for a file system that all
-// nodes see, and nodelocal for the nodes' own storage. Package setup builds a store's
-// list of tiers, and package tiertest has the tests that every kind must pass.
+// nodes see, bucket for an object store, and nodelocal for the nodes' own storage. Package
+// setup builds a store's list of tiers, and package tiertest has the tests that every kind must pass.
 package tier
 
 import (
@@ -79,7 +79,8 @@ type Attempt interface {
 	Seal(err error) error
 	// Commit lists the checkpoint, atomically and durably. Only rank 0 calls it.
 	Commit() error
-	// Abort undoes the attempt, however far it has come. Only rank 0 calls it.
+	// Abort undoes the attempt. After a failed Commit, it may leave the checkpoint listed if
+	// that is whole. Only rank 0 calls it.
 	Abort()
 	// Source returns the files that the attempt has committed, given their manifest. It is local.
 	Source(m *format.Manifest) *fetch.Source
@@ -103,6 +104,8 @@ type Home interface {
 	// Source returns the files of a listed checkpoint, given its manifest. Unlike Open, it does not
 	// communicate, so it may come beside an attempt. Any rank may call it.
 	Source(sequence int, m *format.Manifest) *fetch.Source
+	// Marks returns what the records say of the checkpoints of all tiers.
+	Marks() (*Marks, error)
 	// Absence explains why the store has nothing to restore. It is ErrNoCheckpoint only
 	// if no trace of a commit is left, and ErrCorrupt if checkpoints have been renamed
 	// or removed. It is nil if a running job has committed one meanwhile.

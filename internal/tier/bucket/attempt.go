@@ -170,9 +170,7 @@ func (t *Tier) commit(m *format.Manifest, at place) error {
 	return nil
 }
 
-func (at *attempt) Source(m *format.Manifest) *fetch.Source {
-	return &fetch.Source{FS: at.tier.FS, Dir: at.tier.Path(m.Sequence), Manifest: m}
-}
+func (at *attempt) Source(m *format.Manifest) *fetch.Source { return at.tier.Source(m.Sequence, m) }
 
 // Abort leaves the checkpoint if its manifest has arrived after all, since it is then whole and durable.
 func (at *attempt) Abort() {

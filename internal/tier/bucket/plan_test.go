@@ -26,13 +26,13 @@ func TestPartsOfAnyNodeFitTheLimitsOfS3(t *testing.T) {
 		{GiB, 4, 64 << 10, 5 * MiB, 2},
 		{GiB, 4, 8 * MiB, 5 * MiB, 6},
 	} {
-		if part, buffers := (Objects{}).plan(c.bound, c.members, c.buffer); part != c.part || buffers != c.buffers {
+		if part, buffers := planParts(c.bound, c.members, c.buffer); part != c.part || buffers != c.buffers {
 			t.Errorf("%+v: got %d parts of %d bytes", c, buffers, part)
 		}
 	}
 	for bound := int64(1); bound <= 5*TiB; bound += bound/7 + 1 {
 		for _, buffer := range []int64{0, 64 << 10, 64 * MiB} {
-			part, buffers := Objects{}.plan(bound, 64, buffer)
+			part, buffers := planParts(bound, 64, buffer)
 			index := bound / (16 << 10) * 200 // with the smallest chunks
 			if part < 5*MiB || part > 5*GiB || bound+index > 10_000*part || buffers > 2 && int64(buffers)*part > max(GiB, 64*buffer) {
 				t.Errorf("%d bytes with a buffer of %d go through %d parts of %d bytes", bound, buffer, buffers, part)

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/task"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -63,7 +62,11 @@ func (t *Tier) openOnFirst() (token string, _ error) {
 		return "", err
 	}
 	t.lease, t.Journal = l, directory.NewJournal(t.Store.Store)
-	if t.last, err = t.LastSequence(); err != nil {
+	entries, err := t.Entries()
+	if err != nil {
+		return "", err
+	}
+	if t.last, err = t.ResumeNumbering(entries); err != nil {
 		return "", err
 	}
 	t.sweep()
@@ -100,9 +103,6 @@ func (t *Tier) Close() error {
 	return nil
 }
 
-// Places implements tier.Tier.
-func (t *Tier) Places() []string { return []string{format.MainTier} }
-
 // List implements tier.Catalog.
 func (t *Tier) List() ([]tier.Entry, error) { return t.Listed(directory.Committed) }
 
@@ -138,16 +138,6 @@ func (t *Tier) Mark(sequence int, damage error) {
 	} else {
 		t.warn("cannot clear a mark of damage", directory.ClearDamage(t.FS, t.Path(sequence)))
 	}
-}
-
-// Open implements tier.Tier. The redundancy of a bucket is its server's business.
-func (t *Tier) Open(sequence int, m *format.Manifest, _ bool) (*tier.Checkpoint, error) {
-	return &tier.Checkpoint{Source: t.Source(sequence, m)}, nil
-}
-
-// Source implements tier.Home.
-func (t *Tier) Source(sequence int, m *format.Manifest) *fetch.Source {
-	return &fetch.Source{FS: t.FS, Dir: t.Path(sequence), Manifest: m}
 }
 
 // Remove implements tier.Tier. It needs no communication, and waits only for the markers.

@@ -29,11 +29,7 @@ const (
 
 // Objects is the layout of a bucket. Each leader streams what it would write to a file of its own into
 // one object, a part at a time.
-type Objects struct {
-	Dial Dialer
-	// PartSize, if it is not 0, replaces the least size of a part. It is for tests.
-	PartSize int
-}
+type Objects struct{ Dial Dialer }
 
 // Begin implements stage.Layout.
 func (l Objects) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error) {
@@ -47,7 +43,7 @@ func (l Objects) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 	u := &upload{name: format.NodeFile(a.Group.Leaders().Rank(), a.Manifest.Sequence), owner: rand.Text()}
 	u.url = vfs.Join(a.Dir, u.name)
 	u.place, u.err = FS{l.Dial}.locate(u.url)
-	part, buffers := l.plan(bound, a.Group.Members().Size(), a.Buffer)
+	part, buffers := planParts(bound, a.Group.Members().Size(), a.Buffer)
 	if part > maxPart {
 		u.err = fmt.Errorf("the %d bytes of one node exceed the largest object; set CKPT_GROUP_SIZE", bound)
 	}
@@ -59,13 +55,13 @@ func (l Objects) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 	return s.Pack(u), nil
 }
 
-// plan returns the size of a part, and how many a leader holds, given the most that its group can write.
-func (l Objects) plan(bound int64, members int, buffer int64) (part int64, buffers int) {
+// planParts returns the size of a part, and how many a leader holds, given the most that its group can write.
+func planParts(bound int64, members int, buffer int64) (part int64, buffers int) {
 	least, memory := int64(defaultPart), int64(maxBuffers)
 	if buffer > 0 {
 		least, memory = minPart, buffer*int64(members)
 	}
-	part = max(cmp.Or(int64(l.PartSize), least), (bound+maxDataParts-1)/maxDataParts)
+	part = max(least, (bound+maxDataParts-1)/maxDataParts)
 	return part, max(min(int(memory/part), max(2*members, minSenders)+1, maxSenders+1), 2)
 }
 

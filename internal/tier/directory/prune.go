@@ -5,11 +5,14 @@ import (
 	"io/fs"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/tier"
+	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
 // Judge returns why a job that keeps the given number of good checkpoints would keep or prune
@@ -44,10 +47,29 @@ func (s Store) Prune(sequence int) (retired bool, _ error) {
 	if err := s.Retire(Entry{sequence, Committed}); err != nil {
 		return false, err
 	}
-	if !s.Has(tier.PinRecord(sequence)) {
+	if !s.mayBePinned(sequence) {
 		return true, nil
 	}
 	return false, errors.Join(s.FS.Rename(s.PathOf(Entry{sequence, Pruned}), s.Path(sequence)), s.FS.SyncDir(s.Dir))
+}
+
+func (s Store) mayBePinned(sequence int) bool {
+	_, err := s.FS.Stat(vfs.Join(s.Dir, tier.PinRecord(sequence)))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// spared reports whether a retired directory may be the only copy of a pinned checkpoint. A crash in
+// Prune can leave one.
+func (t *Tier) spared(sequence int, entries []Entry) bool {
+	retired := Entry{sequence, Pruned}
+	if listed(entries, Entry{sequence, Committed}) || listed(entries, Entry{sequence, Local}) || !t.mayBePinned(sequence) {
+		return false
+	}
+	_, _, err := t.Store.Manifest(retired)
+	if err == nil && t.Has(tier.PinRecord(sequence)) {
+		t.config.Log.Warn("ckpt: a checkpoint was pinned while it was pruned; rename it, or delete its pin", "from", t.PathOf(retired), "to", t.Path(sequence))
+	}
+	return !errors.Is(err, errs.ErrCorrupt)
 }
 
 // Remove implements tier.Tier. It needs no communication.
@@ -123,7 +145,10 @@ func (t *Tier) sweep() {
 		placeholder = 0 // that checkpoint holds the number, and needs the name when it is retired
 	}
 	t.failed = stuck
-	t.eraser.Go(func() { t.warn("cannot delete an old checkpoint", t.eraseBut(retired, placeholder)) })
+	t.eraser.Go(func() {
+		retired = slices.DeleteFunc(retired, func(sequence int) bool { return t.spared(sequence, entries) })
+		t.warn("cannot delete an old checkpoint", t.eraseBut(retired, placeholder))
+	})
 }
 
 // abandoned reports whether another job's attempt will never be finished.

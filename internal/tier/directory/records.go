@@ -79,17 +79,10 @@ func (s Store) openOrCreate(name string) (vfs.File, error) {
 	return f, err
 }
 
-// LastSequence returns the highest sequence number that a new checkpoint must not have. It is for a
-// writer that has just opened the store.
-func (s Store) LastSequence() (int, error) {
-	entries, err := s.Entries()
-	if err != nil {
-		return 0, err
-	}
-	return s.lastSequence(append(entries, Entry{})[0].Sequence)
-}
-
-func (s Store) lastSequence(newest int) (int, error) {
+// ResumeNumbering returns the highest sequence number that a new checkpoint must not have, given the
+// result of Entries. It deletes the records of higher ones, so it is for a writer that has just opened the store.
+func (s Store) ResumeNumbering(entries []Entry) (last int, _ error) {
+	newest := append(entries, Entry{})[0].Sequence
 	if err := s.deleteRecordsBeyond(newest); err != nil {
 		return 0, err
 	}

@@ -19,6 +19,7 @@ import (
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/vfs"
@@ -65,6 +66,19 @@ func (s Store) Path(sequence int) string { return s.PathOf(Entry{sequence, Commi
 
 // PathOf returns the directory of an entry.
 func (s Store) PathOf(e Entry) string { return vfs.Join(s.Dir, e.Name()) }
+
+// Places implements tier.Tier for both kinds of home.
+func (Store) Places() []string { return []string{format.MainTier} }
+
+// Open implements tier.Tier. A home has no redundancy of its own, so it has nothing to verify.
+func (s Store) Open(sequence int, m *format.Manifest, _ bool) (*tier.Checkpoint, error) {
+	return &tier.Checkpoint{Source: s.Source(sequence, m)}, nil
+}
+
+// Source implements tier.Home.
+func (s Store) Source(sequence int, m *format.Manifest) *fetch.Source {
+	return &fetch.Source{FS: s.FS, Dir: s.Path(sequence), Manifest: m}
+}
 
 // Entries lists the checkpoint directories in every state, newest first. A store
 // that does not exist has none, unless it has vanished under its writer.

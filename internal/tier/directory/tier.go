@@ -8,7 +8,6 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/clock"
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/task"
 	"github.com/ckpt-go/ckpt/internal/team"
@@ -97,7 +96,7 @@ func (t *Tier) openForWriting() (err error) {
 	if len(entries) > 0 {
 		t.inherited = entries[0].Sequence
 	}
-	if t.last, err = t.lastSequence(t.inherited); err != nil {
+	if t.last, err = t.ResumeNumbering(entries); err != nil {
 		return err
 	}
 	t.sweep()
@@ -113,9 +112,6 @@ func (t *Tier) Close() error {
 	}
 	return t.lock.release()
 }
-
-// Places implements tier.Tier.
-func (t *Tier) Places() []string { return []string{format.MainTier} }
 
 // List implements tier.Catalog.
 func (t *Tier) List() ([]tier.Entry, error) { return t.Listed(Committed) }
@@ -178,16 +174,6 @@ func (t *Tier) Mark(sequence int, damage error) {
 		delete(t.known, sequence)
 		t.warn("cannot clear a mark of damage", ClearDamage(t.FS, t.Path(sequence)))
 	}
-}
-
-// Open implements tier.Tier. A directory has no redundancy, so it has nothing to verify.
-func (t *Tier) Open(sequence int, m *format.Manifest, _ bool) (*tier.Checkpoint, error) {
-	return &tier.Checkpoint{Source: t.Source(sequence, m)}, nil
-}
-
-// Source implements tier.Home.
-func (t *Tier) Source(sequence int, m *format.Manifest) *fetch.Source {
-	return &fetch.Source{FS: t.FS, Dir: t.Path(sequence), Manifest: m}
 }
 
 // warn logs a failure that costs only space or time.

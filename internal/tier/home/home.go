@@ -3,6 +3,8 @@
 package home
 
 import (
+	"github.com/ckpt-go/ckpt/aggregate"
+	"github.com/ckpt-go/ckpt/internal/stage"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/bucket"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
@@ -14,8 +16,6 @@ type Tier interface {
 	tier.Home
 	// NewLedger returns the ledger that the home keeps for a faster tier.
 	NewLedger() tier.Ledger
-	// Marks returns what the store's records say of its checkpoints.
-	Marks() (*tier.Marks, error)
 }
 
 // Open opens the home that c names, which vfs.Clean has accepted. It is collective.
@@ -34,6 +34,14 @@ func orNil(t Tier, err error) (Tier, error) {
 		return nil, err
 	}
 	return t, nil
+}
+
+// NodeLayout returns the layout in which each leader writes a file or an object of its own to a store.
+func NodeLayout(store string, dial bucket.Dialer) stage.Layout {
+	if vfs.IsURL(store) {
+		return bucket.Objects{Dial: dial}
+	}
+	return aggregate.NodeFiles{}
 }
 
 // Listed returns the file system that is cheapest for one look at the sizes of a checkpoint's files,

@@ -47,7 +47,7 @@ func (t *Tier) candidates(place int, m *format.Manifest) []string {
 	names, _ := t.FS.ReadDir(t.Base(place)) // surveyDir meets the same error in the store's own directory
 	for _, name := range names {
 		dir := filepath.Join(t.Base(place), name, filepath.Base(own))
-		if !strings.HasPrefix(name, rootPrefix()) || dir == own {
+		if !strings.HasPrefix(name, RootPrefix()) || dir == own {
 			continue
 		}
 		if _, err := t.FS.Stat(dir); err == nil {

@@ -132,7 +132,7 @@ func (t *Tier) describeNode() (me node, err error) {
 	for _, entry := range t.Dirs {
 		dir, absErr := vfs.Abs(expand("CKPT_LOCAL_DIR", entry))
 		err = cmp.Or(err, absErr)
-		t.roots = append(t.roots, filepath.Join(dir, rootPrefix()+t.identity))
+		t.roots = append(t.roots, filepath.Join(dir, RootPrefix()+t.identity))
 	}
 	if !strings.Contains(t.Domains, "=") {
 		me.Domain = cmp.Or(expand("CKPT_DOMAINS", t.Domains), me.Host)
@@ -174,8 +174,8 @@ func collect[T any](t *Tier, value T) ([]T, error) {
 	return team.Collect(t.Leaders, value)
 }
 
-// rootPrefix begins the names of all the user's directories in a place.
-func rootPrefix() string { return fmt.Sprintf("ckpt-%d-", os.Getuid()) }
+// RootPrefix begins the names of all the user's directories in a place.
+func RootPrefix() string { return fmt.Sprintf("ckpt-%d-", os.Getuid()) }
 
 // Places implements tier.Tier.
 func (t *Tier) Places() []string { return t.Dirs }
