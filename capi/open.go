@@ -107,6 +107,9 @@ func parseOptions(items []string) (o options, err error) {
 		}
 	}
 	for _, s := range slices.Concat(o.Settings(), o.ownSettings()) {
+		if s.Name == setting.RunID { // Only ckpt run sets it.
+			continue
+		}
 		if text := given[s.Name]; strings.TrimSpace(text) != "" {
 			err = errors.Join(err, s.Resolve(text))
 		}

@@ -58,7 +58,7 @@ type Array struct {
 	Tolerance float64 `json:"tolerance,omitempty"`
 	// Quantum is the number to whose multiples they were rounded, or 0 if none was rounded.
 	Quantum float64 `json:"quantum,omitempty"`
-	// Form is the encoding of a Value or Local: plain, text or tagged.
+	// Form is the encoding of a Value or Local: plain, text, tagged or graph.
 	Form string `json:"form,omitempty"`
 	// Description is empty in a companion.
 	Description

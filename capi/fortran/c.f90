@@ -36,18 +36,20 @@ module ckpt_c
     real(c_double) :: time
     integer(c_int) :: ranks, vars
     type(c_ptr) :: attrs
+    integer(c_int64_t) :: reserved(8)
   end type
 
   type, bind(C) :: c_info
     type(c_ptr) :: name, kind, form
     integer(c_int32_t) :: type
     integer(c_int) :: axes
-    integer(c_int64_t) :: shape(max_axes)
+    integer(c_int64_t) :: shape(max_axes), reserved(16)
   end type
 
   type, bind(C) :: c_file
     type(c_ptr) :: name, path
     integer(c_int) :: old_rank
+    integer(c_int64_t) :: reserved(4)
   end type
 
   ! An argument that C keeps beyond the call is a c_ptr, so that it cannot be a temporary. Equal
@@ -122,7 +124,7 @@ module ckpt_c
       import
       type(c_ptr), value :: name, text, length
     end function
-    type(c_var) function c_invalid(name, why) bind(C, name='ckpt_invalid')
+    type(c_var) function c_invalid(name, why) bind(C, name='ckpt_private_invalid')
       import
       type(c_ptr), value :: name, why
     end function

@@ -346,6 +346,7 @@ typedef struct ckpt_checkpoint {
 	int ranks;                /* that saved */
 	int vars;                 /* the number of variables */
 	const char *const *attrs; /* name, value, name, value, ..., NULL */
+	int64_t reserved[8];      /* for later releases */
 } ckpt_checkpoint;
 
 /* Offers the newest checkpoint that has not been rejected. It is collective. */
@@ -354,10 +355,11 @@ int ckpt_restore_begin(ckpt_store *store, ckpt_checkpoint *checkpoint);
 typedef struct ckpt_info {
 	const char *name;
 	const char *kind; /* "array", "rows", "keyed", "blocks", "value" or "local" */
-	const char *form; /* of a value or local: "plain", "text", or "tagged" for other Go values */
+	const char *form; /* of a value or local: "plain", "text", or "tagged" or "graph", which only Go restores */
 	ckpt_type type;
 	int axes;
 	int64_t shape[CKPT_MAX_AXES]; /* For all but an array, shape[0] counts the elements of all ranks. */
+	int64_t reserved[16];         /* for later releases */
 } ckpt_info;
 
 /* Describe a variable of the offered checkpoint by its name, or by its index in the order of the names. They are local. */
@@ -431,6 +433,7 @@ typedef struct ckpt_file {
 	const char *name;
 	const char *path;
 	int old_rank;
+	int64_t reserved[4]; /* for later releases */
 } ckpt_file;
 
 /* Describes the files of the last ckpt_read_files, by old rank and name, from index 0 until CKPT_ERR_NOT_FOUND. It is local. */

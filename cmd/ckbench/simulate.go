@@ -7,7 +7,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/docker/go-units"
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/ckpt-go/ckpt/internal/cli/simulate"
@@ -52,7 +52,7 @@ about 6 GiB.`,
 }
 
 func printSimulation(out io.Writer, r simulate.Result) error {
-	size := func(n int64) string { return units.BytesSize(float64(n)) }
+	size := func(n int64) string { return humanize.IBytes(uint64(n)) }
 	text := fmt.Sprintf("SIMULATION: %d ranks on %d nodes save %d variables, and %d ranks restart.\n%s in %d chunks and %d files; index %s, manifest %s.\n",
 		r.Job.Ranks, r.Job.Nodes, r.Job.Vars, r.Job.Readers, size(r.Bytes), r.Chunks, r.Files, size(r.IndexBytes), size(int64(r.ManifestBytes)))
 	for i, phases := range [][]simulate.Phase{r.Save, r.Restart} {

@@ -14,7 +14,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
-	"github.com/ckpt-go/ckpt/restart"
 )
 
 func completeDirs(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
@@ -28,12 +27,8 @@ func completeVariables(dirs int) cobra.CompletionFunc {
 		if len(args) < dirs {
 			return completeDirs(cmd, args, prefix)
 		}
-		all, err := committed(cmd, args[0])
-		if err != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		if c, err := restart.Open(all[len(all)-1].Dir); err == nil {
-			for _, a := range c.Arrays() {
+		if _, src, err := openNewest(cmd, args[0]); err == nil {
+			for _, a := range src.Manifest.Arrays {
 				if a.Part == layout.PartData && strings.HasPrefix(a.Name, prefix) && printable(a.Name) == a.Name {
 					names = append(names, a.Name)
 				}
@@ -82,26 +77,28 @@ func takesStep(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// committed returns the checkpoints at a path, in the order of [inspect.Target.Committed].
-func committed(cmd *cobra.Command, path string) ([]inspect.Checkpoint, error) {
+// committed returns the checkpoints at a path, oldest first, and the one of them that is meant if
+// a command takes only one.
+func committed(cmd *cobra.Command, path string) (all []inspect.Checkpoint, newest inspect.Checkpoint, _ error) {
 	target, err := inspect.Locate(vfs.Default, path)
 	if err != nil {
-		return nil, err
+		return nil, newest, err
 	}
-	if !cmd.Flags().Changed("step") {
-		return target.Committed(nil)
+	var step *int
+	if cmd.Flags().Changed("step") {
+		n, _ := cmd.Flags().GetInt("step")
+		step = &n
 	}
-	step, _ := cmd.Flags().GetInt("step")
-	return target.Committed(&step)
+	if all, err = target.Committed(step); err != nil {
+		return nil, newest, err
+	}
+	return all, target.Newest(all), nil
 }
 
 // newest returns the newest checkpoint at a path that is not abandoned. It never falls back.
 func newest(cmd *cobra.Command, path string) (inspect.Checkpoint, error) {
-	all, err := committed(cmd, path)
-	if err != nil {
-		return inspect.Checkpoint{}, err
-	}
-	return all[len(all)-1], nil
+	_, c, err := committed(cmd, path)
+	return c, err
 }
 
 // openNewest opens that checkpoint.

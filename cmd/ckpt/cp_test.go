@@ -104,7 +104,14 @@ func TestCommandsTakeAGraphWithItsSlices(t *testing.T) {
 	x[7] += 0.25
 	changed := save(t, ckpt.Graph("a", &mesh{x}), ckpt.Graph("b", &mesh{x}))
 	call(t, 1, line("diff", source, changed), "a[]float64")
+	call(t, 1, line("diff", source, changed, "b"), "b[]float64")
 	call(t, 0, line("diff", "--atol", "0.5", source, changed))
+	for flag, text := range map[string]string{
+		"--drop=a[]float64": "without the graph", "--rename=a[]float64=x": "without the graph",
+		"--tolerance=0.5": "no variable", "--tolerance=a[]float64=0.5": "only an Array",
+	} {
+		call(t, exitUsage, line("cp", flag, source, t.TempDir()), text)
+	}
 }
 
 // The array is larger than a slab, and its bricks cut across the rows of an HDF5 file.

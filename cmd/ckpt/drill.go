@@ -84,9 +84,10 @@ func drillCommand() *cobra.Command {
 	flags.IntSliceVar(&o.Ranks, "ranks", []int{2, 1}, "the `counts` for {ranks}; the first is that of the undisturbed runs")
 	flags.Var((*decimal)(&o.Every), "every", "have Tick save every `N` steps (default: about 20 times in a run)")
 	flags.Var((*decimal)(&o.Until), "until", "end each run once it has saved step `N`")
-	flags.DurationVar(&o.Limit, "limit", 5*time.Minute, "end each run at the step that the first reaches in this `time`")
+	o.Limit = 5 * time.Minute
+	durationFlag(cmd, &o.Limit, "limit", "end each run at the step that the first reaches in this `time` (default 5m)")
 	flags.Var((*byteCount)(&o.Space), "space", "or at which its checkpoints exceed this `size` (default: a third of the free space)")
-	flags.DurationVar(&o.Timeout, "timeout", 0, "`time` without a save after which a restart hangs (default: from the first run)")
+	durationFlag(cmd, &o.Timeout, "timeout", "`time` without a save after which a restart hangs (default: from the first run)")
 	flags.StringSliceVar(&o.Ignore, "ignore", nil, "do not compare these `variables`")
 	flags.Var((*localFile)(&o.Work), "work", "make the drill's directory in this `directory` (default: the current one)")
 	flags.BoolVar(&o.Keep, "keep", false, "keep all runs, even after a pass")

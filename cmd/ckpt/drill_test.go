@@ -124,6 +124,15 @@ func TestDrillFindsPlantedBugs(t *testing.T) {
 	}
 }
 
+func TestDrillTakesAGraphWithItsSlices(t *testing.T) {
+	t.Parallel()
+	command := planted(t, "reversed-graph")
+	if d := drilled(t, exitDifferent, "--kills 1", command...).Difference; len(d.Variables) != 1 || d.Variables[0].Name != "table[]int64" {
+		t.Errorf("%+v", d)
+	}
+	drilled(t, 0, "--kills 1 --signals 0 --ignore table", command...)
+}
+
 func TestDrillFindsStateThatIsTiedToRanks(t *testing.T) {
 	t.Parallel()
 	r := drilled(t, exitDifferent, "--kills 1 --ignore share", planted(t, "mpi ranks saved-share sweep")...)

@@ -24,14 +24,14 @@ func showCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeDirs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			all, err := committed(cmd, args[0])
+			c, err := newest(cmd, args[0])
 			if err != nil {
 				return err
 			}
-			d, err := all[len(all)-1].Describe()
+			d, err := c.Describe()
 			if err == nil && stats {
 				advance, done := progress(cmd, d.Bytes)
-				err = all[len(all)-1].AddStats(d.Variables, advance)
+				err = c.AddStats(d.Variables, advance)
 				done()
 			}
 			if err != nil {

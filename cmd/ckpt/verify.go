@@ -24,7 +24,7 @@ incremental job stops referring to it.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeDirs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			checkpoints, err := committed(cmd, args[0])
+			checkpoints, _, err := committed(cmd, args[0])
 			if err != nil {
 				return err
 			}

@@ -2,6 +2,8 @@ package elem
 
 import (
 	"encoding/binary"
+	"fmt"
+	"slices"
 
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -127,4 +129,15 @@ func finiteFloats(data []byte, size, n, stride int) int {
 		}
 	}
 	return n
+}
+
+// Fold returns the type of an array of the given shape, as one element.
+func Fold(t *layout.Type, shape []int) (*layout.Type, error) {
+	for _, n := range slices.Backward(shape) {
+		if n < 0 || n > layout.MaxElemSize/max(t.Size, 1) {
+			return nil, fmt.Errorf("an element of shape %v exceeds the limit of %d bytes", shape, layout.MaxElemSize)
+		}
+		t = &layout.Type{Class: layout.Vector, Size: n * t.Size, Len: n, Elem: t}
+	}
+	return t, nil
 }

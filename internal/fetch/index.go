@@ -9,6 +9,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/internal/team"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 	"github.com/ckpt-go/ckpt/layout"
@@ -168,4 +169,27 @@ func (s *Source) withFile(file int, read func(vfs.File) error) error {
 		return s.classify(err)
 	}
 	return errors.Join(read(f), f.Close())
+}
+
+// ReadWholeIndex is [Source.ReadIndex] for one process. It also returns an error for
+// each array, which is nil if the chunks bear out the array's shape. Callers must not loop
+// or allocate by a shape before that.
+func (s *Source) ReadWholeIndex(visit func([]format.Chunk) error, skip func(file int, err error)) (faults []error, _ error) {
+	arrays := s.Manifest.Arrays
+	cells, measures := make([]int, len(arrays)), make([]grid.Measure, len(arrays))
+	err := s.ReadIndex(0, 1, func(chunks []format.Chunk) error {
+		for _, c := range chunks {
+			cells[c.Array] += c.Box.Len()
+			measures[c.Array].Add(c.Box)
+		}
+		return visit(chunks)
+	}, skip)
+	faults = make([]error, len(arrays))
+	for i, a := range arrays {
+		faults[i] = s.CheckCells(i, layout.Whole(a.Shape), cells[i])
+		if faults[i] == nil && !a.Sparse && !measures[i].Tiles(a.Shape) {
+			faults[i] = errs.Corrupt("%s: variable %q: the index does not list each cell once", s.Dir, a.Name)
+		}
+	}
+	return faults, err
 }

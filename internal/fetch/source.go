@@ -84,3 +84,13 @@ func statAfresh(fsys vfs.FS, path string) (fs.FileInfo, error) {
 	info, err := fsys.Stat(path)
 	return info, errors.Join(err, f.Close())
 }
+
+// CheckFiles is [Source.CheckFile] for each file.
+func (s *Source) CheckFiles() error {
+	for file := range s.Manifest.Files {
+		if err := s.CheckFile(file); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -4,13 +4,12 @@
 package foreign
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -89,18 +88,7 @@ func (a Attribute) numbers() (list []any) {
 		return nil
 	}
 	for data := range slices.Chunk(a.Data, a.Type.Size) {
-		var word [8]byte
-		copy(word[:], data)
-		switch bits, spare := binary.LittleEndian.Uint64(word[:]), 64-8*len(data); {
-		case a.Type.Class == layout.Int:
-			list = append(list, int64(bits<<spare)>>spare)
-		case a.Type.Class == layout.Uint:
-			list = append(list, bits)
-		case len(data) == 4:
-			list = append(list, math.Float32frombits(uint32(bits)))
-		default:
-			list = append(list, math.Float64frombits(bits))
-		}
+		list = append(list, elem.Scalar(a.Type, data))
 	}
 	return list
 }
@@ -111,15 +99,4 @@ func (a Attribute) String() string {
 		return string(a.Data)
 	}
 	return strings.TrimSpace(fmt.Sprintln(a.numbers()...))
-}
-
-// Fold returns the type of an array of the given shape, as one element.
-func Fold(t *layout.Type, shape []int) (*layout.Type, error) {
-	for _, n := range slices.Backward(shape) {
-		if n < 0 || n > layout.MaxElemSize/max(t.Size, 1) {
-			return nil, fmt.Errorf("an element of shape %v exceeds the limit of %d bytes", shape, layout.MaxElemSize)
-		}
-		t = &layout.Type{Class: layout.Vector, Size: n * t.Size, Len: n, Elem: t}
-	}
-	return t, nil
 }

@@ -89,13 +89,13 @@ func arrayOf(r vars.Request, d *Dataset, t *layout.Type, shape []int) (a layout.
 	case isValue:
 		a.Form, a.Shape = string(value.Plain), []int{1}
 		if d.Vector || !slices.Equal(shape, a.Shape) {
-			a.Type, err = Fold(t, shape)
+			a.Type, err = elem.Fold(t, shape)
 		}
 	case t == nil || axes == 0:
 		return a, errors.New("it is a single number or string, which only a Value can hold")
 	default:
 		a.Shape = shape[:axes]
-		a.Type, err = Fold(t, shape[axes:])
+		a.Type, err = elem.Fold(t, shape[axes:])
 	}
 	if err == nil {
 		err = a.Type.Validate()

@@ -23,6 +23,20 @@ const (
 // each of which has the graph's name, then "[]", and then the name of a type.
 const GraphForm = "graph"
 
+// Owners maps the name of each variable that holds large slices of a graph to that graph. To a
+// user, such a variable is a part of its graph.
+func Owners(arrays []layout.Array) map[string]*layout.Array {
+	owners := map[string]*layout.Array{}
+	for g := range arrays {
+		for i := 0; arrays[g].Form == GraphForm && i < len(arrays); i++ {
+			if HoldsSlicesOf(&arrays[i], &arrays[g]) {
+				owners[arrays[i].Name] = &arrays[g]
+			}
+		}
+	}
+	return owners
+}
+
 // HoldsSlicesOf reports whether a is one of the variables that hold the large slices of a graph.
 func HoldsSlicesOf(a, graph *layout.Array) bool {
 	return graph.Form == GraphForm && a.Kind == layout.KindRows && strings.HasPrefix(a.Name, graph.Name+"[]")

@@ -10,3 +10,6 @@ const (
 
 // NodeFile names the data file that a leader writes for the checkpoint with a sequence number.
 func NodeFile(leader, sequence int) string { return fmt.Sprintf("node-%05d.%d.dat", leader, sequence) }
+
+// HoldsFiles reports whether a variable is one of the two in which SaveFiles stores its files.
+func HoldsFiles(name string) bool { return name == FilesData || name == FilesListing }

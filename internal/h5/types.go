@@ -10,6 +10,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/foreign"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -90,7 +91,7 @@ func (s *session) element(t C.hid_t) (*layout.Type, error) {
 		if err != nil {
 			return nil, err
 		}
-		return foreign.Fold(item, s.dimensions(func(dims *C.hsize_t) C.int { return C.H5Tget_array_dims2(t, dims) }))
+		return elem.Fold(item, s.dimensions(func(dims *C.hsize_t) C.int { return C.H5Tget_array_dims2(t, dims) }))
 	case C.H5T_COMPOUND:
 		return s.record(t), nil
 	case C.H5T_STRING:

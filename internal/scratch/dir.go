@@ -22,11 +22,14 @@ type Dir struct {
 	lock *os.File
 }
 
+// UserPrefix starts the name of each Dir of this user.
+func UserPrefix() string { return fmt.Sprintf("ckpt-files-%d-", os.Getuid()) }
+
 // prefix starts the name of each Dir. It includes the host, since the locks of a
 // shared file system may not be visible to other hosts.
 func prefix() string {
 	host, _ := os.Hostname()
-	return fmt.Sprintf("ckpt-files-%d-%08x-", os.Getuid(), uint32(xxh3.HashString(host)))
+	return fmt.Sprintf("%s%08x-", UserPrefix(), uint32(xxh3.HashString(host)))
 }
 
 // createDir creates a directory in base.

@@ -23,8 +23,6 @@ const (
 	filesListing = format.FilesListing
 )
 
-func isReserved(name string) bool { return name == filesData || name == filesListing }
-
 // window is the most bytes of files that a restore holds at once. A save stores
 // them in pieces of copySize, and a window holds whole pieces, so that no chunk is read twice.
 const window = 4 * copySize

@@ -91,7 +91,7 @@ func NewReader(c ReaderConfig) *Reader {
 func (r *Reader) Vars() []layout.Array {
 	var list []layout.Array
 	for _, a := range r.Manifest.Arrays {
-		if v, ok := r.Var(a.Name); ok && a.Part == layout.PartData && !isReserved(a.Name) {
+		if v, ok := r.Var(a.Name); ok && a.Part == layout.PartData && !format.HoldsFiles(a.Name) {
 			list = append(list, v)
 		}
 	}

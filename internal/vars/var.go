@@ -22,6 +22,7 @@ import (
 
 	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/errs"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/quantize"
 	"github.com/ckpt-go/ckpt/layout"
 )
@@ -112,7 +113,7 @@ func (v *Var) check() error {
 		return v.err
 	case v.kind == "":
 		return errors.New("the zero Var is not a variable")
-	case isReserved(v.name) && !v.reserved:
+	case format.HoldsFiles(v.name) && !v.reserved:
 		return errors.New("the name is reserved for SaveFiles")
 	case v.kind != layout.KindArray && (v.low != nil || v.high != nil || v.sparse):
 		return errors.New("only an Array can have a Halo or be Sparse")

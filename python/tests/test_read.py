@@ -181,6 +181,10 @@ class Stores(Case):
         self.assertEqual(ckpt.read(older.path), older)
         self.assertNotEqual(ckpt.read(self.store), older)
 
+    def test_steps_after_a_rollback(self):
+        (self.store / "ckpt-00000003.rollback-to-00000001").touch()
+        self.assertEqual((ckpt.steps(self.store), ckpt.read(self.store).step), ([10, 30, 20], 10))
+
     def test_what_is_missing(self):
         self.assertRaises(FileNotFoundError, ckpt.read, self.dir / "typo")
         self.assertRaises(FileNotFoundError, ckpt.steps, self.dir / "typo")

@@ -12,7 +12,6 @@ import (
 	"syscall"
 
 	"github.com/ckpt-go/ckpt/internal/cli/inspect"
-	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
@@ -41,11 +40,11 @@ type chunkList struct {
 // Open opens the checkpoint at path or, if that is a store, its newest one. Unless step is nil,
 // only checkpoints of that step count. It reads only manifests.
 func Open(path string, step *int) (*Checkpoint, error) {
-	found, err := locate(path, step)
+	target, found, err := locate(path, step)
 	if err != nil {
 		return nil, err
 	}
-	src, err := found[len(found)-1].Open()
+	src, err := target.Newest(found).Open()
 	return &Checkpoint{Source: src}, err
 }
 
@@ -74,7 +73,7 @@ func (goneError) Unwrap() error { return syscall.ENOENT }
 // manifest cannot be read, unless that leaves none.
 func Steps(path string) ([]int, error) {
 	steps := []int{}
-	found, failure := locate(path, nil)
+	_, found, failure := locate(path, nil)
 	if errors.Is(failure, errs.ErrNoCheckpoint) {
 		return steps, nil
 	}
@@ -100,21 +99,21 @@ func Steps(path string) ([]int, error) {
 
 // locate returns the checkpoints at path, oldest first. Those on the nodes' own storage count only
 // if there are no others, so that opening them explains what to do.
-func locate(path string, step *int) ([]inspect.Checkpoint, error) {
+func locate(path string, step *int) (*inspect.Target, []inspect.Checkpoint, error) {
 	path, err := vfs.Abs(path) // The program may change its directory.
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	target, err := inspect.Locate(vfs.Default, path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	found, err := target.Committed(step)
 	local := func(c inspect.Checkpoint) bool { return c.State == directory.Local }
 	if here := slices.DeleteFunc(slices.Clone(found), local); len(here) > 0 {
-		return here, nil
+		return target, here, nil
 	}
-	return found, err
+	return target, found, err
 }
 
 // chunksOf returns the chunks of an array. A failure to read the index may pass, so it is not kept.
@@ -123,7 +122,7 @@ func (c *Checkpoint) chunksOf(array int) (*chunkList, error) {
 	defer c.mu.Unlock()
 	if c.index == nil {
 		index := make([]chunkList, len(c.Manifest.Arrays))
-		faults, err := window.ReadIndex(c.Source, func(chunks []format.Chunk) error {
+		faults, err := c.ReadWholeIndex(func(chunks []format.Chunk) error {
 			for _, chunk := range chunks {
 				index[chunk.Array].chunks = append(index[chunk.Array].chunks, chunk)
 			}

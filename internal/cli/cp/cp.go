@@ -58,7 +58,8 @@ type Plan struct {
 
 // A variable is one of the source's, with its changes.
 type variable struct {
-	*layout.Array // of its data
+	*layout.Array               // of its data
+	graph         *layout.Array // whose slices it holds, if any
 	name          string
 	dropped       bool
 	settings      []string // what follows the name in each of Changes.Set
@@ -153,7 +154,7 @@ func (p *Plan) listArrays() (numbers []int, _ error) {
 // readIndex returns the chunks of each array of the copy, and settles the compression.
 func (p *Plan) readIndex(numbers []int) ([][]format.Chunk, error) {
 	chunks, compressed := make([][]format.Chunk, len(p.manifest.Arrays)), false
-	faults, err := window.ReadIndex(p.src, func(some []format.Chunk) error {
+	faults, err := p.src.ReadWholeIndex(func(some []format.Chunk) error {
 		for _, c := range some {
 			compressed = compressed || c.Codec != format.Raw
 			c.Array = numbers[c.Array]

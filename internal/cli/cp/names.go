@@ -1,6 +1,7 @@
 package cp
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/format"
@@ -10,9 +11,10 @@ import (
 // resolve gives each variable of the source its changes.
 func (p *Plan) resolve(changes Changes) error {
 	p.variables = map[string]*variable{}
+	owners := format.Owners(p.src.Manifest.Arrays)
 	for i := range p.src.Manifest.Arrays {
 		if a := &p.src.Manifest.Arrays[i]; a.Part == layout.PartData {
-			p.variables[a.Name] = &variable{Array: a, name: a.Name}
+			p.variables[a.Name] = &variable{Array: a, name: a.Name, graph: owners[a.Name]}
 		}
 	}
 	for _, list := range changes.Drop {
@@ -27,7 +29,9 @@ func (p *Plan) resolve(changes Changes) error {
 			return err
 		case v.name != v.Name:
 			return refuse("variable %q is renamed twice", v.Name)
-		case holdsFiles(rest[1:]):
+		case v.graph != nil:
+			return refuse("cannot rename %q without the graph %q, whose slices it holds", v.Name, v.graph.Name)
+		case format.HoldsFiles(rest[1:]):
 			return refuse("the name %q is reserved for SaveFiles", rest[1:])
 		}
 		for _, other := range p.slicesOf(v) {
@@ -67,13 +71,16 @@ func (p *Plan) drop(list string) error {
 		if v == nil {
 			return refuse("cannot drop %q: %s holds no such variable; ckpt show lists them", name, p.src.Dir)
 		}
+		if v.graph != nil && !p.variables[v.graph.Name].dropped && !slices.Contains(names, v.graph.Name) {
+			return refuse("cannot drop %q without the graph %q, whose slices it holds", name, v.graph.Name)
+		}
 		v.dropped = true
 		for _, other := range p.slicesOf(v) {
 			other.dropped = true
 		}
-		if holdsFiles(name) { // the program's files are nothing without their list
+		if format.HoldsFiles(name) { // the program's files are nothing without their list
 			for _, other := range p.variables {
-				other.dropped = other.dropped || holdsFiles(other.Name)
+				other.dropped = other.dropped || format.HoldsFiles(other.Name)
 			}
 		}
 	}
@@ -86,14 +93,12 @@ func (p *Plan) slicesOf(v *variable) (others []*variable) {
 		return nil
 	}
 	for _, other := range p.variables {
-		if format.HoldsSlicesOf(other.Array, v.Array) {
+		if other.graph == v.Array {
 			others = append(others, other)
 		}
 	}
 	return others
 }
-
-func holdsFiles(name string) bool { return name == format.FilesData || name == format.FilesListing }
 
 // find returns the variable that a change begins with, and the rest of the change.
 func (p *Plan) find(verb, change, separators, form string) (_ *variable, rest string, _ error) {
@@ -105,7 +110,7 @@ func (p *Plan) find(verb, change, separators, form string) (_ *variable, rest st
 		return nil, "", refuse("cannot %s %q: %s holds no such variable; ckpt show lists them", verb, change, p.src.Dir)
 	case p.variables[name].dropped:
 		return nil, "", refuse("cannot %s %q, which is dropped", verb, name)
-	case holdsFiles(name):
+	case format.HoldsFiles(name):
 		return nil, "", refuse("cannot %s %q, which holds the program's own files", verb, name)
 	}
 	return p.variables[name], rest, nil

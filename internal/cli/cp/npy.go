@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/scanner"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -191,8 +192,7 @@ func structOf(fields []any) (t *layout.Type, swapped []span, _ error) {
 		size := ft.Size // of one item, if the field is an array
 		if len(field) > 2 {
 			shape, ok := shapeOf(field[2])
-			ft = vectorOf(ft, shape)
-			if !ok || ft == nil {
+			if ft, err = elem.Fold(ft, shape); !ok || err != nil {
 				return nil, nil, errHeader
 			}
 		}
@@ -204,15 +204,4 @@ func structOf(fields []any) (t *layout.Type, swapped []span, _ error) {
 		t.Fields, t.Size = append(t.Fields, layout.Field{Name: name, Offset: t.Size, Type: ft}), t.Size+ft.Size
 	}
 	return t, swapped, nil
-}
-
-// vectorOf returns the type of an array of t, or nil if that is too large for an element.
-func vectorOf(t *layout.Type, shape []int) *layout.Type {
-	for _, n := range slices.Backward(shape) {
-		if n > layout.MaxElemSize/max(t.Size, 1) {
-			return nil
-		}
-		t = &layout.Type{Class: layout.Vector, Size: n * t.Size, Len: n, Elem: t}
-	}
-	return t
 }

@@ -71,7 +71,7 @@ func (p *Plan) parseTolerance(text string, relative bool) (v *variable, _ *quant
 
 func (v *variable) checkTolerance(tol quantize.Tolerance) error {
 	switch {
-	case v.Kind == layout.KindValue || v.Kind == layout.KindLocal:
+	case v.Kind == layout.KindValue || v.Kind == layout.KindLocal || v.graph != nil:
 		return errors.New("only an Array, Rows, Keyed or Blocks can have a tolerance")
 	case v.Rounded:
 		return errors.New("it was saved as Float32, so no bound would hold for the program's own numbers")

@@ -3,6 +3,7 @@
 package diff
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
+	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -96,7 +98,10 @@ type Gap struct {
 // Compare compares the named variables or, if there are none, all. The results
 // are in order of name. Rows to which one of ids applies are matched by id; see [findIDs].
 func Compare(a, b *fetch.Source, names, ids []string, tolerance Tolerance) ([]Result, error) {
-	wanted := func(a *layout.Array) bool { return len(names) == 0 || slices.Contains(names, a.Name) }
+	owners := format.Owners(slices.Concat(a.Manifest.Arrays, b.Manifest.Arrays))
+	wanted := func(a *layout.Array) bool {
+		return len(names) == 0 || slices.Contains(names, cmp.Or(owners[a.Name], a).Name) || slices.Contains(names, a.Name)
+	}
 	var found []string
 	var indexes [2]*window.Index
 	for i, src := range []*fetch.Source{a, b} {

@@ -13,7 +13,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ckpt-go/ckpt/internal/scratch"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
+	"github.com/ckpt-go/ckpt/internal/tier/nodelocal"
 	"github.com/ckpt-go/ckpt/internal/vfs"
 )
 
@@ -199,7 +201,7 @@ func (e *exam) findPieces(dir string) func(*notes) error {
 		identity <- id
 		return nil
 	})
-	pieces, scratch := fmt.Sprintf("ckpt-%d-", os.Getuid()), fmt.Sprintf("ckpt-files-%d-", os.Getuid())
+	pieces := nodelocal.RootPrefix()
 	own := pieces
 	if len(identity) > 0 {
 		own += <-identity
@@ -207,7 +209,7 @@ func (e *exam) findPieces(dir string) func(*notes) error {
 	return func(n *notes) error {
 		names, err := e.FS.ReadDir(dir)
 		for _, name := range names {
-			if name == own || !strings.HasPrefix(name, pieces) && !strings.HasPrefix(name, scratch) {
+			if name == own || !strings.HasPrefix(name, pieces) && !strings.HasPrefix(name, scratch.UserPrefix()) {
 				continue
 			}
 			path := filepath.Join(dir, name)

@@ -74,9 +74,11 @@ func (d *drill) compareStep(r *run, c checkpoint) (p pair, err error) {
 // compare returns the variables that differ. Moved says that b's run has been on another number of ranks.
 func (d *drill) compare(a, b *fetch.Source, moved bool) (different []diff.Result, _ error) {
 	var names, private []string
-	for _, array := range slices.Concat(a.Manifest.Arrays, b.Manifest.Arrays) {
+	arrays := slices.Concat(a.Manifest.Arrays, b.Manifest.Arrays)
+	owners := format.Owners(arrays)
+	for _, array := range arrays {
 		switch {
-		case array.Part != layout.PartData || slices.Contains(d.Ignore, array.Name):
+		case array.Part != layout.PartData || slices.Contains(d.Ignore, array.Name) || owners[array.Name] != nil: // Its graph brings it in.
 		case moved && perRank(&array):
 			private = append(private, array.Name)
 		default:
@@ -96,7 +98,7 @@ func (d *drill) compare(a, b *fetch.Source, moved bool) (different []diff.Result
 		return nil, err
 	}
 	for _, r := range results {
-		if r.Status != diff.Different {
+		if r.Status != diff.Different || slices.Contains(d.Ignore, r.Name) {
 			continue
 		}
 		if unkeyedRows(a, r) {
@@ -140,10 +142,11 @@ func (d *drill) checkChange(context.Context) error {
 		return err
 	}
 	var names, constant []string
+	owners := format.Owners(last.Manifest.Arrays)
 	for _, a := range last.Manifest.Arrays {
 		// Values are often parameters, and a time that advances says nothing about the fields.
 		if a.Part == layout.PartData && a.Len() > 0 && (a.Form == "" || a.Form == format.GraphForm) &&
-			a.Name != format.FilesListing && !slices.Contains(d.Ignore, a.Name) {
+			a.Name != format.FilesListing && !slices.Contains(d.Ignore, a.Name) && owners[a.Name] == nil {
 			names = append(names, a.Name)
 		}
 	}
@@ -158,7 +161,7 @@ func (d *drill) checkChange(context.Context) error {
 	}
 	const advice = "Build the variables afresh for each call, and make sure that the results are not NaN."
 	steps := fmt.Sprintf("from step %d to step %d", first.Manifest.Step, last.Manifest.Step)
-	if len(constant) == len(names) {
+	if err == nil && len(constant) == len(results) {
 		return found(NeverChanges, "restarts changed nothing, but neither did the program, %s, in %s", steps, list(constant)).
 			advise(advice + " If they are meant to be constant, name them with --ignore.")
 	}
@@ -180,14 +183,14 @@ func variable(src *fetch.Source, name string) *layout.Array {
 // perRank reports whether a variable means something only on the number of ranks that saved it.
 func perRank(a *layout.Array) bool {
 	global := []layout.Kind{layout.KindArray, layout.KindRows, layout.KindKeyed, layout.KindBlocks, layout.KindValue}
-	return !slices.Contains(global, a.Kind) || isFiles(a.Name)
+	return !slices.Contains(global, a.Kind) || format.HoldsFiles(a.Name)
 }
 
-func isFiles(name string) bool { return name == format.FilesData || name == format.FilesListing }
-
-// unkeyedRows reports whether a result comes from comparing rows in the order in which they were saved.
+// unkeyedRows reports whether a result comes from comparing rows in the order in which they were saved,
+// although that order may mean nothing. In the slices of a graph, it is state.
 func unkeyedRows(src *fetch.Source, r diff.Result) bool {
-	return r.Reason == "" && r.ID == "" && variable(src, r.Name).Kind == layout.KindRows && !isFiles(r.Name)
+	return r.Reason == "" && r.ID == "" && variable(src, r.Name).Kind == layout.KindRows &&
+		!format.HoldsFiles(r.Name) && format.Owners(src.Manifest.Arrays)[r.Name] == nil
 }
 
 // sameRows reports whether two checkpoints hold the same rows, bit for bit, in any order.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ckpt-go/ckpt/internal/cli/diff"
+	"github.com/dustin/go-humanize/english"
 )
 
 // A Verdict answers whether restarts leave a program's results as they are.
@@ -192,9 +193,4 @@ func (l Launch) String() string {
 	return text
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
+func count(n int, noun string) string { return fmt.Sprint(n, " ", english.PluralWord(n, noun, "")) }

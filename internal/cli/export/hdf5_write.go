@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"sync"
 
-	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
@@ -55,7 +54,7 @@ func (w *hdf5Writer) place() error {
 	for i, d := range w.sets {
 		censuses[i] = make(h5.Census, 1+len(d.Shape))
 	}
-	faults, err := window.ReadIndex(w.src, func(chunks []format.Chunk) error {
+	faults, err := w.src.ReadWholeIndex(func(chunks []format.Chunk) error {
 		for _, c := range chunks {
 			censuses[c.Array].Add(c.Box)
 		}

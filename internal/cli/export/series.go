@@ -23,10 +23,8 @@ func AddToSeries(s *xdmf.Series, dir string, src *fetch.Source) error {
 	case i < 0:
 		return errs.Mismatch("%s has neither a field nor particles that XDMF can describe", src.Dir)
 	}
-	for file := range m.Files {
-		if err := src.CheckFile(file); err != nil {
-			return err
-		}
+	if err := src.CheckFiles(); err != nil {
+		return err
 	}
 	if err := src.CheckExtra(m.Extras[i]); err != nil {
 		return err

@@ -68,7 +68,7 @@ func (c Checkpoint) Rollback() (err error) {
 	defer func() { err = errors.Join(err, store.Close()) }()
 	src, err := c.Open()
 	if err == nil {
-		err = errors.Join(c.mark(), checkFiles(src))
+		err = errors.Join(c.mark(), src.CheckFiles())
 	}
 	if err != nil {
 		return err

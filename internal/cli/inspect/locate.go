@@ -94,11 +94,20 @@ type listing struct {
 
 func (l listing) ReadDir(string) ([]string, error) { return l.names, nil }
 
-// Committed returns the committed checkpoints of any tier, and only those of a step unless
-// that is nil. The last is the one that a job would restore: the abandoned ones come first, and the
-// rest follow, oldest first. It is ErrNoCheckpoint if there are none.
+// Newest returns the last of some checkpoints that is not abandoned or, if all are, the last.
+func (t *Target) Newest(checkpoints []Checkpoint) Checkpoint {
+	for _, c := range slices.Backward(checkpoints) {
+		if !t.marks.Abandoned(c.Sequence) {
+			return c
+		}
+	}
+	return checkpoints[len(checkpoints)-1]
+}
+
+// Committed returns the committed checkpoints of any tier, oldest first, and only those of a
+// step unless that is nil. It is ErrNoCheckpoint if there are none.
 func (t *Target) Committed(step *int) ([]Checkpoint, error) {
-	var abandoned, found []Checkpoint
+	var found []Checkpoint
 	var unread, failure error
 	all := slices.DeleteFunc(slices.Clone(t.Checkpoints), func(c Checkpoint) bool {
 		return c.State != directory.Committed && c.State != directory.Local
@@ -120,13 +129,10 @@ func (t *Target) Committed(step *int) ([]Checkpoint, error) {
 			failure = err
 		case err != nil:
 			unread = errors.Join(unread, err)
-		case t.marks.Abandoned(c.Sequence):
-			abandoned = append(abandoned, c)
 		default:
 			found = append(found, c)
 		}
 	}
-	found = append(abandoned, found...)
 	switch {
 	case len(found) > 0:
 		return found, nil

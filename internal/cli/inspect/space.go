@@ -93,7 +93,7 @@ func checkSurvivors(store directory.Store, reasons map[int]tier.Reason) error {
 			continue
 		}
 		if src, err := c.Open(); err == nil {
-			if err := c.Explain(checkFiles(src)); err != nil && !errors.Is(err, errPruned) {
+			if err := c.Explain(src.CheckFiles()); err != nil && !errors.Is(err, errPruned) {
 				return fmt.Errorf("nothing was pruned, because a checkpoint to keep is not whole (ckpt verify marks it): %w", err)
 			}
 		}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
-	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/tier"
 	"github.com/ckpt-go/ckpt/internal/tier/directory"
@@ -111,7 +110,7 @@ func (c Checkpoint) summarize(m *format.Manifest) Summary {
 	s := c.judge(Local, nil)
 	if m.Local == nil {
 		mark := c.mark()
-		err := c.Explain(cmp.Or(mark, checkFiles(c.source(m))))
+		err := c.Explain(cmp.Or(mark, c.source(m).CheckFiles()))
 		s = c.judge(healthOf(err), err)
 		if healthOf(mark) != Unreadable {
 			s.condition = new(tier.ConditionOf(m))
@@ -163,12 +162,3 @@ type markError string
 
 func (e markError) Error() string { return "marked: " + string(e) }
 func (markError) Unwrap() error   { return errs.ErrCorrupt }
-
-func checkFiles(src *fetch.Source) error {
-	for file := range src.Manifest.Files {
-		if err := src.CheckFile(file); err != nil {
-			return err
-		}
-	}
-	return nil
-}

@@ -10,9 +10,12 @@ import (
 // be read, for the caller to report.
 func (t *Target) Timeline() (line []Checkpoint, _ error) {
 	all, err := t.Committed(nil)
-	next := math.MaxInt
+	if err != nil {
+		return nil, err
+	}
+	newest, next := t.Newest(all), math.MaxInt
 	for _, c := range slices.Backward(all) {
-		if line != nil && t.marks.Abandoned(c.Sequence) {
+		if t.marks.Abandoned(c.Sequence) && c.Entry != newest.Entry {
 			continue
 		}
 		switch m, err := c.Manifest(); {
@@ -23,5 +26,5 @@ func (t *Target) Timeline() (line []Checkpoint, _ error) {
 		}
 	}
 	slices.Reverse(line)
-	return line, err
+	return line, nil
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ckpt-go/ckpt/internal/cli/window"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
 	"github.com/ckpt-go/ckpt/internal/grid"
@@ -102,7 +101,7 @@ func (v *verifier) run() {
 		return nil
 	}
 	complete := true
-	faults, _ := window.ReadIndex(v.src, queue, func(file int, err error) { // This gets every error.
+	faults, _ := v.src.ReadWholeIndex(queue, func(file int, err error) { // This gets every error.
 		complete = false
 		v.blame(place{file, noArray}, err)
 	})

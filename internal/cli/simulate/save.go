@@ -40,7 +40,7 @@ func (s *simulation) save() (err error) {
 		}
 		data, section := format.EncodeSection(blocks)
 		section.File, section.Offset, section.Files = node, end, []int{node}
-		name := fmt.Sprintf("node-%05d.1.dat", node)
+		name := format.NodeFile(node, 1)
 		m.Files = append(m.Files, format.File{Name: name, Size: end + int64(len(data)), Generation: 1})
 		m.Index = append(m.Index, section)
 		s.files.byName[name] = indexFile{offset: end, section: data}

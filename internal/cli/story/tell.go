@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/format"
+	"github.com/dustin/go-humanize/english"
 )
 
 // A Line is one fact about a launch. Its text may hold anything, and needs escaping.
@@ -134,9 +135,4 @@ func span(d time.Duration) string {
 	return d.Round(time.Second).String()
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
+func count(n int, noun string) string { return fmt.Sprint(n, " ", english.PluralWord(n, noun, "")) }

@@ -1,13 +1,11 @@
 package window
 
 import (
-	"encoding/binary"
 	"fmt"
-	"math"
 	"time"
 
+	"github.com/ckpt-go/ckpt/internal/elem"
 	"github.com/ckpt-go/ckpt/internal/value"
-	"github.com/ckpt-go/ckpt/layout"
 )
 
 // maxFormat is the length of text after which formatValue elides further items.
@@ -37,7 +35,7 @@ func appendNode(out []byte, n value.Node) []byte {
 	case value.TagNil:
 		return append(out, "nil"...)
 	case value.TagPlain:
-		return fmt.Append(out, scalarOf(n.Type, n.Data))
+		return fmt.Append(out, elem.Scalar(n.Type, n.Data))
 	case value.TagString, value.TagText:
 		return fmt.Appendf(out, "%q", n.Data)
 	case value.TagPointer:
@@ -68,27 +66,4 @@ func appendEach(out []byte, brackets string, count int, appendItem func([]byte, 
 		out = appendItem(out, i)
 	}
 	return append(out, brackets[1])
-}
-
-func scalarOf(t *layout.Type, data []byte) any {
-	var word [8]byte
-	copy(word[:], data)
-	bits := binary.LittleEndian.Uint64(word[:])
-	switch {
-	case t.Class == layout.Bool:
-		return bits != 0
-	case t.Class == layout.Uint:
-		return bits
-	case t.Class == layout.Int:
-		unused := 64 - 8*t.Size
-		return int64(bits) << unused >> unused
-	case t.Class == layout.Float && t.Size == 4:
-		return math.Float32frombits(uint32(bits))
-	case t.Class == layout.Float:
-		return math.Float64frombits(bits)
-	case t.Size == 8:
-		return complex(math.Float32frombits(uint32(bits)), math.Float32frombits(uint32(bits>>32)))
-	default:
-		return complex(math.Float64frombits(bits), math.Float64frombits(binary.LittleEndian.Uint64(data[8:])))
-	}
 }

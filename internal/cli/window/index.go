@@ -10,7 +10,6 @@ import (
 	"github.com/ckpt-go/ckpt/internal/errs"
 	"github.com/ckpt-go/ckpt/internal/fetch"
 	"github.com/ckpt-go/ckpt/internal/format"
-	"github.com/ckpt-go/ckpt/internal/grid"
 	"github.com/ckpt-go/ckpt/layout"
 )
 
@@ -42,29 +41,6 @@ type Array struct {
 	number  int // its place among the manifest's arrays
 	entries spill.Span
 	grain   []int // the longest side of any chunk, along each axis
-}
-
-// ReadIndex is [fetch.Source.ReadIndex] for the whole index. It also returns an error for
-// each array, which is nil if the chunks bear out the array's shape. Callers must not loop
-// or allocate by a shape before that.
-func ReadIndex(src *fetch.Source, visit func([]format.Chunk) error, skip func(file int, err error)) (faults []error, _ error) {
-	arrays := src.Manifest.Arrays
-	cells, measures := make([]int, len(arrays)), make([]grid.Measure, len(arrays))
-	err := src.ReadIndex(0, 1, func(chunks []format.Chunk) error {
-		for _, c := range chunks {
-			cells[c.Array] += c.Box.Len()
-			measures[c.Array].Add(c.Box)
-		}
-		return visit(chunks)
-	}, skip)
-	faults = make([]error, len(arrays))
-	for i, a := range arrays {
-		faults[i] = src.CheckCells(i, layout.Whole(a.Shape), cells[i])
-		if faults[i] == nil && !a.Sparse && !measures[i].Tiles(a.Shape) {
-			faults[i] = errs.Corrupt("%s: variable %q: the index does not list each cell once", src.Dir, a.Name)
-		}
-	}
-	return faults, err
 }
 
 // Open reads the index, and keeps the entries of the wanted arrays.
@@ -106,7 +82,7 @@ func (x *Index) load(arrays []*Array) error {
 		}
 		return nil
 	}
-	faults, err := ReadIndex(x.Source, add, nil)
+	faults, err := x.ReadWholeIndex(add, nil)
 	if err != nil {
 		return err
 	}

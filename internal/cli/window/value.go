@@ -1,7 +1,6 @@
 package window
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/ckpt-go/ckpt/internal/value"
@@ -11,9 +10,6 @@ import (
 // maxText is the most bytes in a value that is shown as text. Parsing one takes
 // many times its size.
 const maxText = 256 << 10
-
-// ErrLong is the error for a value that is too large to show.
-var ErrLong = errors.New("too large to show as text")
 
 // Opaque reports whether a holds encoded Go values, whose elements mean nothing alone.
 func Opaque(a *layout.Array) bool { return a.Form != "" && a.Form != string(value.Plain) }
@@ -37,7 +33,7 @@ func (l *List) Text() (string, error) {
 		return graphText(l.left), nil
 	}
 	if l.left*l.array.Type.Size > maxText {
-		return "", fmt.Errorf("variable %q is %w", l.array.Name, ErrLong)
+		return "", fmt.Errorf("variable %q is too large to show as text", l.array.Name)
 	}
 	data, err := l.Take(l.left)
 	if err != nil {

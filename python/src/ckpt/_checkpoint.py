@@ -31,7 +31,7 @@ def read(path: StrPath, step: int | None = None) -> "Checkpoint":
 
 def steps(path: StrPath) -> list[int]:
     """Returns the steps of the checkpoints that read can open in a store, in the order of their saves."""
-    return list(ask(library().ckpt_reader_steps, c_string(path)))
+    return list(ask(library().ckpt_private_steps, c_string(path)))
 
 
 class Checkpoint(Mapping[str, Any]):
@@ -96,7 +96,7 @@ class Checkpoint(Mapping[str, Any]):
         span = Parts(data, self._companion(data, "ends")[:], np.asarray).span(rank)
         listing = Parts(listings, self._companion(listings, "ends")[:], np.asarray)[rank]
         slices, start = {}, span.start
-        for entry in ask(library().ckpt_reader_listing, listing.ctypes.data, listing.nbytes, len(span)) or []:
+        for entry in ask(library().ckpt_private_listing, listing.ctypes.data, listing.nbytes, len(span)) or []:
             if not entry.get("dir"):
                 end = start + entry.get("size", 0)
                 slices[os.fsdecode(b64decode(entry["name"]))], start = slice(start, end), end

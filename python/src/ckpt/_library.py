@@ -43,19 +43,19 @@ class CField(ctypes.Structure):
 class CCheckpoint(ctypes.Structure):
     _fields_ = (
         *(("step", c_int64), ("version", c_int64), ("time", c_double)),
-        *(("ranks", c_int), ("vars", c_int), ("attrs", POINTER(c_char_p))),
+        *(("ranks", c_int), ("vars", c_int), ("attrs", POINTER(c_char_p)), ("reserved", c_int64 * 8)),
     )
 
 
 class CInfo(ctypes.Structure):
     _fields_ = (
         *(("name", c_char_p), ("kind", c_char_p), ("form", c_char_p)),
-        *(("type", c_int32), ("axes", c_int), ("shape", c_int64 * MAX_AXES)),
+        *(("type", c_int32), ("axes", c_int), ("shape", c_int64 * MAX_AXES), ("reserved", c_int64 * 16)),
     )
 
 
 class CFile(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("path", c_char_p), ("old_rank", c_int))
+    _fields_ = (("name", c_char_p), ("path", c_char_p), ("old_rank", c_int), ("reserved", c_int64 * 4))
 
 
 _P, _TYPE = c_void_p, c_int32
@@ -64,20 +64,20 @@ _P, _TYPE = c_void_p, c_int32
 _READING: dict[str, tuple[Any, ...]] = {
     "error": (c_char_p,),
     "errno": (c_int,),
-    "reader_open": (c_int, c_char_p, _P, _P, _P),
-    "reader_reopen": (c_int, c_char_p, c_char_p, _P),
-    "reader_steps": (c_int, c_char_p, _P),
-    "reader_plan": (c_int, _P, _P, _P),
-    "reader_turn": (c_int, _P, _P, c_int64, _P),
-    "reader_tree": (c_int, _P, c_int64, _P),
-    "reader_listing": (c_int, _P, c_int64, c_int64, _P),
-    "reader_release": (c_int, _P),
+    "private_open": (c_int, c_char_p, _P, _P, _P),
+    "private_reopen": (c_int, c_char_p, c_char_p, _P),
+    "private_steps": (c_int, c_char_p, _P),
+    "private_plan": (c_int, _P, _P, _P),
+    "private_turn": (c_int, _P, _P, c_int64, _P),
+    "private_tree": (c_int, _P, c_int64, _P),
+    "private_listing": (c_int, _P, c_int64, c_int64, _P),
+    "private_release": (c_int, _P),
 }
 _SAVING: dict[str, tuple[Any, ...]] = {
     "vector": (_TYPE, _TYPE, c_int64),
     "struct": (_TYPE, c_size_t, _P, c_int),
     "type_json": (c_char_p, _TYPE),
-    "invalid": (CVar, c_char_p, c_char_p),
+    "private_invalid": (CVar, c_char_p, c_char_p),
     "array": (CVar, c_char_p, _TYPE, _P, c_int, _P, _P, _P),
     "rows": (CVar, c_char_p, _TYPE, _P, _P),
     "keyed": (CVar, c_char_p, _TYPE, _P, _P, c_int64),
@@ -108,6 +108,7 @@ _SAVING: dict[str, tuple[Any, ...]] = {
 }
 
 _SONAME = "libckpt.so.1"
+_PRIVATE_VERSION = 1  # as in capi/reader.c
 REINSTALL = "install ckpt again with $MPICC set to the compiler of mpi4py's MPI"
 
 _lock = threading.RLock()  # A signal's handler may use ckpt while its thread holds this.
@@ -145,6 +146,8 @@ def _loaded() -> tuple[ctypes.CDLL, str]:
 @cache
 def _load() -> tuple[ctypes.CDLL, str]:
     lib, obstacle = _choose()
+    if lib.ckpt_private_version() != _PRIVATE_VERSION:
+        raise UsageError(f"this process has loaded the {_SONAME} of another release of ckpt than the package's")
     for name, (result, *arguments) in (_READING if obstacle else _READING | _SAVING).items():
         function = getattr(lib, f"ckpt_{name}")
         function.restype, function.argtypes = result, arguments
@@ -204,7 +207,7 @@ class Handle(c_void_p):
 
     def __init__(self) -> None:
         super().__init__()
-        self._release = library().ckpt_reader_release  # In a fork, it fails at once.
+        self._release = library().ckpt_private_release  # In a fork, it fails at once.
 
     def __del__(self) -> None:
         if self.value:

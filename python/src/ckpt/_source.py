@@ -35,7 +35,7 @@ class Source:
     def handle(self) -> Handle:
         if self._handle is None:  # If two threads get here, each reads through its own.
             handle = Handle()
-            check(library().ckpt_reader_reopen(c_string(self.path), self.attempt.encode(), byref(handle)))
+            check(library().ckpt_private_reopen(c_string(self.path), self.attempt.encode(), byref(handle)))
             self._handle = handle
         return self._handle
 
@@ -43,7 +43,7 @@ class Source:
 def open_source(path: StrPath, step: int | None) -> tuple[Source, dict[str, Any]]:
     """Returns a checkpoint and its manifest."""
     handle, wanted = Handle(), None if step is None else byref(c_int64(integer(step)))
-    manifest = ask(library().ckpt_reader_open, c_string(path), wanted, byref(handle))
+    manifest = ask(library().ckpt_private_open, c_string(path), wanted, byref(handle))
     found = os.fsdecode(base64.b64decode(manifest["dir"]))  # A Path would drop one of a URL's slashes.
     return Source(found if found.startswith("s3://") else Path(found), manifest["attempt"], handle), manifest
 
@@ -94,10 +94,10 @@ class Cells:
         outer = (CAxis * count)(*map(_c_axis, axes[:count]))
         selection = CSelection(self.number, count, outer, _c_axis(parts), self.dtype.itemsize, self.mask)
         plan, done = Handle(), c_int()
-        check(lib.ckpt_reader_plan(self.source.handle(), byref(selection), byref(plan)))
+        check(lib.ckpt_private_plan(self.source.handle(), byref(selection), byref(plan)))
         cells = np.zeros(shape, self.dtype) if self.sparse else np.empty(shape, self.dtype)
         while not done:  # Python runs its signal handlers between the turns.
-            check(lib.ckpt_reader_turn(plan, cells.ctypes.data, cells.nbytes, byref(done)))
+            check(lib.ckpt_private_turn(plan, cells.ctypes.data, cells.nbytes, byref(done)))
         return cells
 
 

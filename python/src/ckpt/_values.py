@@ -18,7 +18,7 @@ def decode(form: str, stored: NDArray[Any]) -> Any:
     if form == "text":
         return text_of(stored.tobytes())
     if form == "tagged":
-        return _from_tree(ask(library().ckpt_reader_tree, stored.ctypes.data, stored.nbytes))
+        return _from_tree(ask(library().ckpt_private_tree, stored.ctypes.data, stored.nbytes))
     if form == "graph":  # Only its program can read it.
         return stored.tobytes()
     raise CorruptError(f"checkpoint is damaged: a value of the form {form!r} has {len(stored)} elements")

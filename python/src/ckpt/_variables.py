@@ -351,7 +351,7 @@ class Variables:
         self.mistake = self.mistake or f"variable {name!r}: {error}"
         texts = [str(text).encode(errors="replace") for text in (name, error)]
         self._memory.append(texts)
-        self._vars.append(library().ckpt_invalid(*texts))
+        self._vars.append(library().ckpt_private_invalid(*texts))
 
     def result(self, name: str) -> Any:
         """Returns what a restore has given a variable."""

@@ -42,6 +42,7 @@ type wave struct {
 	u, old     []float64 // with a halo
 	noise      []rand.PCG
 	tracers    []tracer
+	table      []int64 // large enough for a graph to store it as rows
 	time, wind float64
 	share      float64 // of each rank in the wind
 	calls      int
@@ -75,6 +76,8 @@ func newWave() *wave {
 	for id := w.rank; id < 12; id += w.size {
 		w.tracers = append(w.tracers, tracer{ID: int64(id), X: float64(id)})
 	}
+	w.table = make([]int64, 1000)
+	w.table[0] = 1
 	return w
 }
 
@@ -96,6 +99,7 @@ func (w *wave) state(saving bool) []ckpt.Var {
 	add(has("tracers"), ckpt.RowsBy("tracers", &w.tracers, func(t *tracer) int { return int(t.ID) % w.size }))
 	add(has("saved-local") && saving || has("restored-local"), ckpt.Local("calls", &w.calls))
 	add(has("saved-share"), ckpt.Value("share", &w.share))
+	add(has("reversed-graph"), ckpt.Graph("table", &w.table))
 	add(has("timer"), ckpt.Value("timer", new(time.Now().UnixNano())))
 	if has("lossy") {
 		vars[0] = vars[0].Tolerance(1e-9)
@@ -175,6 +179,8 @@ func restore(w *wave, store *ckpt.Store) int {
 		return step + 1
 	case has("drops-step"):
 		return 0
+	case has("reversed-graph"):
+		slices.Reverse(w.table)
 	case has("crashes"):
 		log.Fatal("the mesh is missing")
 	case has("hangs"):
