@@ -35,7 +35,7 @@ func (f *Files) From(oldRank int) *Files { return &Files{f.set().From(oldRank)} 
 // every rank, saves all that is then in the directory of the Files along with vars,
 // and removes that directory. An error on any rank cancels the checkpoint on all.
 // If that error is a lack of room, all ranks are first given an empty directory in
-// the next tier, and write is called again. It is collective.
+// the next place that may have room, and write is called again. It is collective.
 func (s *Store) SaveFiles(step int, write func(*Files) error, vars ...Var) error {
 	var writeFiles func(*scratch.Files) error
 	if write != nil {

@@ -148,7 +148,8 @@ type Options struct {
 	// MaxCrashes passes over a checkpoint that the program has loaded so many
 	// times without reaching its next save or Close.
 	MaxCrashes int // CKPT_MAX_CRASHES
-	// CheckFinite refuses to save NaN and infinities in all but Value and Local.
+	// CheckFinite refuses to save NaN and infinities. It does not look at a Value, a
+	// Local, or more of a Graph than its large slices.
 	CheckFinite Switch // CKPT_CHECK_FINITE
 }
 

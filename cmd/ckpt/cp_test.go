@@ -108,10 +108,16 @@ func TestCommandsTakeAGraphWithItsSlices(t *testing.T) {
 	call(t, 0, line("diff", "--atol", "0.5", source, changed))
 	for flag, text := range map[string]string{
 		"--drop=a[]float64": "without the graph", "--rename=a[]float64=x": "without the graph",
-		"--tolerance=0.5": "no variable", "--tolerance=a[]float64=0.5": "only an Array",
+		"--tolerance=0.5": "no variable", "--tolerance=a[]float64=0.5": "part of the graph",
 	} {
 		call(t, exitUsage, line("cp", flag, source, t.TempDir()), text)
 	}
+
+	type star struct{ ID int64 }
+	stars := fill(1000, func(i int) star { return star{int64(i)} })
+	rising := save(t, ckpt.Graph("g", &stars), ckpt.Rows("rows", &stars))
+	slices.Reverse(stars)
+	call(t, 1, line("diff", "--id", "ID", rising, save(t, ckpt.Graph("g", &stars), ckpt.Rows("rows", &stars))), "g[]star: differs", "1 different")
 }
 
 // The array is larger than a slab, and its bricks cut across the rows of an HDF5 file.

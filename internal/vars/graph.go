@@ -3,7 +3,9 @@ package vars
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -36,6 +38,18 @@ func (c *contribution) addGraph(v *Var) (others []contribution, _ error) {
 		others = append(others, data, endsOf(&rows))
 	}
 	return others, c.addEncoded(e)
+}
+
+// checkGraphNames refuses a variable that would pass for the large slices of a graph.
+func checkGraphNames(list []Var) error {
+	for g := range list {
+		for i := 0; list[g].root != nil && i < len(list); i++ {
+			if strings.HasPrefix(list[i].name, list[g].name+"[]") {
+				return list[i].blame(fmt.Errorf("names that begin with %q belong to the graph %q", list[g].name+"[]", list[g].name))
+			}
+		}
+	}
+	return nil
 }
 
 // readGraphs decodes each Graph, whose bytes have arrived, and then reads its large slices into the

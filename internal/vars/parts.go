@@ -128,7 +128,7 @@ func contributionsOf(list []Var) ([]contribution, error) {
 		}
 		last.regions = append(last.regions, c.regions...)
 	}
-	return merged, checkColumns(list)
+	return merged, cmp.Or(checkColumns(list), checkGraphNames(list))
 }
 
 // agrees reports whether two contributions describe their array alike.

@@ -53,6 +53,7 @@ func wrongArrays(r rank) {
 	refused(list(own.Halo(nil, []int{-1})), "halo [-1] does not fit")
 	refused(list(own.Halo([]int{0, 0}, nil)), "halo [0 0] does not fit")
 	refused(list(own, own.Float32()), "passed twice")
+	refused(list(arrayOf("g[]u", lo, lo+2), vars.Graph("g", new(int))), `"g[]u"`, "belong to the graph")
 	refused(list(govar.Array("u", []int{}, []int{6 + r.ID}, grid.Span(0, 0))), "rank 1", "[7]", "[6]")
 	refused(list(govar.Array("u", []int{}, []int{6}, grid.Span(0, 0)).Float32()), "holds no float64")
 	refused(list(govar.Array("u", []string{}, []int{6}, grid.Span(0, 0))), "string is not a number")

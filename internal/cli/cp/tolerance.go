@@ -3,6 +3,7 @@ package cp
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -71,7 +72,9 @@ func (p *Plan) parseTolerance(text string, relative bool) (v *variable, _ *quant
 
 func (v *variable) checkTolerance(tol quantize.Tolerance) error {
 	switch {
-	case v.Kind == layout.KindValue || v.Kind == layout.KindLocal || v.graph != nil:
+	case v.graph != nil:
+		return fmt.Errorf("it is a part of the graph %q, which is always exact", v.graph.Name)
+	case v.Kind == layout.KindValue || v.Kind == layout.KindLocal:
 		return errors.New("only an Array, Rows, Keyed or Blocks can have a tolerance")
 	case v.Rounded:
 		return errors.New("it was saved as Float32, so no bound would hold for the program's own numbers")

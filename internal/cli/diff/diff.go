@@ -126,7 +126,8 @@ func Compare(a, b *fetch.Source, names, ids []string, tolerance Tolerance) ([]Re
 	}
 	slices.Sort(found)
 	found = slices.Compact(found)
-	matched, err := findIDs(indexes, found, ids)
+	ordered := func(name string) bool { return owners[name] != nil } // The order within a graph's slice is state.
+	matched, err := findIDs(indexes, slices.DeleteFunc(slices.Clone(found), ordered), ids)
 	if err != nil {
 		return nil, err
 	}
