@@ -208,7 +208,7 @@ contains
     call release(b)
   end subroutine
 
-  ! Loads arrays, rows and values from an HDF5 or netCDF-4 file that any program wrote. It is collective.
+  ! Loads arrays, rows and values from an HDF5 or netCDF file that any program wrote. It is collective.
   subroutine ckpt_import(store, path, vars, ierr)
     type(ckpt_store), intent(inout) :: store
     character(*), intent(in) :: path

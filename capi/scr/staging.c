@@ -49,7 +49,8 @@ static bool own_path(char *path, const char *key) {
 }
 
 bool free_for_output(const char *key) {
-	const char *taken = "@(ckpt-[0-9][0-9][0-9][0-9][0-9][0-9][0-9]+([0-9])?(.*)|ckpt.@(lock|id|halt|probe|staging)|history?(.old).jsonl)";
+	const char *taken = "@(ckpt-[0-9][0-9][0-9][0-9][0-9][0-9][0-9]+([0-9])?(.*)|ckpt-files-*|"
+		"ckpt.@(lock|id|halt|probe|staging|policy|source|archive-of)|launch.json|@(history|launches)?(.old).jsonl)";
 	return fnmatch(taken, key, FNM_EXTMATCH | FNM_PATHNAME | FNM_LEADING_DIR) != 0 || fail("%s: ckpt uses that name in SCR_PREFIX", key);
 }
 

@@ -124,7 +124,7 @@ class Parts(Sequence[T], Generic[T]):
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
-    def span(self, part: int) -> range:
+    def _span(self, part: int) -> range:
         """Returns where a part lies in the list."""
         if not -len(self) <= operator.index(part) < len(self):
             raise IndexError(f"there is no rank {part} among the {len(self)} that saved {self._data.name!r}")
@@ -137,7 +137,7 @@ class Parts(Sequence[T], Generic[T]):
     def __getitem__(self, part: int | slice) -> T | list[T]:
         if isinstance(part, slice):
             return [self[i] for i in range(len(self))[part]]
-        span = self.span(part)
+        span = self._span(part)
         return self._convert(self._data[span.start : span.stop])
 
     def __repr__(self) -> str:

@@ -93,7 +93,7 @@ class Checkpoint(Mapping[str, Any]):
         if (_FILES, "") not in self._stored or (_LISTING, "") not in self._stored:
             return {}
         data, listings = self._data(_FILES), self._data(_LISTING)
-        span = Parts(data, self._companion(data, "ends")[:], np.asarray).span(rank)
+        span = Parts(data, self._companion(data, "ends")[:], np.asarray)._span(rank)
         listing = Parts(listings, self._companion(listings, "ends")[:], np.asarray)[rank]
         slices, start = {}, span.start
         for entry in ask(library().ckpt_private_listing, listing.ctypes.data, listing.nbytes, len(span)) or []:

@@ -56,7 +56,7 @@ def open(
     _agree(comm, "open", mistake)
     handle = c_void_p()
     code = library().ckpt_open_handle(comm.py2f(), directory, encoded, byref(handle))
-    if code == UsageError.code:  # mpi4py's MPI is running, and the library's is not.
+    if code == UsageError._code:  # mpi4py's MPI is running, and the library's is not.
         raise UsageError(f"mpi4py uses {MPI.get_vendor()[0]}, but ckpt was built with another MPI; {REINSTALL}")
     check(code)
     return Store(handle, comm.Dup())
@@ -263,10 +263,10 @@ def _between(begin: Callable[[], int], body: Callable[[], T], end: Callable[[int
         except BaseException as error:
             if refused:
                 raise
-            code = end(error.code if isinstance(error, Error) else CancelledError.code)
+            code = end(error._code if isinstance(error, Error) else CancelledError._code)
             if code == AGAIN and isinstance(error, Exception):
                 continue
-            if isinstance(error, Error) and code != CancelledError.code:
+            if isinstance(error, Error) and code != CancelledError._code:
                 check(code)  # which knows of the checkpoints before, too
             raise
         if (code := end(0)) != AGAIN:

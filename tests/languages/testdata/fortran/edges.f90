@@ -225,22 +225,21 @@ contains
     type(ckpt_text), target :: text
     logical, target :: even(100)
     integer, target :: counter
-    integer(int64) :: before
+    integer(int64) :: used(25)
     integer :: reason, i
     logical :: due
     text%chars = 'text'
-    before = 0
     do i = 1, 25000
       counter = 3*i
       even = mod(i, 2) == 0
       if (mod(i, 3) > 0) call ckpt_due(store, i, due, reason, ierr)
       call ckpt_tick(store, i, [ckpt_value('counter', counter), ckpt_value('even', even), ckpt_string('text', text)], reason, ierr)
       call check(ierr == 0 .and. reason == 0, 'tick')
-      if (i == 11000) call ckpt_wait(store, ierr)
-      if (i == 11000) before = allocated_bytes()
+      if (mod(i, 1000) == 0) used(i/1000) = allocated_bytes()
     end do
     call ckpt_wait(store, ierr)
-    call check(allocated_bytes() - before < 100000, 'a loop without leaks')
+    ! A leak shows in every thousand ticks. MPI's pools and Go's threads grow only now and then.
+    call check(minval(used(2:) - used(:24)) < 7000, 'a loop without leaks')
     counter = 0
     even = .false.
     call ckpt_restore(store, [ckpt_value('counter', counter), ckpt_value('even', even)], step, ierr)

@@ -284,6 +284,8 @@ static void misuse(void) {
 	FAILS(SCR_Start_checkpoint());
 	FAILS(SCR_Have_restart(&flag, name));
 	FAILS(SCR_Route_file("ckpt-00000001/manifest.json", path));
+	FAILS(SCR_Route_file("ckpt.policy", path));
+	FAILS(SCR_Route_file("launches.jsonl", path));
 	CHECK(rank == 0 || SCR_Route_file("unwritten", path) == SCR_SUCCESS);
 	FAILS(SCR_Complete_output(1));
 	OK(SCR_Start_checkpoint());
