@@ -108,7 +108,7 @@ func TestCommandsTakeAGraphWithItsSlices(t *testing.T) {
 	call(t, 0, line("diff", "--atol", "0.5", source, changed))
 	for flag, text := range map[string]string{
 		"--drop=a[]float64": "without the graph", "--rename=a[]float64=x": "without the graph",
-		"--tolerance=0.5": "no variable", "--tolerance=a[]float64=0.5": "part of the graph",
+		"--rename=b=a[]x": "would belong", "--tolerance=0.5": "no variable", "--tolerance=a[]float64=0.5": "part of the graph",
 	} {
 		call(t, exitUsage, line("cp", flag, source, t.TempDir()), text)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ckpt-go/ckpt/internal/errs"
@@ -26,7 +27,8 @@ type flusher struct {
 		level    *Level
 		sequence int
 	}
-	behind int // the saves since one was last due for a flush
+	behind int         // the saves since one was last due for a flush
+	failed atomic.Bool // a flush has failed since the last save; only rank 0's counts
 
 	unthrottled chan struct{} // closed when the job is about to end, to lift the cap on the rate
 	once        sync.Once
@@ -99,11 +101,15 @@ func (e *Engine) afterCommit(s *save) {
 		f.behind = 0
 		return
 	}
-	if every := e.config.FlushEvery; !milestone && (every <= 0 || f.behind < every) {
+	switch every, makeUp := e.config.FlushEvery, f.failed.Swap(false); {
+	case milestone || every > 0 && f.behind >= every:
+		f.behind = 0
+		f.enqueue(sequence, milestone, e.home.Keep)
+	case !e.policy.Milestones.On():
 		return
+	case makeUp: // That may have been a milestone's. The ranks learn of it at different times, so all start the task.
+		f.enqueue(sequence, true, e.home.Keep)
 	}
-	f.behind = 0
-	f.enqueue(sequence, milestone, e.home.Keep)
 	f.runner.Start(&task.Phase{After: e.home.Idle, Run: func() *task.Phase {
 		wanted, err := team.Announce(e.home.Team, 0, f.activate(sequence), nil)
 		if err == nil && !wanted {
@@ -197,9 +203,11 @@ func (e *Engine) flushHome(w *write, from *Level, src *fetch.Source, layout stag
 	}
 	return e.copyStored(w, loader, layout, func() *task.Phase {
 		e.flusher.activate(0)
-		if w.err == nil {
-			w.err = e.prune([]*Level{e.home})
+		if w.err != nil {
+			e.flusher.failed.Store(true)
+			return nil
 		}
+		w.err = e.prune([]*Level{e.home})
 		return nil
 	})
 }

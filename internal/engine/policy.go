@@ -29,9 +29,10 @@ func (e *Engine) choosePolicy() (tier.Policy, error) {
 	stored, err := tier.ReadPolicy(e.config.Home)
 	switch {
 	case errors.Is(err, errs.ErrCorrupt):
-		e.log.Warn("ckpt: the store's policy is damaged; name CKPT_KEEP and CKPT_MILESTONE again, or all checkpoints are kept", "err", err)
-		if named.Keep == 0 {
-			return named.Follow(stored), nil
+		marks, unread := e.config.Home.Marks()
+		if named.Keep == 0 || named.Milestones == (tier.Milestones{}) && (unread != nil || len(marks.Milestone) > 0) {
+			e.log.Warn("ckpt: the store's policy is damaged, so this job keeps all checkpoints; set CKPT_KEEP and CKPT_MILESTONE", "err", err)
+			return tier.Policy{Keep: tier.KeepAll, Milestones: named.Milestones}, nil
 		}
 	case errors.Is(err, fs.ErrNotExist) && named.Keep == 0:
 		if err := e.pinOlder(); err != nil {
@@ -48,7 +49,10 @@ func (e *Engine) choosePolicy() (tier.Policy, error) {
 		if steps := e.stepsLost(policy, stored); len(steps) > 0 || remembered {
 			e.log.Warn("ckpt: CKPT_KEEP is tighter than the store's policy, and the next save removes more",
 				"keep", policy.Keep, "checkpoints", len(steps), "steps", abridge(steps))
-			e.unrecorded = true // A launch that is stopped before its first save then changes nothing.
+			if policy.Milestones != stored.Milestones && policy.Milestones.On() {
+				e.recordPolicy(tier.Policy{Keep: stored.Keep, Milestones: policy.Milestones})
+			}
+			e.unrecorded = true // A launch that is stopped before its first save then removes nothing.
 			return policy, nil
 		}
 	}

@@ -223,7 +223,9 @@ func TestCommittedMilestoneHasItsMark(t *testing.T) {
 			j.Kill()
 			fired = left.Load() <= 0
 			want := []int{100, 350, 370, 390}
-			if step, _ := c.Peek(simjob.Spec{}); step == 200 {
+			step, err := c.Peek(simjob.Spec{})
+			c.Must(err)
+			if step == 200 {
 				want = slices.Insert(want, 1, 200)
 			}
 			launch(c, setup.Options{}, 350, 360, 370, 390)
@@ -233,10 +235,13 @@ func TestCommittedMilestoneHasItsMark(t *testing.T) {
 }
 
 func TestPinHoldsIfPruningCannotSeeIt(t *testing.T) {
-	for _, kill := range []bool{false, true} {
-		c := simjob.NewCluster(t, 1)
+	for i := range 4 {
+		c, kill, opts := simjob.NewCluster(t, 1), i%2 == 1, setup.Options{}
+		if i >= 2 {
+			opts.LocalDir, opts.LocalKeep = simjob.Fast, 3
+		}
 		var j *simjob.Job
-		j = c.Open(simjob.Spec{Hook: func(_ int, op *faultfs.Op, run func() error) error {
+		j = c.Open(simjob.Spec{Options: opts, Hook: func(_ int, op *faultfs.Op, run func() error) error {
 			switch {
 			case op.Kind == faultfs.Stat && strings.HasSuffix(op.Path, tier.PinRecord(1)):
 				if kill {
@@ -248,10 +253,11 @@ func TestPinHoldsIfPruningCannotSeeIt(t *testing.T) {
 			}
 			return run()
 		}})
-		saveSteps(j, 1, 2)
-		_ = j.Save(3) // It fails if the job is killed.
+		for step := 1; step <= 3; step++ {
+			_, _ = j.Save(step), j.Flush() // They fail if the job is killed.
+		}
 		j.Kill()
-		if next := launch(c, setup.Options{}, 4); kill {
+		if next := launch(c, opts, 4); kill {
 			if !strings.Contains(next.Log(), "pinned while it was pruned") {
 				t.Errorf("the next job logs:\n%s", next.Log())
 			}
@@ -260,4 +266,30 @@ func TestPinHoldsIfPruningCannotSeeIt(t *testing.T) {
 		wantStored(c, 1, 3, 4)
 		wantRestore(c.Open(simjob.Spec{Options: setup.Options{ReadOnly: true, RestoreStep: new(1)}}), 1)
 	}
+}
+
+func TestNextSaveMakesUpForAMilestonesFailedFlush(t *testing.T) {
+	inBothModes(t, func(t *testing.T, c *simjob.Cluster, spec simjob.Spec) {
+		var trap trap
+		trap.fail(`2\.milestone`, syscall.EIO)
+		spec.Hook, spec.Options = trap.hook, setup.Options{LocalDir: simjob.Fast, FlushEvery: setup.Never, Milestone: setup.Interval{Steps: 100}}
+		j := c.Open(spec)
+		saveSteps(j, 100, 200)
+		eventually(t, "the flush fails", func() bool { return j.Wait() == nil && strings.Contains(j.Log(), "flush failed") })
+		saveSteps(j, 230, 260, 290, 300)
+		c.Must(j.Close())
+		if listing := c.Listing(); !strings.Contains(listing, "3 3.milestone") && !strings.Contains(listing, "4 4.milestone") {
+			t.Errorf("the store holds %s", listing)
+		}
+	})
+}
+
+func TestMilestonesOutlastADamagedPolicyAndATighterLaunch(t *testing.T) {
+	c, every100 := simjob.NewCluster(t, 1), setup.Interval{Steps: 100}
+	launch(c, setup.Options{Keep: 5}, 50)
+	launch(c, setup.Options{Keep: 2, Milestone: every100})
+	launch(c, setup.Options{Keep: 2}, 100, 150, 170)
+	c.Must(c.Shell().Flip(policyPath, 8))
+	wantLog(launch(c, setup.Options{Keep: 2}, 200, 250, 270), "policy is damaged")
+	wantStored(c, 100, 150, 170, 200, 250, 270)
 }

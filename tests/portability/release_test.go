@@ -81,7 +81,11 @@ func testStoresPassBothWays(t *testing.T, r releases) {
 			return leg == 2 && strings.Contains(mode, "zstd") && !strings.HasPrefix(mode, "hdf5")
 		}
 		c := mpitest.Cluster{Nodes: []int{1 + leg%2, 1, 1}, Disks: disks}
-		for _, line := range linesOf(mpitest.Command(t, c, program, root, c.DiskPath()).Run()) {
+		lines := linesOf(mpitest.Command(t, c, program, root, c.DiskPath()).Run())
+		if stores := testkit.Glob(root, "*"); len(lines) != len(stores) {
+			t.Errorf("job %d says %q of %d stores", leg, lines, len(stores))
+		}
+		for _, line := range lines {
 			switch mode, from, _ := strings.Cut(line, " "); {
 			case from == fmt.Sprint(saved[mode]):
 				saved[mode] += 2
@@ -92,8 +96,8 @@ func testStoresPassBothWays(t *testing.T, r releases) {
 			}
 		}
 	}
-	if stores := testkit.Glob(root, "*"); len(saved) == 0 || len(saved) != len(stores) || refused == 0 {
-		t.Errorf("the first release has refused %d of %d stores, which have reached %v", refused, len(stores), saved)
+	if refused == 0 {
+		t.Error("no store has needed a newer format version")
 	}
 
 	for version := 2; version <= format.NewestVersion; version++ {

@@ -59,6 +59,7 @@ var shareJob = mpitest.Define("share", func(r *mpitest.Rank, _ bool) {
 })
 
 func TestNeighboursReadMessagesInSharedMemory(t *testing.T) {
+	mpitest.NeedNodes(t)
 	shareJob.Run(t, tapped(t, mpitest.Cluster{Nodes: []int{2, 1}}), false)
 }
 

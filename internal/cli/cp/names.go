@@ -1,7 +1,7 @@
 package cp
 
 import (
-	"slices"
+	"cmp"
 	"strings"
 
 	"github.com/ckpt-go/ckpt/internal/format"
@@ -29,8 +29,6 @@ func (p *Plan) resolve(changes Changes) error {
 			return err
 		case v.name != v.Name:
 			return refuse("variable %q is renamed twice", v.Name)
-		case v.graph != nil:
-			return refuse("cannot rename %q without the graph %q, whose slices it holds", v.Name, v.graph.Name)
 		case format.HoldsFiles(rest[1:]):
 			return refuse("the name %q is reserved for SaveFiles", rest[1:])
 		}
@@ -58,7 +56,25 @@ func (p *Plan) resolve(changes Changes) error {
 		}
 		v.file = rest[1:]
 	}
-	return p.resolveTolerances(changes)
+	return cmp.Or(p.checkGraphs(), p.resolveTolerances(changes))
+}
+
+// checkGraphs makes sure that each graph of the copy has the variables with its large slices, and no others.
+func (p *Plan) checkGraphs() error {
+	for _, g := range p.variables {
+		if g.Form != format.GraphForm || g.dropped {
+			continue
+		}
+		for _, v := range p.variables {
+			switch {
+			case v.graph == g.Array && (v.dropped || v.name != g.name+v.Name[len(g.Name):]):
+				return refuse("cannot drop or rename %q without the graph %q, whose slices it holds", v.Name, g.Name)
+			case v.graph != g.Array && !v.dropped && strings.HasPrefix(v.name, g.name+"[]"):
+				return refuse("the name %q would belong to the graph %q", v.name, g.name)
+			}
+		}
+	}
+	return nil
 }
 
 func (p *Plan) drop(list string) error {
@@ -70,9 +86,6 @@ func (p *Plan) drop(list string) error {
 		v := p.variables[name]
 		if v == nil {
 			return refuse("cannot drop %q: %s holds no such variable; ckpt show lists them", name, p.src.Dir)
-		}
-		if v.graph != nil && !p.variables[v.graph.Name].dropped && !slices.Contains(names, v.graph.Name) {
-			return refuse("cannot drop %q without the graph %q, whose slices it holds", name, v.graph.Name)
 		}
 		v.dropped = true
 		for _, other := range p.slicesOf(v) {

@@ -154,6 +154,7 @@ func (d *drill) checkChange(context.Context) error {
 		return nil
 	}
 	results, err := diff.Compare(first, last, names, nil, diff.Tolerance{})
+	results = slices.DeleteFunc(results, func(r diff.Result) bool { return slices.Contains(d.Ignore, r.Name) })
 	for _, r := range results {
 		if r.Status == diff.Equal {
 			constant = append(constant, r.Name)

@@ -42,7 +42,7 @@ func (l Objects) Begin(a *stage.Attempt, s stage.Stager) (stage.Transfer, error)
 	}
 	u := &upload{name: format.NodeFile(a.Group.Leaders().Rank(), a.Manifest.Sequence), owner: rand.Text()}
 	u.url = vfs.Join(a.Dir, u.name)
-	u.place, u.err = FS{l.Dial}.locate(u.url)
+	u.place, u.err = FS(l).locate(u.url)
 	part, buffers := planParts(bound, a.Group.Members().Size(), a.Buffer)
 	if part > maxPart {
 		u.err = fmt.Errorf("the %d bytes of one node exceed the largest object; set CKPT_GROUP_SIZE", bound)

@@ -47,26 +47,27 @@ func (s Store) Prune(sequence int) (retired bool, _ error) {
 	if err := s.Retire(Entry{sequence, Committed}); err != nil {
 		return false, err
 	}
-	if !s.mayBePinned(sequence) {
+	err := s.statPin(sequence)
+	if errors.Is(err, fs.ErrNotExist) {
 		return true, nil
 	}
-	return false, errors.Join(s.FS.Rename(s.PathOf(Entry{sequence, Pruned}), s.Path(sequence)), s.FS.SyncDir(s.Dir))
+	return false, errors.Join(err, s.FS.Rename(s.PathOf(Entry{sequence, Pruned}), s.Path(sequence)), s.FS.SyncDir(s.Dir))
 }
 
-func (s Store) mayBePinned(sequence int) bool {
+func (s Store) statPin(sequence int) error {
 	_, err := s.FS.Stat(vfs.Join(s.Dir, tier.PinRecord(sequence)))
-	return !errors.Is(err, fs.ErrNotExist)
+	return err
 }
 
 // spared reports whether a retired directory may be the only copy of a pinned checkpoint. A crash in
 // Prune can leave one.
 func (t *Tier) spared(sequence int, entries []Entry) bool {
-	retired := Entry{sequence, Pruned}
-	if listed(entries, Entry{sequence, Committed}) || listed(entries, Entry{sequence, Local}) || !t.mayBePinned(sequence) {
+	retired, pin := Entry{sequence, Pruned}, t.statPin(sequence)
+	if errors.Is(pin, fs.ErrNotExist) || listed(entries, Entry{sequence, Committed}) {
 		return false
 	}
 	_, _, err := t.Store.Manifest(retired)
-	if err == nil && t.Has(tier.PinRecord(sequence)) {
+	if err == nil && pin == nil {
 		t.config.Log.Warn("ckpt: a checkpoint was pinned while it was pruned; rename it, or delete its pin", "from", t.PathOf(retired), "to", t.Path(sequence))
 	}
 	return !errors.Is(err, errs.ErrCorrupt)

@@ -229,13 +229,14 @@ contains
     integer :: reason, i
     logical :: due
     text%chars = 'text'
+    used = 0
     do i = 1, 25000
       counter = 3*i
       even = mod(i, 2) == 0
       if (mod(i, 3) > 0) call ckpt_due(store, i, due, reason, ierr)
       call ckpt_tick(store, i, [ckpt_value('counter', counter), ckpt_value('even', even), ckpt_string('text', text)], reason, ierr)
       call check(ierr == 0 .and. reason == 0, 'tick')
-      if (mod(i, 1000) == 0) used(i/1000) = allocated_bytes()
+      if (mod(i, 1000) == 1) used = [used(2:), allocated_bytes()]
     end do
     call ckpt_wait(store, ierr)
     ! A leak shows in every thousand ticks. MPI's pools and Go's threads grow only now and then.
