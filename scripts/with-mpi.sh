@@ -33,7 +33,7 @@ mpich)
 openmpi5)
 	prefix=${OPENMPI5:-$("$(dirname "$0")/conda.sh" openmpi5)} || die "set OPENMPI5 to a prefix that holds Open MPI 5 and HDF5"
 	export MPIRUN=$prefix/bin/mpirun GOFLAGS="${GOFLAGS:-} -tags=mpicc"
-	export CC=$prefix/bin/mpicc MPICC=$prefix/bin/mpicc OMPI_CC=gcc OMPI_CXX=g++ PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+	export CC=$prefix/bin/mpicc MPICC=$prefix/bin/mpicc OMPI_CC=gcc OMPI_CXX=g++ PKG_CONFIG_PATH=$prefix/lib/pkgconfig HDF5=hdf5
 	;;
 abi)
 	prefix=${MPICH5:-$("$(dirname "$0")/conda.sh" mpich5)} || die "set MPICH5 to a prefix that holds MPICH 5 with mpicc_abi"
