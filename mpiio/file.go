@@ -51,6 +51,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"unsafe"
@@ -142,13 +143,15 @@ func (f *File) transfer(call string, write C.int, data []byte, offset int64, sho
 	if libc.Owns(data) {
 		step = MaxTransfer
 	}
-	rounds := []int64{int64(max(1, (len(rest)+step-1)/step))}
+	// A count that is damaged in transit would keep ranks here for ever. So three copies travel, and the middle one counts.
+	rounds := slices.Repeat([]int64{int64(max(1, (len(rest)+step-1)/step))}, 3)
 	if err := mpi.Allreduce(f.comm, rounds, mpi.Max); err != nil {
 		return fmt.Errorf("%s: %w", f.path, err)
 	}
+	slices.Sort(rounds)
 	var failure error
 	moved := 0
-	for range rounds[0] {
+	for range rounds[1] {
 		part := rest[:min(len(rest), step)]
 		n, err := f.round(call, write, part, offset+int64(moved))
 		moved, rest, failure = moved+n, rest[len(part):], cmp.Or(failure, err)

@@ -1,9 +1,12 @@
 package rdma
 
 import (
+	"bytes"
 	"errors"
 	"flag"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +18,7 @@ import (
 	"github.com/ckpt-go/ckpt/internal/testing/mpitest"
 	"github.com/ckpt-go/ckpt/internal/testing/testkit"
 	"github.com/ckpt-go/ckpt/mpi"
+	"github.com/ckpt-go/ckpt/mpiio"
 )
 
 var exhaustive = flag.Bool("exhaustive", false, "damage every transfer in turn, not a sample")
@@ -123,6 +127,34 @@ var teamJob = mpitest.Define("team", func(r *mpitest.Rank, _ bool) {
 
 func TestTeamChecksWhatArrives(t *testing.T) {
 	teamJob.Run(t, tapped(t, mpitest.Cluster{Ranks: 3}), false)
+}
+
+var collectiveWriteJob = mpitest.Define("collective write", func(r *mpitest.Rank, path string) {
+	tap, rank := openTap(r), r.World.Rank()
+	f, err := mpiio.Create(r.World, path, nil)
+	r.Check(err)
+	for bit := range int64(3 * 64) {
+		if rank == 1 {
+			tap.arm(flip{Kind: reduction, Countdown: 1, Bit: bit})
+		}
+		r.Check(f.WriteAtAll([]byte{byte(bit)}, 2*bit+int64(rank)))
+		if rank == 1 && tap.read().Flipped == 0 {
+			r.Errorf("bit %d was not flipped", bit)
+		}
+	}
+	r.Check(f.Close())
+})
+
+func TestCollectiveWriteOutvotesADamagedCount(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "file")
+	collectiveWriteJob.Run(t, tapped(t, mpitest.Cluster{Ranks: 2}), path)
+	var want []byte
+	for bit := range byte(3 * 64) {
+		want = append(want, bit, bit)
+	}
+	if got, err := os.ReadFile(path); !bytes.Equal(got, want) {
+		t.Errorf("the file holds %v (error: %v)", got, err)
+	}
 }
 
 // A sweep opens, restores, saves and closes a store many times, and damages one
