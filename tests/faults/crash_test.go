@@ -155,9 +155,10 @@ var crashSweep = defineSweep("crash", func(t *trial) {
 
 // spareSyncs matches the syncs that no promise rests on, in the model of faultfs.Disk.
 var spareSyncs = regexp.MustCompile(strings.Join([]string{
-	`\.Drain `,                           // only does Seal's work early
-	`\.publish .*/ckpt-N/manifest\.json`, // for Lustre, which ignores the sync of a directory
-	`\.MarkDamaged `,                     // the next restore finds the damage again
+	`\.Drain `,                            // only does Seal's work early
+	`\.publish .*/ckpt-N/manifest\.json`,  // for Lustre, which ignores the sync of a directory
+	`\.MarkDamaged `,                      // the next restore finds the damage again
+	`\.Put .*/run/store(/ckpt\.policy)?$`, // of the policy: the engine's TestPolicySurvivesAPowerCut shows that
 }, "|"))
 
 // numbers matches counts, and the names of attempts and stores.
