@@ -42,13 +42,13 @@ type Cluster struct {
 func NewCluster(t testing.TB, seed uint64) *Cluster {
 	clock := new(simteam.Clock)
 	disk := memfs.New(clock, memfs.Volume{Path: Fast, Local: true}, memfs.Volume{Path: Slow, Local: true}, memfs.Volume{Path: Burst})
-	c := &Cluster{T: t, Disk: disk, Clock: clock, seed: seed << 32, running: map[*Job]bool{}}
-	t.Cleanup(func() {
-		for j := range c.running {
+	running := map[*Job]bool{}
+	t.Cleanup(func() { // It must not hold on to the disk, since one test may make thousands of clusters.
+		for j := range running {
 			j.Kill()
 		}
 	})
-	return c
+	return &Cluster{T: t, Disk: disk, Clock: clock, seed: seed << 32, running: running}
 }
 
 // With returns a cluster that has the same clock and another disk, such as what a power cut has left.
