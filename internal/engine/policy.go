@@ -29,8 +29,7 @@ func (e *Engine) choosePolicy() (tier.Policy, error) {
 	stored, err := tier.ReadPolicy(e.config.Home)
 	switch {
 	case errors.Is(err, errs.ErrCorrupt):
-		marks, unread := e.config.Home.Marks()
-		if named.Keep == 0 || named.Milestones == (tier.Milestones{}) && (unread != nil || len(marks.Milestone) > 0) {
+		if named.Keep == 0 || named.Milestones == (tier.Milestones{}) && e.mayHaveMilestones() {
 			e.log.Warn("ckpt: the store's policy is damaged, so this job keeps all checkpoints; set CKPT_KEEP and CKPT_MILESTONE", "err", err)
 			return tier.Policy{Keep: tier.KeepAll, Milestones: named.Milestones}, nil
 		}
@@ -60,6 +59,11 @@ func (e *Engine) choosePolicy() (tier.Policy, error) {
 		e.recordPolicy(policy)
 	}
 	return policy, nil
+}
+
+func (e *Engine) mayHaveMilestones() bool {
+	marks, err := e.config.Home.Marks()
+	return err != nil || len(marks.Milestone) > 0
 }
 
 func (e *Engine) recordPolicy(p tier.Policy) {
