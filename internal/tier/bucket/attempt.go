@@ -118,8 +118,16 @@ func (t *Tier) clear(sequence int) error {
 	if err := t.retire(sequence); err != nil {
 		return err
 	}
-	if empty, err := t.erase(c, t.loansFrom(c, sequence), sequence); err != nil || !empty {
-		return failure("replace", t.Path(sequence), cmp.Or(err, errors.New("some of its objects are still needed, or are not the library's")))
+	lent := t.loansFrom(c, sequence)
+	empty, err := t.erase(c, lent, sequence)
+	if err == nil && !empty {
+		err = errors.New("it holds objects that are not the library's")
+		if len(lent.names[sequence]) > 0 {
+			err = errors.New("it was pruned, and a later checkpoint shares objects that a new copy would overwrite")
+		}
+	}
+	if err != nil {
+		return failure("replace", t.Path(sequence), err)
 	}
 	t.mu.Lock()
 	delete(t.damaged, sequence)

@@ -120,6 +120,9 @@ func (s *Store) Prune(sequence int) (retired bool, _ error) {
 type census struct {
 	names   []string          // as they are in the bucket
 	entries []directory.Entry // as a directory would have them, oldest first
+	// spared has the retired checkpoints that may be about to come back, because of a pin. One
+	// that has lost its manifest never can.
+	spared map[int]bool
 }
 
 func (s *Store) census() (c census, err error) {
@@ -127,9 +130,15 @@ func (s *Store) census() (c census, err error) {
 		return c, failure("list", s.Dir, err)
 	}
 	shown, err := s.root.view(c.names)
-	for _, name := range shown {
-		if e, ok := directory.ParseName(name); ok {
-			c.entries = append(c.entries, e)
+	c.spared = map[int]bool{}
+	for i := 0; i < len(shown) && err == nil; i++ {
+		e, ok := directory.ParseName(shown[i])
+		if !ok {
+			continue
+		}
+		c.entries = append(c.entries, e)
+		if e.State == directory.Pruned && c.has(tier.PinRecord(e.Sequence)) && !c.marked(e.Sequence, directory.Partial) {
+			c.spared[e.Sequence], err = s.entry(e.Sequence, directory.Committed).child(directory.ManifestName).exists()
 		}
 	}
 	slices.SortStableFunc(c.entries, func(a, b directory.Entry) int { return a.Sequence - b.Sequence })
@@ -146,11 +155,6 @@ func (c census) marked(sequence int, state directory.State) bool {
 }
 
 func (c census) hasObjects(sequence int) bool { return c.has(tier.Name(sequence) + "/") }
-
-// spared reports whether a retired checkpoint may be about to come back, because of a pin.
-func (c census) spared(sequence int) bool {
-	return c.has(tier.PinRecord(sequence)) && !c.marked(sequence, directory.Partial)
-}
 
 // Erase is for a caller without the lease. It deletes what is retired and not needed, but leaves
 // to the writer the numbers that a flush or an archive may be about to use again.
@@ -169,7 +173,7 @@ func (s *Store) eraseUnreserved() error {
 	}
 	c.entries = slices.DeleteFunc(c.entries, func(e directory.Entry) bool {
 		reusable := c.marked(e.Sequence, directory.Local) || c.has(tier.MilestoneRecord(e.Sequence))
-		return e.State == directory.Pruned && reusable && !c.spared(e.Sequence)
+		return e.State == directory.Pruned && reusable && !c.spared[e.Sequence]
 	})
 	_, err = s.eraseRetired(c)
 	return err
@@ -183,7 +187,7 @@ func (s *Store) eraseRetired(c census) (waiting bool, err error) {
 		switch {
 		case e.State == directory.Committed || e.State == directory.Local:
 			newest = e.Sequence
-		case e.State == directory.Pruned && !c.spared(e.Sequence):
+		case e.State == directory.Pruned && !c.spared[e.Sequence]:
 			retired = append(retired, e.Sequence)
 			if c.hasObjects(e.Sequence) {
 				firstLender = min(firstLender, e.Sequence)
@@ -256,7 +260,7 @@ type loans struct {
 func (s *Store) loansFrom(c census, first int) loans {
 	l := loans{names: map[int]map[string]bool{}}
 	borrowers := slices.DeleteFunc(slices.Clone(c.entries), func(e directory.Entry) bool {
-		return e.Sequence <= first || e.State != directory.Committed && (e.State != directory.Pruned || !c.spared(e.Sequence))
+		return e.Sequence <= first || e.State != directory.Committed && (e.State != directory.Pruned || !c.spared[e.Sequence])
 	})
 	var mu sync.Mutex
 	_ = each(borrowers, func(e directory.Entry) error {

@@ -72,6 +72,35 @@ func TestBucketKeepsObjectsThatAreBorrowedPastAnotherCheckpoint(t *testing.T) {
 	s.wantNoGarbage()
 }
 
+// The local tier still has step 1, of which the bucket keeps only what step 2 borrows.
+func TestRunGoesBackToACheckpointThatABucketHasPrunedButForItsLoans(t *testing.T) {
+	s, first := newSite(t, 1), 1
+	spec := simjob.Spec{Options: setup.Options{LocalDir: simjob.Fast, LocalKeep: 2, Incremental: setup.On, Keep: 1}}
+	j := s.open(spec)
+	s.Must(errors.Join(j.Save(1), j.Flush(), j.Save(2), j.Close()))
+	back := spec
+	back.Options.RestoreStep = &first
+	j = s.open(back)
+	_, err := j.Restore()
+	s.Must(err)
+	if err := j.Flush(); !overwritesLoans(err) {
+		t.Errorf("got %v", err)
+	}
+	s.wantStep(simjob.Spec{}, 2)
+
+	// The save pins step 1. That must not keep the objects once step 2 is gone.
+	s.Must(errors.Join(j.Save(3), j.Flush(), j.Save(4), j.Close()))
+	if !strings.Contains(j.Log(), "cannot keep the checkpoint that the run has gone back to") || strings.Contains(j.Log(), "pinned while") {
+		t.Errorf("the job has logged %s", j.Log())
+	}
+	s.wantStep(simjob.Spec{}, 4)
+	s.wantNoGarbage()
+}
+
+func overwritesLoans(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "a later checkpoint shares objects")
+}
+
 // Someone may bring the manifest back, as from a bucket with versioning.
 func TestBucketKeepsWhatACheckpointWithoutItsManifestMayNeed(t *testing.T) {
 	s, spec := newSite(t, 1), simjob.Spec{Options: setup.Options{Incremental: setup.On, FullEvery: 2, Keep: 1}}
@@ -99,6 +128,9 @@ type life struct {
 	step   int
 	steps  []int // the last that was acknowledged, or 0, and those begun since
 	events []string
+	// wentBack says that the job has restored an older checkpoint, and has not saved since.
+	wentBack      bool
+	retiredBeside []int // by pruneBeside
 }
 
 func TestRandomLivesOfABucketLoseNothingAndLeaveNothing(t *testing.T) {
@@ -122,6 +154,7 @@ func TestRandomLivesOfABucketLoseNothingAndLeaveNothing(t *testing.T) {
 			l.save()
 			l.save()
 			l.Must(l.job.Close())
+			l.finishPruning()
 			l.wantStep(simjob.Spec{}, l.step) // without the local tier
 			l.wantNoGarbage()
 		})
@@ -158,14 +191,21 @@ func (l *life) launch() {
 		l.note("go back to step %d", m.Step)
 	}
 	l.note("launch on %v: keep %d, full every %d, flush every %d, incremental %v", spec.Hosts, o.Keep, o.FullEvery, o.FlushEvery, o.Incremental)
-	l.job = l.open(spec)
+	l.job, l.wentBack = l.open(spec), o.RestoreStep != nil
 	if _, err := l.job.Restore(); len(entries) > 0 {
 		l.Must(err)
 	}
 }
 
+// flushed checks the result of a flush, which a bucket may refuse for an older checkpoint.
+func (l *life) flushed(err error) {
+	if !l.wentBack || !overwritesLoans(err) {
+		l.Must(err)
+	}
+}
+
 func (l *life) relaunch() {
-	l.Must(l.job.Close())
+	l.flushed(l.job.Close())
 	l.launch()
 }
 
@@ -179,7 +219,7 @@ func (l *life) attempt() error {
 	err := errors.Join(save(l.step), l.job.Wait())
 	l.note("save step %d: %v", l.step, err)
 	if err == nil {
-		l.steps = []int{l.step}
+		l.steps, l.wentBack = []int{l.step}, false
 	}
 	return err
 }
@@ -215,7 +255,7 @@ func (l *life) die() {
 }
 
 func (l *life) togglePin() {
-	l.Must(l.job.Flush()) // so that nothing is pruned meanwhile
+	l.flushed(l.job.Flush()) // so that nothing is pruned meanwhile
 	sequences := l.listed()
 	if len(sequences) == 0 {
 		return
@@ -240,9 +280,21 @@ func (l *life) pruneBeside() {
 		if reason.Prunes() {
 			_, err := store.Prune(sequence)
 			l.Must(err)
+			l.retiredBeside = append(l.retiredBeside, sequence)
 		}
 	}
 	l.Must(store.Erase(nil))
+}
+
+// finishPruning deals with what the command has left to the next writer. If a job has gone back to
+// such a checkpoint and pinned it, the writer's warning asks for the pin to be deleted.
+func (l *life) finishPruning() {
+	for _, sequence := range l.retiredBeside {
+		if slices.Contains(l.keys(), tier.Name(sequence)+"/"+directory.ManifestName) && !slices.Contains(l.listed(), sequence) {
+			l.Must(l.store().Delete(tier.PinRecord(sequence)))
+			l.Must(l.open(simjob.Spec{}).Close())
+		}
+	}
 }
 
 // The command has seen the remains of a failed flush. Before it erases them, a job flushes that checkpoint again.

@@ -204,7 +204,7 @@ func (t *Tier) tidy() (again bool, _ error) {
 		switch e := &c.entries[i]; {
 		case e.State == directory.Partial:
 			e.State, err = directory.Pruned, t.retire(e.Sequence)
-		case e.State == directory.Pruned && c.spared(e.Sequence) && c.hasObjects(e.Sequence):
+		case e.State == directory.Pruned && c.spared[e.Sequence]:
 			t.config.Log.Warn("ckpt: a checkpoint was pinned while it was pruned; delete this marker, or its pin", "marker", t.PathOf(*e))
 		case e.State == directory.Committed && c.marked(e.Sequence, directory.Partial) && !running(e.Sequence):
 			err = t.root.Delete(t.entry(e.Sequence, directory.Partial).key)
