@@ -1,6 +1,7 @@
 // Every C function in this package is static, so that its name cannot collide with another MPI
 // binding in the same program.
 #include "handles.h"
+#include <pthread.h>
 #include <string.h>
 
 #define COMM(handle) MPI_Comm_f2c(handle)
@@ -8,6 +9,20 @@
 enum { BARRIER, BCAST, ALLREDUCE, EXSCAN, ALLGATHER, SEND, SSEND, RECV };
 enum { INT64, FLOAT64 };
 enum { SUM, MIN, MAX };
+
+// IN_TURN makes a call of MPI that does not block, and holds a mutex meanwhile unless that is NULL.
+#define IN_TURN(mutex, call) (take_turn(mutex), end_turn(mutex, call))
+
+static inline void take_turn(pthread_mutex_t *turn) {
+	if (turn)
+		pthread_mutex_lock(turn);
+}
+
+static inline int end_turn(pthread_mutex_t *turn, int err) {
+	if (turn)
+		pthread_mutex_unlock(turn);
+	return err;
+}
 
 // An operation is a nonblocking call of MPI, with its arguments other than the data.
 typedef struct {

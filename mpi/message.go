@@ -5,9 +5,9 @@ package mpi
 
 static int peer(int rank) { return rank < 0 ? MPI_PROC_NULL : rank; }
 
-static int probe(MPI_Fint c, int tag, int *from, int *n) {
+static int probe(pthread_mutex_t *turn, MPI_Fint c, int tag, int *from, int *n) {
 	MPI_Status s;
-	int found, err = MPI_Iprobe(MPI_ANY_SOURCE, tag, COMM(c), &found, &s);
+	int found, err = IN_TURN(turn, MPI_Iprobe(MPI_ANY_SOURCE, tag, COMM(c), &found, &s));
 	*from = -1;
 	if (err != MPI_SUCCESS || !found)
 		return err;
@@ -49,7 +49,7 @@ func (c *Comm) Issend(data []byte, to, tag int) (*Request, error) {
 // tag, or NoRank if there is none. It is local.
 func (c *Comm) Probe(tag int) (from, size int, err error) {
 	var source, n C.int
-	err = c.check("Iprobe", C.probe(c.handle, C.int(tag), &source, &n))
+	err = c.check("Iprobe", C.probe(turn(), c.handle, C.int(tag), &source, &n))
 	return int(source), int(n), err
 }
 

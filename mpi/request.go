@@ -30,9 +30,9 @@ static int call(operation o, MPI_Comm c, char *data, int n, MPI_Request *r) {
 }
 
 // begin starts an operation on n bytes of data, and stores the handle of its request in out.
-static int begin(operation o, MPI_Fint c, char *data, int n, MPI_Fint *out) {
+static int begin(pthread_mutex_t *turn, operation o, MPI_Fint c, char *data, int n, MPI_Fint *out) {
 	MPI_Request r;
-	int err = call(o, COMM(c), data, n, &r);
+	int err = IN_TURN(turn, call(o, COMM(c), data, n, &r));
 	if (err == MPI_SUCCESS)
 		*out = MPI_Request_c2f(r);
 	return err;
@@ -40,10 +40,10 @@ static int begin(operation o, MPI_Fint c, char *data, int n, MPI_Fint *out) {
 
 // test polls a request. When a receive is done, it stores the message's length in received, unless
 // that is NULL.
-static int test(MPI_Fint handle, int *done, int *received) {
+static int test(pthread_mutex_t *turn, MPI_Fint handle, int *done, int *received) {
 	MPI_Request r = MPI_Request_f2c(handle);
 	MPI_Status s;
-	int err = MPI_Test(&r, done, &s);
+	int err = IN_TURN(turn, MPI_Test(&r, done, &s));
 	return err == MPI_SUCCESS && *done && received ? MPI_Get_count(&s, MPI_BYTE, received) : err;
 }
 
@@ -55,11 +55,11 @@ static long long nanoseconds(void) {
 
 // await waits for a request without spinning as MPI_Wait would. Between polls it sleeps for a
 // sixteenth of the time that it has waited so far, but at most 2 ms.
-static int await(MPI_Fint handle, int *received) {
+static int await(pthread_mutex_t *turn, MPI_Fint handle, int *received) {
 	for (long long start = nanoseconds();;) {
 		// A collective advances by one step per poll.
 		for (int i = 0; i < 4; i++) {
-			int done, err = test(handle, &done, received);
+			int done, err = test(turn, handle, &done, received);
 			if (err != MPI_SUCCESS || done)
 				return err;
 		}
@@ -144,7 +144,7 @@ func (c *Comm) start(call string, how access, data []byte, o C.operation) (*Requ
 		loan.Load(data)
 	}
 	var handle C.MPI_Fint
-	if err := c.check(call, C.begin(o, c.handle, (*C.char)(unsafe.Pointer(unsafe.SliceData(loan.Bytes))), C.int(len(data)), &handle)); err != nil {
+	if err := c.check(call, C.begin(turn(), o, c.handle, (*C.char)(unsafe.Pointer(unsafe.SliceData(loan.Bytes))), C.int(len(data)), &handle)); err != nil {
 		loan.Return()
 		return nil, err
 	}
@@ -171,7 +171,7 @@ func (r *Request) Test() (bool, error) {
 		return true, nil
 	}
 	var done C.int
-	err := r.comm.check("Test", C.test(r.handle, &done, r.received))
+	err := r.comm.check("Test", C.test(turn(), r.handle, &done, r.received))
 	if done != 0 || err != nil {
 		r.finish(err)
 	}
@@ -185,7 +185,7 @@ func (r *Request) wait(call string) error {
 	if r.done {
 		return nil
 	}
-	err := r.comm.check(call, C.await(r.handle, r.received))
+	err := r.comm.check(call, C.await(turn(), r.handle, r.received))
 	r.finish(err)
 	return err
 }
@@ -207,7 +207,7 @@ func (r *Request) finish(err error) {
 // abandon cancels a receive, so that it cannot consume a later message.
 func (r *Request) abandon() {
 	C.cancel(r.handle)
-	if C.await(r.handle, nil) == C.MPI_SUCCESS {
+	if C.await(turn(), r.handle, nil) == C.MPI_SUCCESS {
 		r.loan.Return()
 	}
 }

@@ -17,7 +17,7 @@ static int is_failure(int class) {
 	return class == MPIX_ERR_PROC_FAILED || class == MPIX_ERR_PROC_FAILED_PENDING || class == MPIX_ERR_REVOKED;
 }
 
-static int revoke_comm(MPI_Fint c) { return MPIX_Comm_revoke(COMM(c)); }
+static int revoke_comm(pthread_mutex_t *turn, MPI_Fint c) { return IN_TURN(turn, MPIX_Comm_revoke(COMM(c))); }
 
 static int agree(MPI_Fint c, int *flag) { return MPIX_Comm_agree(COMM(c), flag); }
 
@@ -44,18 +44,24 @@ static int broken(MPI_Fint handle) {
 
 static int tolerant(void) { return 0; }
 static int is_failure(int class) { return 0; }
-static int revoke_comm(MPI_Fint c) { return MPI_ERR_OTHER; }
+static int revoke_comm(pthread_mutex_t *turn, MPI_Fint c) { return MPI_ERR_OTHER; }
 static int agree(MPI_Fint c, int *flag) { return MPI_ERR_OTHER; }
 static creation shrink(MPI_Fint c) { return (creation){MPI_ERR_OTHER}; }
 static int broken(MPI_Fint c) { return 0; }
 
 #endif
+
+static pthread_mutex_t *turn_if_tolerant(void) {
+	static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+	return tolerant() ? &turn : NULL;
+}
 */
 import "C"
 
 import (
 	"errors"
 	"fmt"
+	"sync"
 )
 
 // ErrRankFailed matches, through errors.Is, the error of a call that has met a
@@ -91,13 +97,18 @@ var vague = map[int]bool{C.MPI_ERR_OTHER: true, C.MPI_ERR_INTERN: true, C.MPI_ER
 // communicator, as Dup, Split and ckpt.Open do. Version 5.0.8 does not have this bug.
 func FaultTolerant() bool { return Running() && C.tolerant() != 0 }
 
+// turn returns the mutex with which the threads of a fault-tolerant job take turns in MPI, and nil in
+// any other job. Open MPI 5 deadlocks if one thread sends on a broken TCP connection while another
+// receives on it, and any poll can do either. MPI must be running.
+var turn = sync.OnceValue(func() *C.pthread_mutex_t { return C.turn_if_tolerant() })
+
 // Revoke makes all calls on c fail on every rank, including those in progress, so that no rank
 // waits for one that has given up. Only Shrink, Agree and Free still work. Revoke is local.
 func (c *Comm) Revoke() error {
 	if !FaultTolerant() {
 		return errNoFaultTolerance
 	}
-	return check("Comm_revoke", C.revoke_comm(c.handle))
+	return check("Comm_revoke", C.revoke_comm(turn(), c.handle))
 }
 
 // Broken reports whether the caller has learned that c is revoked, or that one
