@@ -123,7 +123,7 @@ func (t *Tier) clear(sequence int) error {
 	if err == nil && !empty {
 		err = errors.New("it holds objects that are not the library's")
 		if len(lent.names[sequence]) > 0 {
-			err = errors.New("it was pruned, and a later checkpoint shares objects that a new copy would overwrite")
+			err = errors.New("a later checkpoint shares objects that a new copy would overwrite")
 		}
 	}
 	if err != nil {
