@@ -178,6 +178,7 @@ func BenchmarkLargeSlice(b *testing.B) {
 	for b.Loop() {
 		for name, kind := range kinds {
 			timed(name+"-save-ms", func() error { return stores[name].Save(1, kind(u)) })
+			must(b, stores[name].Wait()) // Deleting the old checkpoint would slow the next step.
 		}
 		timed("graph-restore-ms", func() error { return restore("graph", nil) })
 		timed("array-restore-ms", func() error { return restore("array", make([]float64, cells)) })
