@@ -5,8 +5,8 @@
 # share of a busy cluster file system might. The disk is a loop device of 8 GiB in memory.
 # It needs root, and the blkio controller of cgroup v1.
 #
-# The limit lets short bursts through, so write at least 128 MiB at a time. It also misses the
-# kernel's own writeback, which ext4 starts early when it is nearly full, so fill at most half of it.
+# The limit lets short bursts through, which flatters small saves. It also misses the kernel's own
+# writeback, which ext4 starts early when it is nearly full. So fill at most half of the disk.
 set -euo pipefail
 
 if (($# < 2)) || [[ ! $1 =~ ^[1-9][0-9]*$ ]]; then
